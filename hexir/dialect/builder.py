@@ -1,0 +1,257 @@
+"""Adding nodes to a program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias
+
+import numpy as np
+from mlir import ir
+from mlir.dialects import builtin, scf, tensor
+
+from hexir.dialect import attributes, dims, folding, locations, ops, types
+from hexir.dialect.dims import Dim, Shape
+from hexir.dialect.graph import Block, Node, Program, Value
+from hexir.dialect.op import Op, require
+from hexir.dialect.types import BOOL, I64, Array, DType, TensorType
+from hexir.errors import HexirError
+
+Operand: TypeAlias = Value | float
+
+
+class Builder:
+    """`g(ops.Add(), x, 1)` adds a node and gives its result.
+
+    In an imported program, small ops on constants and sizes are folded as they are built.
+    """
+
+    def __init__(self, program: Program, before: Node | None = None) -> None:
+        """Builds before a node, whose origin and annotations new nodes take, or at the end."""
+        self.program = program
+        self._anchor = (before or program.main.terminator).mlir
+        self._location = self._anchor.location
+        found = self._anchor.attributes
+        self._annotations = {key: found[key] for key in attributes.ANNOTATIONS if key in found}
+
+    def __call__(self, op: Op, *operands: Operand) -> Value:
+        """A number takes the element type of the last tensor among the operands."""
+        tensors = [x for x in operands if isinstance(x, Value)]
+        values = [
+            x if isinstance(x, Value) else self.scalar(x, tensors[-1].dtype) for x in operands
+        ]
+        result = infer(op, [value.type for value in values])
+        assert result is not None, f"{op.name} has no result: use effect()"
+        if self.program.imported and all(_is_small(x) for x in (result, *(v.type for v in values))):
+            folded = folding.fold(self.program, op, values, result)
+            if folded is not None:
+                return self.known(folded, result.dtype)
+        return self._create(op, values, [result]).result
+
+    def effect(self, op: Op, *operands: Value) -> None:
+        infer(op, [value.type for value in operands])
+        self._create(op, operands, [])
+
+    @contextmanager
+    def source(self, origin: str | ir.Location, part_of: str | None = None) -> Iterator[None]:
+        """Says which source node the nodes built inside come from, and which op rules see."""
+        saved = self._location, self._annotations
+        self._location = ir.Location.name(origin) if isinstance(origin, str) else origin
+        if part_of:
+            self._annotations = {**self._annotations, "part_of": ir.StringAttr.get(part_of)}
+        try:
+            yield
+        finally:
+            self._location, self._annotations = saved
+
+    def absorb(self, *nodes: Node) -> None:
+        """Nodes built from now on also stand for these."""
+        self._location = locations.merged([*(n.mlir.location for n in nodes), self._location])
+
+    def constant(self, array: Array) -> Value:
+        types.dtype_to_mlir(array.dtype)
+        if array.size > folding.SMALL and not any(array.strides):
+            return self(ops.Broadcast(array.shape), self.constant(np.asarray(array.flat[0])))
+        small = array.size <= folding.SMALL
+        op = ops.Constant.of(array) if small else self.program.weights.add(array)
+        return self._create(op, [], [TensorType(array.shape, array.dtype)]).result
+
+    def scalar(self, number: float, dtype: DType) -> Value:
+        return self.constant(np.array(number).astype(dtype))
+
+    def known(self, array: Array, dtype: DType = I64) -> Value:
+        """A constant, or `hexir.sizes` if the array holds symbolic sizes."""
+        if array.dtype == object and any(isinstance(x, dims.Expr) for x in array.flat):
+            return self(ops.Sizes(tuple(array.flat), array.shape, dtype))
+        return self.constant(array.astype(dtype, copy=False))
+
+    def reshape(self, x: Value, shape: Sequence[Dim]) -> Value:
+        return x if x.shape == tuple(shape) else self(ops.Reshape(tuple(shape)), x)
+
+    def transpose(self, x: Value, perm: Sequence[int]) -> Value:
+        return x if list(perm) == list(range(x.rank)) else self(ops.Transpose(tuple(perm)), x)
+
+    def broadcast(self, x: Value, shape: Sequence[Dim]) -> Value:
+        return x if x.shape == tuple(shape) else self(ops.Broadcast(tuple(shape)), x)
+
+    def cast(self, x: Value, dtype: DType) -> Value:
+        return x if x.dtype == dtype else self(ops.Cast(dtype), x)
+
+    def slice(self, x: Value, axis: int, start: Dim, size: Dim, step: int = 1) -> Value:
+        if (start, size, step) == (0, x.shape[axis], 1):
+            return x
+        starts: list[Dim] = [0] * x.rank
+        steps, shape = [1] * x.rank, list(x.shape)
+        starts[axis], steps[axis], shape[axis] = start, step, size
+        return self(ops.Slice(tuple(starts), tuple(steps), tuple(shape)), x)
+
+    def concat(self, parts: Sequence[Value], axis: int) -> Value:
+        if len(parts) == 1:
+            return parts[0]
+        half = len(parts) // 2
+        return self(
+            ops.Concat(axis), self.concat(parts[:half], axis), self.concat(parts[half:], axis)
+        )
+
+    def require(self, size: Dim, message: str) -> None:
+        """Checks that `size` is not negative: now if possible, else when the program runs."""
+        require(not dims.at_most(size, -1), message)
+        if not dims.at_most(0, size):
+            self.effect(ops.Require(size, message))
+
+    def bind(self, size: Value, limit: Dim = -1) -> Dim:
+        """A size that is read from an i64 scalar when the program runs."""
+        name = self._new_symbol()
+        self.effect(ops.Bind(name, limit), size)
+        return dims.symbol(name)
+
+    def branch(
+        self,
+        condition: Value,
+        then: Callable[[], Sequence[Value]],
+        otherwise: Callable[[], Sequence[Value]],
+    ) -> list[Value]:
+        """An `If`. The two functions build its bodies with this builder."""
+        _require_flag(condition)
+        # The result types are known only once the bodies are built, so they start in a draft.
+        with self._place():
+            flag = tensor.extract(condition.mlir, [])
+            draft = scf.IfOp(flag, [], has_else=True)
+        arms = [self._fill(draft.then_block, then), self._fill(draft.else_block, otherwise)]
+        require(len(arms[0]) == len(arms[1]), "the branches give different numbers of results")
+        defines: list[str] = []
+        results = [self._common_type(a.type, b.type, defines) for a, b in zip(*arms, strict=True)]
+        with self._place():
+            final = scf.IfOp(flag, list(map(types.type_to_mlir, results)), has_else=True)
+        for old, new, outputs in zip(draft.regions, final.regions, arms, strict=True):
+            for view in list(old.blocks[0].operations)[:-1]:
+                new.blocks[0].append(view)
+            with ir.InsertionPoint(new.blocks[0]):
+                scf.YieldOp(_relabelled(outputs, results))
+        draft.erase()
+        return self._finish(final.operation, ops.If(tuple(defines)))
+
+    def loop(
+        self, initial: Sequence[Value], body: Callable[[list[Value]], Sequence[Value]]
+    ) -> list[Value]:
+        """A `While`. If a carried value changes shape, `body` is built again with that size named."""
+        _require_flag(initial[0])
+        carried = [value.type for value in initial]
+        defines: list[str] = []
+        while True:
+            kinds = list(map(types.type_to_mlir, carried))
+            with self._place():
+                loop = scf.WhileOp(kinds, _relabelled(initial, carried))
+            head, block = (region.blocks.append(*kinds) for region in loop.regions)
+            with ir.InsertionPoint(head):
+                scf.ConditionOp(tensor.extract(head.arguments[0], []), list(head.arguments))
+            outputs = self._fill(block, body, Block(block).inputs)
+            require(
+                len(outputs) == len(carried), "the loop's body gives too few or too many values"
+            )
+            pairs = zip(carried, outputs, strict=True)
+            wider = [self._common_type(kind, value.type, defines) for kind, value in pairs]
+            if wider == carried:
+                break
+            loop.erase()
+            carried = wider
+        Block(block).terminator.mlir.erase()
+        with ir.InsertionPoint(block):
+            scf.YieldOp(_relabelled(outputs, carried))
+        return self._finish(loop.operation, ops.While(tuple(defines)))
+
+    @contextmanager
+    def _place(self) -> Iterator[None]:
+        with ir.InsertionPoint(self._anchor), self._location:
+            yield
+
+    def _create(self, op: Op, operands: Sequence[Value], results: Sequence[TensorType]) -> Node:
+        created = ir.Operation.create(
+            op.name,
+            list(map(types.type_to_mlir, results)),
+            [value.mlir for value in operands],
+            {**attributes.encode(op), **self._annotations},
+            loc=self._location,
+            ip=ir.InsertionPoint(self._anchor),
+        )
+        return Node(created.operation)
+
+    def _fill(
+        self, block: ir.Block, build: Callable[..., Sequence[Value]], *inputs: object
+    ) -> list[Value]:
+        saved = self._anchor
+        self._anchor = scf.YieldOp([], ip=ir.InsertionPoint(block)).operation
+        try:
+            return list(build(*inputs))
+        finally:
+            self._anchor = saved
+
+    def _finish(self, operation: ir.Operation, op: ops.Control) -> list[Value]:
+        for key, attribute in attributes.encode(op).items():
+            operation.attributes[key] = attribute
+        return Node(operation).results
+
+    def _new_symbol(self) -> str:
+        found = self.program.module.operation.attributes
+        count = found["hexir.symbols"].value + 1 if "hexir.symbols" in found else 1
+        found["hexir.symbols"] = types.dim_to_mlir(count)
+        return f"_size{count}"
+
+    def _common_type(self, a: TensorType, b: TensorType, defines: list[str]) -> TensorType:
+        """`a` with a new name for each size that `b` may not share."""
+        require(a.rank == b.rank and a.dtype == b.dtype, f"one value is both {a} and {b}")
+
+        def common(first: Dim, second: Dim) -> Dim:
+            if first == second or str(first) in defines:
+                return first
+            defines.append(self._new_symbol())
+            return dims.symbol(defines[-1])
+
+        shape: Shape = tuple(map(common, a.shape, b.shape))
+        return a.with_shape(shape)
+
+
+def infer(op: Op, operands: Sequence[TensorType]) -> TensorType | None:
+    """The op's shape rule, with those of its conditions that are sure to fail."""
+    result = op.infer(*operands)
+    for size, complaint in op.conditions(*operands):
+        if dims.at_most(size, -1):
+            raise HexirError(complaint)
+    return result
+
+
+def _is_small(kind: TensorType) -> bool:
+    return isinstance(kind.size, int) and kind.size <= folding.SMALL
+
+
+def _require_flag(value: Value) -> None:
+    require(value.type == TensorType((), BOOL), f"needs a boolean scalar, got {value.type}")
+
+
+def _relabelled(values: Sequence[Value], kinds: Sequence[TensorType]) -> list[ir.Value]:
+    return [
+        value.mlir
+        if value.type == kind
+        else builtin.UnrealizedConversionCastOp([types.type_to_mlir(kind)], [value.mlir]).result
+        for value, kind in zip(values, kinds, strict=True)
+    ]

@@ -1,0 +1,337 @@
+"""Sizes and indices that are known only at run time.
+
+A `Dim` is an int or an `Expr`: a polynomial over symbols, quotients, minima and maxima. Expressions
+are canonical, so `==` compares them. `x % d` is kept as `x - d * (x // d)`, which makes an index
+that was split by a reshape cancel when it is put together again.
+"""
+
+from __future__ import annotations
+
+import ast
+import keyword
+import math
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Literal, TypeAlias
+
+from hexir.errors import HexirError
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """An unknown that is at least 0 and, if it is a loop index, below its `limit`."""
+
+    name: str
+    limit: Dim | None = None
+
+    def __str__(self) -> str:
+        plain = self.name.isascii() and self.name.isidentifier()
+        return self.name if plain and not keyword.iskeyword(self.name) else repr(self.name)
+
+    @cached_property
+    def depth(self) -> int:
+        return 0 if self.limit is None else 1 + _depth(self.limit)
+
+
+@dataclass(frozen=True)
+class Apply:
+    """What a polynomial cannot say. `floordiv` expects a positive divisor."""
+
+    function: Literal["floordiv", "min", "max"]
+    lhs: Dim
+    rhs: Dim
+
+    def __str__(self) -> str:
+        if self.function == "floordiv":
+            return f"({_grouped(self.lhs)} // {_grouped(self.rhs)})"
+        return f"{self.function}({self.lhs}, {self.rhs})"
+
+    @cached_property
+    def depth(self) -> int:
+        return 1 + max(_depth(self.lhs), _depth(self.rhs))
+
+
+Atom: TypeAlias = Symbol | Apply
+Monomial: TypeAlias = tuple[Atom, ...]
+Term: TypeAlias = tuple[Monomial, int]
+
+
+class Expr:
+    """A sum of terms, never a plain number. Start from `symbol` and use the operators."""
+
+    __slots__ = ("_hash", "_text", "terms")
+
+    def __init__(self, terms: tuple[Term, ...]) -> None:
+        self.terms = terms
+        self._hash = hash(terms)
+        self._text = " + ".join(map(_format_term, terms)).replace(" + -", " - ")
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expr) and self._hash == other._hash and self.terms == other.terms
+
+    def __reduce__(self) -> tuple[type[Expr], tuple[tuple[Term, ...]]]:
+        return Expr, (self.terms,)  # Hashes of strings differ between processes.
+
+    def __add__(self, other: Dim) -> Dim:
+        return _collect((*self.terms, *terms(other)))
+
+    def __mul__(self, other: Dim) -> Dim:
+        return _collect(
+            (tuple(sorted(left + right, key=str)), a * b)
+            for left, a in self.terms
+            for right, b in terms(other)
+        )
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return -self + other
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        return _floordiv(self, other)
+
+    def __rfloordiv__(self, other: Dim) -> Dim:
+        return _floordiv(other, self)
+
+    def __mod__(self, other: Dim) -> Dim:
+        return self - other * (self // other)
+
+    def __rmod__(self, other: Dim) -> Dim:
+        return other - self * (other // self)
+
+
+Dim: TypeAlias = int | Expr
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+def symbol(name: str, limit: Dim | None = None) -> Expr:
+    return from_atom(Symbol(name, limit))
+
+
+def from_atom(atom: Atom) -> Expr:
+    return Expr((((atom,), 1),))
+
+
+def as_atom(dim: Dim) -> Atom | None:
+    """The atom that `dim` is, if it is nothing more."""
+    match terms(dim):
+        case (((atom,), 1),):
+            return atom
+    return None
+
+
+def terms(dim: Dim) -> tuple[Term, ...]:
+    if isinstance(dim, Expr):
+        return dim.terms
+    return (((), operator.index(dim)),) if dim else ()
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    result: Dim = 1
+    for dim in dims:
+        result *= dim
+    return result
+
+
+def ceildiv(dividend: Dim, divisor: Dim) -> Dim:
+    return (dividend + divisor - 1) // divisor
+
+
+def minimum(a: Dim, b: Dim) -> Dim:
+    if at_most(a, b):
+        return a
+    return b if at_most(b, a) else from_atom(Apply("min", *sorted((a, b), key=str)))
+
+
+def maximum(a: Dim, b: Dim) -> Dim:
+    if at_most(a, b):
+        return b
+    return a if at_most(b, a) else from_atom(Apply("max", *sorted((a, b), key=str)))
+
+
+FUNCTIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
+    "floordiv": operator.floordiv,
+    "min": minimum,
+    "max": maximum,
+}
+
+
+@lru_cache(maxsize=1 << 14)
+def symbols(dim: Dim) -> frozenset[Symbol]:
+    found: set[Symbol] = set()
+    for atom in _atoms(dim):
+        found |= {atom} if isinstance(atom, Symbol) else symbols(atom.lhs) | symbols(atom.rhs)
+    return frozenset(found)
+
+
+def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
+    """Replaces the symbols that `values` names, and simplifies."""
+    if not any(unknown.name in values for unknown in symbols(dim)):
+        return dim
+
+    def replace(atom: Atom) -> Dim:
+        if isinstance(atom, Symbol):
+            return values.get(atom.name, from_atom(atom))
+        return FUNCTIONS[atom.function](substitute(atom.lhs, values), substitute(atom.rhs, values))
+
+    return sum(factor * product(map(replace, monomial)) for monomial, factor in terms(dim))
+
+
+def stride(dim: Dim, variable: Expr) -> Dim | None:
+    """How much `dim` grows when the symbol `variable` grows by one, if that is always the same."""
+    atom = as_atom(variable)
+    assert isinstance(atom, Symbol)
+    slope, rest = _split(dim, atom)
+    return None if atom in symbols(slope) | symbols(rest) else slope
+
+
+def at_most(a: Dim, b: Dim) -> bool:
+    """Whether a <= b can be proved. False does not mean that a > b."""
+    return _never_negative(b - a)
+
+
+def parse(text: str) -> Dim:
+    """Reads what `str` writes."""
+    operators: dict[type, Callable[[Dim, Dim], Dim]] = {
+        ast.Add: operator.add,
+        ast.Sub: operator.sub,
+        ast.Mult: operator.mul,
+        ast.FloorDiv: operator.floordiv,
+        ast.Mod: operator.mod,
+    }
+
+    def read(node: ast.expr) -> Dim:
+        match node:
+            case ast.Constant(value=int(number)):
+                return int(number)
+            case ast.Name(id=name) | ast.Constant(value=str(name)):
+                return symbol(name)
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return -read(operand)
+            case ast.BinOp(left=left, op=op, right=right) if type(op) in operators:
+                return operators[type(op)](read(left), read(right))
+            case ast.Call(func=ast.Name(id="min" | "max" as name), args=[a, b], keywords=[]):
+                return FUNCTIONS[name](read(a), read(b))
+        raise SyntaxError
+
+    try:
+        return read(ast.parse(text.strip(), mode="eval").body)
+    except (SyntaxError, ValueError, ZeroDivisionError, RecursionError, MemoryError):
+        raise HexirError(f"'{text}' is not a size: use names, + - * // %, min and max") from None
+
+
+def _collect(summands: Iterable[Term]) -> Dim:
+    factors: dict[Monomial, int] = {}
+    for monomial, factor in summands:
+        factors[monomial] = factors.get(monomial, 0) + factor
+    kept = [term for term in factors.items() if term[1]]
+    if not any(monomial for monomial, _ in kept):
+        return factors.get((), 0)
+    return Expr(tuple(sorted(kept, key=lambda term: (-len(term[0]), *map(str, term[0])))))
+
+
+def _atoms(dim: Dim) -> list[Atom]:
+    return [atom for monomial, _ in terms(dim) for atom in monomial]
+
+
+def _depth(dim: Dim) -> int:
+    return max((atom.depth for atom in _atoms(dim)), default=0)
+
+
+def _format_term(term: Term) -> str:
+    monomial, factor = term
+    names = " * ".join(map(str, monomial))
+    if not monomial:
+        return str(factor)
+    return {1: names, -1: f"-{names}"}.get(factor, f"{factor} * {names}")
+
+
+def _grouped(dim: Dim) -> str:
+    return str(dim) if isinstance(dim, int) or as_atom(dim) else f"({dim})"
+
+
+def _split(dim: Dim, atom: Atom) -> tuple[Dim, Dim]:
+    """(a, b) such that dim is a * atom + b."""
+    slope = _exact_quotient(dim, ((atom,), 1))
+    return slope, dim - slope * from_atom(atom)
+
+
+def _exact_quotient(dim: Dim, divisor: Term) -> Dim:
+    """The quotient of just those terms that `divisor` divides."""
+    needed, size = Counter(divisor[0]), divisor[1]
+    return _collect(
+        (tuple((Counter(monomial) - needed).elements()), factor // size)
+        for monomial, factor in terms(dim)
+        if factor % size == 0 and needed <= Counter(monomial)
+    )
+
+
+def _is_below(dim: Dim, limit: Dim) -> bool:
+    return at_most(0, dim) and at_most(dim, limit - 1)
+
+
+@lru_cache(maxsize=1 << 14)
+def _floordiv(dividend: Dim, divisor: Dim) -> Dim:
+    if divisor == 0:
+        raise ZeroDivisionError
+    if isinstance(divisor, int) and divisor < 0:
+        return -dividend // -divisor
+    if _is_below(dividend, divisor):
+        return 0
+    whole = _exact_quotient(dividend, terms(divisor)[0])
+    rest = dividend - whole * divisor
+    if rest == 0 or _is_below(rest, divisor):
+        return whole
+    if not isinstance(divisor, int):
+        if len(divisor.terms) > 1:
+            whole, rest = 0, dividend
+        return whole + from_atom(Apply("floordiv", rest, divisor))
+    carry = dict(terms(rest)).get((), 0) // divisor
+    whole, rest = whole + carry, rest - carry * divisor
+    if isinstance(rest, int):
+        return whole
+    # (g * a + b) // (g * d) is a // d when b is below g.
+    for common in sorted({math.gcd(factor, divisor) for _, factor in rest.terms} - {1})[::-1]:
+        coarse = _exact_quotient(rest, ((), common))
+        if _is_below(rest - coarse * common, common):
+            return whole + coarse // (divisor // common)
+    return whole + from_atom(Apply("floordiv", rest, divisor))
+
+
+@lru_cache(maxsize=1 << 16)
+def _never_negative(dim: Dim) -> bool:
+    """Replaces the most deeply nested atom by its worst case, until only sizes are left."""
+    if _depth(dim) == 0:
+        return all(factor > 0 for _, factor in terms(dim))
+    atom = max(_atoms(dim), key=lambda atom: atom.depth)
+    slope, rest = _split(dim, atom)
+    rising = _never_negative(slope)
+    if not rising and not _never_negative(-slope):
+        return False
+    if isinstance(atom, Symbol):
+        assert atom.limit is not None
+        return _never_negative(rest if rising else slope * (atom.limit - 1) + rest)
+    if atom.function != "floordiv":
+        quantifier = all if rising == (atom.function == "min") else any
+        return quantifier(_never_negative(slope * side + rest) for side in (atom.lhs, atom.rhs))
+    if rising and _never_negative(atom.lhs) and _never_negative(rest):
+        return True
+    # Multiplied through by the divisor; the sum is an integer, so above -1 is enough.
+    worst = atom.lhs - atom.rhs + 1 if rising else atom.lhs
+    return _never_negative(slope * worst + rest * atom.rhs + atom.rhs - 1)

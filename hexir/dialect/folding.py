@@ -1,0 +1,102 @@
+"""Computing an op at compile time, from constants or from symbolic sizes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from hexir.dialect import dims, ops
+from hexir.dialect.dims import Dim
+from hexir.dialect.graph import Program, Value
+from hexir.dialect.op import Op
+from hexir.dialect.types import I32, I64, Array, TensorType
+
+# Constants of up to this many elements are written in the IR, and are folded as they are built.
+SMALL = 64
+
+
+class _UndecidedError(Exception):
+    """The answer depends on the run-time value of a size."""
+
+
+def known(program: Program, value: Value) -> Array | None:
+    """A constant's elements, or an array of `Dim` objects for `hexir.sizes`."""
+    op = value.op
+    if isinstance(op, ops.Sizes):
+        return np.array(op.values, object).reshape(op.shape)
+    return program.constant(value)
+
+
+def fold(program: Program, op: Op, operands: Sequence[Value], result: TensorType) -> Array | None:
+    """The result, in the form that `known` gives, if the operands decide it."""
+    if not result.is_static or isinstance(op, ops.Transfer | ops.Weight | ops.Sizes):
+        return None
+    if op.symbols or not all(
+        isinstance(x.op, ops.Constant | ops.Weight | ops.Sizes) for x in operands
+    ):
+        return None
+    arrays = [array for x in operands if (array := known(program, x)) is not None]
+    if all(array.dtype != object for array in arrays):
+        return op.reference(*arrays)
+    try:
+        return _fold_sizes(op, arrays)
+    except _UndecidedError:
+        return None
+
+
+def _at_most(a: Dim, b: Dim) -> bool:
+    if dims.at_most(a, b) == dims.at_most(b + 1, a):
+        raise _UndecidedError
+    return dims.at_most(a, b)
+
+
+def _equal(a: Dim, b: Dim) -> bool:
+    if a != b and not dims.at_most(a + 1, b) and not dims.at_most(b + 1, a):
+        raise _UndecidedError
+    return a == b
+
+
+def _division(function: Callable[[Dim, Dim], Dim]) -> Callable[[Dim, Dim], Dim]:
+    def divide(a: Dim, b: Dim) -> Dim:
+        # Only then do truncating and flooring agree.
+        if b == 0 or not (dims.at_most(0, a) and dims.at_most(0, b)):
+            raise _UndecidedError
+        return function(a, b)
+
+    return divide
+
+
+_ON_SIZES: dict[type[Op], Callable[..., object]] = {
+    ops.Add: operator.add,
+    ops.Sub: operator.sub,
+    ops.Mul: operator.mul,
+    ops.Neg: operator.neg,
+    ops.Div: _division(operator.floordiv),
+    ops.Mod: _division(operator.mod),
+    ops.Rem: _division(operator.mod),
+    ops.Max: dims.maximum,
+    ops.Min: dims.minimum,
+    ops.Abs: lambda a: dims.maximum(a, -a),
+    ops.Equal: _equal,
+    ops.LessEqual: _at_most,
+    ops.Less: lambda a, b: _at_most(a + 1, b),
+    ops.Select: lambda condition, a, b: a if condition else b,
+}
+
+
+def _fold_sizes(op: Op, arrays: list[Array]) -> Array | None:
+    objects = [array.astype(object) for array in arrays]
+    if type(op) in _ON_SIZES:
+        return np.asarray(np.frompyfunc(_ON_SIZES[type(op)], len(arrays), 1)(*objects), object)
+    match op:
+        case ops.Movement():
+            return np.asarray(op.reference(*objects), object)
+        case ops.Gather() if arrays[1].dtype != object:
+            return op.reference(objects[0], arrays[1])
+        case ops.Cast(dtype) if dtype in (I32, I64):
+            return objects[0]
+        case ops.Reduce("sum" | "product" as combine, axes):
+            return np.asarray(ops.COMBINERS[combine].ufunc.reduce(objects[0], axes), object)
+    return None

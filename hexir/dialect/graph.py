@@ -1,0 +1,319 @@
+"""Typed views of a module in the hexir dialect. They hold no state: the MLIR is the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from mlir import ir
+from mlir.dialects import func
+
+from hexir.dialect import attributes, locations, ops, types
+from hexir.dialect.dims import Shape
+from hexir.dialect.op import Op
+from hexir.dialect.types import Array, DType, TensorType
+from hexir.dialect.weights import Weights
+from hexir.errors import HexirError
+
+HOST = "cpu"
+NAME = "hexir.name"
+
+# MLIR's control flow wants a bare i1, and one type along every path; calls want `index` values.
+# The ops that supply these are glue, which the views look through.
+_GLUE = frozenset({"tensor.extract", "builtin.unrealized_conversion_cast"})
+_TERMINATORS = frozenset({"func.return", "scf.yield", "scf.condition"})
+_CONTROL: dict[str, type[ops.Control]] = {c.name: c for c in (ops.If, ops.While, ops.Region)}
+
+
+@dataclass(frozen=True)
+class Value:
+    """A tensor."""
+
+    mlir: ir.Value
+
+    @property
+    def type(self) -> TensorType:
+        return types.type_from_mlir(self.mlir.type)
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def rank(self) -> int:
+        return self.type.rank
+
+    @property
+    def producer(self) -> Node | None:
+        """None for an input of a block."""
+        owner = self.mlir.owner
+        return None if isinstance(owner, ir.Block) else Node(owner.operation)
+
+    @property
+    def op(self) -> Op | None:
+        producer = self.producer
+        return producer.op if producer else None
+
+    @property
+    def users(self) -> list[Node]:
+        return list(dict.fromkeys(Node(use.owner.operation) for use in self.mlir.uses))
+
+
+@dataclass(frozen=True)
+class Node:
+    """One use of an op."""
+
+    mlir: ir.Operation
+
+    @property
+    def op(self) -> Op:
+        found = self.mlir.attributes
+        return _decode(
+            self.mlir.name, tuple((found[i].name, found[i].attr) for i in range(len(found)))
+        )
+
+    @property
+    def operands(self) -> list[Value]:
+        return _tensors(self.mlir.operands)
+
+    @property
+    def results(self) -> list[Value]:
+        return [Value(result) for result in self.mlir.results]
+
+    @property
+    def result(self) -> Value:
+        return Value(self.mlir.result)
+
+    @property
+    def bodies(self) -> list[Block]:
+        blocks = [Block(region.blocks[0]) for region in self.mlir.regions]
+        return blocks[1:] if self.mlir.name == ops.While.name else blocks
+
+    @property
+    def block(self) -> Block:
+        return Block(self.mlir.block)
+
+    @property
+    def names(self) -> list[str]:
+        """The source nodes that this one computes."""
+        return locations.names(self.mlir.location)
+
+    @property
+    def device(self) -> str | None:
+        return self.annotation("device")
+
+    @property
+    def has_effect(self) -> bool:
+        if self.op.has_effect or (isinstance(self.op, ops.Control) and self.op.defines):
+            return True
+        return any(node.has_effect for body in self.bodies for node in body.nodes)
+
+    def annotation(self, key: str) -> str | None:
+        found = self.mlir.attributes
+        return str(found[key].value) if key in found else None
+
+    def annotate(self, **annotations: str) -> None:
+        for key, text in annotations.items():
+            self.mlir.attributes[key] = ir.StringAttr.get(text)
+
+    def set_operand(self, position: int, value: Value) -> None:
+        _set_operand(self.mlir, position, value)
+
+    def error(self, complaint: object) -> HexirError:
+        place = locations.describe(self.mlir.location)
+        return HexirError(f"{place}{': ' if place else ''}{self.mlir.name}: {complaint}")
+
+    def replace(self, *values: Value) -> None:
+        """Redirects the users of the results, then erases this node and what only it needed."""
+        for result, value in zip(self.results, values, strict=True):
+            assert result.type == value.type, f"{self.mlir.name}: {result.type} became {value.type}"
+            result.mlir.replace_all_uses_with(value.mlir)
+        self.erase()
+
+    def erase(self) -> None:
+        """Erases this unused node, and the producers that become dead."""
+        pending = [self.mlir]
+        while pending:
+            operation = pending.pop()
+            owners = (operand.owner for operand in operation.operands)
+            producers = {o.operation: None for o in owners if not isinstance(o, ir.Block)}
+            operation.erase()
+            pending += [producer for producer in producers if Node(producer).is_dead]
+
+    @property
+    def is_dead(self) -> bool:
+        unused = all(next(result.uses, None) is None for result in self.mlir.results)
+        return unused and not self.has_effect
+
+
+@dataclass(frozen=True)
+class Block:
+    """Nodes in the order in which they run."""
+
+    mlir: ir.Block
+
+    @property
+    def inputs(self) -> list[Value]:
+        return [Value(argument) for argument in self.mlir.arguments]
+
+    @property
+    def nodes(self) -> list[Node]:
+        operations = (view.operation for view in self.mlir.operations)
+        return [Node(o) for o in operations if o.name not in _GLUE and o.name not in _TERMINATORS]
+
+    @property
+    def terminator(self) -> Node:
+        return Node(self.mlir.operations[len(self.mlir.operations) - 1].operation)
+
+    @property
+    def outputs(self) -> list[Value]:
+        return self.terminator.operands
+
+    def walk(self) -> Iterator[Node]:
+        """Every node, with those of a body before their owner. The one in hand may be replaced."""
+        for node in self.nodes:
+            for body in node.bodies:
+                yield from body.walk()
+            yield node
+
+    def blocks(self) -> list[Block]:
+        """This block and all inside it."""
+        return [self, *(body for node in self.walk() for body in node.bodies)]
+
+
+@dataclass
+class Program:
+    """A module whose function `main` is the model, and the weights that it refers to."""
+
+    module: ir.Module
+    weights: Weights = field(default_factory=Weights)
+
+    @staticmethod
+    def create(inputs: Mapping[str, TensorType], *, imported: bool = False) -> Program:
+        """A `main` with no nodes yet. `set_outputs` completes it."""
+        module = ir.Module.create()
+        if imported:
+            module.operation.attributes["hexir.imported"] = ir.UnitAttr.get()
+        with ir.InsertionPoint(module.body):
+            main = func.FuncOp("main", (list(map(types.type_to_mlir, inputs.values())), []))
+        with ir.InsertionPoint(main.add_entry_block()):
+            func.ReturnOp([])
+        if inputs:
+            main.arg_attrs = _name_attributes(list(inputs))
+        return Program(module)
+
+    @property
+    def function(self) -> func.FuncOp:
+        return ir.SymbolTable(self.module.operation)["main"]
+
+    @property
+    def main(self) -> Block:
+        return Block(self.function.entry_block)
+
+    @property
+    def imported(self) -> bool:
+        """Constant subgraphs are folded in an imported model, but not in one written by hand."""
+        return "hexir.imported" in self.module.operation.attributes
+
+    @property
+    def input_names(self) -> list[str]:
+        return self._names("arg_attrs", "arg", len(self.main.inputs))
+
+    @property
+    def output_names(self) -> list[str]:
+        return self._names("res_attrs", "result", len(self.main.outputs))
+
+    @property
+    def bounds(self) -> dict[str, tuple[int, int]]:
+        """The least and greatest value of each named size that has them."""
+        found = self.module.operation.attributes
+        pairs = found["hexir.bounds"] if "hexir.bounds" in found else []  # noqa: SIM401
+        return {pair.name: (pair.attr[0].value, pair.attr[1].value) for pair in pairs}
+
+    @bounds.setter
+    def bounds(self, bounds: Mapping[str, tuple[int, int]]) -> None:
+        pairs = {k: ir.ArrayAttr.get(list(map(types.dim_to_mlir, v))) for k, v in bounds.items()}
+        if pairs:
+            self.module.operation.attributes["hexir.bounds"] = ir.DictAttr.get(pairs)
+
+    def set_outputs(self, outputs: Mapping[str, Value]) -> None:
+        function, values = self.function, [value.mlir for value in outputs.values()]
+        self.main.terminator.mlir.erase()
+        func.ReturnOp(values, ip=ir.InsertionPoint(function.entry_block))
+        signature = ir.FunctionType.get(function.type.inputs, [value.type for value in values])
+        function.attributes["function_type"] = ir.TypeAttr.get(signature)
+        function.attributes["res_attrs"] = _name_attributes(list(outputs))
+
+    def constant(self, value: Value) -> Array | None:
+        """The elements of a `hexir.constant` or `hexir.weight`."""
+        op = value.op
+        if isinstance(op, ops.Weight):
+            return self.weights[op]
+        return op.reference() if isinstance(op, ops.Constant) else None
+
+    def remove_dead_code(self) -> None:
+        for node in reversed(list(self.main.walk())):
+            if node.is_dead:
+                node.mlir.erase()
+        for block in self.main.blocks():
+            for glue in [view.operation for view in block.mlir.operations if view.name in _GLUE]:
+                if Node(glue).is_dead:
+                    glue.erase()
+        used = (node.op for node in self.main.walk())
+        self.weights.keep_only(op for op in used if isinstance(op, ops.Weight))
+
+    def copy(self) -> Program:
+        text = self.module.operation.get_asm(enable_debug_info=True, print_generic_op_form=True)
+        return Program(ir.Module.parse(text), self.weights.copy())
+
+    def _names(self, key: str, prefix: str, count: int) -> list[str]:
+        found = self.function.attributes
+        entries = list(found[key]) if key in found else [{}] * count
+        return [e[NAME].value if NAME in e else f"{prefix}{i}" for i, e in enumerate(entries)]
+
+
+def _name_attributes(names: Sequence[str]) -> ir.ArrayAttr:
+    return ir.ArrayAttr.get([ir.DictAttr.get({NAME: ir.StringAttr.get(name)}) for name in names])
+
+
+def _glue_of(value: ir.Value) -> ir.Operation | None:
+    owner = value.owner
+    return owner.operation if not isinstance(owner, ir.Block) and owner.name in _GLUE else None
+
+
+def _tensors(operands: Sequence[ir.Value]) -> list[Value]:
+    found = []
+    for operand in operands:
+        glue = _glue_of(operand)
+        found += [Value(operand)] if glue is None else map(Value, glue.operands)
+    return found
+
+
+def _set_operand(operation: ir.Operation, position: int, value: Value) -> None:
+    glue = _glue_of(operation.operands[position])
+    if glue is None:
+        operation.operands[position] = value.mlir
+    else:
+        glue.move_before(operation)
+        glue.operands[0] = value.mlir
+
+
+@lru_cache(maxsize=1 << 14)
+def _decode(name: str, pairs: tuple[tuple[str, ir.Attribute], ...]) -> Op:
+    found = dict(pairs)
+    if name in _GLUE or name in _TERMINATORS:
+        return ops.Boundary()
+    if name == ops.Dispatch.name:
+        found["kernel"] = ir.StringAttr.get(found.pop("callee").value)
+        return attributes.decode(ops.Dispatch, found)
+    if name in _CONTROL:
+        found.pop("no_inline", None)
+        return attributes.decode(_CONTROL[name], found)
+    if name not in ops.OPS:
+        raise HexirError("is not an op that Hexir compiles")
+    return attributes.decode(ops.OPS[name], found)

@@ -1,0 +1,235 @@
+"""Arithmetic and rounding. Integers wrap, and no division traps."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from hexir.dialect import scalar
+from hexir.dialect.op import op
+from hexir.dialect.ops.elementwise import Elementwise
+from hexir.dialect.scalar import Scalar, apply, select
+from hexir.dialect.types import (
+    ALL_DTYPES,
+    INTEGERS,
+    NUMBERS,
+    SIGNED,
+    Array,
+)
+
+
+@op("hexir.add")
+class Add(Elementwise):
+    accepts = NUMBERS
+
+    def meaning(self, a: Array, b: Array) -> Any:
+        return a + b
+
+    def element(self, a: Scalar, b: Scalar) -> Scalar:
+        return a + b
+
+
+@op("hexir.sub")
+class Sub(Elementwise):
+    accepts = NUMBERS
+
+    def meaning(self, a: Array, b: Array) -> Any:
+        return a - b
+
+    def element(self, a: Scalar, b: Scalar) -> Scalar:
+        return a - b
+
+
+@op("hexir.mul")
+class Mul(Elementwise):
+    accepts = NUMBERS
+
+    def meaning(self, a: Array, b: Array) -> Any:
+        return a * b
+
+    def element(self, a: Scalar, b: Scalar) -> Scalar:
+        return a * b
+
+
+def _trapless_divisor(b: Scalar) -> Scalar:
+    traps = b.equals(0) | b.equals(-1) if b.dtype in SIGNED else b.equals(0)
+    return select(traps, 1, b)
+
+
+@op("hexir.div")
+class Div(Elementwise):
+    """Integers truncate towards zero, and give 0 when divided by zero."""
+
+    accepts = NUMBERS
+    cost = 4
+
+    def meaning(self, a: Array, b: Array) -> Any:
+        return (a - np.fmod(a, b)) // b if a.dtype in INTEGERS else a / b
+
+    def element(self, a: Scalar, b: Scalar) -> Scalar:
+        if a.is_float:
+            return a / b
+        quotient = select(b.equals(0), 0, a / _trapless_divisor(b))
+        return select(b.equals(-1), -a, quotient) if a.dtype in SIGNED else quotient
+
+
+@op("hexir.rem")
+class Rem(Elementwise):
+    """The remainder with the sign of `a`, as in C."""
+
+    accepts = NUMBERS
+    cost = 10
+
+    def meaning(self, a: Array, b: Array) -> Any:
+        return np.fmod(a, b)
+
+    def element(self, a: Scalar, b: Scalar) -> Scalar:
+        if a.is_float:
+            return apply("arith.remf", a, b)
+        return apply("arith.remsi" if a.dtype in SIGNED else "arith.remui", a, _trapless_divisor(b))
+
+
+@op("hexir.mod")
+class Mod(Elementwise):
+    """The remainder with the sign of `b`, as in Python."""
+
+    accepts = NUMBERS
+    cost = 10
+
+    def meaning(self, a: Array, b: Array) -> Any:
+        return np.mod(a, b)
+
+    def element(self, a: Scalar, b: Scalar) -> Scalar:
+        rest = Rem().element(a, b)
+        return select(rest.differs(0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
+
+
+@op("hexir.pow")
+class Pow(Elementwise):
+    """A negative power of an integer truncates towards zero."""
+
+    accepts = NUMBERS
+    cost = 40
+
+    def meaning(self, a: Array, b: Array) -> Any:
+        if a.dtype not in INTEGERS:
+            return a**b
+        return np.where(b >= 0, a ** np.maximum(b, 0), (abs(a) == 1) * a ** (b & 1))
+
+    def element(self, a: Scalar, b: Scalar) -> Scalar:
+        if a.is_float:
+            return apply("math.powf", a, b)
+        result, square = a.like(1), a
+        for bit in range(a.dtype.itemsize * 8):
+            result = select(((b >> bit) & 1).equals(1), result * square, result)
+            square = square * square
+        return select((b < 0) & abs(a).differs(1), 0, result)
+
+
+@op("hexir.max")
+class Max(Elementwise):
+    """NaN if either operand is."""
+
+    accepts = ALL_DTYPES
+
+    def meaning(self, a: Array, b: Array) -> Any:
+        return np.maximum(a, b)
+
+    def element(self, a: Scalar, b: Scalar) -> Scalar:
+        return scalar.maximum(a, b)
+
+
+@op("hexir.min")
+class Min(Elementwise):
+    """NaN if either operand is."""
+
+    accepts = ALL_DTYPES
+
+    def meaning(self, a: Array, b: Array) -> Any:
+        return np.minimum(a, b)
+
+    def element(self, a: Scalar, b: Scalar) -> Scalar:
+        return scalar.minimum(a, b)
+
+
+@op("hexir.neg")
+class Neg(Elementwise):
+    accepts = NUMBERS
+
+    def meaning(self, x: Array) -> Any:
+        return -x
+
+    def element(self, x: Scalar) -> Scalar:
+        return -x
+
+
+@op("hexir.abs")
+class Abs(Elementwise):
+    accepts = NUMBERS
+
+    def meaning(self, x: Array) -> Any:
+        return abs(x)
+
+    def element(self, x: Scalar) -> Scalar:
+        return abs(x)
+
+
+@op("hexir.sign")
+class Sign(Elementwise):
+    accepts = NUMBERS
+
+    def meaning(self, x: Array) -> Any:
+        return np.sign(x)
+
+    def element(self, x: Scalar) -> Scalar:
+        return select(x > 0, 1, select(x < 0, -1, x))
+
+
+@op("hexir.copysign")
+class CopySign(Elementwise):
+    def meaning(self, a: Array, b: Array) -> Any:
+        return np.copysign(a, b)
+
+    def element(self, a: Scalar, b: Scalar) -> Scalar:
+        return apply("math.copysign", a, b)
+
+
+@op("hexir.floor")
+class Floor(Elementwise):
+    def meaning(self, x: Array) -> Any:
+        return np.floor(x)
+
+    def element(self, x: Scalar) -> Scalar:
+        return apply("math.floor", x)
+
+
+@op("hexir.ceil")
+class Ceil(Elementwise):
+    def meaning(self, x: Array) -> Any:
+        return np.ceil(x)
+
+    def element(self, x: Scalar) -> Scalar:
+        return apply("math.ceil", x)
+
+
+@op("hexir.round")
+class Round(Elementwise):
+    """Halves go to the even neighbour."""
+
+    def meaning(self, x: Array) -> Any:
+        return np.rint(x)
+
+    def element(self, x: Scalar) -> Scalar:
+        return apply("math.roundeven", x)
+
+
+@op("hexir.sqrt")
+class Sqrt(Elementwise):
+    cost = 4
+
+    def meaning(self, x: Array) -> Any:
+        return np.sqrt(x)
+
+    def element(self, x: Scalar) -> Scalar:
+        return apply("math.sqrt", x)

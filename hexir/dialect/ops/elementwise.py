@@ -1,0 +1,126 @@
+"""The base of ops that compute each element alone, and those that change or choose elements."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from hexir.dialect import scalar
+from hexir.dialect.op import Op, broadcast_shapes, op, require, require_dtype
+from hexir.dialect.scalar import Scalar
+from hexir.dialect.types import (
+    ALL_DTYPES,
+    BOOL,
+    FLOATS,
+    HALVES,
+    INTEGERS,
+    NUMBERS,
+    Array,
+    DType,
+    TensorType,
+    working_dtype,
+)
+
+
+class Elementwise(Op):
+    """Operands broadcast as in NumPy. A subclass defines the op twice, independently.
+
+    `meaning` works on NumPy arrays, whose floats are widened to f64. `element` builds the
+    kernel's arithmetic, on 16-bit floats widened to f32.
+    """
+
+    accepts: ClassVar[frozenset[DType]] = FLOATS
+    # Roughly how many instructions an element takes; fusion recomputes only what is cheap.
+    cost: ClassVar[int] = 1
+
+    if TYPE_CHECKING:
+
+        def meaning(self, *operands: Any, **_: Any) -> Any: ...
+        def element(self, *operands: Any, **_: Any) -> Scalar: ...
+
+    def result_dtype(self, *operands: TensorType) -> DType:
+        require_dtype(self.accepts, *operands)
+        return operands[0].dtype
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        dtype = self.result_dtype(*operands)
+        return TensorType(broadcast_shapes(*(x.shape for x in operands)), dtype)
+
+    def reference(self, *operands: Array) -> Array:
+        dtype = self.result_dtype(*(TensorType(x.shape, x.dtype) for x in operands))
+        with np.errstate(all="ignore"):
+            return np.asarray(self.meaning(*map(widened, operands))).astype(dtype)
+
+    def compute(self, *operands: Scalar) -> Scalar:
+        dtype = self.result_dtype(*(TensorType((), x.dtype) for x in operands))
+        return self.element(*(x.convert(working_dtype(x.dtype)) for x in operands)).convert(dtype)
+
+
+def widened(array: Array) -> Array:
+    """Wider than the kernels, so that a mismatch is theirs."""
+    return array.astype(np.float64) if array.dtype in FLOATS else array
+
+
+@op("hexir.select")
+class Select(Elementwise):
+    """`a` where the condition holds, else `b`."""
+
+    def result_dtype(self, *operands: TensorType) -> DType:
+        condition, a, b = operands
+        require(condition.dtype == BOOL, f"needs a boolean condition, got {condition}")
+        require_dtype(ALL_DTYPES, a, b)
+        return a.dtype
+
+    def meaning(self, condition: Array, a: Array, b: Array) -> Any:
+        return np.where(condition, a, b)
+
+    def element(self, condition: Scalar, a: Scalar, b: Scalar) -> Scalar:
+        return scalar.select(condition, a, b)
+
+
+@op("hexir.cast")
+class Cast(Elementwise):
+    """Integers wrap. Floats truncate towards zero and saturate, and NaN becomes 0."""
+
+    dtype: DType
+
+    def result_dtype(self, *operands: TensorType) -> DType:
+        return self.dtype
+
+    def meaning(self, x: Array) -> Any:
+        if x.dtype not in FLOATS or self.dtype not in INTEGERS:
+            return x
+        limits = np.iinfo(self.dtype)
+        too_large = x >= float(limits.max + 1)
+        inside = np.where(too_large | np.isnan(x), 0, np.maximum(x, limits.min))
+        return np.where(too_large, self.dtype.type(limits.max), inside.astype(self.dtype))
+
+    def element(self, x: Scalar) -> Scalar:
+        if not x.is_float or self.dtype not in INTEGERS:
+            return x
+        low, high = scalar.lowest(self.dtype), scalar.highest(self.dtype)
+        too_large = x >= float(high + 1)
+        inside = scalar.select(too_large | x.is_nan(), 0, scalar.select(x < low, low, x))
+        return scalar.select(too_large, high, inside.convert(self.dtype))
+
+
+@op("hexir.bitcast")
+class Bitcast(Elementwise):
+    """The same bits as another type of the same width."""
+
+    dtype: DType
+
+    def result_dtype(self, *operands: TensorType) -> DType:
+        (x,) = operands
+        allowed = NUMBERS - HALVES
+        require_dtype(allowed, x)
+        fits = self.dtype in allowed and self.dtype.itemsize == x.dtype.itemsize
+        require(fits, f"cannot read {x} as {self.dtype}")
+        return self.dtype
+
+    def reference(self, *operands: Array) -> Array:
+        return np.array(operands[0]).view(self.dtype)
+
+    def element(self, x: Scalar) -> Scalar:
+        return x.bitcast(self.dtype)

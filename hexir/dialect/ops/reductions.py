@@ -1,0 +1,126 @@
+"""Ops that combine the elements along an axis."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from hexir.dialect import scalar
+from hexir.dialect.op import Op, op, require, require_axis, require_dtype
+from hexir.dialect.ops.elementwise import widened
+from hexir.dialect.scalar import Scalar
+from hexir.dialect.types import ALL_DTYPES, FLOATS, I64, NUMBERS, Array, DType, TensorType
+
+
+@dataclass(frozen=True)
+class Combiner:
+    ufunc: np.ufunc
+    element: Callable[[Scalar, Scalar], Scalar]
+    identity: Callable[[DType], float]
+
+
+COMBINERS = {
+    "sum": Combiner(np.add, operator.add, lambda dtype: 0),
+    "product": Combiner(np.multiply, operator.mul, lambda dtype: 1),
+    "max": Combiner(np.maximum, scalar.maximum, scalar.lowest),
+    "min": Combiner(np.minimum, scalar.minimum, scalar.highest),
+}
+
+
+@op("hexir.reduce")
+class Reduce(Op):
+    """Combines along `axes`, which ascend, and drops them. No elements give the identity."""
+
+    combine: Literal["sum", "product", "max", "min"]
+    axes: tuple[int, ...]
+
+    def infer(self, x: TensorType) -> TensorType:
+        require_dtype(ALL_DTYPES if self.combine in ("max", "min") else NUMBERS, x)
+        require(list(self.axes) == sorted(set(self.axes)), f"axes {list(self.axes)} must ascend")
+        for axis in self.axes:
+            require_axis(axis, x)
+        return x.with_shape(tuple(n for axis, n in enumerate(x.shape) if axis not in self.axes))
+
+    def reference(self, x: Array) -> Array:
+        combiner = COMBINERS[self.combine]
+        with np.errstate(all="ignore"):
+            result = combiner.ufunc.reduce(
+                widened(x), self.axes, initial=combiner.identity(x.dtype)
+            )
+            return np.asarray(result).astype(x.dtype)
+
+
+@op("hexir.scan")
+class Scan(Op):
+    """Running totals along the last axis, each with its own element."""
+
+    combine: Literal["sum", "product", "max", "min"] = "sum"
+
+    def infer(self, x: TensorType) -> TensorType:
+        require_dtype(NUMBERS, x)
+        require_axis(0, x)
+        return x
+
+    def reference(self, x: Array) -> Array:
+        return COMBINERS[self.combine].ufunc.accumulate(widened(x), -1).astype(x.dtype)
+
+
+@op("hexir.argsort")
+class ArgSort(Op):
+    """The order that sorts the last axis. Equal elements keep theirs, and NaN is the largest."""
+
+    descending: bool = False
+
+    def infer(self, x: TensorType) -> TensorType:
+        require_axis(0, x)
+        return TensorType(x.shape, I64)
+
+    def reference(self, x: Array) -> Array:
+        if not self.descending:
+            return np.argsort(widened(x), -1, kind="stable")
+        return x.shape[-1] - 1 - np.argsort(widened(x)[..., ::-1], -1, kind="stable")[..., ::-1]
+
+
+@op("hexir.softmax")
+class Softmax(Op):
+    """Along the last axis. With `nan_to_zero`, a row that would be NaN is 0: a fully masked one."""
+
+    nan_to_zero: bool = False
+
+    def infer(self, x: TensorType) -> TensorType:
+        require_dtype(FLOATS, x)
+        require_axis(0, x)
+        return x
+
+    def reference(self, x: Array) -> Array:
+        wide = widened(x)
+        with np.errstate(all="ignore"):
+            powers = np.exp(wide - wide.max(-1, keepdims=True, initial=-np.inf))
+            result = powers / powers.sum(-1, keepdims=True)
+        return np.asarray(np.nan_to_num(result) if self.nan_to_zero else result, x.dtype)
+
+
+@op("hexir.layer_norm")
+class LayerNorm(Op):
+    """Brings the last axis to mean 0 and variance 1, then scales and shifts it."""
+
+    epsilon: float = 1e-5
+
+    def infer(self, x: TensorType, scale: TensorType, bias: TensorType) -> TensorType:
+        require_dtype(FLOATS, x, scale, bias)
+        require_axis(0, x)
+        fits = {scale.shape, bias.shape} <= {x.shape[-1:], ()}
+        require(fits, f"needs a scale and a bias as long as a row of {x}, got {scale} and {bias}")
+        return x
+
+    def reference(self, x: Array, scale: Array, bias: Array) -> Array:
+        if x.size == 0:
+            return x
+        centred = widened(x) - widened(x).mean(-1, keepdims=True)
+        with np.errstate(all="ignore"):
+            normal = centred / np.sqrt((centred**2).mean(-1, keepdims=True) + self.epsilon)
+        return np.asarray(normal * widened(scale) + widened(bias), x.dtype)

@@ -1,0 +1,57 @@
+"""Checks a program that did not come from the builder."""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from hexir.dialect import dims, locations, ops
+from hexir.dialect.builder import infer
+from hexir.dialect.graph import Block, Program
+from hexir.dialect.op import require
+from hexir.errors import HexirError
+
+
+def verify(program: Program) -> None:
+    try:
+        program.module.operation.verify()
+    except ir.MLIRError as error:
+        raise from_diagnostics(error) from None
+    table = ir.SymbolTable(program.module.operation)
+    has_main = "main" in table and table["main"].operation.name == "func.func"
+    require(has_main and len(program.function.body.blocks) == 1, "there is no function @main")
+    given = (dims.as_atom(size) for value in program.main.inputs for size in value.shape)
+    _verify_block(program.main, {atom.name for atom in given if isinstance(atom, dims.Symbol)})
+
+
+def from_diagnostics(error: ir.MLIRError) -> HexirError:
+    """MLIR's first complaint, with its place."""
+    for diagnostic in error.error_diagnostics:
+        place = locations.describe(diagnostic.location)
+        return HexirError(f"{place}: {diagnostic.message}" if place else diagnostic.message)
+    return HexirError(error.message)
+
+
+def _verify_block(block: Block, named: set[str]) -> None:
+    for value in block.inputs:
+        _require_named(set().union(*map(dims.symbols, value.shape)), named)
+    for node in block.nodes:
+        try:
+            op = node.op
+            _require_named(op.symbols, named)
+            if op.name in ops.OPS:
+                expected = infer(op, [operand.type for operand in node.operands])
+                for result in node.results:
+                    require(result.type == expected, f"gives {expected}, not {result.type}")
+        except HexirError as error:
+            raise node.error(error) from None
+        if isinstance(op, ops.Bind):
+            named.add(op.symbol)
+        if isinstance(op, ops.Control):
+            named.update(op.defines)
+        for body in node.bodies:
+            _verify_block(body, named)
+
+
+def _require_named(used: set[dims.Symbol], named: set[str]) -> None:
+    for name in sorted({symbol.name for symbol in used} - named):
+        raise HexirError(f"no input has a size '{name}'")
