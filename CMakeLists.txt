@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.18)
+project(hexir-project LANGUAGES C)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
+
+add_subdirectory(runtime)
+
+if(SKBUILD)
+  install(PROGRAMS $<TARGET_FILE:hexir> DESTINATION hexir/host RENAME libhexir.so COMPONENT wheel)
+  install(TARGETS hexir-run DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  return()
+endif()
+
+# The compiler is Python, run from the checkout through small launchers.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+execute_process(
+  COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/scripts/environment.py
+  OUTPUT_VARIABLE HEXIR_PYTHON OUTPUT_STRIP_TRAILING_WHITESPACE
+  RESULT_VARIABLE failed)
+if(failed)
+  message(FATAL_ERROR "Could not install the compiler's Python dependencies")
+endif()
+message(STATUS "Hexir runs on ${HEXIR_PYTHON}")
+
+function(add_launcher name module)
+  configure_file(cmake/launcher.sh.in ${name} @ONLY)
+endfunction()
+add_launcher(hexir hexir.cli)
+add_launcher(hexir-opt hexir.opt)
+
+include(CheckLanguage)
+check_language(CXX)
+if(CMAKE_CXX_COMPILER)
+  enable_language(CXX)
+  add_subdirectory(test/cuda_sim)
+else()
+  message(STATUS "No C++ compiler: the CUDA simulator is left out, and its tests are skipped")
+endif()
+
+add_custom_target(check-hexir
+  COMMAND ${HEXIR_PYTHON} -c "import lit.main; lit.main.main()" --succinct --verbose
+          --param build=${CMAKE_BINARY_DIR} ${PROJECT_SOURCE_DIR}/test/lit
+  USES_TERMINAL VERBATIM)
+add_dependencies(check-hexir hexir hexir-run)

@@ -1,0 +1,97 @@
+"""Fixtures for all tests. What they run is in `build/`, or in `$HEXIR_BUILD_DIR`."""
+
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+import simulator
+from hypothesis import settings
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+BUILD = Path(os.environ.get("HEXIR_BUILD_DIR") or CHECKOUT / "build").resolve()
+PUBLISHED_MODELS = {
+    "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "minilm_int8": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+}
+
+os.environ.setdefault("HEXIR_LIBRARY", str(BUILD / "libhexir.so"))
+os.environ.setdefault("HEXIR_SIM_DIR", str(BUILD / "cuda-sim"))
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ["PYTHONPATH"] = str(CHECKOUT)
+
+settings.register_profile("hexir", derandomize=True, deadline=None, database=None)
+settings.load_profile("hexir")
+
+
+def pytest_sessionstart():
+    # The runtime opens its driver once, so the simulator must be there before any test runs.
+    if simulator.library().exists():
+        simulator.load()
+
+
+@pytest.fixture
+def ir_context():
+    from hexir.dialect.context import ir_context
+
+    with ir_context() as context:
+        yield context
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    if not (BUILD / "hexir-run").exists():
+        pytest.fail(f"there is no runtime in {BUILD}: run scripts/build", pytrace=False)
+    return BUILD
+
+
+@pytest.fixture
+def cuda_sim():
+    """The `simulator` module, with this process's counters at zero."""
+    if not simulator.library().exists():
+        pytest.skip("the CUDA simulator is not built")
+    simulator.reset_counters()
+    return simulator
+
+
+def _program(*command):
+    def run(*arguments, status=0, text=True, **options):
+        line = [*command, *map(str, arguments)]
+        done = subprocess.run(line, capture_output=True, text=text, **options)
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def hexir_run(build_dir):
+    """`hexir_run(*arguments, status=0, env=...)` checks the exit status and gives the process."""
+    return _program(build_dir / "hexir-run")
+
+
+@pytest.fixture(scope="session")
+def hexir_cli():
+    """The same for the compiler."""
+    return _program(sys.executable, "-c", "from hexir.cli import main; main(prog_name='hexir')")
+
+
+@pytest.fixture(scope="session")
+def model_path():
+    """`model_path("minilm")` is NAME.onnx in `$HEXIR_MODEL_DIR`, or else a cached download."""
+
+    @cache
+    def fetch(name):
+        local = Path(os.environ.get("HEXIR_MODEL_DIR") or BUILD / "models") / f"{name}.onnx"
+        if local.exists():
+            return local
+        if name not in PUBLISHED_MODELS:
+            pytest.skip(f"{name} is not published as ONNX; export it to {local}")
+        from huggingface_hub import hf_hub_download
+
+        return Path(hf_hub_download(*PUBLISHED_MODELS[name]))
+
+    return fetch
