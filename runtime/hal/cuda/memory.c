@@ -1,0 +1,73 @@
+#include "hal/cuda/memory.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+typedef struct {
+  hx_memory base;
+  bool owned;
+} cuda_memory;
+
+static double mebibytes(size_t bytes) { return (double)bytes / (1 << 20); }
+
+static hexir_status reserve(hx_cuda_device *device, size_t bytes, CUdeviceptr *address,
+                            hexir_error *error) {
+  hexir_status status = HX_CUDA_CALL(device, error, cuMemAlloc, address, bytes);
+  size_t free_bytes = 0, total_bytes = 0;
+  if (status == HEXIR_OUT_OF_MEMORY &&
+      hx_cuda.cuMemGetInfo(&free_bytes, &total_bytes) == CUDA_SUCCESS)
+    hx_explain(
+        error,
+        "%s is out of memory: it needs %.1f MiB more, and %.1f of its %.1f MiB are free. Use "
+        "a smaller batch, place fewer ops on it, or stop what else nvidia-smi lists",
+        device->base.name, mebibytes(bytes), mebibytes(free_bytes), mebibytes(total_bytes));
+  return status;
+}
+
+hexir_status hx_cuda_allocate(hx_device *base, hx_extent extent, hx_memory **allocated,
+                              hexir_error *error) {
+  hx_cuda_device *device = hx_cuda_device_of(base);
+  if (extent.width) return hx_fail(error, HEXIR_UNAVAILABLE, "%s has no textures", base->name);
+  HX_TRY(hx_cuda_enter(device, error));
+  cuda_memory *memory = malloc(sizeof *memory);
+  CUdeviceptr address = 0;
+  hexir_status status =
+      memory ? reserve(device, extent.bytes, &address, error) : hx_out_of_memory(error);
+  if (status == HEXIR_OK) {
+    *memory = (cuda_memory){.base.address = address, .owned = true};
+    *allocated = &memory->base;
+  } else {
+    free(memory);
+  }
+  return hx_cuda_leave(status);
+}
+
+/* A kernel's read through a wrong pointer would ruin the context for the whole process. */
+static hexir_status require_resident(hx_cuda_device *device, uint64_t address, hexir_error *error) {
+  int ordinal = -1;
+  hx_cuda.cuPointerGetAttribute(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address);
+  if (ordinal == device->base.index) return HEXIR_OK;
+  return hx_fail(error, HEXIR_BAD_ARGUMENT, "the address 0x%" PRIx64 " is not in the memory of %s",
+                 address, device->base.name);
+}
+
+hexir_status hx_cuda_wrap(hx_device *base, uint64_t address, size_t bytes, hx_memory **wrapped,
+                          hexir_error *error) {
+  hx_cuda_device *device = hx_cuda_device_of(base);
+  HX_TRY(hx_cuda_enter(device, error));
+  HX_TRY(hx_cuda_leave(bytes ? require_resident(device, address, error) : HEXIR_OK));
+  cuda_memory *memory = malloc(sizeof *memory);
+  if (!memory) return hx_out_of_memory(error);
+  *memory = (cuda_memory){.base.address = address};
+  *wrapped = &memory->base;
+  return HEXIR_OK;
+}
+
+void hx_cuda_release(hx_memory *base) {
+  cuda_memory *memory = (cuda_memory *)base;
+  if (memory->owned && hx_cuda_enter_to_release(hx_cuda_device_of(base->device))) {
+    hx_cuda.cuMemFree(base->address);
+    hx_cuda_leave(HEXIR_OK);
+  }
+  free(memory);
+}

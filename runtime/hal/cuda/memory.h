@@ -1,0 +1,17 @@
+/* Device memory. */
+#ifndef HX_HAL_CUDA_MEMORY_H
+#define HX_HAL_CUDA_MEMORY_H
+
+#include "hal/cuda/device.h"
+
+static inline CUdeviceptr hx_cuda_address(hx_span span) {
+  return span.memory ? span.memory->address + span.offset : 0;
+}
+
+hexir_status hx_cuda_allocate(hx_device *base, hx_extent extent, hx_memory **allocated,
+                              hexir_error *error);
+hexir_status hx_cuda_wrap(hx_device *base, uint64_t address, size_t bytes, hx_memory **wrapped,
+                          hexir_error *error);
+void hx_cuda_release(hx_memory *base);
+
+#endif

@@ -1,0 +1,27 @@
+/* Work in order on a CUDA stream that is not ours: the legacy, per-thread or caller's stream. */
+#ifndef HX_HAL_CUDA_STREAM_H
+#define HX_HAL_CUDA_STREAM_H
+
+#include "hal/cuda/device.h"
+
+/* Waits go by events, since the per-thread stream's handle means another stream in each thread,
+ * and the caller may destroy a stream of its own once our work on it is done. */
+typedef struct {
+  hx_cuda_device *device;
+  CUstream handle;
+  CUevent last; /* Follows all that was submitted. */
+} hx_cuda_stream;
+
+/* Reads HEXIR_CUDA_PER_THREAD_DEFAULT_STREAM, once, and gives the legacy or per-thread stream. */
+hexir_status hx_cuda_default_stream(hexir_stream *stream, hexir_error *error);
+
+/* The device has been entered. */
+hexir_status hx_cuda_stream_select(hx_cuda_stream *stream, hexir_stream choice, hexir_error *error);
+hexir_status hx_cuda_stream_mark(hx_cuda_stream *stream, CUevent event, hexir_error *error);
+
+/* A submission stands between these two, which also enter and leave the device. `end` passes the
+ * submission's status through. */
+hexir_status hx_cuda_stream_begin(hx_cuda_stream *stream, hexir_error *error);
+hexir_status hx_cuda_stream_end(hx_cuda_stream *stream, hexir_status status, hexir_error *error);
+
+#endif

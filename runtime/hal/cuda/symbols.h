@@ -1,0 +1,94 @@
+/* All that Hexir uses of cuda.h, listed once. test/cuda checks it against the real headers. */
+#ifndef HX_HAL_CUDA_SYMBOLS_H
+#define HX_HAL_CUDA_SYMBOLS_H
+
+/* X(name, the exported symbol's suffix, the version in cudaTypedefs.h, parameters).
+ * Without its _v2 a name is an older ABI, and a newer suffix would need a newer driver. */
+/* clang-format off */
+#define HX_CUDA_FUNCTIONS(X) \
+  X(cuInit, , 2000, (unsigned)) \
+  X(cuGetErrorName, , 6000, (CUresult, const char **)) \
+  X(cuDeviceGetCount, , 2000, (int *)) \
+  X(cuDeviceGet, , 2000, (CUdevice *, int)) \
+  X(cuDeviceGetName, , 2000, (char *, int, CUdevice)) \
+  X(cuDeviceGetAttribute, , 2000, (int *, CUdevice_attribute, CUdevice)) \
+  X(cuDevicePrimaryCtxRetain, , 7000, (CUcontext *, CUdevice)) \
+  X(cuDevicePrimaryCtxRelease, _v2, 11000, (CUdevice)) \
+  X(cuCtxPushCurrent, _v2, 4000, (CUcontext)) \
+  X(cuCtxPopCurrent, _v2, 4000, (CUcontext *)) \
+  X(cuMemGetInfo, _v2, 3020, (size_t *, size_t *)) \
+  X(cuMemAlloc, _v2, 3020, (CUdeviceptr *, size_t)) \
+  X(cuMemFree, _v2, 3020, (CUdeviceptr)) \
+  X(cuMemHostAlloc, , 2020, (void **, size_t, unsigned)) \
+  X(cuMemHostGetDevicePointer, _v2, 3020, (CUdeviceptr *, void *, unsigned)) \
+  X(cuMemFreeHost, , 2000, (void *)) \
+  X(cuPointerGetAttribute, , 4000, (void *, CUpointer_attribute, CUdeviceptr)) \
+  X(cuMemcpyHtoDAsync, _v2, 3020, (CUdeviceptr, const void *, size_t, CUstream)) \
+  X(cuMemcpyDtoHAsync, _v2, 3020, (void *, CUdeviceptr, size_t, CUstream)) \
+  X(cuMemcpyDtoDAsync, _v2, 3020, (CUdeviceptr, CUdeviceptr, size_t, CUstream)) \
+  X(cuModuleLoadDataEx, , 2010, (CUmodule *, const void *, unsigned, CUjit_option *, void **)) \
+  X(cuModuleGetFunction, , 2000, (CUfunction *, CUmodule, const char *)) \
+  X(cuModuleUnload, , 2000, (CUmodule)) \
+  X(cuFuncSetAttribute, , 9000, (CUfunction, CUfunction_attribute, int)) \
+  X(cuLaunchKernel, , 4000, (CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, \
+                             unsigned, unsigned, CUstream, void **, void **)) \
+  X(cuStreamCreate, , 2000, (CUstream *, unsigned)) \
+  X(cuStreamDestroy, _v2, 4000, (CUstream)) \
+  X(cuStreamGetCtx, , 9020, (CUstream, CUcontext *)) \
+  X(cuStreamSynchronize, , 2000, (CUstream)) \
+  X(cuStreamWaitEvent, , 3020, (CUstream, CUevent, unsigned)) \
+  X(cuStreamBeginCapture, _v2, 10010, (CUstream, CUstreamCaptureMode)) \
+  X(cuStreamEndCapture, , 10000, (CUstream, CUgraph *)) \
+  X(cuEventCreate, , 2000, (CUevent *, unsigned)) \
+  X(cuEventDestroy, _v2, 4000, (CUevent)) \
+  X(cuEventRecord, , 2000, (CUevent, CUstream)) \
+  X(cuEventSynchronize, , 2000, (CUevent)) \
+  X(cuGraphInstantiateWithFlags, , 11040, (CUgraphExec *, CUgraph, unsigned long long)) \
+  X(cuGraphLaunch, , 10000, (CUgraphExec, CUstream)) \
+  X(cuGraphDestroy, , 10000, (CUgraph)) \
+  X(cuGraphExecDestroy, , 10000, (CUgraphExec))
+
+/* The newest version above. */
+#define HX_CUDA_OLDEST_DRIVER 11040
+
+#define HX_CUDA_CONSTANTS(X) \
+  X(CUDA_SUCCESS, 0) \
+  X(CUDA_ERROR_OUT_OF_MEMORY, 2) \
+  X(CUDA_ERROR_NOT_INITIALIZED, 3) \
+  X(CUDA_ERROR_STUB_LIBRARY, 34) \
+  X(CUDA_ERROR_DEVICE_UNAVAILABLE, 46) \
+  X(CUDA_ERROR_NO_DEVICE, 100) \
+  X(CUDA_ERROR_INVALID_IMAGE, 200) \
+  X(CUDA_ERROR_NO_BINARY_FOR_GPU, 209) \
+  X(CUDA_ERROR_ECC_UNCORRECTABLE, 214) \
+  X(CUDA_ERROR_INVALID_PTX, 218) \
+  X(CUDA_ERROR_JIT_COMPILER_NOT_FOUND, 221) \
+  X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222) \
+  X(CUDA_ERROR_JIT_COMPILATION_DISABLED, 223) \
+  X(CUDA_ERROR_ILLEGAL_ADDRESS, 700) \
+  X(CUDA_ERROR_LAUNCH_TIMEOUT, 702) \
+  X(CUDA_ERROR_ASSERT, 710) \
+  X(CUDA_ERROR_HARDWARE_STACK_ERROR, 714) \
+  X(CUDA_ERROR_LAUNCH_FAILED, 719) \
+  X(CUDA_ERROR_SYSTEM_NOT_READY, 802) \
+  X(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, 803) \
+  X(CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE, 804) \
+  X(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1) \
+  X(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, 5) \
+  X(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, 6) \
+  X(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, 7) \
+  X(CU_DEVICE_ATTRIBUTE_INTEGRATED, 18) \
+  X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
+  X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
+  X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
+  X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9) \
+  X(CU_JIT_ERROR_LOG_BUFFER, 5) \
+  X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6) \
+  X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
+  X(CU_STREAM_NON_BLOCKING, 1) \
+  X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1) \
+  X(CU_EVENT_DISABLE_TIMING, 2) \
+  X(CU_MEMHOSTALLOC_DEVICEMAP, 2)
+/* clang-format on */
+
+#endif
