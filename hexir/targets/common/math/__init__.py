@@ -1,0 +1,41 @@
+"""The `math` ops as plain arithmetic, on f32 and f64 scalars and vectors, for every device.
+
+Nothing here needs a fused multiply-add, and f32 needs no 64-bit type. Float arithmetic must be
+done as written, never reassociated. sin, cos and tan hold an `scf.if`, and remf an `scf.while`.
+"""
+
+from collections.abc import Callable
+
+from hexir.dialect.scalar import Scalar
+from hexir.targets.common.math import exponential, logarithm, trigonometry
+from hexir.targets.common.math.exponential import exp_of_nonpositive
+from hexir.targets.common.math.floats import copysign
+from hexir.targets.common.math.halves import narrow_to_half, widen_half
+from hexir.targets.common.math.remainder import remainder
+
+__all__ = ["EXPANSIONS", "exp_of_nonpositive", "narrow_to_half", "widen_half"]
+
+EXPANSIONS: dict[str, Callable[..., Scalar]] = {
+    "arith.remf": remainder,
+    "math.acos": trigonometry.acos,
+    "math.acosh": logarithm.acosh,
+    "math.asin": trigonometry.asin,
+    "math.asinh": logarithm.asinh,
+    "math.atan": trigonometry.atan,
+    "math.atan2": trigonometry.atan2,
+    "math.atanh": logarithm.atanh,
+    "math.copysign": copysign,
+    "math.cos": trigonometry.cos,
+    "math.cosh": exponential.cosh,
+    "math.erf": exponential.erf,
+    "math.erfc": exponential.erfc,
+    "math.exp": exponential.exp,
+    "math.expm1": exponential.expm1,
+    "math.log": logarithm.log,
+    "math.log1p": logarithm.log1p,
+    "math.powf": logarithm.power,
+    "math.sin": trigonometry.sin,
+    "math.sinh": exponential.sinh,
+    "math.tan": trigonometry.tan,
+    "math.tanh": exponential.tanh,
+}
