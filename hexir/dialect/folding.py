@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hexir.dialect import dims, ops
-from hexir.dialect.dims import Dim
+from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Program, Value
 from hexir.dialect.op import Op
 from hexir.dialect.types import I32, I64, Array, TensorType
@@ -27,6 +27,26 @@ def known(program: Program, value: Value) -> Array | None:
     if isinstance(op, ops.Sizes):
         return np.array(op.values, object).reshape(op.shape)
     return program.constant(value)
+
+
+def evaluate(program: Program, value: Value) -> Array | None:
+    """The elements of a value that only constants decide, however large those are."""
+    node = value.producer
+    if node is None or node.bodies or node.op.symbols:
+        return None
+    if (array := program.constant(value)) is not None:
+        return array
+    operands = []
+    for operand in node.operands:
+        if (array := evaluate(program, operand)) is None:
+            return None
+        operands.append(array)
+    return node.op.reference(*operands)
+
+
+def as_dims(array: Array) -> Shape:
+    """The integers that `known` gave, as sizes."""
+    return tuple(x if isinstance(x, dims.Expr) else int(x) for x in array.flat)
 
 
 def fold(program: Program, op: Op, operands: Sequence[Value], result: TensorType) -> Array | None:

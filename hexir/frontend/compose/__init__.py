@@ -1,0 +1,1 @@
+"""Operations that are composed from the dialect's primitives, for any frontend."""

@@ -1,0 +1,81 @@
+"""Searching, and reading or writing by indices. A bad index fails the run."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from hexir.dialect import dims, ops
+from hexir.dialect.dims import Shape
+from hexir.dialect.op import require
+from hexir.dialect.types import BOOL, I64
+from hexir.frontend.compose.tensor import Tensor, concat, iota, total, where
+
+Update = Literal["replace", "sum", "product", "max", "min"]
+
+
+def arg_extreme(x: Tensor, combine: Literal["max", "min"], axis: int, last: bool = False) -> Tensor:
+    """Where the first, or last, greatest or least element is. NaN wins, as in NumPy."""
+    size = x.shape[x.axis(axis)]
+    x.g.require(size - 1, f"cannot find the {combine} along the empty axis {axis} of {x}")
+    hit = x.equals(x.reduce(combine, [axis], keepdims=True))
+    hit = hit | x.is_nan() if x.is_float else hit
+    if last:
+        return where(hit, x.positions(axis), 0).max(axis)
+    return where(hit, x.positions(axis), size).min(axis)
+
+
+def argsort(x: Tensor, axis: int, descending: bool = False) -> Tensor:
+    return x.on_axis(ops.ArgSort(descending), axis)
+
+
+def flat_nonzero(x: Tensor) -> Tensor:
+    """The flat indices of the elements that are not zero. Their number depends on the data."""
+    flags = x.cast(BOOL).flatten()
+    ones = flags.cast(I64)
+    count = ones.sum(0).as_size(limit=x.size)
+    # The zeros all land in one spare slot at the end.
+    slots = where(flags, ones.apply(ops.Scan()) - 1, x.size)
+    packed = iota(x.g, x.size + 1).apply(ops.Scatter(), slots, iota(x.g, x.size))
+    return packed.slice(0, 0, count)
+
+
+def unravel(flat: Tensor, shape: Shape) -> list[Tensor]:
+    return [flat / dims.product(shape[axis + 1 :]) % size for axis, size in enumerate(shape)]
+
+
+def ravel(coordinates: Sequence[Tensor], shape: Shape) -> Tensor:
+    """Flat indices from coordinates that are in range and not negative. They broadcast."""
+    strides = (dims.product(shape[axis + 1 :]) for axis in range(len(shape)))
+    return total(c if step == 1 else c * step for c, step in zip(coordinates, strides, strict=True))
+
+
+def nonzero(x: Tensor) -> Tensor:
+    """The coordinates of the elements that are not zero, as [rank, count]."""
+    flat = flat_nonzero(x).unsqueeze(0)
+    return concat(unravel(flat, x.shape), 0) if x.rank else flat.slice(0, 0, 0)
+
+
+def checked(indices: Tensor, size: dims.Dim) -> Tensor:
+    """Indices that count from the start. One that is out of range fails the run."""
+    return iota(indices.g, size).take(indices)
+
+
+def flat_along_axis(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """The flat index into `x` of each element that `take_along_axis` reads."""
+    require(x.rank == indices.rank, f"{x} and its indices {indices} differ in rank")
+    axis = x.axis(axis)
+    coordinates = [indices.positions(other) for other in range(x.rank)]
+    coordinates[axis] = checked(indices, x.shape[axis])
+    for other in set(range(x.rank)) - {axis}:
+        x.g.require(x.shape[other] - indices.shape[other], f"the indices {indices} exceed {x}")
+    return ravel(coordinates, x.shape)
+
+
+def take_along_axis(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """The result has the shape of `indices`, which may be smaller than `x` on the other axes."""
+    return x.flatten().take(flat_along_axis(x, indices, axis))
+
+
+def put_rows(x: Tensor, rows: Tensor, updates: Tensor, combine: Update = "replace") -> Tensor:
+    """`x` with x[rows[i...]] updated by updates[i...], in order."""
+    updates = updates.broadcast((*rows.shape, *x.shape[1:]))
+    return x.apply(ops.Scatter(combine), rows.flatten(), updates.flatten(0, rows.rank))

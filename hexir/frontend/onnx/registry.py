@@ -1,0 +1,110 @@
+"""The rules that translate ONNX operators. A rule's signature is its schema.
+
+Inputs are positional and attributes are keywords; a `Literal` lists the values that are supported.
+A rule that declares the keyword `g` gets the builder, and `outputs` the number of results asked for.
+"""
+
+from __future__ import annotations
+
+import inspect
+import typing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+
+from hexir.dialect.builder import Builder
+from hexir.dialect.types import F32
+from hexir.errors import HexirError
+from hexir.frontend.compose.tensor import Tensor
+
+OLDEST_OPSET = 7
+NEWEST_OPSET = 29
+
+# What a name in a graph stands for. A sequence exists only while the model is imported.
+Item: TypeAlias = Tensor | list[Tensor] | None
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Rule:
+    function: Callable[..., Any]
+    since: int
+    part_of: str | None
+    widen: bool
+
+    @cached_property
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(self.function, eval_str=True).parameters
+
+    def objections(self, attributes: Mapping[str, object]) -> Iterator[str]:
+        """What is wrong with the attributes, whatever the inputs are."""
+        for name, value in attributes.items():
+            if name not in self.parameters:
+                yield f"the attribute '{name}' is not supported"
+            elif typing.get_origin(hint := self.parameters[name].annotation) is Literal:
+                if value not in (allowed := typing.get_args(hint)):
+                    yield f"{name}={value!r} is not one of {', '.join(map(repr, allowed))}"
+
+    def apply(
+        self, g: Builder, inputs: Sequence[Item], attributes: Mapping[str, object], outputs: int
+    ) -> list[Item]:
+        extras = {k: v for k, v in {"g": g, "outputs": outputs}.items() if k in self.parameters}
+        given = [x.widen() if self.widen and isinstance(x, Tensor) else x for x in inputs]
+        returned = self.function(*self._arguments(given), **attributes, **extras)
+        results = list(returned) if isinstance(returned, tuple) else [returned]
+        if self.widen and isinstance(first := inputs[0], Tensor) and first.is_float:
+            return [x.cast(first.dtype) if x.dtype == F32 else x for x in results]
+        return results
+
+    def _arguments(self, inputs: Sequence[Item]) -> Iterator[object]:
+        positional = [p for p in self.parameters.values() if p.kind != p.KEYWORD_ONLY]
+        for position, item in enumerate(inputs):
+            parameter = positional[min(position, len(positional) - 1)]
+            try:
+                yield _argument(parameter, item)
+            except HexirError as error:
+                error.args = (f"its input '{parameter.name}': {error}",)
+                raise
+
+
+def _argument(parameter: inspect.Parameter, item: Item) -> object:
+    hint = parameter.annotation
+    if item is None:
+        if parameter.default is parameter.empty:
+            raise HexirError("it is missing")
+        return parameter.default
+    kinds = (hint, *typing.get_args(hint))
+    if isinstance(item, list):
+        if list[Tensor] not in kinds:
+            raise HexirError("it must be a tensor, not a sequence")
+        return item
+    if hint == list[Tensor]:
+        raise HexirError("it must be a sequence, not a tensor")
+    readers = [kind.__metadata__[0] for kind in kinds if typing.get_origin(kind) is Annotated]
+    return readers[0](item) if readers else item
+
+
+RULES: dict[str, list[Rule]] = {}
+
+
+def onnx_rule(
+    op_type: str, *, since: int = 1, part_of: str | None = None, widen: bool = False
+) -> Callable[[_Function], _Function]:
+    """Registers the meaning of an operator from the opset `since` until a later rule's.
+
+    `part_of` is the op that placement rules see for all that the rule builds. With `widen`, the
+    rule works in f32 on 16-bit floats, and its results are rounded to the first input's type.
+    """
+
+    def register(function: _Function) -> _Function:
+        RULES.setdefault(op_type, []).append(Rule(function, since, part_of, widen))
+        return function
+
+    return register
+
+
+def find_rule(op_type: str, opset: int) -> Rule | None:
+    in_force = (rule for rule in RULES.get(op_type, []) if rule.since <= opset)
+    return max(in_force, key=lambda rule: rule.since, default=None)

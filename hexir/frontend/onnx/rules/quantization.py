@@ -1,0 +1,152 @@
+"""Quantisation, and the operators that work on quantised tensors."""
+
+from hexir.dialect import ops
+from hexir.dialect.op import require
+from hexir.dialect.types import F32, INTEGERS, U8, DType
+from hexir.frontend.compose.tensor import Tensor, maximum, minimum, where
+from hexir.frontend.onnx.arguments import Single
+from hexir.frontend.onnx.integer_products import (
+    Dequantised,
+    Quantised,
+    integer_conv,
+    integer_matmul,
+    per_channel,
+    rescale,
+)
+from hexir.frontend.onnx.registry import onnx_rule
+from hexir.frontend.onnx.rules.products import filter_taps, with_bias
+from hexir.frontend.onnx.stored import dtype_from_onnx
+from hexir.frontend.onnx.windows import AutoPad, PerAxis, place_window
+
+
+def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
+    """A scale or a zero point, per tensor, per axis or per block, ready to broadcast."""
+    if parameter.size == 1:
+        return parameter.reshape(())
+    if not block_size:
+        require(parameter.rank == 1, f"{parameter} is per block, but there is no block_size")
+        return parameter.along(x.axis(axis), x.rank)
+    return parameter.take(x.positions(axis).flatten() / block_size, axis)
+
+
+def _to_integers(ratio: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
+    require(dtype in INTEGERS, f"cannot quantise to {dtype}")
+    rounded = ratio.widen().apply(ops.Round())
+    shifted = rounded if zero is None else rounded + zero.cast(rounded.dtype)
+    return shifted.cast(dtype)  # It saturates.
+
+
+@onnx_rule("QuantizeLinear")
+def quantize_linear(
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,  # It concerns only the 8-bit floats, which are refused as types.
+) -> Tensor:
+    dtype = dtype_from_onnx(output_dtype) if output_dtype else U8 if zero is None else zero.dtype
+    require(zero is None or zero.dtype == dtype, "output_dtype is not the type of the zero point")
+    working = dtype_from_onnx(precision) if precision else scale.dtype if scale.is_float else F32
+    ratio = x.cast(working) / _spread(scale, x, axis, block_size).cast(working)
+    return _to_integers(ratio, None if zero is None else _spread(zero, x, axis, block_size), dtype)
+
+
+@onnx_rule("DequantizeLinear")
+def dequantize_linear(
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Tensor:
+    scale = _spread(scale, x, axis, block_size)
+    zero = None if zero is None else _spread(zero, x, axis, block_size)
+    centred = x.cast(F32) if zero is None else x.cast(F32) - zero.cast(F32)
+    dtype = dtype_from_onnx(output_dtype) if output_dtype else scale.dtype
+    return Dequantised((centred * scale.cast(F32)).cast(dtype), Quantised(x, scale, zero))
+
+
+@onnx_rule("DynamicQuantizeLinear")
+def dynamic_quantize_linear(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    everything = range(x.rank)
+    low, high = minimum(x.min(*everything), 0), maximum(x.max(*everything), 0)
+    scale = where(high.equals(low), 1, high - low) / 255
+    zero = _to_integers(-low / scale, None, U8)
+    return _to_integers(x / scale, zero, U8), scale, zero
+
+
+def _per_row(parameter: Tensor) -> Tensor:
+    return parameter.unsqueeze(1) if parameter.rank == 1 and parameter.size != 1 else parameter
+
+
+@onnx_rule("MatMulInteger", part_of="hexir.linear")
+def matmul_integer(
+    a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
+) -> Tensor:
+    return integer_matmul(a, b, None if a_zero is None else _per_row(a_zero), b_zero)
+
+
+@onnx_rule("QLinearMatMul", part_of="hexir.linear")
+def quantized_matmul(
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero: Tensor,
+    y_scale: Tensor,
+    y_zero: Tensor,
+) -> Tensor:
+    product = rescale(matmul_integer(a, b, a_zero, b_zero), _per_row(a_scale), b_scale)
+    return _to_integers(product / _per_row(y_scale).cast(F32), _per_row(y_zero), y_zero.dtype)
+
+
+@onnx_rule("ConvInteger", part_of="hexir.conv")
+def conv_integer(
+    x: Tensor,
+    filter: Tensor,
+    x_zero: Single | None = None,
+    filter_zero: Tensor | None = None,
+    *,
+    kernel_shape: PerAxis = (),
+    strides: PerAxis = (),
+    dilations: PerAxis = (),
+    pads: PerAxis = (),
+    auto_pad: AutoPad = "NOTSET",
+    group: int = 1,
+) -> Tensor:
+    taps = filter_taps(filter, kernel_shape)
+    window = place_window(x.shape[2:], taps, strides, dilations, pads, auto_pad)
+    return integer_conv(window, x, filter, x_zero, filter_zero, group)
+
+
+@onnx_rule("QLinearConv", part_of="hexir.conv")
+def quantized_conv(
+    x: Tensor,
+    x_scale: Single,
+    x_zero: Single,
+    filter: Tensor,
+    filter_scale: Tensor,
+    filter_zero: Tensor,
+    y_scale: Single,
+    y_zero: Single,
+    bias: Tensor | None = None,
+    *,
+    kernel_shape: PerAxis = (),
+    strides: PerAxis = (),
+    dilations: PerAxis = (),
+    pads: PerAxis = (),
+    auto_pad: AutoPad = "NOTSET",
+    group: int = 1,
+) -> Tensor:
+    taps = filter_taps(filter, kernel_shape)
+    window = place_window(x.shape[2:], taps, strides, dilations, pads, auto_pad)
+    sums = with_bias(integer_conv(window, x, filter, x_zero, filter_zero, group), bias)
+    real = rescale(sums, x_scale, per_channel(filter_scale, x))
+    return _to_integers(real / y_scale, y_zero, y_zero.dtype)

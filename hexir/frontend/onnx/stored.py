@@ -1,0 +1,176 @@
+"""The tensors that a model stores. Large ones enter the program by reference, and stay unread."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
+
+from hexir.dialect import folding, ops
+from hexir.dialect.builder import Builder
+from hexir.dialect.graph import Program
+from hexir.dialect.op import require
+from hexir.dialect.types import ALL_DTYPES, F32, I8, U8, Array, DType
+from hexir.errors import HexirError
+from hexir.frontend.compose.tensor import Tensor
+from hexir.frontend.onnx.external_data import ExternalData
+from hexir.frontend.onnx.model_file import read_model
+
+Stored = TensorProto | SparseTensorProto
+
+_DTYPES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in ALL_DTYPES}
+
+# Types that Hexir has only as stored weights: their bits, and the type that holds them exactly.
+_NARROW: dict[int, tuple[int, DType]] = {
+    TensorProto.INT2: (2, I8),
+    TensorProto.UINT2: (2, U8),
+    TensorProto.INT4: (4, I8),
+    TensorProto.UINT4: (4, U8),
+    TensorProto.FLOAT4E2M1: (4, F32),
+    TensorProto.FLOAT8E4M3FN: (8, F32),
+    TensorProto.FLOAT8E4M3FNUZ: (8, F32),
+    TensorProto.FLOAT8E5M2: (8, F32),
+    TensorProto.FLOAT8E5M2FNUZ: (8, F32),
+}
+
+
+def dtype_from_onnx(code: int) -> DType:
+    if code not in _DTYPES:
+        name = TensorProto.DataType.Name(code) if code in TensorProto.DataType.values() else code
+        raise HexirError(f"the element type {str(name).lower()} is not supported")
+    return _DTYPES[code]
+
+
+def type_code(tensor: Stored) -> int:
+    return _elements(tensor).data_type
+
+
+def is_narrow(tensor: Stored) -> bool:
+    return type_code(tensor) in _NARROW
+
+
+def is_loadable(tensor: Stored) -> bool:
+    return type_code(tensor) in _DTYPES or is_narrow(tensor)
+
+
+class StoredTensors:
+    """Gives each tensor a name that is unique in its file, subgraphs and functions included."""
+
+    def __init__(self, model: onnx.ModelProto, path: Path | None) -> None:
+        self._file = str(path.absolute()) if path else ""
+        self._external = ExternalData(path)
+        self._by_name: dict[str, Stored] = {}
+        nodes = (node for function in model.functions for node in function.node)
+        for name, tensor in (*_in_graph(model.graph), *_in_nodes(nodes)):
+            unique = f"{name}#{len(self._by_name)}" if name in self._by_name else name
+            self._by_name[unique] = tensor
+        self._names = {id(tensor): name for name, tensor in self._by_name.items()}
+
+    def build(self, g: Builder, tensor: Stored) -> Tensor:
+        name = self._names.get(id(tensor))
+        if name is None or math.prod(tensor.dims) <= folding.SMALL:
+            return Tensor(g, g.constant(self.load(tensor)))
+        weight = self._reference(name)
+        self.supply(g.program, weight)
+        return Tensor(g, g(weight))
+
+    def supply(self, program: Program, weight: ops.Weight) -> None:
+        found = weight.tensor in self._by_name and self._reference(weight.tensor)
+        require(
+            found and (found.shape, found.dtype) == (weight.shape, weight.dtype),
+            f"{weight.file} has no tensor '{weight.tensor}' of type {weight.infer()}",
+        )
+        tensor = self._by_name[weight.tensor]
+        if _elements(tensor).data_location == TensorProto.EXTERNAL:
+            self._external_bytes(_elements(tensor))  # A bad file is reported now, and by name.
+        program.weights[weight] = partial(self.load, tensor)
+
+    def load(self, tensor: Stored) -> Array:
+        name = _elements(tensor).name
+        require(min(tensor.dims, default=0) >= 0, f"the tensor '{name}' has a negative size")
+        try:
+            array = (
+                self._sparse(tensor)
+                if isinstance(tensor, SparseTensorProto)
+                else self._dense(tensor)
+            )
+        except (ValueError, IndexError):
+            raise HexirError(
+                f"the data of the tensor '{name}' does not fit its shape {list(tensor.dims)}"
+            ) from None
+        return array.astype(_held_as(tensor), copy=False)
+
+    def _reference(self, name: str) -> ops.Weight:
+        tensor = self._by_name[name]
+        return ops.Weight(name, tuple(tensor.dims), _held_as(tensor), self._file)
+
+    def _dense(self, tensor: TensorProto) -> Array:
+        dtype = _held_as(tensor)
+        if tensor.data_location != TensorProto.EXTERNAL:
+            return numpy_helper.to_array(tensor)
+        raw = self._external_bytes(tensor)
+        if is_narrow(tensor):
+            packed = TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=bytes(raw))
+            return numpy_helper.to_array(packed)
+        return raw.view(dtype).reshape(tensor.dims)
+
+    def _sparse(self, tensor: SparseTensorProto) -> Array:
+        values, indices = self.load(tensor.values), self.load(tensor.indices)
+        dense = np.zeros(tuple(tensor.dims), values.dtype)
+        flat = indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)
+        dense.flat[flat] = values
+        return dense
+
+    def _external_bytes(self, tensor: TensorProto) -> Array:
+        bits = _NARROW[tensor.data_type][0] if is_narrow(tensor) else _held_as(tensor).itemsize * 8
+        return self._external.bytes_of(tensor, (math.prod(tensor.dims) * bits + 7) // 8)
+
+
+def resolve_weights(program: Program) -> None:
+    """Finds the data of the `hexir.weight` ops in a program that was read from text."""
+    files: dict[str, StoredTensors] = {}
+    for node in program.main.walk():
+        weight = node.op
+        if not isinstance(weight, ops.Weight):
+            continue
+        try:
+            require(weight.file, f"the weight '{weight.tensor}' names no file")
+            if weight.file not in files:
+                path = Path(weight.file)
+                files[weight.file] = StoredTensors(read_model(path), path)
+            files[weight.file].supply(program, weight)
+        except HexirError as error:
+            raise node.error(error) from None
+
+
+def initializers(graph: onnx.GraphProto) -> dict[str, Stored]:
+    return {_elements(t).name: t for t in (*graph.initializer, *graph.sparse_initializer)}
+
+
+def _elements(tensor: Stored) -> TensorProto:
+    return tensor.values if isinstance(tensor, SparseTensorProto) else tensor
+
+
+def _held_as(tensor: Stored) -> DType:
+    code = type_code(tensor)
+    return _NARROW[code][1] if code in _NARROW else dtype_from_onnx(code)
+
+
+def _in_graph(graph: onnx.GraphProto) -> Iterator[tuple[str, Stored]]:
+    yield from initializers(graph).items()
+    yield from _in_nodes(graph.node)
+
+
+def _in_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[tuple[str, Stored]]:
+    for node in nodes:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from _in_graph(attribute.g)
+            elif attribute.HasField("t") or attribute.HasField("sparse_tensor"):
+                tensor = attribute.t if attribute.HasField("t") else attribute.sparse_tensor
+                yield "".join(node.output[:1]), tensor
