@@ -1,0 +1,172 @@
+"""Stream order, events, graphs and threads."""
+
+import ctypes
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import simulator
+from sim_client import NON_BLOCKING, call, cu, fails_with, isolated
+
+ordinary = isolated("ordinary.cu")
+VALUES = np.arange(32, dtype=np.float32)
+THREAD_LOCAL = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+LEGACY, PER_THREAD = 1, 2
+
+
+def new_stream(flags=NON_BLOCKING):
+    return call(cu.cuStreamCreate, flags)
+
+
+def ready_buffer(gpu):
+    buffer = gpu.upload(VALUES)
+    call(cu.cuCtxSynchronize)
+    return buffer
+
+
+def increment(gpu, buffer, stream):
+    gpu.launch("add_one", buffer, buffer, np.int32(32), stream=stream)
+
+
+def read_on(stream, buffer):
+    result = np.zeros_like(VALUES)
+    call(cu.cuMemcpyDtoHAsync, result, buffer.pointer, result.nbytes, stream)
+    call(cu.cuStreamSynchronize, stream)
+    return result
+
+
+def order(first, then):
+    event = call(cu.cuEventCreate, 0)
+    call(cu.cuEventRecord, event, first)
+    call(cu.cuStreamWaitEvent, then, event, 0)
+
+
+@ordinary
+def test_a_download_arrives_only_after_a_wait(gpu):
+    buffer, stream, result = ready_buffer(gpu), new_stream(), np.zeros_like(VALUES)
+    call(cu.cuMemcpyDtoHAsync, result, buffer.pointer, result.nbytes, stream)
+    assert not result.any()
+    with fails_with(600):
+        call(cu.cuStreamQuery, stream)
+    call(cu.cuStreamQuery, stream)
+    np.testing.assert_array_equal(result, VALUES)
+
+
+@ordinary
+def test_which_streams_are_ordered_with_each_other(gpu):
+    blocking, non_blocking = new_stream(0), new_stream()
+    for writer, reader, ordered in [
+        (blocking, LEGACY, True),
+        (LEGACY, blocking, True),
+        (PER_THREAD, LEGACY, True),
+        (PER_THREAD, blocking, False),
+        (non_blocking, LEGACY, False),
+        (LEGACY, non_blocking, False),
+    ]:
+        buffer = ready_buffer(gpu)
+        increment(gpu, buffer, writer)
+        np.testing.assert_array_equal(read_on(reader, buffer), VALUES + ordered)
+        order(writer, reader)
+        np.testing.assert_array_equal(read_on(reader, buffer), VALUES + 1)
+
+
+@ordinary
+def test_a_pageable_upload_is_staged_but_arrives_late(gpu):
+    source = VALUES.copy()
+    buffer = gpu.upload(source)
+    source[:] = -1
+    assert np.isnan(read_on(new_stream(), buffer)).all()
+    np.testing.assert_array_equal(buffer.read(), VALUES)
+
+
+@ordinary
+def test_pinned_memory_is_read_late_and_kernels_reach_it(gpu):
+    address, buffer, stream = call(cu.cuMemAllocHost, VALUES.nbytes), gpu.empty(32), new_stream()
+    pinned = np.ctypeslib.as_array((ctypes.c_float * 32).from_address(address))
+    call(cu.cuMemcpyHtoDAsync, buffer.pointer, address, pinned.nbytes, stream)
+    pinned[:] = VALUES
+    increment(gpu, address, stream)
+    np.testing.assert_array_equal(read_on(stream, buffer), VALUES)
+    np.testing.assert_array_equal(pinned, VALUES + 1)
+
+
+@ordinary
+def test_an_event_covers_only_earlier_work(gpu):
+    buffer, stream = ready_buffer(gpu), new_stream()
+    start, end = call(cu.cuEventCreate, 0), call(cu.cuEventCreate, 0)
+    for event in (start, end):
+        call(cu.cuEventRecord, event, stream)
+        increment(gpu, buffer, stream)
+    with fails_with(600):
+        call(cu.cuEventElapsedTime, start, end)
+    call(cu.cuEventSynchronize, end)
+    assert simulator.counters()["launches"] == 1
+    assert call(cu.cuEventElapsedTime, start, end) > 0
+
+
+@ordinary
+def test_a_graph_replays_a_capture_that_forks_and_joins(gpu):
+    buffer, stream, side = ready_buffer(gpu), new_stream(), new_stream()
+    call(cu.cuStreamBeginCapture, stream, THREAD_LOCAL)
+    increment(gpu, buffer, stream)
+    order(stream, side)
+    increment(gpu, buffer, side)
+    order(side, stream)
+    graph = call(cu.cuStreamEndCapture, stream)
+    executable = call(cu.cuGraphInstantiate, graph, 0)
+    call(cu.cuGraphDestroy, graph)
+    np.testing.assert_array_equal(read_on(stream, buffer), VALUES)
+
+    # The second launch waits for the first, although their streams differ.
+    call(cu.cuGraphLaunch, executable, side)
+    call(cu.cuGraphLaunch, executable, stream)
+    np.testing.assert_array_equal(read_on(stream, buffer), VALUES + 4)
+    counted = simulator.counters()
+    assert (counted["graph_launches"], counted["launches"]) == (2, 4)
+
+    call(cu.cuMemFree, buffer.pointer)
+    call(cu.cuGraphLaunch, executable, stream)
+    with fails_with(700):
+        call(cu.cuStreamSynchronize, stream)
+
+
+@ordinary
+def test_what_ruins_a_capture(gpu):
+    buffer, stream, side = ready_buffer(gpu), new_stream(0), new_stream()
+    with fails_with(900):
+        call(cu.cuStreamBeginCapture, LEGACY, THREAD_LOCAL)
+    for mistake, code in [
+        (lambda: gpu.empty(1), 900),
+        (lambda: call(cu.cuStreamSynchronize, stream), 900),
+        (lambda: increment(gpu, buffer, LEGACY), 906),
+    ]:
+        call(cu.cuStreamBeginCapture, stream, THREAD_LOCAL)
+        with fails_with(code):
+            mistake()
+        with fails_with(901):
+            call(cu.cuStreamEndCapture, stream)
+    call(cu.cuStreamBeginCapture, stream, THREAD_LOCAL)
+    order(stream, side)
+    increment(gpu, buffer, side)
+    with fails_with(904):
+        call(cu.cuStreamEndCapture, stream)
+
+
+@ordinary
+def test_eight_threads_capture_and_run_on_their_own_streams(gpu):
+    def work(rounds):
+        with fails_with(201):
+            gpu.empty(1)
+        call(cu.cuCtxPushCurrent, gpu.context)
+        buffer, stream = gpu.empty(32), new_stream()
+        call(cu.cuMemcpyHtoDAsync, buffer.pointer, VALUES, VALUES.nbytes, stream)
+        call(cu.cuStreamBeginCapture, stream, THREAD_LOCAL)
+        increment(gpu, buffer, stream)
+        executable = call(cu.cuGraphInstantiate, call(cu.cuStreamEndCapture, stream), 0)
+        for done in range(1, rounds):
+            call(cu.cuGraphLaunch, executable, stream)
+            np.testing.assert_array_equal(read_on(stream, buffer), VALUES + done)
+        call(cu.cuCtxPopCurrent)
+
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(work, [50] * 8))
+    assert simulator.counters()["launches"] == 8 * 49
