@@ -1,1 +1,45 @@
-"""Hexir."""
+"""Compiles models for CPUs and GPUs, and runs them.
+
+Names are imported on first use, so that running a compiled module never loads MLIR.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from hexir.errors import HexirError, HexirWarning
+
+if TYPE_CHECKING:
+    from hexir.api import compile
+    from hexir.host import Module, devices, load
+    from hexir.jitting import conv2d, jit, kernel
+
+__version__ = "0.1.0"
+__all__ = [
+    "HexirError",
+    "HexirWarning",
+    "Module",
+    "compile",
+    "conv2d",
+    "devices",
+    "jit",
+    "kernel",
+    "load",
+]
+
+_HOMES = {
+    "hexir.api": ("compile",),
+    "hexir.host": ("Module", "devices", "load"),
+    "hexir.jitting": ("conv2d", "jit", "kernel"),
+}
+
+
+def __getattr__(name: str) -> object:
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(home), name)
+            return globals()[name]
+    raise AttributeError(f"module 'hexir' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

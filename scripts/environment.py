@@ -12,7 +12,7 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = CHECKOUT / ".venv"
-MODULES = ["click", "lit", "llvm", "ml_dtypes", "mlir.ir", "onnx", "rich"]
+MODULES = ["click", "highspy", "lit", "llvm", "ml_dtypes", "mlir.ir", "onnx", "rich"]
 
 
 def has_dependencies() -> bool:

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -27,7 +28,10 @@ settings.register_profile("hexir", derandomize=True, deadline=None, database=Non
 settings.load_profile("hexir")
 
 
-def pytest_sessionstart():
+def pytest_sessionstart(session):
+    jit_cache = tempfile.TemporaryDirectory(prefix="hexir-cache-")
+    session.config.add_cleanup(jit_cache.cleanup)
+    os.environ["HEXIR_CACHE_DIR"] = jit_cache.name
     # The runtime opens its driver once, so the simulator must be there before any test runs.
     if simulator.library().exists():
         simulator.load()

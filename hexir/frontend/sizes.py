@@ -1,0 +1,130 @@
+"""Names the `?` sizes of a program that was read from text, and applies `-dim` to it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from mlir import ir
+
+from hexir.dialect import attributes, dims, ops, types
+from hexir.dialect.builder import infer
+from hexir.dialect.dims import Dim
+from hexir.dialect.graph import Node, Program
+from hexir.dialect.op import require
+from hexir.dialect.traversal import operations
+from hexir.dialect.types import TensorType
+from hexir.errors import HexirError
+from hexir.options import Extent
+from hexir.spelling import suggest
+
+
+def settle_sizes(program: Program, extents: Mapping[str, Extent]) -> None:
+    _name_sizes(program)
+    given = _input_sizes(program)
+    bounds = program.bounds
+    fixed: dict[str, Dim] = {}
+    for key, extent in extents.items():
+        require(key in given, f"no input has a dimension '{key}'{suggest(key, given)}")
+        if isinstance(extent, int):
+            fixed[given[key]] = extent
+            bounds.pop(given[key], None)
+        else:
+            bounds[given[key]] = extent
+    if fixed:
+        _substitute(program, fixed)
+    if program.bounds:
+        del program.module.operation.attributes["hexir.bounds"]
+    program.bounds = bounds
+    _update_signature(program)
+
+
+def _input_sizes(program: Program) -> dict[str, str]:
+    """Each size's name, by that name and by INPUT:AXIS."""
+    found = {}
+    for name, value in zip(program.input_names, program.main.inputs, strict=True):
+        for axis, size in enumerate(value.shape):
+            if isinstance(atom := dims.as_atom(size), dims.Symbol):
+                found[atom.name] = found[f"{name}:{axis}"] = atom.name
+    return found
+
+
+def _name_sizes(program: Program) -> None:
+    """An input's `?` is called INPUT:AXIS. A result's follows from the op's shape rule."""
+    made_up: set[Dim] = set()
+    for name, value in zip(program.input_names, program.main.inputs, strict=True):
+        if _is_unnamed(kind := value.mlir.type):
+            sizes = enumerate(kind.shape)
+            shape = tuple(n if n >= 0 else dims.symbol(f"{name}:{axis}") for axis, n in sizes)
+            made_up.update(size for size in shape if isinstance(size, dims.Expr))
+            dtype = types.dtype_from_mlir(kind.element_type)
+            value.mlir.set_type(types.type_to_mlir(TensorType(shape, dtype)))
+        try:
+            types.type_from_mlir(value.mlir.type)
+        except HexirError as error:
+            raise Node(program.function.operation).error(error) from None
+    for node in program.main.walk():
+        try:
+            if made_up and node.mlir.name in ops.OPS:
+                _name_result(program, node, made_up)
+            for result in node.results:
+                types.type_from_mlir(result.mlir.type)
+        except HexirError as error:
+            raise node.error(error) from None
+
+
+def _name_result(program: Program, node: Node, made_up: set[Dim]) -> None:
+    while pair := next(_same_sizes(node, made_up), None):
+        _substitute(program, {symbol.name: pair[0] for symbol in dims.symbols(pair[1])})
+    result = infer(node.op, [operand.type for operand in node.operands])
+    if result is not None and _is_unnamed(declared := node.result.mlir.type):
+        named = types.type_to_mlir(result)
+        fits = (named.shape, named.element_type) == (declared.shape, declared.element_type)
+        require(fits, f"gives {result}, not {declared}")
+        node.result.mlir.set_type(named)
+
+
+def _same_sizes(node: Node, made_up: set[Dim]) -> Iterator[tuple[Dim, Dim]]:
+    """Symbolic sizes that the op needs to be equal, of which the second has a made-up name."""
+    shapes = [operand.shape for operand in node.operands]
+    if isinstance(node.op, ops.Linear) and min(map(len, shapes)) >= 2:
+        (*batch, _, inner), (*other_batch, other_inner, _) = shapes
+        shapes = [(*batch, inner), (*other_batch, other_inner)]
+    elif not isinstance(node.op, ops.Elementwise):
+        return
+    for shape in shapes[1:]:
+        for a, b in zip(shapes[0][::-1], shape[::-1], strict=False):
+            if a != b and dims.as_atom(a) and dims.as_atom(b) and made_up & {a, b}:
+                yield (a, b) if b in made_up else (b, a)
+
+
+def _is_unnamed(kind: ir.Type) -> bool:
+    is_tensor = isinstance(kind, ir.RankedTensorType)
+    return is_tensor and not kind.has_static_shape and kind.encoding is None
+
+
+def _substitute(program: Program, sizes: Mapping[str, Dim]) -> None:
+    def update(operation: ir.Operation) -> None:
+        blocks = [block for region in operation.regions for block in region.blocks]
+        for value in (*operation.results, *(x for block in blocks for x in block.arguments)):
+            if isinstance(value.type, ir.RankedTensorType) and value.type.encoding is not None:
+                kind = types.type_from_mlir(value.type)
+                shape = tuple(dims.substitute(size, sizes) for size in kind.shape)
+                value.set_type(types.type_to_mlir(kind.with_shape(shape)))
+        if operation.name in ops.OPS and (op := Node(operation).op).symbols:
+            for key, attribute in attributes.encode(op.with_sizes(sizes)).items():
+                operation.attributes[key] = attribute
+
+    for operation in operations(program.function.operation):
+        try:
+            update(operation)
+        except ZeroDivisionError:
+            raise Node(operation).error("a size is divided by 0") from None
+        except HexirError as error:
+            raise Node(operation).error(error) from None
+
+
+def _update_signature(program: Program) -> None:
+    block = program.main
+    inputs, results = ([x.mlir.type for x in values] for values in (block.inputs, block.outputs))
+    signature = ir.FunctionType.get(inputs, results)
+    program.function.attributes["function_type"] = ir.TypeAttr.get(signature)

@@ -1,0 +1,134 @@
+"""MLIR text as a program."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Mapping
+
+from mlir import ir
+
+from hexir.dialect import ops
+from hexir.dialect.graph import Node, Program
+from hexir.dialect.op import require
+from hexir.dialect.syntax import parse_module
+from hexir.dialect.traversal import operations
+from hexir.dialect.verifier import verify
+from hexir.errors import HexirError
+from hexir.frontend.sizes import settle_sizes
+from hexir.options import Extent
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, or UTF-16 with a byte order mark. A stray byte is harmless in a comment."""
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_wide else "utf-8", errors="replace")
+
+
+def read_functions(text: str, name: str, dims: Mapping[str, Extent]) -> dict[str, Program]:
+    """Each function of the text as a program of its own."""
+    module = _parse(text, name)
+    return {key: _program(module, body, dims) for key, body in _functions(module, name).items()}
+
+
+def read_program(text: str, name: str, dims: Mapping[str, Extent]) -> Program:
+    """The function `main`, or the only one."""
+    module = _parse(text, name)
+    functions = _functions(module, name)
+    require("main" in functions or len(functions) == 1, f"{name}: there is no function @main")
+    return _program(module, functions.get("main") or next(iter(functions.values())), dims)
+
+
+def _parse(text: str, name: str) -> ir.Module:
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return parse_module(text.encode(errors="replace").decode(), name)
+
+
+def _functions(module: ir.Module, name: str) -> dict[str, ir.Operation]:
+    functions = {}
+    for view in module.body.operations:
+        if view.operation.name != "func.func":
+            raise Node(view.operation).error("must be inside a function")
+        functions[view.attributes["sym_name"].value] = view.operation
+    require(functions, f"{name}: there is no function")
+    return functions
+
+
+def _program(module: ir.Module, function: ir.Operation, dims: Mapping[str, Extent]) -> Program:
+    program = Program(ir.Module.create())
+    for key in module.operation.attributes:
+        program.module.operation.attributes[key] = module.operation.attributes[key]
+    program.module.body.append(function)
+    function.attributes["sym_name"] = ir.StringAttr.get("main")
+    _check_structure(program)
+    settle_sizes(program, dims)
+    verify(program)
+    if any(isinstance(node.op, ops.Weight) for node in program.main.walk()):
+        from hexir.frontend.onnx import resolve_weights  # Importing onnx takes a while.
+
+        resolve_weights(program)
+    return program
+
+
+def _check_structure(program: Program) -> None:
+    """MLIR allows more than a graph does; the views rely on what this checks."""
+    for operation in operations(program.function.operation):
+        if complaint := _complaint(operation, program):
+            raise Node(operation).error(complaint)
+    found = program.module.operation.attributes
+    try:
+        is_valid = all(0 <= low <= high for low, high in program.bounds.values())
+        is_valid &= "hexir.symbols" not in found or found["hexir.symbols"].value >= 0
+        names = [program.input_names, program.output_names]
+    except (AttributeError, IndexError, TypeError):
+        is_valid = False
+    if not is_valid or not all(isinstance(name, str) for group in names for name in group):
+        raise HexirError("a hexir.bounds, hexir.symbols or hexir.name attribute is malformed")
+    require(all(len(set(group)) == len(group) for group in names), "two values have one name")
+
+
+def _complaint(operation: ir.Operation, program: Program) -> str | None:
+    if any(len(region.blocks) > 1 for region in operation.regions):
+        return "has a body of several blocks"
+    users = [use.owner.operation for result in operation.results for use in result.uses]
+    match operation.name:
+        case "func.func" | "builtin.module" if operation != program.function.operation:
+            return "cannot be inside a function"
+        case "func.func" | "scf.if" if not all(len(body.blocks) for body in operation.regions):
+            return "lacks a body"
+        case "scf.if" if not _is_flag(operation.operands[0]):
+            return "needs a condition that tensor.extract takes from a tensor<i1>"
+        case "scf.while" if not _has_plain_head(operation):
+            return "must only pass on its carried values while the first, a tensor<i1>, is true"
+        case "tensor.extract" if any(u.name not in ("scf.if", "scf.condition") for u in users):
+            return "can only give the condition of scf.if or scf.while"
+        case "builtin.unrealized_conversion_cast" if not _only_renames(operation, users):
+            return "can only rename the sizes of a value that enters or leaves a body"
+    return None
+
+
+def _is_flag(value: ir.Value) -> bool:
+    owner = value.owner
+    return not isinstance(owner, ir.Block) and owner.name == "tensor.extract"
+
+
+def _has_plain_head(loop: ir.Operation) -> bool:
+    head = loop.regions[0].blocks[0]
+    names = [view.operation.name for view in head.operations]
+    if names != ["tensor.extract", "scf.condition"] or not len(head.arguments):
+        return False
+    flag, condition = head.operations
+    carried = list(head.arguments)
+    return list(flag.operands) == carried[:1] and list(condition.operands) == [
+        flag.result,
+        *carried,
+    ]
+
+
+def _only_renames(cast: ir.Operation, users: list[ir.Operation]) -> bool:
+    kinds = [value.type for value in (*cast.operands, *cast.results)]
+    return (
+        len(cast.operands) == len(cast.results) == 1
+        and all(isinstance(kind, ir.RankedTensorType) for kind in kinds)
+        and len({(kind.rank, kind.element_type) for kind in kinds}) == 1
+        and all(user.name in ("scf.yield", "scf.while") for user in users)
+    )

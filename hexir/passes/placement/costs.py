@@ -1,0 +1,111 @@
+"""The cost model: how long an op takes on each device, and a copy between two."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hexir.errors import HexirError
+from hexir.options import device_name
+from hexir.spelling import suggest
+
+
+@dataclass(frozen=True)
+class Work:
+    """What an op does, whatever the device."""
+
+    flops: int = 0
+    bytes: int = 0
+    launches: int = 0
+    is_f64: bool = False
+
+
+@dataclass(frozen=True)
+class DeviceFigures:
+    gflops: float
+    f64_gflops: float
+    gb_per_s: float
+    launch_us: float
+
+
+@dataclass(frozen=True)
+class TransferFigures:
+    gb_per_s: float = 12
+    latency_us: float = 10
+
+
+# Round guesses at a few server cores, a mid-range card and PCIe 3.0 x16. None was measured.
+_DEFAULT_FIGURES = {
+    "cpu": DeviceFigures(gflops=200, f64_gflops=100, gb_per_s=30, launch_us=1),
+    "cuda": DeviceFigures(gflops=10_000, f64_gflops=300, gb_per_s=400, launch_us=5),
+    "vulkan": DeviceFigures(gflops=5_000, f64_gflops=150, gb_per_s=300, launch_us=10),
+}
+
+
+@dataclass(frozen=True)
+class CostModel:
+    """All times are in microseconds."""
+
+    devices: Mapping[str, DeviceFigures] = field(default_factory=lambda: _DEFAULT_FIGURES)
+    link: TransferFigures = TransferFigures()
+
+    def figures(self, device: str) -> DeviceFigures:
+        return self.devices.get(device) or self.devices[device.partition(":")[0]]
+
+    def compute(self, work: Work, device: str) -> float:
+        figures = self.figures(device)
+        arithmetic = work.flops / (figures.f64_gflops if work.is_f64 else figures.gflops)
+        traffic = work.bytes / figures.gb_per_s
+        return work.launches * figures.launch_us + max(arithmetic, traffic) / 1e3
+
+    def transfer(self, size: int) -> float:
+        return self.link.latency_us + size / self.link.gb_per_s / 1e3
+
+
+def load_costs(path: Path | None) -> CostModel:
+    """The default figures, with those of a JSON file in their place."""
+    model = CostModel()
+    if path is None:
+        return model
+    try:
+        sections = _as_object(json.loads(path.read_bytes()), "the file")
+        for key in sorted(sections):  # "cuda:1" starts from "cuda".
+            if key == "transfer":
+                changes = _figures(sections[key], key, model.link)
+                model = CostModel(model.devices, dataclasses.replace(model.link, **changes))
+            else:
+                old = model.figures(device := device_name(key))
+                new = dataclasses.replace(old, **_figures(sections[key], key, old))
+                model = CostModel({**model.devices, device: new}, model.link)
+    except OSError as error:
+        raise HexirError(f"cannot read {path}: {error.strerror}") from None
+    except (HexirError, ValueError, RecursionError) as error:
+        raise HexirError(f"{path}: {error}") from None
+    return model
+
+
+def format_time(microseconds: float) -> str:
+    if microseconds < 1000:
+        return f"{microseconds:.{1 if microseconds < 100 else 0}f} us"
+    return f"{microseconds / 1e3:.1f} ms"
+
+
+def _as_object(value: object, what: str) -> dict[str, object]:
+    if not isinstance(value, dict):
+        raise HexirError(f"{what} must hold a JSON object")
+    return value
+
+
+def _figures(section: object, name: str, old: DeviceFigures | TransferFigures) -> dict[str, float]:
+    figures = {}
+    for key, value in _as_object(section, f"'{name}'").items():
+        if key not in vars(old):
+            raise HexirError(f"'{name}' has no figure '{key}'{suggest(key, vars(old))}")
+        least = 0 if key.endswith("_us") else 1e-3
+        if not isinstance(value, int | float) or not least <= value <= 1e9:
+            raise HexirError(f"{name}.{key} must be a number from {least} to 1e9, not {value!r}")
+        figures[key] = float(value)
+    return figures

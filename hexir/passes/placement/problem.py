@@ -1,0 +1,159 @@
+"""A program as placement sees it: tasks to put on devices, and the values that flow between them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from hexir.dialect import dims, ops
+from hexir.dialect.dims import Dim
+from hexir.dialect.graph import HOST, Block, Node, Program, Value
+from hexir.dialect.types import F64
+from hexir.passes.grouping import is_computed_in_place
+from hexir.passes.placement.costs import CostModel, Work
+from hexir.passes.placement.roles import Role
+from hexir.passes.work import flops
+
+# Stand-ins for what only a run can tell.
+UNBOUNDED_SIZE = 64
+LOOP_TRIPS = 10
+
+HOST_TASK = 0
+
+
+@dataclass
+class Task:
+    """One op. Task 0 is the host's own part: inputs, results, control flow and sizes."""
+
+    node: Node | None
+    work: Work
+    repeats: int = 1
+    pinned: str | None = None
+    weights: dict[Value, int] = field(default_factory=dict)
+    """The constants that it reads, with their bytes."""
+    is_bounded: bool = True
+    """False if one of its sizes depends on data, with no limit."""
+
+
+@dataclass
+class Flow:
+    """One value. It is copied once to each other device that reads it."""
+
+    producer: int
+    size: int
+    repeats: int
+    owner: Value
+    """Whose memory it is in: its own, unless it is a view."""
+    readers: set[int] = field(default_factory=set)
+
+
+@dataclass
+class Problem:
+    tasks: list[Task]
+    """In the order in which they run."""
+    flows: list[Flow]
+    costs: CostModel
+
+    def task_time(self, task: Task, device: str) -> float:
+        return task.repeats * self.costs.compute(task.work, device)
+
+    def copy_time(self, flow: Flow) -> float:
+        return flow.repeats * self.costs.transfer(flow.size)
+
+    @staticmethod
+    def copies(flow: Flow, devices: Sequence[str]) -> int:
+        return len({devices[reader] for reader in flow.readers} - {devices[flow.producer]})
+
+    def time(self, devices: Sequence[str]) -> float:
+        """The estimate for one run, given each task's device."""
+        computing = sum(map(self.task_time, self.tasks, devices))
+        return computing + sum(self.copies(f, devices) * self.copy_time(f) for f in self.flows)
+
+
+def describe_program(
+    program: Program, roles: Mapping[Node, Role], pins: Mapping[Node, str], costs: CostModel
+) -> Problem:
+    """`pins` has the nodes whose device is decided. A view that is not there is no task."""
+    reader = _Reader(program, roles, pins)
+    reader.read(program.main, repeats=1)
+    return Problem(reader.tasks, list(reader.flows.values()), costs)
+
+
+class _Reader:
+    def __init__(self, program: Program, roles: Mapping[Node, Role], pins: Mapping[Node, str]):
+        self.roles = roles
+        self.pins = pins
+        self.largest: dict[str, Dim] = {name: high for name, (_, high) in program.bounds.items()}
+        self.tasks = [Task(None, Work(), pinned=HOST)]
+        self.flows: dict[Value, Flow] = {}
+
+    def read(self, block: Block, repeats: int) -> None:
+        self.produce(HOST_TASK, block.inputs, repeats)
+        for node in block.nodes:
+            role = self.roles[node]
+            if role is Role.VIEW and node not in self.pins:
+                source = self.flows[node.operands[0]]
+                self.flows[node.result] = Flow(source.producer, source.size, repeats, source.owner)
+            elif role in (Role.COMPUTE, Role.VIEW) or self.pins.get(node, HOST) != HOST:
+                self.add_task(node, repeats)
+            elif role is not Role.EVERYWHERE:
+                self.add_to_host(node, repeats)
+        self.consume(HOST_TASK, block.outputs)
+
+    def add_task(self, node: Node, repeats: int) -> None:
+        operands, index = node.operands, len(self.tasks)
+        task = Task(node, self.work(node), repeats, self.pins.get(node))
+        for value in (value for value in operands if value not in self.flows):
+            while (producer := value.producer) and isinstance(producer.op, ops.Reshape):
+                value = producer.operands[0]
+            if not is_computed_in_place(value.op):
+                task.weights[value] = self.measure(value.type.nbytes)
+        sizes = (dims.symbols(value.type.size) for value in (*operands, node.result))
+        task.is_bounded = all(symbol.name in self.largest for used in sizes for symbol in used)
+        self.tasks.append(task)
+        self.consume(index, operands)
+        self.produce(index, node.results, repeats)
+
+    def add_to_host(self, node: Node, repeats: int) -> None:
+        op = node.op
+        if isinstance(op, ops.Bind) and op.limit != -1:
+            limit = dims.substitute(op.limit, self.largest)
+            if isinstance(limit, int):
+                self.largest[op.symbol] = limit
+        self.consume(HOST_TASK, node.operands)
+        for body in node.bodies:
+            self.read(body, repeats * (LOOP_TRIPS if isinstance(op, ops.While) else 1))
+        self.produce(HOST_TASK, node.results, repeats)
+
+    def produce(self, task: int, values: list[Value], repeats: int) -> None:
+        for value in values:
+            self.flows[value] = Flow(task, self.measure(value.type.nbytes), repeats, value)
+
+    def consume(self, task: int, values: list[Value]) -> None:
+        for value in values:
+            if value in self.flows:
+                self.flows[value].readers.add(task)
+
+    def work(self, node: Node) -> Work:
+        op, result = node.op, node.result.type
+        written = self.measure(result.nbytes)
+        arithmetic = self.measure(flops(node)) * getattr(op, "cost", 1)
+        if isinstance(op, ops.Reshape):
+            return Work()
+        if isinstance(op, ops.Elementwise | ops.Movement | ops.Gather):
+            # These usually join a neighbour's kernel.
+            return Work(arithmetic, written, launches=0, is_f64=result.dtype == F64)
+        read = sum(self.measure(operand.type.nbytes) for operand in node.operands)
+        return Work(arithmetic, read + written, launches=1, is_f64=result.dtype == F64)
+
+    def measure(self, size: Dim) -> int:
+        """With every named size at its upper bound."""
+        if isinstance(size, int):
+            return size
+        values = {s.name: self.largest.get(s.name, UNBOUNDED_SIZE) for s in dims.symbols(size)}
+        try:
+            measured = dims.substitute(size, values)
+        except ZeroDivisionError:
+            return 0
+        assert isinstance(measured, int)
+        return max(measured, 0)

@@ -1,0 +1,58 @@
+"""Matching rules to nodes."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from hexir.dialect import ops
+from hexir.dialect.graph import Node, Program
+from hexir.errors import HexirError, HexirWarning
+from hexir.options import Rule, UsageError
+from hexir.spelling import suggest
+
+BY_NAME = "name:"
+
+
+def source_op(node: Node) -> str:
+    """The op that rules see: the bias of a convolution is part of `hexir.conv`."""
+    return node.annotation("part_of") or str(node.mlir.name)
+
+
+def deciding_rule(rules: Sequence[Rule], node: Node) -> Rule | None:
+    """The last rule that matches."""
+    return next((rule for rule in reversed(rules) if _matches(rule, node)), None)
+
+
+def check_selectors(rules: Sequence[Rule]) -> None:
+    for rule in rules:
+        selector = rule.selector
+        if selector != "*" and not selector.startswith(BY_NAME) and selector not in ops.OPS:
+            hint = suggest(selector, ops.OPS)
+            hint = hint or "; a selector is an op such as hexir.linear, name:GLOB or *"
+            raise UsageError(f"unknown op '{selector}' in the rule '{rule}'{hint}")
+
+
+def check_names(program: Program, rules: Sequence[Rule]) -> None:
+    """A glob that matches nothing is a mistake."""
+    for rule in (rule for rule in rules if rule.selector.startswith(BY_NAME)):
+        if not any(_matches(rule, node) for node in program.main.walk()):
+            names = dict.fromkeys(name for node in program.main.walk() for name in node.names)
+            hint = suggest(rule.selector.removeprefix(BY_NAME), names)
+            raise HexirError(f"the rule '{rule}' matches no node{hint}")
+
+
+def warn_of_absent_ops(program: Program, rules: Sequence[Rule]) -> None:
+    if named := [rule for rule in rules if rule.selector in ops.OPS]:
+        present = set(map(source_op, program.main.walk()))
+        for rule in (rule for rule in named if rule.selector not in present):
+            message = f"the rule '{rule}' has no effect: the program has no {rule.selector}"
+            warnings.warn(message, HexirWarning, stacklevel=2)
+
+
+def _matches(rule: Rule, node: Node) -> bool:
+    if not rule.selector.startswith(BY_NAME):
+        return rule.selector in ("*", source_op(node))
+    glob = rule.selector.removeprefix(BY_NAME)
+    return any(name == glob or fnmatchcase(name, glob) for name in node.names)

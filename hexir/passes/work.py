@@ -1,0 +1,24 @@
+"""How much arithmetic an op does."""
+
+from hexir.dialect import dims, ops
+from hexir.dialect.dims import Dim
+from hexir.dialect.graph import Node
+
+
+def flops(node: Node) -> Dim:
+    size, operands = node.result.type.size, node.operands
+    match node.op:
+        case ops.Linear():
+            return 2 * size * operands[0].shape[-1]
+        case ops.Conv() as conv:
+            _, channels, window = conv.split_filter(operands[1].shape)
+            return 2 * size * channels * dims.product(window)
+        case ops.Pool(window=window):
+            return size * dims.product(window)
+        case ops.Dispatch(flops=counted):
+            return counted
+        case ops.Reduce():
+            return operands[0].type.size
+        case ops.Elementwise() | ops.Softmax() | ops.LayerNorm() | ops.Scan():
+            return size
+    return 0
