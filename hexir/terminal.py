@@ -5,13 +5,12 @@ from __future__ import annotations
 import difflib
 import sys
 import warnings
-from pathlib import Path
 from typing import Any
 
 import click
 
 from hexir.errors import HexirError, HexirWarning
-from hexir.files import write_atomically
+from hexir.hxb.files import replacing
 from hexir.options import UsageError
 
 STANDARD_STREAM = "-"
@@ -66,8 +65,9 @@ class Command(click.Command):
 
 def write_output(content: str | bytes, destination: str | None) -> None:
     data = content.encode(errors="replace") if isinstance(content, str) else content
-    if destination not in (None, STANDARD_STREAM):
-        write_atomically(Path(str(destination)), data)
+    if destination is not None and destination != STANDARD_STREAM:
+        with replacing(destination) as file:
+            file.write(data)
         return
     try:
         sys.stdout.flush()

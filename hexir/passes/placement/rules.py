@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from hexir.dialect import ops
 from hexir.dialect.graph import Node, Program
-from hexir.errors import HexirError, HexirWarning
+from hexir.errors import HexirError
+from hexir.host.notices import warn
 from hexir.options import Rule, UsageError
 from hexir.spelling import suggest
 
@@ -47,8 +47,7 @@ def warn_of_absent_ops(program: Program, rules: Sequence[Rule]) -> None:
     if named := [rule for rule in rules if rule.selector in ops.OPS]:
         present = set(map(source_op, program.main.walk()))
         for rule in (rule for rule in named if rule.selector not in present):
-            message = f"the rule '{rule}' has no effect: the program has no {rule.selector}"
-            warnings.warn(message, HexirWarning, stacklevel=2)
+            warn(f"the rule '{rule}' has no effect: the program has no {rule.selector}")
 
 
 def _matches(rule: Rule, node: Node) -> bool:
