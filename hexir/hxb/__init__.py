@@ -1,5 +1,27 @@
 """The .hxb module format. Nothing here imports MLIR."""
 
+from hexir.hxb.bytecode import Instruction, Label, Register, disassemble
 from hexir.hxb.code import Entry, Image, ImageFormat
+from hexir.hxb.module import Arena, Dimension, Kernel, Module, Need, Plan, Port
+from hexir.hxb.opcodes import Opcode
+from hexir.hxb.writer import to_bytes, write
 
-__all__ = ["Entry", "Image", "ImageFormat"]
+__all__ = [
+    "Arena",
+    "Dimension",
+    "Entry",
+    "Image",
+    "ImageFormat",
+    "Instruction",
+    "Kernel",
+    "Label",
+    "Module",
+    "Need",
+    "Opcode",
+    "Plan",
+    "Port",
+    "Register",
+    "disassemble",
+    "to_bytes",
+    "write",
+]

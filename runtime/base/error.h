@@ -15,6 +15,11 @@
 #define hx_fail(error, status, ...) (hx_explain((error), __VA_ARGS__), (status))
 #define hx_out_of_memory(error) hx_fail((error), HEXIR_OUT_OF_MEMORY, "out of memory")
 
+/* Opens a public function: from here on `error` is never NULL. */
+#define HX_ENSURE_ERROR(error) \
+  hexir_error unread_error_;   \
+  if (!(error)) (error) = &unread_error_
+
 void hx_explain(hexir_error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Appends to the string in a buffer of `capacity` bytes, dropping what does not fit. */

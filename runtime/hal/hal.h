@@ -27,11 +27,13 @@ typedef struct {
   hexir_dtype dtype;
 } hx_extent;
 
-typedef struct {
-  uint64_t address; /* The driver sets it: a pointer, a CUdeviceptr, or 0 if there is none. */
+typedef struct hexir_buffer {
+  uint64_t address; /* The driver sets only this: a pointer, a CUdeviceptr, or 0 for none. */
   hx_device *device;
   hx_extent extent;
-  uint64_t serial; /* Never used twice, unlike the struct's own address. */
+  uint64_t serial;      /* Never used twice, unlike the struct's own address. */
+  _Atomic size_t users; /* Of a user's tensor: the user, and each context at work on it. */
+  bool is_reusable;
 } hx_memory;
 
 /* Part of a buffer, starting at a multiple of 256 on a GPU, or the whole of a texture. A kernel's
@@ -84,7 +86,8 @@ struct hx_driver {
   /* Loads the vendor's library on first use. Device 0 is the one to prefer. */
   hexir_status (*count)(int *count, hexir_error *);
   hexir_status (*open)(int index, hx_device **, hexir_error *);
-  /* Fills a zeroed `info`, but for its name and problem. Fails if the device has become unusable. */
+  /* Fills a zeroed `info`, but for its name and problem. Fails if the device has become unusable.
+   */
   hexir_status (*describe)(hx_device *, hexir_device_info *info, hexir_error *);
   void (*close)(hx_device *);
 
@@ -120,9 +123,9 @@ struct hx_driver {
   hexir_status (*take_fault)(hx_queue *, bool *faulted, hexir_error *);
 
   /* Optional, all three or none. The VM records, without running it, a run of launches that it has
-   * seen twice with the same arguments, and replays it for as long as they stay the same. A replay
-   * may be queued while the last is pending. It discards a recording only on an idle queue, but
-   * perhaps after the memory that it names is gone. */
+   * seen twice with the same arguments, and replays it for as long as they stay the same. A driver
+   * declines by giving NULL. A replay may be queued while the last is pending. It discards a
+   * recording only on an idle queue, but perhaps after the memory that it names is gone. */
   hexir_status (*record)(hx_queue *, const hx_launch *launches, size_t count, hx_recording **,
                          hexir_error *);
   hexir_status (*replay)(hx_queue *, hx_recording *, hexir_error *);

@@ -140,13 +140,14 @@ HEXIR_API hexir_status hexir_module_load_bytes(const void *bytes, size_t size,
                                                const hexir_load_options *options,
                                                hexir_module **module, hexir_error *error);
 
-/* Free the module's contexts first. Tensors may outlive it. */
+/* The module lives on until its last context is freed too. Tensors need neither. */
 HEXIR_API void hexir_module_free(hexir_module *module);
 
 /* The contents of the module's file. */
 HEXIR_API const void *hexir_module_bytes(const hexir_module *module, size_t *size);
 
-/* What the user should be told about the load, such as a fallback to the CPU. NULL past the last. */
+/* What the user should be told about the load, such as a fallback to the CPU. NULL past the last.
+ */
 HEXIR_API const char *hexir_module_notice(const hexir_module *module, size_t index);
 
 /* Which of the file's memory plans was chosen, such as "cuda=2GiB"; NULL if it has only one. */
@@ -169,7 +170,7 @@ HEXIR_API bool hexir_module_result(const hexir_module *module, size_t index, hex
 
 typedef struct hexir_context hexir_context;
 
-HEXIR_API hexir_status hexir_context_create(const hexir_module *module, hexir_context **context,
+HEXIR_API hexir_status hexir_context_create(hexir_module *module, hexir_context **context,
                                             hexir_error *error);
 HEXIR_API void hexir_context_free(hexir_context *context);
 

@@ -1,0 +1,97 @@
+#include "base/system.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+#include <time.h>
+#include <unistd.h>
+
+/* The number in a cgroup's file, or the second one; 0 if there is none, or no limit. */
+static uint64_t read_setting(const char *folder, const char *name, bool second) {
+  char path[PATH_MAX + 64];
+  char line[64] = "";
+  snprintf(path, sizeof path, "%s/%s", folder, name);
+  FILE *file = fopen(path, "re");
+  if (!file) return 0;
+  const char *text = fgets(line, sizeof line, file);
+  fclose(file);
+  if (text && second) text = strchr(text, ' ');
+  long long value = text ? strtoll(text, NULL, 10) : 0;
+  return value > 0 ? (uint64_t)value : 0;
+}
+
+/* These two try the files of cgroup v2, then of v1. */
+static uint64_t core_limit(const char *folder) {
+  uint64_t quota = read_setting(folder, "cpu.max", false);
+  uint64_t period = quota ? read_setting(folder, "cpu.max", true) : 0;
+  if (!quota) quota = read_setting(folder, "cpu.cfs_quota_us", false);
+  if (quota && !period) period = read_setting(folder, "cpu.cfs_period_us", false);
+  return period ? (quota + period - 1) / period : 0;
+}
+
+static uint64_t memory_limit(const char *folder) {
+  uint64_t limit = read_setting(folder, "memory.max", false);
+  return limit ? limit : read_setting(folder, "memory.limit_in_bytes", false);
+}
+
+/* Lowers `limit` to the tightest of this process's cgroups and their ancestors. */
+static uint64_t apply_cgroups(uint64_t limit, uint64_t (*read_limit)(const char *folder)) {
+  FILE *groups = fopen("/proc/self/cgroup", "re");
+  if (!groups) return limit;
+  char line[PATH_MAX / 2];
+  while (fgets(line, sizeof line, groups)) { /* ID:CONTROLLERS:PATH */
+    char *rest = line;
+    strsep(&rest, ":");
+    const char *controllers = strsep(&rest, ":");
+    char *path = strsep(&rest, "\n");
+    if (!path) continue;
+    for (;;) {
+      char folder[PATH_MAX];
+      snprintf(folder, sizeof folder, "/sys/fs/cgroup/%s%s", controllers, path);
+      uint64_t found = read_limit(folder);
+      if (found && found < limit) limit = found;
+      char *slash = strrchr(path, '/');
+      if (!slash) break;
+      *slash = '\0';
+    }
+  }
+  fclose(groups);
+  return limit;
+}
+
+uint32_t hx_usable_cores(void) {
+  cpu_set_t allowed;
+  bool has_affinity = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  int cores = has_affinity ? CPU_COUNT(&allowed) : get_nprocs();
+  return (uint32_t)apply_cgroups((uint64_t)cores, core_limit);
+}
+
+uint64_t hx_usable_memory(void) {
+  struct sysinfo machine;
+  if (sysinfo(&machine) != 0) return apply_cgroups(INT64_MAX, memory_limit);
+  return apply_cgroups((machine.totalram + machine.totalswap) * machine.mem_unit, memory_limit);
+}
+
+void *hx_map_pages(size_t size) {
+  /* Only aligned ranges become huge pages, so map more and trim both ends. */
+  size_t kept = hx_round_up(size, (size_t)sysconf(_SC_PAGESIZE));
+  char *mapped =
+      mmap(NULL, kept + HX_HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return NULL;
+  size_t skipped = hx_round_up((uintptr_t)mapped, HX_HUGE_PAGE) - (uintptr_t)mapped;
+  if (skipped) munmap(mapped, skipped);
+  munmap(mapped + skipped + kept, HX_HUGE_PAGE - skipped);
+  madvise(mapped + skipped, kept, MADV_HUGEPAGE);
+  return mapped + skipped;
+}
+
+int64_t hx_nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000000000LL + now.tv_nsec;
+}

@@ -1,0 +1,116 @@
+#include "module/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/checksum.h"
+#include "base/system.h"
+
+static const hx_header *header_of(const hx_file *file) { return (const hx_header *)file->bytes; }
+
+static const hx_section *sections_of(const hx_file *file) {
+  return (const hx_section *)(header_of(file) + 1);
+}
+
+static hexir_status check_header(const hx_file *file, hexir_error *error) {
+  const hx_header *header = header_of(file);
+  if (file->size < sizeof header->magic || memcmp(file->bytes, HX_MAGIC, sizeof header->magic) != 0)
+    return hx_fail(error, HEXIR_BAD_MODULE, "not a Hexir module; `hexir -emit=hxb` makes one");
+  if (file->size < sizeof *header) return hx_damaged(error, "it ends inside its header");
+  if (header->version != HX_FORMAT_VERSION)
+    return hx_fail(error, HEXIR_BAD_MODULE,
+                   "the module has format version %u, but this runtime (%s) reads version %d",
+                   header->version, hexir_version(), HX_FORMAT_VERSION);
+  if (header->file_size != file->size)
+    return hx_damaged(error, "it has %zu bytes, but should have %" PRIu64, file->size,
+                      header->file_size);
+  size_t table_size = header->section_count * sizeof(hx_section);
+  if (table_size > file->size - sizeof *header)
+    return hx_damaged(error, "its section table overruns the file");
+  uint32_t checksum = hx_crc32(0, file->bytes, offsetof(hx_header, checksum));
+  if (hx_crc32(checksum, file->bytes + sizeof *header, table_size) != header->checksum)
+    return hx_damaged(error, "its header fails its checksum");
+  return HEXIR_OK;
+}
+
+/* Sections with other tags are skipped, so that later compilers can add optional ones. */
+static hexir_status find_section(const hx_file *file, const char *tag, size_t record_size,
+                                 const void **records, size_t *count, hexir_error *error) {
+  for (uint32_t i = 0; i < header_of(file)->section_count; i++) {
+    const hx_section *section = &sections_of(file)[i];
+    if (memcmp(section->tag, tag, sizeof section->tag) != 0) continue;
+    if (section->offset > file->size || section->size > file->size - section->offset)
+      return hx_damaged(error, "section %s overruns the file", tag);
+    if (section->offset % HX_ALIGNMENT || section->size % record_size)
+      return hx_damaged(error, "section %s is misaligned", tag);
+    if (hx_crc32(0, file->bytes + section->offset, section->size) != section->checksum)
+      return hx_damaged(error, "section %s fails its checksum", tag);
+    *records = file->bytes + section->offset;
+    *count = section->size / record_size;
+    return HEXIR_OK;
+  }
+  return hx_damaged(error, "section %s is missing", tag);
+}
+
+static hexir_status parse(hx_file *file, hexir_error *error) {
+  HX_TRY(check_header(file, error));
+  const void *records = NULL;
+#define HX_FIND(tag, record, name)                                                     \
+  HX_TRY(find_section(file, tag, sizeof(record), &records, &file->name.count, error)); \
+  file->name.at = records;
+  HX_SECTIONS(HX_FIND)
+#undef HX_FIND
+  return hx_file_verify(file, error);
+}
+
+static hexir_status map_descriptor(hx_file *file, int descriptor, hexir_error *error) {
+  struct stat about;
+  if (fstat(descriptor, &about) != 0) return hx_fail(error, HEXIR_IO_ERROR, "%s", strerror(errno));
+  if (!S_ISREG(about.st_mode)) return hx_fail(error, HEXIR_IO_ERROR, "not a regular file");
+  if (about.st_size == 0) return HEXIR_OK;
+  void *bytes = mmap(NULL, (size_t)about.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (bytes == MAP_FAILED) return hx_fail(error, HEXIR_IO_ERROR, "%s", strerror(errno));
+  file->bytes = bytes;
+  file->size = (size_t)about.st_size;
+  return HEXIR_OK;
+}
+
+hexir_status hx_file_map(hx_file *file, const char *path, hexir_error *error) {
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return hx_fail(error, HEXIR_IO_ERROR, "%s", strerror(errno));
+  hexir_status status = map_descriptor(file, descriptor, error);
+  close(descriptor);
+  return status == HEXIR_OK ? parse(file, error) : status;
+}
+
+hexir_status hx_file_copy(hx_file *file, const void *bytes, size_t size, hexir_error *error) {
+  if (size > 0) {
+    void *copy = hx_map_pages(size);
+    if (!copy) return hx_out_of_memory(error);
+    file->bytes = memcpy(copy, bytes, size);
+    file->size = size;
+    mprotect(copy, size, PROT_READ);
+  }
+  return parse(file, error);
+}
+
+void hx_file_close(hx_file *file) {
+  if (file->bytes) munmap((void *)file->bytes, file->size);
+}
+
+hexir_port hx_file_port(const hx_file *file, const hx_port_record *record) {
+  hexir_port port = {.name = hx_text(file, record->name),
+                     .dtype = (hexir_dtype)record->dtype,
+                     .rank = record->axes.count};
+  for (uint32_t i = 0; i < port.rank; i++) {
+    const hx_axis_record *axis = &file->axes.at[record->axes.first + i];
+    port.shape[i] = axis->size;
+    if (axis->size < 0) port.dimensions[i] = hx_text(file, axis->formula);
+  }
+  return port;
+}

@@ -1,0 +1,37 @@
+/* An .hxb file in memory. Once it is open, every index and range in it is known to be good. */
+#ifndef HX_MODULE_FILE_H
+#define HX_MODULE_FILE_H
+
+#include "base/error.h"
+#include "module/format.h"
+
+typedef struct {
+  const uint8_t *bytes;
+  size_t size;
+#define HX_TABLE(tag, record, name) \
+  struct {                          \
+    const record *at;               \
+    size_t count;                   \
+  } name; /* NOLINT(bugprone-macro-parentheses) */
+  HX_SECTIONS(HX_TABLE)
+#undef HX_TABLE
+} hx_file;
+
+/* Close the file whether these succeed or not. */
+hexir_status hx_file_map(hx_file *file, const char *path, hexir_error *error);
+hexir_status hx_file_copy(hx_file *file, const void *bytes, size_t size, hexir_error *error);
+void hx_file_close(hx_file *file);
+
+/* The second half of opening: checks the tables, then the bytecode. */
+hexir_status hx_file_verify(const hx_file *file, hexir_error *error);
+hexir_status hx_verify_code(const hx_file *file, const hx_plan_record *plan, hexir_error *error);
+
+static inline const char *hx_text(const hx_file *file, hx_string string) {
+  return file->strings.at + string;
+}
+
+hexir_port hx_file_port(const hx_file *file, const hx_port_record *record);
+
+#define hx_damaged(error, ...) hx_fail(error, HEXIR_BAD_MODULE, "damaged module: " __VA_ARGS__)
+
+#endif

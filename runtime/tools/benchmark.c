@@ -1,0 +1,122 @@
+/* --benchmark: whole runs are timed undisturbed, and then further runs kernel by kernel. */
+#include <stdio.h>
+
+#include "base/system.h"
+#include "tools/timing.h"
+
+enum {
+  DEFAULT_NANOSECONDS = 1000 * 1000 * 1000,
+  FEWEST_RUNS = 3,
+  MOST_DEFAULT_RUNS = 100 * 1000,
+  MOST_PROFILED_RUNS = 25,
+};
+
+/* All the calls of one kernel on one device in a run. */
+typedef struct {
+  const hx_timing *first;
+  double calls, nanoseconds, flops;
+} row;
+
+static int by_value(const void *a, const void *b) {
+  return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+static int by_word_then_duration(const void *a, const void *b) {
+  const hx_timing *x = a;
+  const hx_timing *y = b;
+  if (x->word != y->word) return x->word < y->word ? -1 : 1;
+  return by_value(&x->duration, &y->duration);
+}
+
+static int slowest_first(const void *a, const void *b) {
+  double difference = ((const row *)b)->nanoseconds - ((const row *)a)->nanoseconds;
+  return (difference > 0) - (difference < 0);
+}
+
+static bool wants_more(const hx_options *options, size_t runs, int64_t elapsed) {
+  if (options->benchmark_runs) return runs < options->benchmark_runs;
+  return runs < FEWEST_RUNS || (elapsed < DEFAULT_NANOSECONDS && runs < MOST_DEFAULT_RUNS);
+}
+
+static hexir_status time_runs(hx_session *session, hx_vector *durations, hexir_error *error) {
+  HX_TRY(hx_session_run(session, NULL, NULL, error)); /* Warms the arenas and the threads. */
+  int64_t elapsed = 0;
+  size_t runs = 0;
+  do {
+    int64_t start = hx_nanoseconds();
+    HX_TRY(hx_session_run(session, NULL, NULL, error));
+    int64_t duration = hx_nanoseconds() - start;
+    HX_TRY(hx_vector_append(durations, &duration, sizeof duration, error));
+    elapsed += duration;
+  } while (wants_more(session->options, ++runs, elapsed));
+  int64_t *sorted = durations->data;
+  qsort(sorted, runs, sizeof *sorted, by_value);
+  printf("median %.4f ms, fastest %.4f ms, slowest %.4f ms (%zu runs, %u threads)\n",
+         (double)sorted[runs / 2] / 1e6, (double)sorted[0] / 1e6, (double)sorted[runs - 1] / 1e6,
+         runs, session->module->threads);
+  return HEXIR_OK;
+}
+
+/* Adds each DISPATCH's median to its kernel's row. Returns the number of rows. */
+static size_t tabulate(hx_timing *timings, size_t count, size_t runs, row *rows) {
+  qsort(timings, count, sizeof *timings, by_word_then_duration);
+  size_t row_count = 0;
+  for (size_t first = 0, end = 0; first < count; first = end) {
+    while (end < count && timings[end].word == timings[first].word) end++;
+    const hx_timing *median = &timings[(first + end) / 2];
+    row *own = rows;
+    while (own->first &&
+           (own->first->kernel != median->kernel || own->first->device != median->device))
+      own++;
+    if (!own->first) rows[row_count++].first = median;
+    double calls = (double)(end - first) / (double)runs;
+    own->calls += calls;
+    own->nanoseconds += calls * (double)median->duration;
+    own->flops += calls * (double)median->flops;
+  }
+  qsort(rows, row_count, sizeof *rows, slowest_first);
+  return row_count;
+}
+
+static void print_rows(const row *rows, size_t count) {
+  row total = {0};
+  int width = (int)strlen("kernel");
+  for (const row *r = rows; r < rows + count; r++) {
+    total = (row){NULL, total.calls + r->calls, total.nanoseconds + r->nanoseconds,
+                  total.flops + r->flops};
+    if ((int)strlen(r->first->kernel) > width) width = (int)strlen(r->first->kernel);
+  }
+  printf("\n%10s %6s %6s %8s  %-9s %-*s  %s\n", "ms", "share", "calls", "GFLOP/s", "device", width,
+         "kernel", "source nodes of the first call");
+  for (const row *r = rows; r < rows + count; r++)
+    printf("%10.4f %5.1f%% %6.0f %8.1f  %-9s %-*s  %s\n", r->nanoseconds / 1e6,
+           100 * r->nanoseconds / total.nanoseconds, r->calls, r->flops / r->nanoseconds,
+           r->first->device->name, width, r->first->kernel, r->first->nodes);
+  printf("%10.4f %5.1f%% %6.0f %8.1f  in all\n", total.nanoseconds / 1e6, 100.0, total.calls,
+         total.flops / total.nanoseconds);
+}
+
+static hexir_status profile(hx_session *session, size_t runs, hx_vector *timings,
+                            hexir_error *error) {
+  for (size_t run = 0; run < runs; run++) HX_TRY(hx_time_kernels(session, timings, error));
+  size_t count = timings->size / sizeof(hx_timing);
+  if (count == 0) return HEXIR_OK;
+  row *rows = calloc(count + 1, sizeof *rows);
+  if (!rows) return hx_out_of_memory(error);
+  print_rows(rows, tabulate(timings->data, count, runs, rows));
+  free(rows);
+  return HEXIR_OK;
+}
+
+hexir_status hx_benchmark(hx_session *session, hexir_error *error) {
+  hx_vector durations = {0};
+  hx_vector timings = {0};
+  hexir_status status = time_runs(session, &durations, error);
+  size_t runs = durations.size / sizeof(int64_t);
+  if (status == HEXIR_OK)
+    status =
+        profile(session, runs < MOST_PROFILED_RUNS ? runs : MOST_PROFILED_RUNS, &timings, error);
+  free(durations.data);
+  free(timings.data);
+  return status;
+}

@@ -1,0 +1,113 @@
+#include "tools/inspect.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/dtype.h"
+#include "hal/memory.h"
+
+enum { MOST_DEVICES = 128 };
+
+static void print_ports(const hx_file *file, const char *title, const hx_port_record *records,
+                        size_t count) {
+  printf("%s:%s\n", title, count ? "" : " none");
+  for (size_t i = 0; i < count; i++) {
+    hexir_port port = hx_file_port(file, &records[i]);
+    printf("  %s: %s\n", port.name, hx_describe_port(&port).text);
+  }
+}
+
+static void print_dimensions(const hx_file *file) {
+  if (file->dimensions.count > 0) puts("dimensions:");
+  for (size_t i = 0; i < file->dimensions.count; i++) {
+    const hx_dimension_record *dimension = &file->dimensions.at[i];
+    printf("  %s: %" PRId64, hx_text(file, dimension->name), dimension->low);
+    if (dimension->high == INT64_MAX)
+      puts(" or more");
+    else
+      printf(" to %" PRId64 "\n", dimension->high);
+  }
+}
+
+/* What the driver must be, as the image's own header says. */
+static void print_driver_needed(const hx_image_record *image, const uint8_t *bytes) {
+  enum { ELF_ABI_VERSION = 8, CUDA_12_ABI = 7 };
+  const char *version = NULL;
+  if (image->format == HX_IMAGE_CUBIN && image->size > ELF_ABI_VERSION)
+    printf(", needs NVIDIA driver %s", bytes[ELF_ABI_VERSION] > CUDA_12_ABI ? "R580" : "R525");
+  if (image->format == HX_IMAGE_PTX && (version = strstr((const char *)bytes, ".version ")))
+    printf(" or later, needs a driver that knows PTX ISA %.3s", version + strlen(".version "));
+}
+
+static bool have_same_target(const hx_image_record *a, const hx_image_record *b) {
+  return a->format == b->format && a->target == b->target;
+}
+
+static void print_images(const hx_file *file) {
+  static const char *const formats[] = {"CPU code", "CUBIN", "PTX", "SPIR-V"};
+  printf("code: %zu kernels\n", file->kernels.count);
+  const hx_image_record *end = file->images.at + file->images.count;
+  for (const hx_image_record *image = file->images.at; image < end; image++) {
+    const hx_image_record *first = file->images.at;
+    while (!have_same_target(first, image)) first++;
+    if (first != image) continue;
+    size_t kernels = 0;
+    for (size_t i = 0; i < file->entries.count; i++)
+      kernels += have_same_target(&file->images.at[file->entries.at[i].image], image);
+    printf("  %s for %s", formats[image->format], hx_text(file, image->target));
+    print_driver_needed(image, file->image_bytes.at + image->offset);
+    printf(": %zu kernels\n", kernels);
+  }
+}
+
+static void print_plan(const hx_file *file, const hx_plan_record *plan) {
+  const char *name = hx_text(file, plan->name);
+  printf("plan%s%s:\n", *name ? " " : "", name);
+  for (uint32_t i = 0; i < plan->needs.count; i++) {
+    const hx_need_record *need = &file->needs.at[plan->needs.first + i];
+    bool is_bounded = need->peak_bytes >= 0;
+    printf("  %s: at %s %s\n", hx_text(file, file->slots.at[need->slot]),
+           is_bounded ? "most" : "least",
+           hx_describe_bytes((uint64_t)(is_bounded ? need->peak_bytes : need->least_bytes)).text);
+  }
+}
+
+void hx_inspect(const hx_file *file) {
+  printf("format version %d, %s, of which weights %s\n", HX_FORMAT_VERSION,
+         hx_describe_bytes(file->size).text, hx_describe_bytes(file->weight_bytes.count).text);
+  print_ports(file, "inputs", file->inputs.at, file->inputs.count);
+  print_ports(file, "results", file->results.at, file->results.count);
+  print_dimensions(file);
+  print_images(file);
+  for (size_t i = 0; i < file->plans.count; i++) print_plan(file, &file->plans.at[i]);
+  for (size_t i = 0; i < file->plans.count; i++) {
+    const char *name = hx_text(file, file->plans.at[i].name);
+    printf("bytecode%s%s:\n", *name ? " of " : "", name);
+    hx_disassemble(file, &file->plans.at[i]);
+  }
+}
+
+static void print_device(const hexir_device_info *device) {
+  if (*device->problem) {
+    printf("%-9s unavailable: %s\n", device->name, device->problem);
+    return;
+  }
+  printf("%-9s %s (%s, %s), %s free of %s\n", device->name, device->model, device->type,
+         device->chip, hx_describe_bytes(device->free_bytes).text,
+         hx_describe_bytes(device->total_bytes).text);
+  printf("%-9s features: %s; %u threads", "", *device->features ? device->features : "none",
+         device->max_threads);
+  if (device->max_grid[0] > 0)
+    printf(" and %s shared per block; grid %ux%ux%u; buffers to %s; textures to %u",
+           hx_describe_bytes(device->max_shared_bytes).text, device->max_grid[0],
+           device->max_grid[1], device->max_grid[2],
+           hx_describe_bytes(device->max_buffer_bytes).text, device->max_texture_size);
+  putchar('\n');
+}
+
+void hx_print_devices(void) {
+  static hexir_device_info devices[MOST_DEVICES];
+  size_t count = hexir_list_devices(devices, MOST_DEVICES);
+  for (size_t i = 0; i < count && i < MOST_DEVICES; i++) print_device(&devices[i]);
+}

@@ -1,0 +1,68 @@
+/* --trace: one warm run in the Trace Event format, with a track for each device. */
+#include <inttypes.h>
+
+#include "base/system.h"
+#include "tools/draft.h"
+#include "tools/timing.h"
+
+static void write_string(FILE *file, const char *text) {
+  fputc('"', file);
+  for (; *text; text++) {
+    if (*text == '"' || *text == '\\' || (unsigned char)*text < ' ')
+      fprintf(file, "\\u%04x", *text);
+    else
+      fputc(*text, file);
+  }
+  fputc('"', file);
+}
+
+/* Track 0 is the run as a whole. */
+static size_t track_of(const hx_lanes *lanes, const hx_device *device) {
+  size_t lane = 0;
+  while (lanes->at[lane].queue->device != device) lane++;
+  return lane + 1;
+}
+
+static void write_kernel(FILE *file, const hx_timing *timing, size_t track, int64_t origin) {
+  fputs(",\n{\"name\": ", file);
+  write_string(file, timing->kernel);
+  fprintf(file, ", \"cat\": \"kernel\", \"ph\": \"X\", \"pid\": 1, \"tid\": %zu", track);
+  fprintf(file, ", \"ts\": %.3f, \"dur\": %.3f", (double)(timing->start - origin) / 1e3,
+          (double)timing->duration / 1e3);
+  fprintf(file, ", \"args\": {\"device\": \"%s\", \"flops\": %" PRId64 ", \"nodes\": ",
+          timing->device->name, timing->flops);
+  write_string(file, timing->nodes);
+  fputs("}}", file);
+}
+
+static hexir_status record(hx_session *session, hx_vector *timings, hexir_error *error) {
+  HX_TRY(hx_session_run(session, NULL, NULL, error));
+  int64_t start = hx_nanoseconds();
+  HX_TRY(hx_time_kernels(session, timings, error));
+  int64_t duration = hx_nanoseconds() - start;
+
+  hx_draft draft;
+  HX_TRY(hx_draft_open(&draft, session->options->trace_path, error));
+  fprintf(draft.file,
+          "{\"traceEvents\": [\n{\"name\": \"main\", \"cat\": \"run\", \"ph\": \"X\", \"pid\": 1, "
+          "\"tid\": 0, \"ts\": 0, \"dur\": %.3f}",
+          (double)duration / 1e3);
+  const hx_lanes *lanes = &session->context->lanes;
+  for (size_t track = 0; track <= lanes->count; track++)
+    fprintf(draft.file,
+            ",\n{\"name\": \"thread_name\", \"ph\": \"M\", \"pid\": 1, \"tid\": %zu, "
+            "\"args\": {\"name\": \"%s\"}}",
+            track, track ? lanes->at[track - 1].queue->device->name : "run");
+  const hx_timing *kernels = timings->data;
+  for (size_t i = 0; i < timings->size / sizeof *kernels; i++)
+    write_kernel(draft.file, &kernels[i], track_of(lanes, kernels[i].device), start);
+  fputs("\n]}\n", draft.file);
+  return hx_draft_close(&draft, error);
+}
+
+hexir_status hx_trace(hx_session *session, hexir_error *error) {
+  hx_vector timings = {0};
+  hexir_status status = record(session, &timings, error);
+  free(timings.data);
+  return status;
+}

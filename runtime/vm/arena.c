@@ -1,0 +1,49 @@
+/* Arenas only grow, so that a warm call allocates nothing. */
+#include "hal/devices.h"
+#include "hal/memory.h"
+#include "vm/context.h"
+
+hexir_status hx_reallocate(hexir_context *context, hx_device *device, hx_extent extent,
+                           hx_memory **memory, hexir_error *error) {
+  if (*memory) {
+    /* Any lane could be reading it, or have a download on its way into it. */
+    for (size_t i = 0; i < context->lanes.count; i++)
+      HX_TRY(hx_lane_wait(&context->lanes.at[i], HX_WAIT_ALL, error));
+    hx_release(*memory);
+    *memory = NULL;
+  }
+  hexir_status status = hx_allocate(device, extent, memory, error);
+  if (status != HEXIR_OUT_OF_MEMORY) return status;
+  hx_release_kept(device);
+  return hx_allocate(device, extent, memory, error);
+}
+
+static uint32_t larger(uint32_t a, uint32_t b) { return a > b ? a : b; }
+
+hexir_status hx_arena_reserve(hexir_context *context, uint32_t arena, hx_extent extent,
+                              hexir_error *error) {
+  hx_memory **memory = &context->arenas[arena];
+  hx_extent old = *memory ? (*memory)->extent : (hx_extent){0};
+  if (extent.bytes == 0 ||
+      (extent.bytes <= old.bytes && extent.width <= old.width && extent.height <= old.height))
+    return HEXIR_OK;
+
+  const hx_arena_record *record =
+      &context->file->arenas.at[context->module->plan->arenas.first + arena];
+  hx_device *device = context->module->slots[record->slot]->device;
+  if (extent.width > 0) {
+    HX_TRY(hx_texture_extent(larger(extent.width, old.width), larger(extent.height, old.height),
+                             extent.dtype, &extent, error));
+    return hx_reallocate(context, device, extent, memory, error);
+  }
+  /* Sizes that have grown once tend to grow again, so leave room, but never pass the peak. */
+  size_t roomy = old.bytes + old.bytes / 2;
+  if (record->peak_bytes >= 0 && roomy > (size_t)record->peak_bytes)
+    roomy = (size_t)record->peak_bytes;
+  if (roomy > extent.bytes) {
+    hexir_status status =
+        hx_reallocate(context, device, (hx_extent){.bytes = roomy}, memory, error);
+    if (status != HEXIR_OUT_OF_MEMORY) return status;
+  }
+  return hx_reallocate(context, device, extent, memory, error);
+}

@@ -1,0 +1,33 @@
+/* A module's kernels and weights, loaded onto one device. */
+#ifndef HX_VM_BINDING_H
+#define HX_VM_BINDING_H
+
+#include "hal/hal.h"
+#include "module/file.h"
+
+typedef struct {
+  hx_program *program;
+  bool is_refused;
+} hx_loaded_image;
+
+typedef struct {
+  const hx_file *file;
+  hx_device *device;
+  hx_loaded_image *images; /* These three are indexed as the file's tables are. */
+  hx_kernel **kernels;
+  hx_span *weights;
+  hx_memory *uploaded;     /* The weights on a GPU. */
+  hx_memory mapped;        /* The weights in the file, which the CPU uses in place. */
+  const char *last_resort; /* The target of PTX that was taken because no CUBIN fits. */
+} hx_binding;
+
+/* Loads what the plan uses on the device slots whose bits are set. Unload it either way. */
+hexir_status hx_binding_load(hx_binding *binding, const hx_file *file, const hx_plan_record *plan,
+                             uint32_t slots, hx_device *device, hx_device *cpu, hexir_error *error);
+void hx_binding_unload(hx_binding *binding);
+
+hexir_status hx_binding_load_kernel(hx_binding *binding, uint32_t kernel, hexir_error *error);
+
+bool hx_kernel_has_image(const hx_file *file, uint32_t kernel, hx_image_format format);
+
+#endif

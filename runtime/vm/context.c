@@ -1,0 +1,146 @@
+#include "vm/context.h"
+
+#include <stdatomic.h>
+
+#include "hal/memory.h"
+#include "hal/tensor.h"
+#include "vm/ports.h"
+
+enum { MAX_RUNS_IN_FLIGHT = 16 }; /* Each keeps its tensors alive. */
+
+static hexir_status allocate_tables(hexir_context *context, hexir_error *error) {
+  const hx_file *file = context->file;
+  const hx_plan_record *plan = context->module->plan;
+  size_t most_arguments = 1;
+  for (size_t i = 0; i < file->kernels.count; i++) {
+    size_t count = (size_t)file->kernels.at[i].buffer_count + file->kernels.at[i].size_count;
+    if (count > most_arguments) most_arguments = count;
+  }
+  context->registers = calloc((size_t)plan->register_count + 1, sizeof(int64_t));
+  context->buffers = calloc((size_t)plan->buffer_count + 1, sizeof(hx_span));
+  context->arenas = (hx_memory **)calloc((size_t)plan->arenas.count + 1, sizeof(hx_memory *));
+  context->inputs = calloc(file->inputs.count + 1, sizeof(hx_input));
+  context->results = calloc(file->results.count + 1, sizeof(hx_result));
+  context->argument_buffers = calloc(most_arguments, sizeof(hx_span));
+  context->argument_sizes = calloc(most_arguments, sizeof(int64_t));
+  if (!context->registers || !context->buffers || !context->arenas || !context->inputs ||
+      !context->results || !context->argument_buffers || !context->argument_sizes)
+    return hx_out_of_memory(error);
+  memcpy(context->registers + file->dimensions.count, file->constants.at + plan->constants.first,
+         plan->constants.count * sizeof(int64_t));
+  return HEXIR_OK;
+}
+
+hexir_status hexir_context_create(hexir_module *module, hexir_context **context,
+                                  hexir_error *error) {
+  *context = calloc(1, sizeof **context);
+  if (!*context) return hx_out_of_memory(error);
+  atomic_fetch_add(&module->other_owners, 1);
+  (*context)->module = module;
+  (*context)->file = &module->file;
+  (*context)->lanes.cpu = hx_module_cpu(module);
+  (*context)->lanes.threads = module->threads;
+  hexir_status status = allocate_tables(*context, error);
+  if (status == HEXIR_OK) return HEXIR_OK;
+  hexir_context_free(*context);
+  *context = NULL;
+  return status;
+}
+
+/* Leaves the context idle. Returns `status` or, if that is OK, how the queued work ended. */
+static hexir_status finish(hexir_context *context, hexir_status status, hexir_error *error) {
+  status = hx_lanes_finish(&context->lanes, status, error);
+  hx_memory **held = (hx_memory **)context->held.data;
+  for (size_t i = 0; i < context->held.size / sizeof(hx_memory *); i++) hx_buffer_release(held[i]);
+  context->held.size = 0;
+  context->runs_in_flight = 0;
+  return status;
+}
+
+hexir_status hexir_wait(hexir_context *context, hexir_error *error) {
+  HX_ENSURE_ERROR(error);
+  return finish(context, HEXIR_OK, error);
+}
+
+void hexir_context_free(hexir_context *context) {
+  if (!context) return;
+  hexir_wait(context, NULL);
+  for (size_t i = 0; context->arenas && i < context->module->plan->arenas.count; i++)
+    hx_release(context->arenas[i]);
+  for (size_t i = 0; context->inputs && i < context->file->inputs.count; i++)
+    hx_release(context->inputs[i].host_copy);
+  hx_lanes_close(&context->lanes, false);
+  free(context->held.data);
+  free(context->argument_sizes);
+  free(context->argument_buffers);
+  free(context->results);
+  free(context->inputs);
+  free((void *)context->arenas);
+  free(context->buffers);
+  free(context->registers);
+  hexir_module_free(context->module);
+  free(context);
+}
+
+hexir_status hexir_context_set_stream(hexir_context *context, hexir_stream stream,
+                                      hexir_error *error) {
+  HX_ENSURE_ERROR(error);
+  HX_TRY(hexir_wait(context, error));
+  for (size_t slot = 0; slot < context->file->slots.count; slot++) {
+    hx_device *device = context->module->slots[slot]->device;
+    if (!device->driver->set_stream) continue;
+    hx_lane *lane = NULL;
+    HX_TRY(hx_lane_for(&context->lanes, device, &lane, error));
+    return device->driver->set_stream(lane->queue, stream, error);
+  }
+  return HEXIR_OK;
+}
+
+void hexir_context_set_printer(hexir_context *context, hexir_printer *printer, void *user) {
+  context->printer = printer;
+  context->printer_user = user;
+}
+
+hexir_status hx_context_hold(hexir_context *context, hx_memory *buffer, hexir_error *error) {
+  if (!buffer) return HEXIR_OK;
+  HX_TRY(hx_vector_append(&context->held, (const void *)&buffer, sizeof(hx_memory *), error));
+  hx_buffer_retain(buffer);
+  return HEXIR_OK;
+}
+
+static hexir_status start(hexir_context *context, const hexir_tensor *inputs, hexir_error *error) {
+  if (context->runs_in_flight == MAX_RUNS_IN_FLIGHT) HX_TRY(hexir_wait(context, error));
+  context->runs_in_flight++;
+  for (size_t i = 0; i < context->lanes.count; i++) {
+    /* An input may be an earlier run's result that is still on its way to the host. */
+    HX_TRY(hx_lane_wait(&context->lanes.at[i], HX_WAIT_DOWNLOADS, error));
+    context->lanes.at[i].runs_started = 0;
+  }
+  memset(context->buffers, 0, context->module->plan->buffer_count * sizeof(hx_span));
+  HX_TRY(hx_bind_inputs(context, inputs, error));
+  HX_TRY(hx_interpret(context, error));
+  HX_TRY(hx_check_results_set(context, error));
+  return hx_lanes_flush(&context->lanes, NULL, error);
+}
+
+hexir_status hexir_run(hexir_context *context, const hexir_tensor *inputs, size_t input_count,
+                       hexir_tensor *results, size_t result_count, uint32_t flags,
+                       hexir_error *error) {
+  HX_ENSURE_ERROR(error);
+  const hx_file *file = context->file;
+  if (input_count != file->inputs.count || result_count != file->results.count)
+    return hx_fail(error, HEXIR_BAD_ARGUMENT,
+                   "the module has %zu inputs and %zu results, but was given %zu and %zu",
+                   file->inputs.count, file->results.count, input_count, result_count);
+  if (flags & ~(uint32_t)(HEXIR_RUN_KEEP_ON_DEVICE | HEXIR_RUN_NO_WAIT))
+    return hx_fail(error, HEXIR_BAD_ARGUMENT, "unknown flags %#x", flags);
+  context->result_tensors = results;
+  context->flags = flags;
+  memset(context->results, 0, result_count * sizeof(hx_result));
+
+  hexir_status status = start(context, inputs, error);
+  if (status != HEXIR_OK || !(flags & HEXIR_RUN_NO_WAIT)) status = finish(context, status, error);
+  for (size_t i = 0; status != HEXIR_OK && i < result_count; i++)
+    if (context->results[i].is_ours) hexir_tensor_release(&results[i]);
+  return status;
+}

@@ -1,0 +1,72 @@
+/* The state of a run, shared by the parts of the VM. */
+#ifndef HX_VM_CONTEXT_H
+#define HX_VM_CONTEXT_H
+
+#include "hal/lanes.h"
+#include "vm/module.h"
+
+/* One DISPATCH, with its operands looked up. */
+typedef struct {
+  uint32_t word; /* Where it is in the bytecode. */
+  uint32_t kernel;
+  hx_binding *binding;
+  const char *nodes; /* The source nodes that it computes. */
+  int64_t flops;
+  hx_launch launch;
+} hx_dispatch;
+
+/* Lets a tool time or check each kernel. It takes the place of hx_dispatch_start. */
+typedef hexir_status hx_observer(void *user, hexir_context *, const hx_dispatch *, hexir_error *);
+
+typedef struct {
+  hx_memory borrowed;
+  hx_span span;
+  hx_memory *host_copy; /* Of an input that came on a GPU and is needed on the CPU. */
+} hx_input;
+
+typedef struct {
+  hx_memory borrowed;
+  bool is_set, is_ours; /* In this run. */
+} hx_result;
+
+struct hexir_context {
+  hexir_module *module;
+  const hx_file *file;
+  hx_lanes lanes;
+  int64_t *registers;
+  hx_span *buffers;
+  hx_memory **arenas;
+  hx_input *inputs;
+  hx_result *results;
+  hx_span *argument_buffers; /* Room for the arguments of any kernel. */
+  int64_t *argument_sizes;
+  hx_vector held; /* The user's buffers that queued work refers to. */
+  uint32_t runs_in_flight;
+
+  hexir_tensor *result_tensors; /* The arguments of the run in progress. */
+  uint32_t flags;
+
+  hexir_printer *printer;
+  void *printer_user;
+  hx_observer *observer;
+  void *observer_user;
+};
+
+hexir_status hx_interpret(hexir_context *context, hexir_error *error);
+
+/* Queues a kernel. On the CPU it has run when this returns. */
+hexir_status hx_dispatch_start(hexir_context *context, const hx_dispatch *dispatch,
+                               hexir_error *error);
+
+/* Keeps a user's buffer alive until the context is idle. */
+hexir_status hx_context_hold(hexir_context *context, hx_memory *buffer, hexir_error *error);
+
+/* Makes an arena at least this large; if it has to grow, what it held is lost. */
+hexir_status hx_arena_reserve(hexir_context *context, uint32_t arena, hx_extent extent,
+                              hexir_error *error);
+
+/* Replaces `*memory` once the device has finished with it. */
+hexir_status hx_reallocate(hexir_context *context, hx_device *device, hx_extent extent,
+                           hx_memory **memory, hexir_error *error);
+
+#endif

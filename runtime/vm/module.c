@@ -1,0 +1,85 @@
+#include "vm/module.h"
+
+#include <stdatomic.h>
+
+#include "hal/cpu/pool.h"
+#include "hal/devices.h"
+
+const char *hexir_version(void) { return HX_VERSION; }
+
+static hexir_status prepare(hexir_module *module, const hexir_load_options *options,
+                            hexir_error *error) {
+  hexir_load_options chosen = options ? *options : (hexir_load_options){0};
+  if (chosen.threads > HX_MAX_THREADS)
+    return hx_fail(error, HEXIR_BAD_ARGUMENT, "%u threads are more than the limit of %d",
+                   chosen.threads, HX_MAX_THREADS);
+  hexir_device_info cpu;
+  HX_TRY(hx_device_acquire((hx_device_name){&hx_cpu_driver, 0}, &module->devices[0], error));
+  HX_TRY(hx_device_describe(hx_module_cpu(module), &cpu, error));
+  module->threads = chosen.threads ? chosen.threads : cpu.max_threads;
+  return hx_module_place(module, chosen.device ? chosen.device : "auto", error);
+}
+
+/* `status` is that of opening the module's file. */
+static hexir_status finish_loading(hexir_module **module, hexir_status status,
+                                   const hexir_load_options *options, hexir_error *error) {
+  if (status == HEXIR_OK) status = prepare(*module, options, error);
+  if (status == HEXIR_OK) return HEXIR_OK;
+  hexir_module_free(*module);
+  *module = NULL;
+  return status;
+}
+
+hexir_status hexir_module_load(const char *path, const hexir_load_options *options,
+                               hexir_module **module, hexir_error *error) {
+  HX_ENSURE_ERROR(error);
+  *module = calloc(1, sizeof **module);
+  if (!*module) return hx_out_of_memory(error);
+  hexir_status status = hx_file_map(&(*module)->file, path, error);
+  if (status != HEXIR_OK) hx_explain(error, "%s: %s", path, error->message);
+  return finish_loading(module, status, options, error);
+}
+
+hexir_status hexir_module_load_bytes(const void *bytes, size_t size,
+                                     const hexir_load_options *options, hexir_module **module,
+                                     hexir_error *error) {
+  HX_ENSURE_ERROR(error);
+  *module = calloc(1, sizeof **module);
+  if (!*module) return hx_out_of_memory(error);
+  return finish_loading(module, hx_file_copy(&(*module)->file, bytes, size, error), options, error);
+}
+
+void hexir_module_free(hexir_module *module) {
+  if (!module || atomic_fetch_sub(&module->other_owners, 1) > 0) return;
+  for (int slot = 0; slot < HX_MAX_SLOTS; slot++) hx_binding_unload(&module->bindings[slot]);
+  for (int slot = 0; slot < HX_MAX_SLOTS; slot++) hx_device_release(module->devices[slot]);
+  hx_file_close(&module->file);
+  free(module->notices.data);
+  free(module);
+}
+
+const void *hexir_module_bytes(const hexir_module *module, size_t *size) {
+  *size = module->file.size;
+  return module->file.bytes;
+}
+
+const char *hexir_module_notice(const hexir_module *module, size_t index) {
+  const hexir_error *notices = module->notices.data;
+  return index < module->notices.size / sizeof *notices ? notices[index].message : NULL;
+}
+
+const char *hexir_module_plan(const hexir_module *module) {
+  return module->file.plans.count > 1 ? hx_text(&module->file, module->plan->name) : NULL;
+}
+
+bool hexir_module_input(const hexir_module *module, size_t index, hexir_port *port) {
+  if (index >= module->file.inputs.count) return false;
+  *port = hx_file_port(&module->file, &module->file.inputs.at[index]);
+  return true;
+}
+
+bool hexir_module_result(const hexir_module *module, size_t index, hexir_port *port) {
+  if (index >= module->file.results.count) return false;
+  *port = hx_file_port(&module->file, &module->file.results.at[index]);
+  return true;
+}

@@ -1,0 +1,204 @@
+/* Decides, at load, which plan runs and on which devices. A slot whose device cannot be used falls
+ * back to the CPU, where the same bytecode dispatches each kernel's twin. */
+#include "hal/devices.h"
+#include "hal/memory.h"
+#include "module/bytecode.h"
+#include "vm/module.h"
+
+typedef struct {
+  hx_device_name name;
+  hexir_status status; /* Why it cannot be used, if it cannot. */
+  hexir_error problem;
+  uint64_t free_bytes;
+} candidate;
+
+typedef struct {
+  hexir_module *module;
+  const hx_file *file;
+  hx_device_name required; /* Its driver is NULL under "auto". */
+  candidate candidates[HX_MAX_SLOTS];
+} placer;
+
+static hexir_status probe(candidate *slot, hx_device **device) {
+  hexir_device_info info;
+  HX_TRY(hx_device_acquire(slot->name, device, &slot->problem));
+  HX_TRY(hx_device_describe(*device, &info, &slot->problem));
+  slot->free_bytes = info.free_bytes;
+  return HEXIR_OK;
+}
+
+static hexir_status find_devices(placer *p, hexir_error *error) {
+  for (size_t i = 1; i < p->file->slots.count; i++) {
+    candidate *slot = &p->candidates[i];
+    if (hx_parse_device(hx_text(p->file, p->file->slots.at[i]), &slot->name, error) != HEXIR_OK)
+      return hx_damaged(error, "%s", error->message);
+    if (slot->name.driver == p->required.driver && slot->name.index < 0)
+      slot->name.index = p->required.index;
+    if (p->required.driver == &hx_cpu_driver)
+      slot->status = hx_fail(&slot->problem, HEXIR_UNAVAILABLE, "only the CPU was asked for");
+    else
+      slot->status = probe(slot, &p->module->devices[i]);
+  }
+  return HEXIR_OK;
+}
+
+static const hx_need_record *need_at(const placer *p, const hx_plan_record *plan, uint32_t index) {
+  return &p->file->needs.at[plan->needs.first + index];
+}
+
+/* The GPU slots that the plan puts work on, a bit each. */
+static uint32_t gpu_slots(const placer *p, const hx_plan_record *plan) {
+  uint32_t slots = 0;
+  for (uint32_t i = 0; i < plan->needs.count; i++) slots |= 1U << need_at(p, plan, i)->slot;
+  return slots & ~1U;
+}
+
+static uint32_t slots_sharing_device(const placer *p, uint32_t slot) {
+  uint32_t slots = 0;
+  for (size_t i = 0; i < p->file->slots.count; i++)
+    if (p->module->devices[i] == p->module->devices[slot]) slots |= 1U << i;
+  return slots;
+}
+
+/* What the plan asks of a slot's device: for the largest shapes, or for the smallest. */
+static uint64_t bytes_needed(const placer *p, const hx_plan_record *plan, uint32_t slot,
+                             bool at_peak) {
+  uint32_t sharing = slots_sharing_device(p, slot);
+  uint64_t total = 0;
+  for (uint32_t i = 0; i < plan->needs.count; i++) {
+    const hx_need_record *need = need_at(p, plan, i);
+    if (!(sharing >> need->slot & 1)) continue;
+    total += (uint64_t)(at_peak && need->peak_bytes >= 0 ? need->peak_bytes : need->least_bytes);
+  }
+  return total;
+}
+
+static bool meets_requirement(const placer *p, const hx_plan_record *plan) {
+  if (!p->required.driver || p->required.driver == &hx_cpu_driver) return true;
+  for (uint32_t i = 0; i < plan->needs.count; i++)
+    if (p->candidates[need_at(p, plan, i)->slot].name.driver == p->required.driver) return true;
+  return false;
+}
+
+/* It must have some GPU to run on, and find room on each that is there. */
+static bool fits(const placer *p, const hx_plan_record *plan) {
+  uint32_t slots = gpu_slots(p, plan);
+  bool has_device = slots == 0;
+  for (uint32_t slot = 1; slot < p->file->slots.count; slot++) {
+    if (!(slots >> slot & 1) || p->candidates[slot].status != HEXIR_OK) continue;
+    if (bytes_needed(p, plan, slot, true) > p->candidates[slot].free_bytes) return false;
+    has_device = true;
+  }
+  return has_device;
+}
+
+/* Plans are stored best first. If none fits, the smallest is tried. */
+static hexir_status choose_plan(placer *p, hexir_error *error) {
+  for (size_t i = 0; i < p->file->plans.count; i++) {
+    const hx_plan_record *plan = &p->file->plans.at[i];
+    if (!meets_requirement(p, plan)) continue;
+    p->module->plan = plan;
+    if (fits(p, plan)) break;
+  }
+  if (p->module->plan) return HEXIR_OK;
+  const char *name = p->required.driver ? p->required.driver->name : "";
+  return hx_fail(error, HEXIR_UNAVAILABLE,
+                 "%s is required, but nothing in the module is placed on it; compile with "
+                 "-placement=OP=%s",
+                 name, name);
+}
+
+static hexir_status notify(hexir_module *module, const hexir_error *notice, hexir_error *error) {
+  return hx_vector_append(&module->notices, notice, sizeof *notice, error);
+}
+
+static hexir_status load_onto_gpu(const placer *p, uint32_t slot, hexir_error *problem) {
+  hexir_module *module = p->module;
+  uint64_t needed = bytes_needed(p, module->plan, slot, false);
+  uint64_t free_bytes = p->candidates[slot].free_bytes;
+  if (needed > free_bytes)
+    return hx_fail(problem, HEXIR_OUT_OF_MEMORY,
+                   "out of memory: the module needs %s and %s are free; compile it with "
+                   "-placement=auto and a -memory budget",
+                   hx_describe_bytes(needed).text, hx_describe_bytes(free_bytes).text);
+  hx_binding *binding = &module->bindings[slot];
+  hexir_status status =
+      hx_binding_load(binding, p->file, module->plan, slots_sharing_device(p, slot),
+                      module->devices[slot], hx_module_cpu(module), problem);
+  if (status != HEXIR_OK) hx_binding_unload(binding);
+  return status;
+}
+
+/* A kernel that the slot dispatches and that has no CPU code, or NULL. */
+static const char *kernel_without_twin(const placer *p, uint32_t slot) {
+  const uint32_t *code = p->file->code.at + p->module->plan->code.first;
+  for (const uint32_t *at = code; at < code + p->module->plan->code.count; at += hx_length_of(at)) {
+    if (hx_opcode_of(at) != HX_OP_DISPATCH) continue;
+    const hx_dispatch_operands *dispatch = (const hx_dispatch_operands *)(at + 1);
+    if (dispatch->slot == slot && !hx_kernel_has_image(p->file, dispatch->kernel, HX_IMAGE_ELF))
+      return hx_text(p->file, p->file->kernels.at[dispatch->kernel].name);
+  }
+  return NULL;
+}
+
+static hexir_status fall_back(const placer *p, uint32_t slot, hexir_error *error) {
+  const candidate *failed = &p->candidates[slot];
+  const char *name = hx_text(p->file, p->file->slots.at[slot]);
+  /* Such as a bad setting in the environment, which falling back would hide. */
+  if (failed->status == HEXIR_BAD_ARGUMENT)
+    return hx_fail(error, failed->status, "%s", failed->problem.message);
+  if (failed->name.driver == p->required.driver)
+    return hx_fail(error, failed->status, "%s is required, but cannot be used: %s", name,
+                   failed->problem.message);
+  const char *kernel = kernel_without_twin(p, slot);
+  if (kernel)
+    return hx_fail(error, failed->status, "the module needs %s, as kernel '%s' has no CPU code: %s",
+                   name, kernel, failed->problem.message);
+  if (p->required.driver == &hx_cpu_driver) return HEXIR_OK;
+  hexir_error notice;
+  hx_explain(&notice, "%s cannot be used, so its regions run on the CPU: %s", name,
+             failed->problem.message);
+  return notify(p->module, &notice, error);
+}
+
+static hexir_status bind_gpu_slot(placer *p, uint32_t slot, hexir_error *error) {
+  hexir_module *module = p->module;
+  for (uint32_t earlier = 1; earlier < slot; earlier++) {
+    if (!module->devices[slot] || module->bindings[earlier].device != module->devices[slot])
+      continue;
+    module->slots[slot] = &module->bindings[earlier];
+    return HEXIR_OK;
+  }
+  candidate *wanted = &p->candidates[slot];
+  if (wanted->status == HEXIR_OK) wanted->status = load_onto_gpu(p, slot, &wanted->problem);
+  if (wanted->status != HEXIR_OK) return fall_back(p, slot, error);
+
+  hx_binding *binding = &module->bindings[slot];
+  module->slots[slot] = binding;
+  if (!binding->last_resort) return HEXIR_OK;
+  hexir_device_info info;
+  HX_TRY(hx_device_describe(binding->device, &info, error));
+  hexir_error notice;
+  hx_explain(&notice,
+             "%s took none of the module's CUBINs, so its driver compiled the PTX for %s; "
+             "-gpu-chip=%s makes a CUBIN for this chip",
+             info.name, binding->last_resort, info.chip);
+  return notify(module, &notice, error);
+}
+
+hexir_status hx_module_place(hexir_module *module, const char *device, hexir_error *error) {
+  placer p = {.module = module, .file = &module->file};
+  if (strcmp(device, "auto") != 0) HX_TRY(hx_parse_device(device, &p.required, error));
+  HX_TRY(find_devices(&p, error));
+  HX_TRY(choose_plan(&p, error));
+
+  hx_binding *cpu = &module->bindings[0];
+  uint32_t cpu_slots = 0;
+  for (uint32_t slot = 0; slot < p.file->slots.count; slot++) {
+    module->slots[slot] = cpu;
+    if (gpu_slots(&p, module->plan) >> slot & 1) HX_TRY(bind_gpu_slot(&p, slot, error));
+    if (module->slots[slot] == cpu) cpu_slots |= 1U << slot;
+  }
+  hx_device *host = hx_module_cpu(module);
+  return hx_binding_load(cpu, p.file, module->plan, cpu_slots, host, host, error);
+}
