@@ -20,7 +20,10 @@ target_precompile_headers(cuda-sim PRIVATE
   <algorithm> <array> <cmath> <deque> <functional> <map> <memory> <mutex> <optional> <set>
   <sstream> <string> <thread> <unordered_map> <variant> <vector>)
 target_link_libraries(cuda-sim PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(cuda-sim PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic)
+
+# The C++ runtime is private: in a C program built with ASan, a shared one aborts at the first throw.
+target_link_options(cuda-sim PRIVATE
+  -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL LINKER:-Bsymbolic LINKER:-z,nodelete)
 
 # Optimised in every build type, since whole models run on it. Registers are raw bytes, integers
 # wrap, and floats are rounded exactly where the PTX says.

@@ -12,7 +12,10 @@ COUNT = 1024
 DTYPES = {
     **{f"{kind}{bits}": f"u{bits // 8}" for kind in "ub" for bits in (8, 16, 32, 64)},
     **{f"s{bits}": f"i{bits // 8}" for bits in (8, 16, 32, 64)},
-    "f16": "f2", "f32": "f4", "f64": "f8", "bf16": bfloat16,
+    "f16": "f2",
+    "f32": "f4",
+    "f64": "f8",
+    "bf16": bfloat16,
 }
 FLOAT_EDGES = [0.0, -0.0, 1, -1.5, 2.5, 1e-7, 1e-40, 65520, 3e38, np.inf, -np.inf, np.nan]
 rng = np.random.default_rng(0)
@@ -54,7 +57,7 @@ def execute(gpu, code, names, inputs):
             lines.append(f"ld.global.b{8 * size} {register}, [%arg{index}];")
     out = gpu.empty(COUNT, DTYPES[names[0]])
     lines.append(f"{code}; st.global.b{8 * out.like.itemsize} [%arg0], d;")
-    gpu.load(ptx_kernel("\n".join(lines), parameters=len(names), target="sm_90"))
+    gpu.load(ptx_kernel("\n".join(lines), parameters=len(names), version="8.6", target="sm_100"))
     gpu.run("k", out, *map(gpu.upload, inputs), block=COUNT)
     return out.read()
 
@@ -94,7 +97,7 @@ def byte(value, index):
 
 
 @pytest.mark.parametrize("t", ["s16", "u16", "s32", "u32", "s64", "u64"])
-@isolated(chip="sm_90")
+@isolated(chip="sm_100")
 def test_integer_arithmetic(gpu, t):
     bits = int(t[1:])
     for opcode, meaning in {
@@ -118,7 +121,7 @@ def test_integer_arithmetic(gpu, t):
         check_integers(gpu, code, f"{wide} {t} {t} {wide}", lambda a, b, c: a * b + c)
 
 
-@isolated(chip="sm_90")
+@isolated(chip="sm_100")
 def test_bit_operations(gpu):
     def permute(a, b, c):
         picks = [(byte(b << 32 | a, c >> 4 * i & 7), c >> 4 * i & 8) for i in range(4)]
@@ -147,6 +150,10 @@ def test_bit_operations(gpu):
         ("add.cc.u32 v, a, b; addc.u32 d, 0, 0", "u32 " * 3, lambda a, b: (a + b) >> 32),
         ("sub.cc.u32 v, a, b; subc.u32 d, 0, 0", "u32 " * 3, lambda a, b: (a - b) >> 32),
         ("mov.b64 {v, w}, a; mov.b64 d, {w, v}", "u64 u64", lambda a: a << 32 | a >> 32),
+        ("add.u16x2 d, a, b", "u32 " * 3, lambda a, b: (a >> 16) + (b >> 16) << 16 | a + b & 0xFFFF),
+        ("min.s16x2 v, a, b; mov.b32 {x, d}, v", "s16 s32 s32", lambda a, b: min(a, b) >> 16),
+        ("and.b32 v, a, 1; mov.b32 d, 5; T: .branchtargets B, A; brx.idx v, T; A: mov.b32 d, 9; B: mov.b32 v, 0",
+         "u32 u32", lambda a: 9 if a % 2 else 5),
         ("ld.global.s8 d, [%arg1]", "s64 s8", lambda a: a),
         ("setp.eq.u32 p, a, 0; set.lt.or.u32.u32 d, a, b, p", "s32 u32 u32",
          lambda a, b: -(a < b or a == 0)),
@@ -155,7 +162,7 @@ def test_bit_operations(gpu):
         check_integers(gpu, code, types, meaning)
 
 
-@isolated(chip="sm_90")
+@isolated(chip="sm_100")
 def test_integer_conversions(gpu):
     for to, source in itertools.permutations(["s8", "u8", "s16", "u32", "s32", "s64", "u64"], 2):
         limits = np.iinfo(DTYPES[to])
@@ -169,7 +176,7 @@ def test_integer_conversions(gpu):
 
 
 @pytest.mark.parametrize("t", ["f16", "bf16", "f32", "f64"])
-@isolated(chip="sm_90")
+@isolated(chip="sm_100")
 def test_float_arithmetic(gpu, t):
     binary = {"add.rn": np.add, "sub": np.subtract, "mul": np.multiply, "max": np.fmax}
     unary = {"neg": np.negative, "abs": np.abs}
@@ -200,7 +207,7 @@ def rounded(values, dtype, mode):
     return np.where(overshot, np.nextafter(nearest, np.asarray(direction, dtype)), nearest)
 
 
-@isolated(chip="sm_90")
+@isolated(chip="sm_100")
 def test_float_modifiers_and_conversions(gpu):
     def flushed(x):
         return np.where(abs(x) < 2.0**-126, 0, x)
@@ -218,6 +225,9 @@ def test_float_modifiers_and_conversions(gpu):
         ("add.sat.f32 d, a, b", "f32 " * 3, lambda a, b: np.clip(np.nan_to_num(a + b), 0, 1)),
         ("mov.b32 v, {a, b}; mov.b32 w, {b, a}; sub.f16x2 v, v, w; mov.b32 {x, d}, v",
          "f16 " * 3, lambda a, b: b - a),
+        (".reg .b64 z; mov.b64 z, {a, b}; mul.rn.f32x2 z, z, z; mov.b64 {v, d}, z",
+         "f32 " * 3, lambda a, b: b * b),
+        ("fma.rn.f32.f16 d, a, b, c", "f32 f16 f16 f32", lambda a, b, c: a * b + c),
         ("cvt.rn.f16x2.f32 v, a, b; mov.b32 {d, x}, v", "f16 f32 f32", lambda a, b: b),
         ("cvt.rn.relu.f16.f32 d, a", "f16 f32", lambda a: np.maximum(a, 0)),
         ("cvt.rn.f16.f64 d, a", "f16 f64", lambda a: a),

@@ -151,6 +151,14 @@ def test_what_ruins_a_capture(gpu):
         call(cu.cuStreamEndCapture, stream)
 
 
+@isolated()
+def test_destroying_a_stream_ends_its_capture(gpu):
+    stream = new_stream()
+    call(cu.cuStreamBeginCapture, stream, THREAD_LOCAL)
+    call(cu.cuStreamDestroy, stream)
+    assert gpu.empty(1).pointer
+
+
 @ordinary
 def test_eight_threads_capture_and_run_on_their_own_streams(gpu):
     def work(rounds):

@@ -27,6 +27,7 @@ Device &live_context(const Device *context) {
 
 void destroy_contents(Device &device) {
   finish_all_work(device);
+  for (const auto &stream : device.streams) end_capture(*stream);
   int ordinal = device.ordinal;
   Driver &state = driver();
   state.streams.drop_all_on(ordinal);

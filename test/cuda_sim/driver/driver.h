@@ -60,9 +60,9 @@ struct Driver {
   Settings settings;
   Counters counters;
   bool initialized = false;
-  uint64_t matching_calls = 0;  // For HEXIR_SIM_FAIL.
-  bool call_is_failing = false;
-  uint64_t launches_run = 0;  // For HEXIR_SIM_CORRUPT and HEXIR_SIM_FAULT.
+  bool call_is_failing = false;  // A release is running, but will report an injected failure.
+  uint64_t matching_calls = 0;   // For HEXIR_SIM_FAIL.
+  uint64_t launches_run = 0;     // For HEXIR_SIM_CORRUPT and HEXIR_SIM_FAULT.
 
   std::vector<Device> devices;
   AddressSpace memory;

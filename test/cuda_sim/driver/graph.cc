@@ -36,9 +36,7 @@ SIM_EXPORT Status cuStreamEndCapture(Handle handle, Handle *graph) {
     require(capture.origin == &stream, kCaptureUnmatched, "another stream began this capture");
     require(capture.mode == kCaptureRelaxed || capture.thread == std::this_thread::get_id(),
             kCaptureWrongThread, "another thread began this capture");
-    capture.ended = true;
-    auto &captures = driver().captures;
-    captures.erase(std::find(captures.begin(), captures.end(), stream.captured.capture));
+    end_capture(stream);
 
     if (driver().call_is_failing) return;
     if (capture.invalidated) throw Refusal{kCaptureInvalidated};

@@ -102,6 +102,13 @@ void wait_for(const Marker &marker) {
   if (marker.stream) check_healthy(device_at(marker.stream->device));
 }
 
+void end_capture(const Stream &origin) {
+  if (!origin.captured.is_active() || origin.captured.capture->origin != &origin) return;
+  origin.captured.capture->ended = true;
+  auto &captures = driver().captures;
+  captures.erase(std::find(captures.begin(), captures.end(), origin.captured.capture));
+}
+
 void forbid_while_capturing(const Stream &stream) {
   if (!stream.captured.is_active()) return;
   ruin(*stream.captured.capture, kCaptureUnsupported, "not allowed on a capturing stream");

@@ -21,6 +21,9 @@ void finish_work(const Marker &marker);
 void finish_all_work(Device &device);
 void wait_for(const Marker &marker);
 
+// Closes the capture that this stream began, if there is one.
+void end_capture(const Stream &origin);
+
 // Both ruin the capture that they object to.
 void forbid_while_capturing(const Stream &stream);
 void forbid_during_strict_captures();

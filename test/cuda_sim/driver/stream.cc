@@ -71,6 +71,7 @@ SIM_EXPORT Status cuStreamCreateWithPriority(Handle *stream, unsigned flags, int
 
 SIM_EXPORT Status cuStreamDestroy_v2(Handle stream) {
   return api_call(__func__, CallKind::kRelease, [&] {
+    end_capture(*driver().streams[stream]);
     int device = driver().streams.remove(stream)->device;
     forget_idle_destroyed_streams(device_at(device));
   });

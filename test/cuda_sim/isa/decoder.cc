@@ -72,6 +72,8 @@ Type Decoder::take_type() {
     if (std::optional<Type> type = ptx::type_named(modifier)) {
       take(modifier);
       if (type->kind == Type::kBrainFloat || type->kind == Type::kTensorFloat) require_target(80);
+      if (type->packed && type->is_integer()) require_target(90, 80);
+      if (type->packed && type->bits == 64) require_target(100);
       return *type;
     }
   }

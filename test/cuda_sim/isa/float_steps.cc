@@ -13,6 +13,8 @@ double widen(uint32_t bits, uint32_t shift) {
 }
 
 uint32_t pack(uint16_t low, uint16_t high) { return uint32_t(high) << 16 | low; }
+uint64_t pack_words(uint32_t low, uint32_t high) { return uint64_t(high) << 32 | low; }
+uint32_t word_of(uint64_t pair, uint32_t part) { return pair >> 32 * part; }
 
 template <class T>
 T flush_below(T value, float smallest_normal) {
@@ -40,7 +42,9 @@ void emit_rounding(Decoder &d, int mode) {
 }  // namespace
 
 Register to_working_type(Decoder &d, Register value, Type type, unsigned part) {
-  if (!type.is_half()) return value;
+  if (!type.is_half()) {
+    return type.packed ? d.compute(lanewise<word_of>, {value, d.constant(part)}) : value;
+  }
   Handler handler = type.kind == Type::kFloat ? lanewise<widen<Half>> : lanewise<widen<BrainFloat>>;
   return d.compute(handler, {value, d.constant(16 * part)});
 }
@@ -53,6 +57,10 @@ Register from_working_type(Decoder &d, Register value, Type type) {
 
 Register pack_halves(Decoder &d, Register low, Register high) {
   return d.compute(lanewise<pack>, {low, high});
+}
+
+Register pack_singles(Decoder &d, Register low, Register high) {
+  return d.compute(lanewise<pack_words>, {low, high});
 }
 
 Register flush_subnormal(Decoder &d, Register value, Type type) {

@@ -8,14 +8,12 @@
 
 namespace sim {
 
-// The float or double that a value of the type is computed as.
-inline Type working_type(Type type) { return type == kF32 ? kF32 : kF64; }
-
-// `part` picks a half of a packed value.
+// The float or double that a value is computed as. `part` picks a half of a packed value.
 Register to_working_type(Decoder &d, Register value, Type type, unsigned part = 0);
 // Gives one half of a packed type.
 Register from_working_type(Decoder &d, Register value, Type type);
 Register pack_halves(Decoder &d, Register low, Register high);
+Register pack_singles(Decoder &d, Register low, Register high);
 
 // These take and give working values.
 Register flush_subnormal(Decoder &d, Register value, Type type);

@@ -47,10 +47,24 @@ T maximum_or_nan(T a, T b) {
   return a != a || b != b ? std::numeric_limits<T>::quiet_NaN() : maximum(a, b);
 }
 
+// In forms like add.f32.f16, all sources but the last have the second type.
+std::vector<Register> float_sources(Decoder &d, Type type, size_t count) {
+  if (!(type == kF32 && d.has_float_sources())) return d.sources(count, type);
+  d.require_target(100);
+  Type narrow = d.take_type();
+  std::vector<Register> values;
+  for (size_t index = 1; index < count; ++index) {
+    Register widened = to_working_type(d, d.source(index, narrow), narrow);
+    values.push_back(d.compute(lanewise<convert<float, double>>, {widened}));
+  }
+  values.push_back(d.source(count, type));
+  return values;
+}
+
 void decode_arithmetic(Decoder &d, Type type, Handler handler, size_t input_count) {
   int rounding = take_rounding(d);
   bool flushes = d.take("ftz"), saturates = d.take("sat"), rectifies = d.take("relu");
-  std::vector<Register> inputs = d.sources(input_count, type);
+  std::vector<Register> inputs = float_sources(d, type, input_count);
   auto compute_part = [&](unsigned part) {
     std::vector<Register> values;
     for (Register input : inputs) {
@@ -64,7 +78,8 @@ void decode_arithmetic(Decoder &d, Type type, Handler handler, size_t input_coun
     return from_working_type(d, result, type);
   };
   Register low = compute_part(0);
-  d.assign_result(type, type.packed ? pack_halves(d, low, compute_part(1)) : low);
+  auto pack = type.is_half() ? pack_halves : pack_singles;
+  d.assign_result(type, type.packed ? pack(d, low, compute_part(1)) : low);
 }
 
 // `check` sees the instruction first, to take its special modifiers or refuse its type.

@@ -52,6 +52,22 @@ uint32_t dot_bytes(uint32_t a, uint32_t b, uint32_t sum) {
   return sum;
 }
 
+template <class T, T (*kFunction)(T, T)>
+uint32_t on_halves(uint32_t a, uint32_t b) {
+  return uint32_t(kFunction(a >> 16, b >> 16)) << 16 | uint16_t(kFunction(a, b));
+}
+
+template <bool kMaximum>
+void decode_extremum(Decoder &d) {
+  Type type = d.take_type();
+  Handler handler = by_integer_type(type.element(), [&](auto tag) -> Handler {
+    using T = decltype(tag);
+    constexpr auto kFunction = kMaximum ? maximum<T> : minimum<T>;
+    return type.packed ? lanewise<on_halves<T, kFunction>> : lanewise<kFunction>;
+  });
+  d.assign_result(type, d.compute(handler, d.sources(2, type)));
+}
+
 // The carry flag is a predicate that add.cc writes and addc reads; subtraction keeps its borrow
 // there.
 template <class T>
@@ -85,6 +101,7 @@ void decode_add(Decoder &d) {
   }
   Handler handler = kSubtracts ? SIM_HANDLER(by_integer_type, type, subtract)
                                : SIM_HANDLER(by_integer_type, type, add);
+  if (type.packed && !kSubtracts) handler = lanewise<on_halves<uint16_t, add>>;
   if (type == Type{Type::kSigned, 32} && d.take("sat")) {
     handler = kSubtracts ? lanewise<subtract_saturating> : lanewise<add_saturating>;
   }
@@ -159,8 +176,8 @@ Rules integer_rules() {
       {"rem", SIM_PLAIN_RULE(by_integer_type, modulo)},
       {"neg", SIM_PLAIN_RULE(by_integer_type, negate)},
       {"abs", SIM_PLAIN_RULE(by_integer_type, magnitude)},
-      {"min", SIM_PLAIN_RULE(by_integer_type, minimum)},
-      {"max", SIM_PLAIN_RULE(by_integer_type, maximum)},
+      {"min", decode_extremum<false>},
+      {"max", decode_extremum<true>},
       {"sad", SIM_PLAIN_RULE(by_integer_type, add_distance)},
       {"dp4a", decode_dp4a},
   };

@@ -53,7 +53,7 @@ template <auto kFunction>
 template <class Choose>
 Handler by_integer_type(ptx::Type type, Choose choose) {
   bool is_signed = type.kind == ptx::Type::kSigned;
-  if (!type.is_integer()) return nullptr;
+  if (!type.is_integer() || type.packed) return nullptr;
   if (type.bits == 16) return is_signed ? choose(int16_t()) : choose(uint16_t());
   if (type.bits == 32) return is_signed ? choose(int32_t()) : choose(uint32_t());
   if (type.bits == 64) return is_signed ? choose(int64_t()) : choose(uint64_t());
@@ -69,7 +69,7 @@ Handler by_integer_or_byte_type(ptx::Type type, Choose choose) {
 // 16-bit floats are computed as doubles.
 template <class Choose>
 Handler by_float_type(ptx::Type type, Choose choose) {
-  if (type == ptx::kF32) return choose(float());
+  if (type.element() == ptx::kF32) return choose(float());
   return type == ptx::kF64 || type.is_half() ? choose(double()) : nullptr;
 }
 

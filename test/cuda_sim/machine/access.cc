@@ -16,6 +16,14 @@ std::string hex(uint64_t value) { return concat("0x", std::hex, value); }
 // that one lane's access covers.
 unsigned cycles_of_phase(const uint64_t *addresses, Mask lanes, unsigned slot_shift) {
   const unsigned slot_mask = (kBanks * kBankBytes >> slot_shift) - 1;
+  // Usually the lanes stay within one row of the banks, which rules out a conflict.
+  uint32_t lowest = ~0u, highest = 0;
+  for_each_lane(lanes, [&](unsigned lane) {
+    lowest = std::min<uint32_t>(lowest, addresses[lane]);
+    highest = std::max<uint32_t>(highest, addresses[lane]);
+  });
+  if ((highest >> slot_shift) - (lowest >> slot_shift) <= slot_mask) return 1;
+
   uint32_t wanted[kBanks][kWarpSize];
   uint8_t depth[kBanks] = {};
   unsigned cycles = 1;
@@ -84,13 +92,15 @@ void Access::resolve(Space space, Mask lanes) {
 
 void Access::resolve_window(const char *name, Mask lanes, uint8_t *start, uint64_t size,
                             uint64_t lane_stride) {
-  for_each_lane(lanes, [&, length = size_](unsigned lane) {
-    if (addresses_[lane] + length > size) {
-      violate(kIllegalAddress, "thread ", warp_.thread(lane), " accesses ", length, " bytes at ",
-              addresses_[lane], ", outside the ", size, " bytes of ", name, " memory");
-    }
+  uint32_t highest = 0;
+  for_each_lane(lanes, [&](unsigned lane) {
+    highest = std::max<uint32_t>(highest, addresses_[lane]);
     bytes_[lane] = start + lane * lane_stride + addresses_[lane];
   });
+  if (uint64_t(highest) + size_ <= size) return;
+  unsigned lane = std::find(addresses_, addresses_ + kWarpSize, highest) - addresses_;
+  violate(kIllegalAddress, "thread ", warp_.thread(lane), " accesses ", size_, " bytes at ",
+          highest, ", outside the ", size, " bytes of ", name, " memory");
 }
 
 void Access::resolve_global(Mask lanes) {

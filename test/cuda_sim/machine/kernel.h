@@ -19,8 +19,12 @@ using Mask = uint32_t;
 constexpr Mask kAllLanes = ~Mask(0);
 
 template <class Visit>
-void for_each_lane(Mask lanes, Visit visit) {
-  for (; lanes; lanes &= lanes - 1) visit(unsigned(__builtin_ctz(lanes)));
+[[gnu::flatten]] inline void for_each_lane(Mask lanes, Visit visit) {
+  if (lanes == kAllLanes) {  // The usual case, and a loop that can be vectorised.
+    for (unsigned lane = 0; lane < kWarpSize; ++lane) visit(lane);
+  } else {
+    for (; lanes; lanes &= lanes - 1) visit(unsigned(__builtin_ctz(lanes)));
+  }
 }
 
 // A register's byte offset in its warp's file. It has 32 lanes, of 8 bytes for 64-bit values and

@@ -59,19 +59,24 @@ void SharedMemory::check_readers(unsigned cell, unsigned thread) const {
 }
 
 void SharedMemory::note_reads(unsigned warp, Mask lanes, const uint64_t *addresses, unsigned size) {
-  const unsigned cells = size >> cell_shift_;
-  const Stamp barrier = block_barrier_;
+  // This is the simulator's hottest loop, and members would be reloaded after each store.
+  const unsigned shift = cell_shift_, cells = size >> shift;
+  const Stamp barrier = block_barrier_, clock = clock_;
+  const Stamp *writers = writers_.data();
+  Stamp *readers = readers_.data();
   const bool warp_has_synced = warp_barriers_[warp] > barrier;
-  for_each_lane(lanes, [&](unsigned lane) {
+  for_each_lane(lanes, [=](unsigned lane) {
     const unsigned thread = warp * kWarpSize + lane;
-    const Stamp now = stamp(thread);
-    const unsigned first = addresses[lane] >> cell_shift_;
-    for (unsigned cell = first; cell < first + cells; ++cell) {
-      if (writers_[cell] >= barrier) check_writer(cell, thread, "reads");
+    const size_t first = addresses[lane] >> shift;
+    for (size_t cell = first; cell < first + cells; ++cell) {
+      if (writers[cell] >= barrier) check_writer(cell, thread, "reads");
       // Warps take turns, so keeping the first reader keeps any reader from another warp.
-      Stamp reader = readers_[cell];
-      bool settled = warp_has_synced ? is_settled(reader, warp) : reader < barrier;
-      readers_[cell] = settled ? now : reader | (thread_of(reader) != thread);
+      Stamp reader = readers[cell];
+      if (reader < barrier || (warp_has_synced && is_settled(reader, warp))) {
+        readers[cell] = clock + 2 * thread;
+      } else if (!(reader & kFlag) && thread_of(reader) != thread) {
+        readers[cell] = reader | kFlag;
+      }
     }
   });
 }

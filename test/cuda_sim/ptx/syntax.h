@@ -17,12 +17,13 @@ struct Type {
   enum Kind { kBits, kUnsigned, kSigned, kFloat, kBrainFloat, kTensorFloat, kPredicate };
   Kind kind;
   unsigned bits;        // Of the whole value: 32 for f16x2.
-  bool packed = false;  // Two 16-bit halves.
+  bool packed = false;  // Two values of half the width.
 
   unsigned bytes() const { return bits / 8; }
   bool is_integer() const { return kind <= kSigned; }
   bool is_float() const { return kind >= kFloat && kind <= kTensorFloat; }
-  bool is_half() const { return is_float() && (bits == 16 || packed); }
+  Type element() const { return {kind, packed ? bits / 2 : bits}; }
+  bool is_half() const { return is_float() && element().bits == 16; }
   bool operator==(const Type &other) const {
     return kind == other.kind && bits == other.bits && packed == other.packed;
   }
