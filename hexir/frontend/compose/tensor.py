@@ -191,7 +191,7 @@ class Tensor:
         return self.transpose(*perm)
 
     @property
-    def T(self) -> Tensor:  # noqa: N802
+    def T(self) -> Tensor:
         """The last two axes swapped."""
         return self.moveaxis(-1, -2)
 

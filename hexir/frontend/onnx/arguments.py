@@ -20,10 +20,10 @@ HUGE = 1 << 48
 
 
 class NotConstantError(HexirError):
-    """An input that decides a rank, an axis or a mode is known only at run time."""
+    """What the compiler must know is known only at run time."""
 
-    def __init__(self, value: Value) -> None:
-        super().__init__("it must be a constant")
+    def __init__(self, value: Value, cause: str = "it decides a rank, an axis or a mode") -> None:
+        super().__init__(f"{cause}, so it must be known when compiling")
         self.value = value
 
 
@@ -42,10 +42,6 @@ def _int(x: Tensor) -> int:
     return _ints(_single(x))[0]
 
 
-def _floats(x: Tensor) -> tuple[float, ...]:
-    return tuple(map(float, constant_array(x).flat))
-
-
 def _single(x: Tensor) -> Tensor:
     require(x.size == 1 or not x.type.is_static, f"needs one element, got {x}")
     return x.reshape(())
@@ -55,7 +51,7 @@ def _each(x: Tensor, read: Callable[[Tensor], Dim]) -> Shape:
     if (known := x.known) is not None:
         return folding.as_dims(known)
     if not isinstance(count := x.size, int):
-        raise NotConstantError(x.value)
+        raise NotConstantError(x.value, f"its length {count} decides a rank")
     return tuple(read(x.flatten().at(0, index).cast(I64)) for index in range(count))
 
 
@@ -83,7 +79,6 @@ def is_negative(offset: Dim) -> Dim:
 # Constants.
 Int = Annotated[int, _int]
 Ints = Annotated[tuple[int, ...], _ints]
-Floats = Annotated[tuple[float, ...], _floats]
 
 # Integers that may depend on sizes, or on data. Only offsets may be negative.
 Size = Annotated[Dim, _size]

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import onnx
 from onnx import AttributeProto, NodeProto, helper
+from onnx.defs import OpSchema
 
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Program
@@ -24,7 +25,7 @@ from hexir.frontend.onnx import rules, schemas, signature, stored  # noqa: F401 
 from hexir.frontend.onnx.arguments import NotConstantError
 from hexir.frontend.onnx.model_file import parse_model, read_model
 from hexir.frontend.onnx.refusals import Refusal, UnsupportedModelError, inputs_behind
-from hexir.frontend.onnx.registry import Item
+from hexir.frontend.onnx.registry import Item, in_f32
 
 Attributes = Mapping[str, AttributeProto]
 
@@ -158,11 +159,7 @@ class _Importer:
         rule = schemas.rule_for(schema)
         require(rule or schemas.is_function(schema), "the operator is not supported")
         if rule is None:
-            inputs = [scope.lookup(each) for each in node.input]
-            body = schemas.expansion(schema, node, attributes, inputs)
-            inner = replace(scope, standard_caller=name)
-            given = {**schemas.default_attributes(schema), **attributes}
-            return self.expand(body, inputs, given, inner)
+            return self.call_standard(schema, node, name, attributes, scope)
         values = {key: self.attribute(each, name, scope) for key, each in attributes.items()}
         _raise_any(rule.objections(values))
         inputs = [scope.lookup(each, node.op_type == "DequantizeLinear") for each in node.input]
@@ -178,6 +175,19 @@ class _Importer:
                 ) from None
         require(outputs <= len(results), f"only {len(results)} of its outputs can be computed")
         return results
+
+    def call_standard(
+        self, schema: OpSchema, node: NodeProto, name: str, attributes: Attributes, scope: _Scope
+    ) -> list[Item]:
+        def expand(inputs: Sequence[Item]) -> list[Item]:
+            body = schemas.expansion(schema, node, attributes, inputs)
+            given = {**schemas.default_attributes(schema), **attributes}
+            return self.expand(body, inputs, given, replace(scope, standard_caller=name))
+
+        inputs = [scope.lookup(each) for each in node.input]
+        floats = {x.dtype for x in inputs if isinstance(x, Tensor) and x.is_float}
+        with self.g.source(name):
+            return in_f32(expand, inputs) if len(floats) == 1 else expand(inputs)
 
     def call_local(
         self,

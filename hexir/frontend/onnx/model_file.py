@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from hexir.errors import HexirError
 
@@ -53,8 +53,9 @@ def parse_model(content: bytes, name: str) -> onnx.ModelProto:
     begins_well = content.startswith(_MODEL_START)
     if not begins_well and (what := _lookalike(content)):
         raise HexirError(f"{name} is {what}")
+    model = onnx.ModelProto()
     try:
-        model = onnx.ModelProto.FromString(content)
+        model.ParseFromString(content)
         # The opsets follow the graph, so a file that ends between two fields lacks them.
         if model.HasField("graph") and model.opset_import:
             return model

@@ -14,7 +14,7 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from hexir.dialect.builder import Builder
-from hexir.dialect.types import F32
+from hexir.dialect.types import F32, HALVES
 from hexir.errors import HexirError
 from hexir.frontend.compose.tensor import Tensor
 
@@ -43,20 +43,22 @@ class Rule:
         for name, value in attributes.items():
             if name not in self.parameters:
                 yield f"the attribute '{name}' is not supported"
-            elif typing.get_origin(hint := self.parameters[name].annotation) is Literal:
-                if value not in (allowed := typing.get_args(hint)):
-                    yield f"{name}={value!r} is not one of {', '.join(map(repr, allowed))}"
+                continue
+            hint = self.parameters[name].annotation
+            if typing.get_origin(hint) is Literal and value not in typing.get_args(hint):
+                allowed = ", ".join(map(repr, typing.get_args(hint)))
+                yield f"{name}={value!r} is not one of {allowed}"
 
     def apply(
         self, g: Builder, inputs: Sequence[Item], attributes: Mapping[str, object], outputs: int
     ) -> list[Item]:
         extras = {k: v for k, v in {"g": g, "outputs": outputs}.items() if k in self.parameters}
-        given = [x.widen() if self.widen and isinstance(x, Tensor) else x for x in inputs]
-        returned = self.function(*self._arguments(given), **attributes, **extras)
-        results = list(returned) if isinstance(returned, tuple) else [returned]
-        if self.widen and isinstance(first := inputs[0], Tensor) and first.is_float:
-            return [x.cast(first.dtype) if x.dtype == F32 else x for x in results]
-        return results
+
+        def call(inputs: Sequence[Item]) -> list[Item]:
+            returned = self.function(*self._arguments(inputs), **attributes, **extras)
+            return list(returned) if isinstance(returned, tuple) else [returned]
+
+        return in_f32(call, inputs) if self.widen else call(inputs)
 
     def _arguments(self, inputs: Sequence[Item]) -> Iterator[object]:
         positional = [p for p in self.parameters.values() if p.kind != p.KEYWORD_ONLY]
@@ -67,6 +69,15 @@ class Rule:
             except HexirError as error:
                 error.args = (f"its input '{parameter.name}': {error}",)
                 raise
+
+
+def in_f32(build: Callable[[Sequence[Item]], list[Item]], inputs: Sequence[Item]) -> list[Item]:
+    """Builds on 16-bit floats as f32, and rounds the results to the first float input's type."""
+    floats = [x.dtype for x in inputs if isinstance(x, Tensor) and x.is_float]
+    results = build([x.widen() if isinstance(x, Tensor) else x for x in inputs])
+    if not floats or floats[0] not in HALVES:
+        return results
+    return [x.cast(floats[0]) if isinstance(x, Tensor) and x.dtype == F32 else x for x in results]
 
 
 def _argument(parameter: inspect.Parameter, item: Item) -> object:
@@ -95,7 +106,7 @@ def onnx_rule(
     """Registers the meaning of an operator from the opset `since` until a later rule's.
 
     `part_of` is the op that placement rules see for all that the rule builds. With `widen`, the
-    rule works in f32 on 16-bit floats, and its results are rounded to the first input's type.
+    rule is built by `in_f32`.
     """
 
     def register(function: _Function) -> _Function:

@@ -1,6 +1,7 @@
 """What the ONNX standard says of a node: its attributes, and its expansion if it is a function."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, cast
 
 import onnx
 from onnx import AttributeProto, defs, helper
@@ -52,8 +53,8 @@ def objections(
     for name, attribute in attributes.items():
         if name not in defined:
             yield f"it has no attribute '{name}' in this opset"
-        elif attribute.type != defined[name].type.value:
-            yield f"the attribute '{name}' must be of type {defined[name].type.name.lower()}"
+        elif attribute.type != (kind := cast(Any, defined[name].type)).value:
+            yield f"the attribute '{name}' must be of type {kind.name.lower()}"
     for name in defined.keys() - attributes.keys():
         if defined[name].required:
             yield f"the attribute '{name}' is missing"
@@ -83,7 +84,7 @@ def expansion(
     )
     if not body:
         raise HexirError("the standard does not define it for these attributes and input types")
-    return onnx.FunctionProto.FromString(body)
+    return cast(onnx.FunctionProto, onnx.FunctionProto.FromString(body))
 
 
 def _type_proto(item: Item) -> onnx.TypeProto:

@@ -1,6 +1,5 @@
 """A model's inputs as tensor types, with the sizes that the user fixed or bounded."""
 
-import difflib
 from collections.abc import Mapping
 
 import onnx
@@ -9,8 +8,8 @@ from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.op import require
 from hexir.dialect.types import TensorType
-from hexir.errors import HexirError
 from hexir.frontend.onnx.stored import dtype_from_onnx, initializers
+from hexir.spelling import suggest
 
 Bounds = tuple[int, int]
 
@@ -45,8 +44,7 @@ def constrain(
     names = _size_names(inputs)
     bounds: dict[str, Bounds] = {}
     for key, limits in given.items():
-        if key not in names:
-            raise HexirError(_unknown_size(key, names))
+        require(key in names, f"no input has a dynamic dimension '{key}'{suggest(key, names)}")
         low, high = (limits, limits) if isinstance(limits, int) else limits
         require(0 <= low <= high, f"no size lies in {low}..{high}, as '{key}' is asked to")
         earlier = bounds.setdefault(names[key], (low, high))
@@ -67,10 +65,3 @@ def _size_names(inputs: Mapping[str, TensorType]) -> dict[str, str]:
             for symbol in dims.symbols(size):
                 names[symbol.name] = names[f"{input_name}:{axis}"] = symbol.name
     return names
-
-
-def _unknown_size(key: str, names: Mapping[str, str]) -> str:
-    complaint = f"the model has no dynamic dimension '{key}'"
-    for close in difflib.get_close_matches(key, names, 1):
-        return f"{complaint}; did you mean '{close}'?"
-    return f"{complaint}; it has {', '.join(dict.fromkeys(names.values())) or 'none'}"

@@ -74,7 +74,11 @@ def softmax(x: Tensor, *, axis: int = -1) -> Tensor:
 @onnx_rule("LogSoftmax", since=13, widen=True)
 def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
     shifted = x - x.max(axis, keepdims=True)
-    return shifted - shifted.apply(ops.Exp()).sum(axis, keepdims=True).apply(ops.Log())
+    # The peak's own 1 stays out of the sum, where it would round a small rest away.
+    is_peak = shifted.equals(0)
+    rest = where(is_peak, 0, shifted.apply(ops.Exp())).sum(axis, keepdims=True)
+    ties = is_peak.cast(x.dtype).sum(axis, keepdims=True) - 1
+    return shifted - (rest + ties).apply(ops.Log1p())
 
 
 @onnx_rule("Hardmax", since=13)

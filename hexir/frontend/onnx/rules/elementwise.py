@@ -7,7 +7,7 @@ from typing import Literal
 
 from hexir.dialect import ops
 from hexir.dialect.op import Op
-from hexir.dialect.types import F64
+from hexir.dialect.types import BOOL, F64
 from hexir.frontend.compose.tensor import Tensor, elementwise, maximum, minimum, total
 from hexir.frontend.onnx.arguments import Single
 from hexir.frontend.onnx.registry import onnx_rule
@@ -164,4 +164,6 @@ def cast_like(x: Tensor, target: Tensor, *, saturate: int = 1, round_mode: str =
 @onnx_rule("BitCast")
 def bit_cast(x: Tensor, *, to: int) -> Tensor:
     dtype = dtype_from_onnx(to)
+    if BOOL in (x.dtype, dtype) and x.dtype.itemsize == dtype.itemsize:
+        return x.cast(dtype)
     return x if dtype == x.dtype else x.apply(ops.Bitcast(dtype))

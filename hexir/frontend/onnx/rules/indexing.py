@@ -40,7 +40,7 @@ def _as_rows(x: Tensor, indices: Tensor, batch_dims: int = 0) -> tuple[Tensor, T
     """`x` with the axes that are indexed merged, and the row that each tuple of indices means."""
     depth = indices.shape[-1]
     if not isinstance(depth, int):
-        raise NotConstantError(indices.value)
+        raise NotConstantError(indices.value, f"the size {depth} decides a rank")
     indexed = batch_dims + depth
     require(indexed <= x.rank and 0 <= batch_dims < indices.rank, f"cannot index {x} by {indices}")
     for axis in range(batch_dims):
@@ -69,9 +69,10 @@ def scatter_nd(
 
 def _scatter(x: Tensor, rows: Tensor, updates: Tensor, reduction: Reduction) -> Tensor:
     if reduction == "mean":
-        one = x.widen().like(1)
-        counts = put_rows(one.broadcast(x.shape), rows, one, "sum")
-        return (put_rows(x.widen(), rows, updates.widen(), "sum") / counts).cast(x.dtype)
+        wide = x.widen() if x.is_float or x.dtype.itemsize == 8 else x.cast(I64)
+        counts = put_rows(wide.like(1).broadcast(x.shape), rows, wide.like(1), "sum")
+        sums = put_rows(wide, rows, updates.cast(wide.dtype), "sum")
+        return ((sums if x.is_float else sums - sums % counts) / counts).cast(x.dtype)
     combine: dict[Reduction, Update] = {
         "none": "replace",
         "add": "sum",

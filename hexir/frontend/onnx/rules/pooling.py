@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Literal
 
 from hexir.dialect import dims
+from hexir.dialect.op import require
 from hexir.frontend.compose.indexing import put_rows, ravel, unravel
 from hexir.frontend.compose.tensor import Tensor, iota, where
 from hexir.frontend.onnx.arguments import Sizes
@@ -68,6 +69,10 @@ def average_pool(
         # The padding that was asked for counts; what ceil_mode adds beyond it does not.
         counted = tuple(map(dims.minimum, asked.high, window.high))
         beyond = tuple(a - b for a, b in zip(window.high, counted, strict=True))
+        require(
+            not any(beyond) or max(window.dilations) == 1,
+            "implementations disagree on count_include_pad with both dilations and ceil_mode",
+        )
         ones, window = ones.pad(asked.low, counted, 1), replace(window.unpadded(), high=beyond)
     return sums / window.pool(ones, "sum")
 

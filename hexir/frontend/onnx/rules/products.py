@@ -26,8 +26,8 @@ def gemm(
     *,
     alpha: float = 1.0,
     beta: float = 1.0,
-    transA: int = 0,  # noqa: N803
-    transB: int = 0,  # noqa: N803
+    transA: int = 0,
+    transB: int = 0,
 ) -> Tensor:
     product = matmul(a.T if transA and a.rank > 1 else a, b.T if transB else b)
     fractional = not a.is_float and (alpha % 1 or beta % 1)

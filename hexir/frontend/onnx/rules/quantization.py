@@ -76,7 +76,7 @@ def dequantize_linear(
 def dynamic_quantize_linear(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     everything = range(x.rank)
     low, high = minimum(x.min(*everything), 0), maximum(x.max(*everything), 0)
-    scale = where(high.equals(low), 1, high - low) / 255
+    scale = where(high.equals(low), 1, (high - low) / 255)
     zero = _to_integers(-low / scale, None, U8)
     return _to_integers(x / scale, zero, U8), scale, zero
 

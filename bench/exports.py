@@ -1,0 +1,86 @@
+"""Hugging Face models through `torch.onnx.export`, with its defaults: weights in a side file."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+
+class _Fields(torch.nn.Module):
+    """A model of one input that gives some fields of its result."""
+
+    def __init__(self, model: torch.nn.Module, fields: list[str]) -> None:
+        super().__init__()
+        self.model = model
+        self.fields = fields
+
+    def forward(self, x: torch.Tensor) -> list[torch.Tensor]:
+        result = self.model(x)
+        return [getattr(result, field) for field in self.fields]
+
+
+class _Step(torch.nn.Module):
+    """New tokens and the past keys and values in; the next token's logits and a longer past out."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, tokens: torch.Tensor, past: list[torch.Tensor]) -> list[torch.Tensor]:
+        cache = transformers.DynamicCache()
+        for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
+            cache.update(keys, values, layer)
+        logits = self.model(tokens, past_key_values=cache, use_cache=True, logits_to_keep=1).logits
+        return [logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))]
+
+
+def image_classifier(repository: str, path: Path) -> None:
+    model = _load(transformers.AutoModelForImageClassification, repository)
+    _export(model, "pixel_values", torch.randn(1, 3, 224, 224), ["logits"], path)
+
+
+def object_detector(repository: str, path: Path) -> None:
+    model = _load(transformers.AutoModelForObjectDetection, repository)
+    _export(model, "pixel_values", torch.randn(1, 3, 480, 640), ["logits", "pred_boxes"], path)
+
+
+def speech_encoder(repository: str, path: Path) -> None:
+    model = _load(transformers.AutoModel, repository).encoder
+    features = torch.randn(1, model.config.num_mel_bins, 3000)
+    _export(model, "input_features", features, ["last_hidden_state"], path)
+
+
+def language_model(repository: str, path: Path) -> None:
+    model = _load(transformers.AutoModelForCausalLM, repository, use_cache=False)
+    _export(model, "input_ids", torch.randint(1000, (1, 128)), ["logits"], path)
+
+
+def decoder(repository: str, path: Path) -> None:
+    step = _Step(_load(transformers.AutoModelForCausalLM, repository)).eval()
+    tokens = torch.randint(1000, (1, 3))
+    with torch.no_grad():
+        _, *past = step(torch.randint(1000, (1, 5)), [])
+    names = [f"{layer}.{part}" for layer in range(len(past) // 2) for part in ("key", "value")]
+    torch.onnx.export(
+        step,
+        (tokens, past),
+        path,
+        input_names=["input_ids", *(f"past_key_values.{name}" for name in names)],
+        output_names=["logits", *(f"present.{name}" for name in names)],
+        dynamic_shapes=({1: "sequence_length"}, [{2: "past_length"}] * len(past)),
+        verbose=False,
+    )
+
+
+def _load(kind: Any, repository: str, **settings: Any) -> Any:
+    return kind.from_pretrained(repository, dtype=torch.float32, **settings)
+
+
+def _export(
+    model: torch.nn.Module, name: str, example: torch.Tensor, fields: list[str], path: Path
+) -> None:
+    wrapped = _Fields(model, fields).eval()
+    torch.onnx.export(
+        wrapped, (example,), path, input_names=[name], output_names=fields, verbose=False
+    )
