@@ -1,15 +1,13 @@
 """Warnings that point at the user's line."""
 
-import traceback
+import inspect
 import warnings
 
 from hexir.errors import HexirWarning
 
 
 def warn(message: str) -> None:
-    level = 1
-    for frame, _line in traceback.walk_stack(None):
-        level += 1
-        if not frame.f_globals.get("__name__", "").startswith("hexir."):
-            break
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("hexir."):
+        frame, level = frame.f_back, level + 1
     warnings.warn(message, HexirWarning, stacklevel=level)

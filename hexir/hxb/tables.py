@@ -95,12 +95,15 @@ class _Encoder:
             self._add("KERN", [(*head, *counts, *self._add("ENTR", entries[kernel.name]))])
 
     def _add_images(self) -> bytes:
+        """Returns their bytes: equal images once, and a NUL after each."""
         blob = bytearray()
+        offsets: dict[bytes, int] = {}
         for image in self._module.images:
-            row = len(blob), len(image.data), image.format, self._string(image.target)
+            if image.data not in offsets:
+                offsets[image.data] = len(blob)
+                blob += image.data + bytes(ALIGNMENT - len(image.data) % ALIGNMENT)
+            row = offsets[image.data], len(image.data), image.format, self._string(image.target)
             self._add("IMAG", [row])
-            blob += image.data + b"\0"
-            blob += bytes(-len(blob) % ALIGNMENT)
         return bytes(blob)
 
     def _plan(self, plan: Plan) -> tuple[int, ...]:

@@ -1,0 +1,242 @@
+"""Reads a lowered `@main` into one list of steps, with jumps for its control flow."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from hexir.dialect import dims, ops
+from hexir.dialect.dims import Dim, Shape
+from hexir.dialect.graph import HOST, Block, Node, Program, Value
+from hexir.dialect.types import TensorType
+from hexir.hxb import Label, Opcode
+from hexir.plan import inputs
+from hexir.plan.bounds import Bounds
+from hexir.plan.steps import Buffer, Cell, Line, Scope, Step, Texture, copy, names_in
+
+Constant: TypeAlias = ops.Constant | ops.Weight
+GridOf: TypeAlias = Callable[[ops.Dispatch], Shape]
+
+
+@dataclass(frozen=True)
+class Flat:
+    lines: list[Line]
+    outputs: list[tuple[Buffer, Shape]]
+    """What each result is to hold. No step names a result yet."""
+    weights: dict[tuple[Constant, str], Buffer]
+    """Each constant on each device that reads it. No step binds these buffers yet."""
+    bounds: Bounds
+
+
+def flatten(program: Program, grid_of: GridOf) -> Flat:
+    return _Flattener(program, grid_of).run()
+
+
+@dataclass
+class _Frame:
+    """A block that is being read."""
+
+    checks: list[ops.Require]
+    scopes: list[Scope]
+
+
+@dataclass(frozen=True)
+class _Input:
+    index: int
+
+
+class _Flattener:
+    def __init__(self, program: Program, grid_of: GridOf) -> None:
+        self._program = program
+        self._grid_of = grid_of
+        self._bounds = Bounds(program.bounds)
+        self._lines: list[Line] = []
+        self._frames: list[_Frame] = []
+        self._sources: dict[Value, Buffer | Constant | _Input] = {}
+        self._weights: dict[tuple[Constant, str], Buffer] = {}
+        self._host_inputs: dict[_Input, Buffer] = {}
+        self._numbers = itertools.count()
+
+    def run(self) -> Flat:
+        main = self._program.main
+        self._sources.update({value: _Input(index) for index, value in enumerate(main.inputs)})
+        self._read(main, frozenset(d.name for d in inputs.dimensions(self._program)))
+        outputs = [(self._buffer(value), value.shape) for value in main.outputs]
+        start: list[Line] = [*inputs.formula_checks(self._program)]
+        start += [Step(Opcode.INPUT, (b, i.index)) for i, b in self._host_inputs.items()]
+        return Flat(start + self._lines, outputs, self._weights, self._bounds)
+
+    def _read(self, block: Block, known: frozenset[str]) -> None:
+        nodes = [(node, node.op) for node in block.nodes]
+        self._frames.append(_Frame([op for _, op in nodes if isinstance(op, ops.Require)], []))
+        self._open_scope(known)
+        for node, op in nodes:
+            match op:
+                case ops.Constant() | ops.Weight():
+                    self._sources[node.result] = op
+                case ops.Reshape():
+                    self._sources[node.result] = self._sources[node.operands[0]]
+                case ops.Dispatch():
+                    self._dispatch(node, op)
+                case ops.Transfer():
+                    self._transfer(node)
+                case ops.Print():
+                    (value,) = node.operands
+                    buffer = self._buffer(value)
+                    self._add(Step(Opcode.PRINT, (buffer, value.dtype, value.shape), (buffer,)))
+                case ops.Bind():
+                    self._bind(node, op)
+                case ops.If():
+                    self._branch(node, op)
+                case ops.While():
+                    self._loop(node, op)
+                case _ if not isinstance(op, ops.Require):
+                    raise node.error("was not lowered to a kernel")
+        self._frames.pop()
+
+    def _add(self, *lines: Line) -> None:
+        self._lines += lines
+
+    @property
+    def _known(self) -> frozenset[str]:
+        return self._frames[-1].scopes[-1].known
+
+    def _open_scope(self, known: frozenset[str]) -> None:
+        """Checks come as early as they can, since the arenas' sizes rely on them."""
+        frame = self._frames[-1]
+        due = dict.fromkeys(c for c in frame.checks if names_in([c.size]) <= known)
+        frame.checks = [check for check in frame.checks if check not in due]
+        frame.scopes.append(Scope(known))
+        self._add(*(Step(Opcode.REQUIRE, (c.size, c.message)) for c in due), frame.scopes[-1])
+
+    def _buffer(self, value: Value, device: str = HOST) -> Buffer:
+        source = self._sources[value]
+        if isinstance(source, Buffer):
+            assert source.device == device, f"{value.type} needs a transfer to {device}"
+            return source
+        fresh = Buffer(device, value.type.nbytes)
+        if isinstance(source, _Input):
+            assert device == HOST, f"an input needs a transfer to {device}"
+            return self._host_inputs.setdefault(source, fresh)
+        return self._weights.setdefault((source, device), fresh)
+
+    def _define(self, node: Node) -> Buffer:
+        """A buffer for the node's result, in the block's first scope that knows its size."""
+        kind = node.result.type
+        needed = names_in(kind.shape)
+        scope = next(scope for scope in self._frames[-1].scopes if needed <= scope.known)
+        buffer = Buffer(node.device or HOST, kind.nbytes, scope, tuple(node.names))
+        if node.annotation("storage") == "texture2d" and buffer.device != HOST:
+            buffer.texture = Texture(kind.shape[-2], dims.product(kind.shape[:-2]), kind.dtype)
+        self._sources[node.result] = buffer
+        return buffer
+
+    def _dispatch(self, node: Node, op: ops.Dispatch) -> None:
+        device = node.device or HOST
+        reads = tuple(self._buffer(value, device) for value in node.operands)
+        output = self._define(node)
+        grid = (1, 1, 1) if device == HOST else self._grid_of(op)
+        head = op.kernel, device, ", ".join(output.names), op.flops
+        self._add(Step(Opcode.DISPATCH, (*head, *grid, (*reads, output), op.sizes), reads, output))
+
+    def _transfer(self, node: Node) -> None:
+        source, device = self._sources[node.operands[0]], node.device or HOST
+        if isinstance(source, Buffer) and source.device != device:
+            self._add(copy(self._define(node), source))
+        elif isinstance(source, _Input) and device != HOST:
+            target = self._define(node)
+            self._add(Step(Opcode.UPLOAD_INPUT, (target, source.index), writes=target))
+        else:
+            self._sources[node.result] = source
+
+    def _load(self, value: Value, name: str) -> Dim:
+        buffer = self._buffer(value)
+        self._add(Step(Opcode.LOAD, (name, buffer, value.dtype), (buffer,)))
+        return dims.symbol(name)
+
+    def _bind(self, node: Node, op: ops.Bind) -> None:
+        size = self._load(node.operands[0], op.symbol)
+        subject = f"a size that {', '.join(node.names) or 'the program'} computes"
+        self._add(Step(Opcode.REQUIRE, (size, f"{subject} is negative")))
+        if op.limit != -1:
+            self._add(Step(Opcode.REQUIRE, (op.limit - size, f"{subject} is over {op.limit}")))
+            self._bounds.limit(op.symbol, [op.limit])
+        self._open_scope(self._known | {op.symbol})
+
+    def _fresh(self, stem: str) -> str:
+        return f"<{stem} {next(self._numbers)}>"
+
+    def _jump_unless(self, condition: Value, target: Label) -> None:
+        flag = self._load(condition, self._fresh("flag"))
+        self._add(Step(Opcode.JUMP_IF_ZERO, (flag, target)))
+
+    def _view(self, cell: Cell, kind: TensorType) -> Buffer:
+        buffer = Buffer(HOST, kind.nbytes)
+        self._add(Step(Opcode.SLICE, (buffer, cell, 0, kind.nbytes)))
+        return buffer
+
+    def _store(self, values: Sequence[Value], cells: Sequence[Cell]) -> None:
+        for value, cell in zip(values, cells, strict=True):
+            cell.sizes.append(value.type.nbytes)
+            self._add(Step(Opcode.RESERVE, (cell, value.type.nbytes)))
+            self._add(copy(self._view(cell, value.type), self._buffer(value)))
+
+    def _hand_over_sizes(
+        self, op: ops.Control, values: Sequence[Value], targets: Sequence[Value]
+    ) -> dict[str, Dim]:
+        """Sets the names that the op defines, all at once: one may be computed from another."""
+        sizes = {
+            str(name): size
+            for value, target in zip(values, targets, strict=True)
+            for size, name in zip(value.shape, inputs.port_shape(target.shape), strict=True)
+            if name in op.defines
+        }
+        drafts = {name: self._fresh("next") for name in sizes}
+        self._add(*(Step(Opcode.MOVE, (drafts[name], size)) for name, size in sizes.items()))
+        self._add(*(Step(Opcode.MOVE, (name, dims.symbol(drafts[name]))) for name in sizes))
+        return sizes
+
+    def _branch(self, node: Node, op: ops.If) -> None:
+        otherwise, end = Label(self._fresh("else")), Label(self._fresh("end"))
+        cells = [Cell() for _ in node.results]
+        self._jump_unless(node.operands[0], otherwise)
+        arms = []
+        for body, after in zip(node.bodies, (otherwise, end), strict=True):
+            self._read(body, self._known)
+            self._store(body.outputs, cells)
+            arms.append(self._hand_over_sizes(op, body.outputs, node.results))
+            self._add(Step(Opcode.JUMP, (end,)), after)
+        for name in arms[0]:
+            self._bounds.limit(name, [sizes[name] for sizes in arms])
+        for result, cell in zip(node.results, cells, strict=True):
+            self._sources[result] = self._view(cell, result.type)
+        if op.defines:
+            self._open_scope(self._known | set(op.defines))
+
+    def _loop(self, node: Node, op: ops.While) -> None:
+        """The body reads one cell and fills another for each carried value; then they swap."""
+        (body,) = node.bodies
+        head, end = Label(self._fresh("loop")), Label(self._fresh("end"))
+        current = [Cell() for _ in node.results]
+        following = [Cell(cell.sizes) for cell in current]
+        self._store(node.operands, current)
+        self._hand_over_sizes(op, node.operands, node.results)
+        start = len(self._lines)
+        self._add(head)
+        for carried, result, cell in zip(body.inputs, node.results, current, strict=True):
+            self._sources[carried] = self._sources[result] = self._view(cell, result.type)
+        self._jump_unless(body.inputs[0], end)
+        self._read(body, self._known | set(op.defines))
+        self._store(body.outputs, following)
+        self._hand_over_sizes(op, body.outputs, node.results)
+        self._add(*(Step(Opcode.SWAP, pair) for pair in zip(current, following, strict=True)))
+
+        # What the body reads from outside must last until the last iteration ends.
+        steps = [line for line in self._lines[start:] if isinstance(line, Step)]
+        made_inside = {step.writes for step in steps}
+        outside = dict.fromkeys(b for step in steps for b in step.reads if b not in made_inside)
+        self._add(Step(Opcode.JUMP, (head,), tuple(outside)), end)
+        if op.defines:
+            self._open_scope(self._known | set(op.defines))
