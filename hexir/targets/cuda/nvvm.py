@@ -1,0 +1,94 @@
+"""CUDA as the schedules see it: pointers, dynamic shared memory, and the chip's own arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from mlir import ir
+from mlir.dialects import llvm
+
+from hexir.dialect.loops import Loops
+from hexir.dialect.scalar import Scalar
+from hexir.dialect.types import BF16, F16, F32, I8, U16, DType
+from hexir.targets.common.bodies import Arithmetic
+from hexir.targets.cuda import tensor_cores
+from hexir.targets.cuda.chips import AMPERE
+from hexir.targets.cuda.pointers import ACCESS_BYTES, Pointer
+from hexir.targets.gpu.memory import GpuMemory
+from hexir.targets.gpu.multiplier import WARP, Multiplier
+from hexir.targets.gpu.target import Target
+from hexir.targets.gpu.workgroup import Workgroup
+
+_SHARED = "hexir_shared"
+_SHARED_SPACE = 3
+
+# MLIR would make these calls of libdevice, whose square root is approximate.
+_INTRINSICS = {
+    "math.absf": "llvm.fabs",
+    "math.ceil": "llvm.ceil",
+    "math.floor": "llvm.floor",
+    "math.roundeven": "llvm.roundeven",
+    "math.sqrt": "llvm.sqrt",
+}
+
+
+class _Arithmetic(Arithmetic):
+    def widen(self, bits: Scalar, dtype: DType) -> Scalar:
+        return bits.bitcast(dtype).convert(F32)
+
+    def narrow(self, element: Scalar, dtype: DType) -> Scalar:
+        return element.convert(dtype).bitcast(U16)
+
+    def expansion(self, name: str) -> Callable[..., Scalar] | None:
+        if name in _INTRINSICS:
+            return partial(_intrinsic, _INTRINSICS[name])
+        return super().expansion(name)
+
+
+def _intrinsic(name: str, x: Scalar) -> Scalar:
+    return Scalar(llvm.call_intrinsic(x.value.type, name, [x.value], [], []), x.dtype)
+
+
+@dataclass
+class Nvvm(Target):
+    generation: int
+    processors: int
+    tf32: bool = False
+    exact_grid: bool = True
+
+    subgroup = WARP
+    max_threads = 1024
+    max_shared_bytes = 64 << 10  # What every chip has.
+    arithmetic = _Arithmetic()
+
+    def widest(self, dtype: DType) -> int:
+        return min(ACCESS_BYTES // dtype.itemsize, 8)
+
+    def buffer_type(self, dtype: DType) -> ir.Type:
+        return llvm.PointerType.get()
+
+    def global_memory(
+        self, loops: Loops, argument: ir.Value, dtype: DType, *, read_only: bool
+    ) -> GpuMemory:
+        return Pointer(loops, dtype, self.widest(dtype), argument, read_only=read_only)
+
+    def shared_memory(self, group: Workgroup, dtype: DType, count: int) -> GpuMemory:
+        kind = llvm.PointerType.get(_SHARED_SPACE)
+        start = Pointer(group.loops, I8, 1, llvm.mlir_addressof(kind, _SHARED))
+        return Pointer(group.loops, dtype, self.widest(dtype), start.address(group.shared_bytes))
+
+    def matrix_unit(self, dtype: DType) -> type[Multiplier] | None:
+        if self.generation < AMPERE:
+            return tensor_cores.TuringF16 if dtype == F16 else None
+        if dtype == F32 and self.tf32:
+            return tensor_cores.Tf32
+        return {F16: tensor_cores.F16, BF16: tensor_cores.Bf16}.get(dtype)
+
+
+def declare_shared_memory() -> None:
+    """An external array is PTX's dynamic shared memory. LLVM would make MLIR's own one static."""
+    empty = ir.Type.parse("!llvm.array<0 x i8>")
+    external = ir.Attribute.parse("#llvm.linkage<external>")
+    llvm.GlobalOp(empty, _SHARED, external, alignment=ACCESS_BYTES, addr_space=_SHARED_SPACE)

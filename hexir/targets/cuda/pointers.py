@@ -1,0 +1,49 @@
+"""Global and shared memory behind LLVM pointers."""
+
+from __future__ import annotations
+
+from mlir import ir
+from mlir.dialects import llvm
+
+from hexir.dialect import dims, scalar
+from hexir.dialect.dims import Dim
+from hexir.dialect.loops import Loops
+from hexir.dialect.scalar import Scalar
+from hexir.dialect.types import I64, DType
+from hexir.targets.gpu.memory import GpuMemory
+
+ACCESS_BYTES = 16
+_FROM_OPERAND = -(1 << 31)  # Stands among the constant indices of a getelementptr.
+
+
+class Pointer(GpuMemory):
+    def __init__(
+        self, loops: Loops, dtype: DType, widest: int, base: ir.Value, *, read_only: bool = False
+    ) -> None:
+        super().__init__(loops, dtype, widest)
+        self.base, self.read_only = base, read_only
+
+    def address(self, offset: Dim) -> ir.Value:
+        """The offset's constant is added last, so that it becomes part of the instruction."""
+        constant = dict(dims.terms(offset)).get((), 0)
+        pointer, element = self.base, scalar.register_type(self.dtype)
+        for part in (offset - constant, constant):
+            if part != 0:
+                step = [self.loops.number(part, I64).value]
+                pointer = llvm.getelementptr(
+                    pointer.type, pointer, step, [_FROM_OPERAND], element, None
+                )
+        return pointer
+
+    def read(self, offset: Dim, width: int) -> Scalar:
+        kind = scalar.register_type(self.dtype, width if width > 1 else None)
+        alignment = width * self.dtype.itemsize
+        loaded = llvm.load(
+            kind, self.address(offset), alignment=alignment, invariant=self.read_only
+        )
+        return Scalar(loaded, self.dtype)
+
+    def write(self, offset: Dim, run: Scalar) -> None:
+        llvm.store(
+            run.value, self.address(offset), alignment=(run.lanes or 1) * self.dtype.itemsize
+        )

@@ -1,0 +1,243 @@
+"""Matrix products on tensor cores: cp.async into swizzled tiles, ldmatrix, and mma.sync.
+
+All of them deal in matrices of 8 lines by one chunk of 16 bytes, of which a thread holds one word.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import ClassVar
+
+from mlir import ir
+from mlir.dialects import llvm, nvvm, scf
+
+from hexir.dialect import scalar, types
+from hexir.dialect.dims import Dim
+from hexir.dialect.scalar import Scalar
+from hexir.dialect.types import F32, I32, U16, DType
+from hexir.targets.cuda.pointers import ACCESS_BYTES, Pointer
+from hexir.targets.gpu.multiplier import Multiplier, Sums
+from hexir.targets.gpu.tiles import Tile
+from hexir.targets.gpu.workgroup import Workgroup
+
+_LINES = 8
+_GLOBAL_SPACE = 1
+
+
+class _SwizzledTile(Tile):
+    """Laid out like its operand. Each line's chunks are permuted, so that the same chunk of eight
+    lines covers all banks."""
+
+    def __init__(
+        self, group: Workgroup, dtype: DType, outer: int, depth: int, stages: int, *, along_k: bool
+    ) -> None:
+        super().__init__(group, dtype, outer, depth, stages)
+        self.along_k = along_k
+
+    def stage_size(self) -> int:
+        return self.outer * self.depth
+
+    def offset(self, stage: Dim, outer: Dim, k: Dim) -> Dim:
+        line, along, length = (outer, k, self.depth) if self.along_k else (k, outer, self.outer)
+        chunk, period = along // self.widest, math.gcd(length // self.widest, _LINES)
+        # ldmatrix reads a chunk of 8 lines, and the plain loads of tf32 two chunks of 4.
+        key = (line // (_LINES // period) if self.has_ldmatrix else 2 * line) % period
+        moved = chunk // period * period + self._exclusive_or(chunk % period, key, period)
+        return stage * self.stage_size() + line * length + moved * self.widest + along % self.widest
+
+    @property
+    def has_ldmatrix(self) -> bool:
+        """It can transpose only 16-bit elements."""
+        return self.along_k or self.dtype.itemsize == 2
+
+    def fragments(self, stage: Dim, outer: Dim, k: int, lane: Dim) -> list[Scalar]:
+        """The four matrices of 16 `outer` by two chunks of k, with `outer` changing first."""
+        chunk = self.widest
+        if not self.has_ldmatrix:
+            corners = ((outer + i, k + j) for j in (0, chunk) for i in (0, _LINES))
+            offsets = (self.offset(stage, i + lane // 4, j + lane % 4) for i, j in corners)
+            return [self.memory.read(offset, 1).bitcast(I32) for offset in offsets]
+        # Each thread names one line of one of the matrices.
+        i, j, line = outer + lane // _LINES % 2 * _LINES, k + lane // 16 * chunk, lane % _LINES
+        place = (i + line, j) if self.along_k else (i, j + line)
+        loaded = nvvm.ldmatrix(
+            llvm.StructType.get_literal([scalar.register_type(I32)] * 4),
+            self._address(stage, *place),
+            4,
+            ir.Attribute.parse(f"#nvvm.mma_layout<{'row' if self.along_k else 'col'}>"),
+            ir.Attribute.parse("#nvvm.ld_st_matrix_shape<m = 8, n = 8>"),
+            ir.Attribute.parse("#nvvm.ld_st_matrix_elt_type<b16>"),
+        )
+        return _members(loaded, I32)
+
+    def _address(self, stage: Dim, outer: Dim, k: Dim) -> ir.Value:
+        assert isinstance(self.memory, Pointer)
+        return self.memory.address(self.offset(stage, outer, k))
+
+    def _exclusive_or(self, a: Dim, b: Dim, limit: int) -> Dim:
+        loops, key = self.group.loops, ("xor", a, b)
+        if b == 0:
+            return a
+        if key not in loops.known:
+            loops.known[key] = loops.index(loops.number(a, I32) ^ loops.number(b, I32), limit)
+        found: Dim = loops.known[key]
+        return found
+
+
+class _AsynchronousTile(_SwizzledTile):
+    def store_when_loaded(self, stage: Dim, outer: Dim, k: Dim, run: Scalar) -> bool:
+        """Moves the store into the branches that give `run`, and fuses it with a load there."""
+        sources = list(_sources(run.value))
+        if run.lanes != self.widest or not any(_is_load(value) for value, _ in sources):
+            return False
+        address = self._address_before(run.value, stage, outer, k)
+        for value, place in sources:
+            with place:
+                if _is_load(value):
+                    kind = llvm.PointerType.get(_GLOBAL_SPACE)
+                    source = llvm.addrspacecast(kind, value.owner.operands[0])
+                    nvvm.cp_async_shared_global(
+                        address, source, ACCESS_BYTES, nvvm.LoadCacheModifierKind.CG
+                    )
+                else:
+                    llvm.store(value, address, alignment=ACCESS_BYTES)
+        return True
+
+    def _address_before(self, value: ir.Value, stage: Dim, outer: Dim, k: Dim) -> ir.Value:
+        if not isinstance(value.owner.opview, scf.IfOp):
+            return self._address(stage, outer, k)
+        with ir.InsertionPoint(value.owner), self.group.loops.scope():
+            return self._address(stage, outer, k)
+
+
+def _sources(
+    value: ir.Value, place: ir.InsertionPoint | None = None
+) -> Iterator[tuple[ir.Value, ir.InsertionPoint]]:
+    """What the branches that compute a value give, each with the end of its branch."""
+    if not isinstance(value.owner.opview, scf.IfOp):
+        yield value, place or ir.InsertionPoint.current
+        return
+    for region in value.owner.regions:
+        last = region.blocks[0].operations[len(region.blocks[0].operations) - 1]
+        yield from _sources(last.operands[0], ir.InsertionPoint(last))
+
+
+def _is_load(value: ir.Value) -> bool:
+    return bool(value.owner.name == "llvm.load")
+
+
+def _members(structure: ir.Value, dtype: DType) -> list[Scalar]:
+    kind = scalar.register_type(dtype)
+    return [Scalar(llvm.extractvalue(kind, structure, [n]), dtype) for n in range(4)]
+
+
+class _TensorCores(Multiplier):
+    sharing_a_row = 4
+    granule = 16
+    stages = 3
+
+    ptx_type: ClassVar[str]
+    held_as: ClassVar[DType] = U16
+    tile_class: ClassVar[type[_SwizzledTile]] = _AsynchronousTile
+
+    @classmethod
+    def tile_dtype(cls, dtype: DType) -> DType:
+        return cls.held_as
+
+    @classmethod
+    def plan(cls, shape: tuple[int, int], dtype: DType) -> tuple[tuple[int, int], int]:
+        line_bytes = 64 if math.prod(shape) > 64 * 64 else 128
+        return (2, 2), line_bytes // cls.held_as.itemsize
+
+    def run_lengths(self, rows: int, columns: int) -> tuple[int, int]:
+        return 1, 2
+
+    def tile(self, outer: int, depth: int, stages: int, *, along_k: bool) -> Tile:
+        return self.tile_class(self.group, self.held_as, outer, depth, stages, along_k=along_k)
+
+    def operand(self, run: Scalar) -> Scalar:
+        half = {"f16": types.F16, "bf16": types.BF16}.get(self.ptx_type)
+        return run if half is None else self.group.target.arithmetic.narrow(run, half)
+
+    def accumulate(self, lhs: Tile, rhs: Tile, stage: Dim, sums: Sums) -> Sums:
+        def fragments(tile: Tile, start: Dim, size: int, k: int) -> list[list[ir.Value]]:
+            assert isinstance(tile, _SwizzledTile)
+            found = (tile.fragments(stage, start + x, k, self.lane) for x in range(0, size, 16))
+            return [list(map(self.register, words)) for words in found]
+
+        sums = [list(row) for row in sums]
+        for k in range(0, lhs.depth, 2 * lhs.widest):
+            left = fragments(lhs, self.top, self.warp_shape[0], k)
+            pairs = fragments(rhs, self.left, self.warp_shape[1], k)
+            right = [pair[half::2] for pair in pairs for half in (0, 1)]
+            for upper, lower, a in zip(sums[::2], sums[1::2], left, strict=True):
+                for number, b in enumerate(right):
+                    columns = slice(2 * number, 2 * number + 2)
+                    result = self.multiply(a, b, upper[columns] + lower[columns])
+                    upper[columns], lower[columns] = result[:2], result[2:]
+        return sums
+
+    def register(self, word: Scalar) -> ir.Value:
+        """A fragment as mma.sync takes it."""
+        return word.value
+
+    def multiply(self, a: list[ir.Value], b: list[ir.Value], sums: list[Scalar]) -> list[Scalar]:
+        depth = len(b) * ACCESS_BYTES // self.held_as.itemsize
+        ptx_type = ir.Attribute.parse(f"#nvvm.mma_type<{self.ptx_type}>")
+        result = nvvm.mma_sync(
+            llvm.StructType.get_literal([scalar.register_type(F32)] * 4),
+            ir.Attribute.parse(f"#nvvm.shape<m = 16, n = 8, k = {depth}>"),
+            ir.Attribute.parse("#nvvm.mma_layout<row>"),
+            ir.Attribute.parse("#nvvm.mma_layout<col>"),
+            a,
+            b,
+            [element.value for element in sums],
+            multiplicand_a_ptx_type=ptx_type,
+            multiplicand_b_ptx_type=ptx_type,
+        )
+        return _members(result, F32)
+
+    def commit_copies(self) -> None:
+        nvvm.cp_async_commit_group()
+
+    def wait_for_copies(self, pending: int) -> None:
+        nvvm.cp_async_wait_group(pending)
+
+
+class Bf16(_TensorCores):
+    ptx_type = "bf16"
+
+
+class Tf32(_TensorCores):
+    ptx_type = "tf32"
+    held_as = F32
+
+    def register(self, word: Scalar) -> ir.Value:
+        # The tensor cores would cut the low bits off, which biases every sum.
+        return llvm.call_intrinsic(
+            word.value.type, "llvm.nvvm.f2tf32.rna", [word.bitcast(F32).value], [], []
+        )
+
+
+class F16(_TensorCores):
+    ptx_type = "f16"
+
+    def register(self, word: Scalar) -> ir.Value:
+        return llvm.bitcast(scalar.register_type(types.F16, 2), word.value)
+
+
+class TuringF16(F16):
+    """sm_75 has no cp.async, and its mma.sync is half as deep."""
+
+    stages = 2
+    tile_class = _SwizzledTile
+
+    def multiply(self, a: list[ir.Value], b: list[ir.Value], sums: list[Scalar]) -> list[Scalar]:
+        return super().multiply(a[2:], b[1:], super().multiply(a[:2], b[:1], sums))
+
+    def commit_copies(self) -> None:
+        pass
+
+    def wait_for_copies(self, pending: int) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""Kernel schedules for any GPU. Each builds the body of one `gpu.launch` for a `Target`."""

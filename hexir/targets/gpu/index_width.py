@@ -1,0 +1,59 @@
+"""Finds out whether a kernel's index arithmetic fits in 32 bits, which a GPU does much faster."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+
+from mlir import ir
+
+from hexir.dialect import dims, types
+from hexir.dialect.dims import Dim
+from hexir.targets.common.kernel import Kernel
+
+# Leaves room for the part of a tile that hangs over a tensor's end.
+_LIMIT = 1 << 30
+
+
+def index_bits(kernel: Kernel, bounds: Mapping[str, tuple[int, int]]) -> int:
+    """32 if every tensor, and all that is computed from named sizes, is sure to be small."""
+    computed = {value: _largest(size, bounds) for size, value in kernel.sizes.items()}
+    tensors = [tensor.type for tensor in kernel.inputs]
+    for operation in _walk(kernel.function.operation):
+        for result in operation.results:
+            if isinstance(result.type, ir.RankedTensorType):
+                if not isinstance(result.type.element_type, ir.IndexType):
+                    tensors.append(types.type_from_mlir(result.type))
+            elif isinstance(result.type, ir.IndexType):
+                computed[result] = _largest_result(operation, computed)
+    extents = (math.prod(max(_largest(size, bounds), 1) for size in x.shape) for x in tensors)
+    return 32 if max(*extents, *computed.values(), 0) <= _LIMIT else 64
+
+
+def _walk(operation: ir.Operation) -> Iterator[ir.Operation]:
+    for region in operation.regions:
+        for block in region.blocks:
+            for view in block.operations:
+                yield view.operation
+                yield from _walk(view.operation)
+
+
+def _largest_result(operation: ir.Operation, computed: Mapping[ir.Value, float]) -> float:
+    """A loop's index counts as 1: what it adds is bounded by the tensor that it indexes."""
+    if operation.name == "arith.constant":
+        return abs(int(operation.attributes["value"].value))
+    operands = [max(computed.get(operand, 1), 1) for operand in operation.operands]
+    return math.prod(operands) if operation.name == "arith.muli" else sum(operands)
+
+
+def _largest(dim: Dim, bounds: Mapping[str, tuple[int, int]]) -> float:
+    """A bound on the magnitude of a size."""
+
+    def of_atom(atom: dims.Atom) -> float:
+        if isinstance(atom, dims.Symbol):
+            return max(bounds[atom.name][1], 1) if atom.name in bounds else math.inf
+        if atom.function == "floordiv":
+            return _largest(atom.lhs, bounds) / (atom.rhs if isinstance(atom.rhs, int) else 1) + 1
+        return max(_largest(atom.lhs, bounds), _largest(atom.rhs, bounds))
+
+    return sum(abs(factor) * math.prod(map(of_atom, atoms)) for atoms, factor in dims.terms(dim))

@@ -1,0 +1,91 @@
+"""Turns a linalg kernel into a function on buffers that holds one `gpu.launch`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import arith, builtin, func, gpu
+
+from hexir.dialect import scalar
+from hexir.dialect.dims import Shape
+from hexir.dialect.loops import Loops
+from hexir.dialect.types import I32, I64
+from hexir.passes.linalg.emitter import Role
+from hexir.targets.common.elements import Elements
+from hexir.targets.common.kernel import Kernel
+from hexir.targets.common.memory import stored_dtype
+from hexir.targets.gpu.attention import attention
+from hexir.targets.gpu.elementwise import elementwise, sequential
+from hexir.targets.gpu.index_width import index_bits
+from hexir.targets.gpu.matmul import matmul
+from hexir.targets.gpu.reduction import reduction
+from hexir.targets.gpu.rows import rows
+from hexir.targets.gpu.target import Target
+from hexir.targets.gpu.workgroup import Workgroup
+
+_SCHEDULES: dict[Role | None, Callable[[Workgroup], None]] = {
+    Role.CONTRACTION: matmul,
+    Role.REDUCTION: reduction,
+    Role.ROWS: rows,
+    Role.SEQUENTIAL: sequential,
+    Role.COLUMNS: sequential,
+}
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A kernel's function, and how to start it."""
+
+    kernel: str
+    function: func.FuncOp
+    grid: Shape
+    threads: int
+    shared_bytes: int
+    index_bits: int
+
+
+def build_launch(kernel: Kernel, target: Target, bounds: Mapping[str, tuple[int, int]]) -> Launch:
+    """Builds `@<kernel>_launch(inputs..., output, fault flag, sizes...)` at the insertion point."""
+    dtypes = [*(stored_dtype(tensor.dtype) for tensor in (*kernel.inputs, kernel.output)), I32]
+    size_types = [scalar.register_type(I64)] * len(kernel.sizes)
+    parameters = [*map(target.buffer_type, dtypes), *size_types]
+    function = func.FuncOp(f"{kernel.name}_launch", (parameters, []))
+    arguments = list(function.add_entry_block().arguments)
+
+    def new_loops() -> Loops:
+        loops = Loops()
+        for size, argument in zip(kernel.sizes, arguments[len(dtypes) :], strict=True):
+            loops.define(size, arith.index_cast(ir.IndexType.get(), argument))
+        return loops
+
+    with ir.InsertionPoint(function.entry_block):
+        host = new_loops()
+        one = host.value(1)
+        launch = gpu.LaunchOp((one, one, one), (one, one, one))
+        func.ReturnOp([])
+    launch.attributes["device"] = ir.StringAttr.get(kernel.device)
+    launch.attributes["function"] = ir.FlatSymbolRefAttr.get(kernel.name)
+
+    with ir.InsertionPoint(launch.body.blocks[0]):
+        # Outlining orders a kernel's parameters by their first use, and leaves out the unused.
+        builtin.UnrealizedConversionCastOp([ir.NoneType.get()], arguments)
+        loops = new_loops()
+        buffers = [
+            target.global_memory(loops, argument, dtype, read_only=position < len(kernel.inputs))
+            for position, (argument, dtype) in enumerate(zip(arguments, dtypes, strict=False))
+        ]
+        elements = Elements(kernel, loops, buffers, target.arithmetic)
+        group = Workgroup(target, launch, elements, bounds)
+        if kernel.output.type.size != 0:
+            schedule = attention if kernel.attention else _SCHEDULES.get(kernel.role, elementwise)
+            schedule(group)
+        gpu.TerminatorOp()
+
+    grid = target.grid(group.blocks)
+    with ir.InsertionPoint(launch):
+        for position, size in enumerate((*grid, group.threads)):
+            launch.operands[position] = host.value(size)
+    bits = index_bits(kernel, bounds)
+    return Launch(kernel.name, function, grid, group.threads, group.shared_bytes, bits)

@@ -1,0 +1,73 @@
+"""Global or shared memory, in the widest accesses that an offset's alignment allows."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+from mlir.dialects import arith, vector
+
+from hexir.dialect import dims
+from hexir.dialect.dims import Dim
+from hexir.dialect.loops import Loops
+from hexir.dialect.scalar import Scalar
+from hexir.dialect.types import DType
+from hexir.targets.gpu.lanes import name_of, pack, run_length, unpack
+
+
+class GpuMemory(ABC):
+    """A target supplies `read` and `write`, for aligned runs of up to `widest` elements."""
+
+    def __init__(self, loops: Loops, dtype: DType, widest: int) -> None:
+        self.loops, self.dtype, self.widest = loops, dtype, widest
+
+    @abstractmethod
+    def read(self, offset: Dim, width: int) -> Scalar: ...
+
+    @abstractmethod
+    def write(self, offset: Dim, run: Scalar) -> None: ...
+
+    def load(self, offset: Dim) -> Scalar:
+        offsets = self._lane_offsets(offset)
+        width = self._contiguous(offsets)
+        if width == len(offsets):
+            return self.read(offsets[0], width)
+        return pack([x for start in offsets[::width] for x in unpack(self.read(start, width))])
+
+    def store(self, offset: Dim, element: Scalar) -> None:
+        """All lanes are stored: no GPU schedule has a masked vector loop."""
+        offsets = self._lane_offsets(offset)
+        width = self._contiguous(offsets)
+        run = element if len(offsets) == 1 else self.loops.spread(element)
+        if width == len(offsets):
+            self.write(offsets[0], run)
+            return
+        elements = unpack(run)
+        for lane in range(0, len(offsets), width):
+            self.write(offsets[lane], pack(elements[lane : lane + width]))
+
+    def _lane_offsets(self, offset: Dim) -> list[Dim]:
+        """One offset for each lane, or just one if they share it."""
+        loops, offset = self.loops, self.loops.expand(offset)
+        if loops.lanes is None or not loops.varies(offset):
+            return [offset]
+        lanes, name = range(loops.lanes.width), name_of(loops.lanes.lane)
+        offsets = [dims.substitute(offset, {name: lane}) for lane in lanes]
+        if loops.mask is None and not any(map(loops.varies, offsets)):
+            return offsets
+        found = loops.value(offset)
+        if loops.mask is not None:
+            # Some lane is active, so there is a first element for the others to read.
+            first = vector.broadcast(found.type, loops.value(0))
+            found = arith.select(loops.mask.value, found, first)
+        return [loops.variable(vector.extract(found, [], [lane])) for lane in lanes]
+
+    def _contiguous(self, offsets: list[Dim]) -> int:
+        """The length of the aligned runs that the offsets fall into."""
+        width = run_length(len(offsets), self.widest)
+        while any(
+            run_length(offset - lane % width, width) < width
+            or offset - lane % width != offsets[lane - lane % width]
+            for lane, offset in enumerate(offsets)
+        ):
+            width //= 2
+        return width

@@ -1,0 +1,69 @@
+"""All that the schedules know of a kind of GPU."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+from mlir import ir
+from mlir.dialects import gpu
+
+from hexir.dialect import dims, scalar
+from hexir.dialect.dims import Dim
+from hexir.dialect.loops import Loops
+from hexir.dialect.scalar import Scalar
+from hexir.dialect.types import I32, DType
+from hexir.targets.common.bodies import Arithmetic
+from hexir.targets.gpu.memory import GpuMemory
+
+if TYPE_CHECKING:
+    from hexir.targets.gpu.multiplier import Multiplier
+    from hexir.targets.gpu.workgroup import Workgroup
+
+
+class Target(ABC):
+    """Element types here are those of storage: a boolean is a u8, and a 16-bit float a u16."""
+
+    processors: int
+    """How many blocks it takes to occupy the whole chip."""
+    subgroup: int
+    """How many neighbouring threads can `shuffle`; 1 if none can."""
+    max_threads: int
+    max_shared_bytes: int
+    exact_grid: bool = True
+    """If not, a kernel may be given more blocks than it asks for, and the rest do nothing."""
+    arithmetic: Arithmetic = Arithmetic()
+
+    @abstractmethod
+    def widest(self, dtype: DType) -> int:
+        """The most elements that a thread moves at once."""
+
+    @abstractmethod
+    def buffer_type(self, dtype: DType) -> ir.Type:
+        """The type of a kernel's argument."""
+
+    @abstractmethod
+    def global_memory(
+        self, loops: Loops, argument: ir.Value, dtype: DType, *, read_only: bool
+    ) -> GpuMemory: ...
+
+    @abstractmethod
+    def shared_memory(self, group: Workgroup, dtype: DType, count: int) -> GpuMemory:
+        """New memory of the block, after the `group.shared_bytes` that it already has."""
+
+    def grid(self, blocks: Dim) -> dims.Shape:
+        return blocks, 1, 1
+
+    def block_index(self, launch: gpu.LaunchOp) -> ir.Value:
+        """The block's position in `grid`, as one number."""
+        return launch.body.blocks[0].arguments[0]
+
+    def shuffle(self, word: Scalar, distance: int) -> Scalar:
+        """The 32 bits that the thread `thread ^ distance` passes."""
+        offset, width = (scalar.constant(n, I32).value for n in (distance, self.subgroup))
+        shuffled = gpu.ShuffleOp(word.value, offset, width, gpu.ShuffleMode.XOR)
+        return Scalar(shuffled.shuffleResult, word.dtype)
+
+    def matrix_unit(self, dtype: DType) -> type[Multiplier] | None:
+        """What multiplies matrices of the tensor type `dtype` faster than plain arithmetic."""
+        return None

@@ -1,0 +1,159 @@
+"""The operands of a matrix product, and their way from global memory into shared tiles.
+
+Both operands are indexed alike: by `outer`, the result's row or column, and by `k`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from hexir.dialect import scalar
+from hexir.dialect.dims import Dim
+from hexir.dialect.graph import Value
+from hexir.dialect.loops import Index, both
+from hexir.dialect.scalar import Scalar
+from hexir.dialect.types import DType
+from hexir.targets.common.bodies import held_dtype
+from hexir.targets.gpu.lanes import is_contiguous, run_length, unpack
+from hexir.targets.gpu.workgroup import Workgroup
+
+_SECTOR_BYTES = 32
+
+
+@dataclass(frozen=True)
+class Operand:
+    """`index(batch, outer, k)` is an element of `tensor`."""
+
+    tensor: Value
+    index: Callable[[Dim, Dim, Dim], Index]
+    outer: Dim
+    k: Dim
+    along_k: bool
+    """Whether k is the axis that is contiguous in global memory."""
+
+    @staticmethod
+    def probed(
+        group: Workgroup,
+        tensor: Value,
+        index: Callable[[Dim, Dim, Dim], Index],
+        shape: tuple[Dim, Dim, Dim],
+        *,
+        usually_along_k: bool,
+    ) -> Operand:
+        with group.elements.probe() as seen:
+            variables = group.elements.variables(shape)
+            group.elements.at(tensor, index(*variables))
+        offset = group.main_access(seen.accesses)
+        along_outer, along_k = (is_contiguous(offset, v, variables) for v in variables[1:])
+        return Operand(
+            tensor, index, *shape[1:], usually_along_k if along_outer == along_k else along_k
+        )
+
+    @property
+    def contiguous_size(self) -> Dim:
+        return self.k if self.along_k else self.outer
+
+
+class Tile:
+    """`stages` matrices in shared memory, with `outer` contiguous, for plain multiply-adds."""
+
+    along_k = False
+
+    def __init__(self, group: Workgroup, dtype: DType, outer: int, depth: int, stages: int) -> None:
+        self.group, self.dtype, self.outer, self.depth = group, dtype, outer, depth
+        self.widest = group.target.widest(dtype)
+        self.memory = group.shared(dtype, stages * self.stage_size())
+
+    def stage_size(self) -> int:
+        # The padding spreads over all banks the stores of an operand that arrives along k.
+        return self.depth * (self.outer + self.widest)
+
+    def offset(self, stage: Dim, outer: Dim, k: Dim) -> Dim:
+        return stage * self.stage_size() + k * (self.outer + self.widest) + outer
+
+    def store(self, stage: Dim, outer: Dim, k: Dim, run: Scalar, *, along_k: bool) -> None:
+        if along_k == self.along_k:
+            self.memory.write(self.offset(stage, outer, k), run)
+            return
+        for lane, element in enumerate(unpack(run)):
+            place = (outer, k + lane) if along_k else (outer + lane, k)
+            self.memory.write(self.offset(stage, *place), element)
+
+    def store_when_loaded(self, stage: Dim, outer: Dim, k: Dim, run: Scalar) -> bool:
+        """Has the hardware copy a run that is being loaded, without a register, if it can."""
+        return False
+
+
+class Copier:
+    """Fills a tile from an operand. Whatever is past the end of k is 0."""
+
+    def __init__(self, operand: Operand, tile: Tile) -> None:
+        group = self.group = tile.group
+        self.operand, self.tile = operand, tile
+        along, across = (tile.depth, tile.outer) if operand.along_k else (tile.outer, tile.depth)
+        widest = run_length(along, min(group.widest(operand.tensor), tile.widest))
+        width = self.width = run_length(operand.contiguous_size, widest)
+        neighbours = along // width
+        if operand.along_k != tile.along_k:
+            # One whole sector from each line: more would meet in the banks of the transposed tile.
+            neighbours = run_length(
+                neighbours, max(_SECTOR_BYTES // tile.dtype.itemsize // width, 1)
+            )
+
+        self.count = along // width * across
+        self.places: list[tuple[Dim, Dim, Dim]] = []
+        """The number, outer and k in the tile of each run that this thread copies."""
+        for first in range(0, self.count, group.threads):
+            number = first + group.thread
+            line, lap = number // neighbours % across, number // (neighbours * across)
+            start = (lap * neighbours + number % neighbours) * width
+            self.places.append((number, line, start) if operand.along_k else (number, start, line))
+
+    def lines(self, start: Dim) -> list[Dim]:
+        """Where this thread's runs lie along `outer`, for a tile that starts there."""
+        group, operand = self.group, self.operand
+        width = 1 if operand.along_k else self.width
+        outers = dict.fromkeys(outer for _, outer, _ in self.places)
+        found = {
+            x: group.clamp((start + x) // width, operand.outer // width) * width for x in outers
+        }
+        return [found[outer] for _, outer, _ in self.places]
+
+    def begin(self, batch: Dim, lines: list[Dim], k: Dim, stage: Dim) -> Callable[[], None]:
+        """Starts the loads, and gives what completes the copy. Work in between hides the wait."""
+        loops, tile = self.group.loops, self.tile
+        loaded = []
+        for (number, outer, depth), line in zip(self.places, lines, strict=True):
+            run = self._load(number, batch, line, k + depth)
+            is_whole = loops.less(number, self.count) is True
+            if not (is_whole and tile.store_when_loaded(stage, outer, depth, run)):
+                loaded.append((number, outer, depth, run))
+
+        def end() -> None:
+            for number, outer, depth, run in loaded:
+                with loops.when(loops.less(number, self.count)):
+                    tile.store(stage, outer, depth, run, along_k=self.operand.along_k)
+
+        return end
+
+    def _load(self, number: Dim, batch: Dim, outer: Dim, k: Dim) -> Scalar:
+        loops, operand, dtype = self.group.loops, self.operand, self.tile.dtype
+        inside = both(loops.less(number, self.count), loops.less(k, operand.k))
+        with loops.scope():
+            if operand.along_k:
+                lanes = loops.vector(k, self.width, operand.k)
+            else:
+                k, lanes = loops.let(k, operand.k), loops.vector(outer, self.width, operand.outer)
+            with lanes as position:
+                place = (outer, position) if operand.along_k else (position, k)
+                read = partial(self._element, operand.index(batch, *place))
+                (run,) = loops.choose(inside, [dtype], read, lambda: [scalar.constant(0, dtype)])
+                return loops.spread(run)
+
+    def _element(self, index: Index) -> list[Scalar]:
+        elements, tensor, dtype = self.group.elements, self.operand.tensor, self.tile.dtype
+        if held_dtype(tensor.dtype) == dtype:
+            return [elements.at(tensor, index)]
+        return [elements.number(tensor, index, dtype)]

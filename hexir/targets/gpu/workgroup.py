@@ -1,0 +1,135 @@
+"""What a schedule works with: one block of threads, which all run the code that it builds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import reduce
+
+from mlir.dialects import gpu
+
+from hexir.dialect import dims
+from hexir.dialect.dims import Dim, Shape
+from hexir.dialect.graph import Value
+from hexir.dialect.loops import Index, delinearize
+from hexir.dialect.scalar import Scalar
+from hexir.dialect.types import U32, U64, DType
+from hexir.targets.common.elements import Elements
+from hexir.targets.common.memory import stored_dtype
+from hexir.targets.gpu.lanes import pack, unpack
+from hexir.targets.gpu.memory import GpuMemory
+from hexir.targets.gpu.target import Target
+
+SHARED_ALIGNMENT = 128
+# What a named size with no bounds is taken to be, when a schedule is chosen.
+_USUAL_SIZE = 64
+
+
+class Workgroup:
+    def __init__(
+        self,
+        target: Target,
+        launch: gpu.LaunchOp,
+        elements: Elements,
+        bounds: Mapping[str, tuple[int, int]],
+    ) -> None:
+        self.target, self.launch, self.elements = target, launch, elements
+        self.kernel, self.loops = elements.kernel, elements.loops
+        self.blocks: Dim = 0
+        self.threads = 1
+        self.thread: Dim = 0
+        self.shared_bytes = 0
+        self._bounds = bounds
+
+    @contextmanager
+    def run(self, grid: Shape, threads: int) -> Iterator[Index]:
+        """Chooses the launch's size, and gives the block's index in `grid`."""
+        loops = self.loops
+        self.blocks, self.threads = dims.product(grid), threads
+        self.thread = loops.variable(self.launch.body.blocks[0].arguments[3], threads)
+        position = loops.variable(self.target.block_index(self.launch))
+        with ExitStack() as stack:
+            if not self.target.exact_grid:
+                stack.enter_context(loops.when(loops.less(position, self.blocks)))
+            yield self.split(loops.let(position, self.blocks), grid)
+
+    def split(self, position: Dim, shape: Shape) -> Index:
+        """A row-major position as an index whose items are computed once."""
+        return tuple(map(self.loops.let, delinearize(position, shape), shape))
+
+    def clamp(self, position: Dim, limit: Dim) -> Dim:
+        """A position in a range that is not empty. Threads past its end repeat the last one."""
+        if self.loops.less(position, limit) is True:
+            return position
+        return self.loops.let(dims.minimum(position, limit - 1), limit)
+
+    @contextmanager
+    def within(self, position: Dim, limit: Dim, width: int = 1) -> Iterator[Dim]:
+        """Runs only for a position below `limit`, on `width` lanes from there.
+
+        `width` divides both, so that all lanes are inside or none.
+        """
+        loops = self.loops
+        with loops.when(loops.less(position, limit)), loops.vector(position, width, limit) as index:
+            yield index
+
+    def estimate(self, size: Dim) -> int:
+        """A size to tune for. It is never relied on."""
+        names = (symbol.name for symbol in dims.symbols(size))
+        guesses = {name: self._bounds.get(name, (0, _USUAL_SIZE))[1] for name in names}
+        guess = dims.substitute(size, {name: max(n, 1) for name, n in guesses.items()})
+        assert isinstance(guess, int)
+        return max(guess, 1)
+
+    def widest(self, *tensors: Value) -> int:
+        return min(self.target.widest(stored_dtype(tensor.dtype)) for tensor in tensors)
+
+    def main_access(self, accesses: Sequence[tuple[Value, Dim]]) -> Dim:
+        """The offset into the largest of the tensors that some code reads."""
+        sized = ((self.estimate(tensor.type.nbytes), offset) for tensor, offset in accesses)
+        return max(sized, key=lambda access: access[0], default=(0, 0))[1]
+
+    def shared(self, dtype: DType, count: int) -> GpuMemory:
+        memory = self.target.shared_memory(self, dtype, count)
+        self.shared_bytes += math.ceil(count * dtype.itemsize / SHARED_ALIGNMENT) * SHARED_ALIGNMENT
+        return memory
+
+    def barrier(self) -> None:
+        gpu.BarrierOp()
+
+    def all_reduce(
+        self, run: Scalar, combine: Callable[[Scalar, Scalar], Scalar], count: int, stride: int = 1
+    ) -> Scalar:
+        """Combines, lane by lane, the values of `count` threads that are `stride` apart.
+
+        Both are powers of two. Every thread of the block takes part, and gets its team's result.
+        """
+        span = count * stride
+        while stride < min(span, self.target.subgroup):
+            run = combine(run, pack([self._shuffle(lane, stride) for lane in unpack(run)]))
+            stride *= 2
+        if stride == span:
+            return run
+        width, dtype = run.lanes or 1, stored_dtype(run.dtype)
+        exchange, slot = self.shared(dtype, self.threads * width), self.thread
+        for lane, element in enumerate(unpack(run.convert(dtype))):
+            exchange.write(lane * self.threads + slot, element)
+        self.barrier()
+        first = slot // span * span + slot % stride
+        parts = [
+            pack([exchange.read(lane * self.threads + first + peer, 1) for lane in range(width)])
+            for peer in range(0, span, stride)
+        ]
+        self.barrier()  # In a loop, the next round would overwrite what is being read.
+        return reduce(combine, (part.convert(run.dtype) for part in parts))
+
+    def _shuffle(self, element: Scalar, distance: int) -> Scalar:
+        dtype = element.dtype
+        if dtype.itemsize == 4:
+            return self.target.shuffle(element, distance)
+        if dtype.itemsize < 4:
+            return self.target.shuffle(element.convert(U32), distance).convert(dtype)
+        bits = element.bitcast(U64)
+        low, high = (self._shuffle(x.convert(U32), distance) for x in (bits, bits >> 32))
+        return (low.convert(U64) | (high.convert(U64) << 32)).bitcast(dtype)
