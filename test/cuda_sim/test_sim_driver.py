@@ -84,6 +84,7 @@ def test_bad_pointers_and_handles_are_refused(gpu):
         (1, cu.cuMemFree, buffer.pointer + 4),
         (1, cu.cuMemAlloc, 0),
         (400, cu.cuStreamSynchronize, stream),
+        (801, cu.cuMemAllocManaged, 4, 1),
     ]:
         with fails_with(code):
             call(function, *arguments)

@@ -1,9 +1,11 @@
 """Stream order, events, graphs and threads."""
 
 import ctypes
+import importlib.util
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 import simulator
 from sim_client import NON_BLOCKING, call, cu, fails_with, isolated
 
@@ -101,6 +103,17 @@ def test_an_event_covers_only_earlier_work(gpu):
     call(cu.cuEventSynchronize, end)
     assert simulator.counters()["launches"] == 1
     assert call(cu.cuEventElapsedTime, start, end) > 0
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("cuda.core"), reason="cuda.core is not installed")
+@ordinary
+def test_cuda_cores_streams_work(gpu):
+    device = importlib.import_module("cuda.core").Device(0)
+    device.set_current()
+    buffer, stream = ready_buffer(gpu), device.create_stream()
+    increment(gpu, buffer, stream.handle)
+    stream.record().sync()
+    np.testing.assert_array_equal(buffer.read(), VALUES + 1)
 
 
 @ordinary

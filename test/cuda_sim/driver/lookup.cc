@@ -33,14 +33,22 @@ void *exported(const std::string &name) {
   return dlsym(library, name.c_str());
 }
 
+Status not_simulated() {
+  return api_call("cuGetProcAddress", [] {
+    violate(kNotSupported, "a function that it gave was called, but is not simulated");
+  });
+}
+
+// cuda.core refuses a driver that lacks any function, so the missing ones fail only when called.
 void *entry_point(const std::string &name, int version, uint64_t flags) {
   constexpr uint64_t kPerThreadDefaultStream = 2;
+  if (name.rfind("cu", 0) != 0 || flags == kPerThreadDefaultStream) return nullptr;
+  if (name == "cuGetProcAddress" && version < 12000) return exported(name);
+  void *address = exported(name + "_v2");
+  if (!address) address = exported(name);
   // CUDA 13 gave these two a context argument.
   bool takes_context = version >= 13000 && (name == "cuCtxGetDevice" || name == "cuCtxSynchronize");
-  if (name.rfind("cu", 0) != 0 || flags == kPerThreadDefaultStream || takes_context) return nullptr;
-  if (name == "cuGetProcAddress" && version < 12000) return exported(name);
-  void *revised = exported(name + "_v2");
-  return revised ? revised : exported(name);
+  return address && !takes_context ? address : reinterpret_cast<void *>(not_simulated);
 }
 
 }  // namespace

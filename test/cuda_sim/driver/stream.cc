@@ -65,6 +65,14 @@ SIM_EXPORT Status cuStreamCreate(Handle *stream, unsigned flags) {
   return api_call(__func__, [&] { create_stream(stream, flags); });
 }
 
+// There is only one priority.
+SIM_EXPORT Status cuCtxGetStreamPriorityRange(int *least, int *greatest) {
+  return api_call(__func__, [&] {
+    if (least) *least = 0;
+    if (greatest) *greatest = 0;
+  });
+}
+
 SIM_EXPORT Status cuStreamCreateWithPriority(Handle *stream, unsigned flags, int) {
   return api_call(__func__, [&] { create_stream(stream, flags); });
 }
