@@ -10,11 +10,11 @@ import numpy.typing as npt
 
 from hexir.errors import HexirError
 from hexir.host import dlpack
-from hexir.host.context import Fence
+from hexir.host.fence import Fence
 from hexir.host.library import call, runtime, text
 from hexir.host.memory import OwnedTensor, array_at, borrow, describe
 from hexir.host.streams import Stream
-from hexir.hxb.dtypes import DTYPE_CODES, DTYPES, Array, DType
+from hexir.hxb.dtypes import DTYPES, Array, DType
 
 _STORAGES = {"buffer": 0, "texture2d": 1}
 
@@ -114,7 +114,7 @@ class DeviceArray:
             raise BufferError(f"an array on {self.device} cannot be shared that way; use numpy()")
         if device[0] != dlpack.CUDA or not self._is_ordered_before(stream):
             self.wait()
-        view = array_at(address, self._tensor.dtype, self.shape, self._tensor)
+        view = array_at(address, self.dtype, self.shape, self._tensor)
         return dlpack.offer(view, device, max_version)
 
     def _is_ordered_before(self, stream: int | None) -> bool:
@@ -129,8 +129,10 @@ def from_dlpack(source: Any, stream: int) -> Array | DeviceArray:
     if foreign.device == "cpu" and 0 in foreign.shape:
         return np.empty(foreign.shape, foreign.dtype)
     if foreign.device == "cpu":
-        code = DTYPE_CODES[foreign.dtype]
-        return array_at(foreign.address, code, foreign.shape, foreign, foreign.strides)
+        bits = array_at(
+            foreign.address, np.dtype(f"u{foreign.dtype.itemsize}"), foreign.shape, foreign
+        )
+        return np.lib.stride_tricks.as_strided(bits, strides=foreign.strides).view(foreign.dtype)
     if foreign.strides:
         raise HexirError(f"a tensor on {foreign.device} must be contiguous")
     tensor = OwnedTensor()

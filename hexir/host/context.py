@@ -1,22 +1,27 @@
-"""A context of the runtime, and the runs that it has in flight."""
-
-from __future__ import annotations
+"""A context of the runtime. A warm call has only a few microseconds to spend in here."""
 
 import ctypes as c
 import struct
 import sys
 import threading
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
-from hexir.errors import HexirError
+import numpy as np
+
+from hexir.host.array import DeviceArray
+from hexir.host.fence import Fence
+from hexir.host.inputs import adapt
 from hexir.host.library import NO_WAIT, Error, Printer, Tensor, call, runtime, text
-from hexir.host.memory import OwnedTensor
+from hexir.host.memory import OwnedTensor, address_of, array_at, borrow
 from hexir.host.streams import Stream
-from hexir.hxb.dtypes import DTYPE_CODES, MAX_RANK, Array
+from hexir.hxb import Port
+from hexir.hxb.dtypes import DTYPE_CODES
 
-_TENSOR_SIZE = c.sizeof(Tensor)
-_PACKERS = [struct.Struct(f"=QQiI{rank}q").pack_into for rank in range(MAX_RANK + 1)]
 _MOST_RUNS_IN_FLIGHT = 16
+_DENSE_AND_ALIGNED = 0x101
+"""NumPy's flags C_CONTIGUOUS and ALIGNED."""
 
 
 def _print(_user: int, address: int, size: int) -> None:
@@ -26,80 +31,116 @@ def _print(_user: int, address: int, size: int) -> None:
 _PRINTER = Printer(_print)
 
 
-class Fence:
-    """The end of the runs that a context started without waiting."""
-
-    def __init__(self, context: Context) -> None:
-        self.context: Context | None = context
-        self.stream = context.stream
-        self.failure: str | None = None
-        self.inputs: list[object] = []
-        """Of each run, since they may be another library's memory."""
-
-    def wait(self) -> None:
-        if context := self.context:
-            with context.lock:
-                if context.fence is self:
-                    context.settle()
-        if self.failure:
-            raise HexirError(self.failure)
-
-
 class Context:
-    """Whoever calls its methods holds its lock."""
+    """One thread at a time runs it, but any may wait on its fence."""
 
-    def __init__(self, module: c.c_void_p, input_count: int, result_count: int) -> None:
+    def __init__(self, module: c.c_void_p, inputs: Sequence[Port], results: Sequence[Port]) -> None:
         self._runtime = runtime()
         self._handle = c.c_void_p()
         call(self._runtime.hexir_context_create, module, c.byref(self._handle))
         self._runtime.hexir_context_set_printer(self._handle, _PRINTER, None)
-        self._inputs = (Tensor * input_count)()
-        self._results = (Tensor * result_count)()
-        self._result_bytes = memoryview(self._results).cast("B") if result_count else bytearray()
-        self._blank_results = bytes(self._results)
-        self._result_offsets = range(0, len(self._blank_results), _TENSOR_SIZE)
+        self._lock = threading.Lock()
+        self._stream: int = Stream.DEFAULT
+        self._fence: Fence | None = None
         self._error = Error()
-        counts = c.c_size_t(input_count), c.c_size_t(result_count)
-        self._arguments = self._handle, self._inputs, counts[0], self._results, counts[1]
         self._error_pointer = c.byref(self._error)
-        self.lock = threading.Lock()
-        self.stream: int = Stream.DEFAULT
-        self.fence: Fence | None = None
+
+        size = c.sizeof(Tensor)
+        input_bytes, self._result_bytes = (bytearray(len(p) * size) for p in (inputs, results))
+        self._blank_results = bytes(self._result_bytes)
+        self._inputs = (Tensor * len(inputs)).from_buffer(input_bytes)
+        self._run = partial(
+            self._runtime.hexir_run,
+            self._handle,
+            c.byref(self._inputs),
+            c.c_size_t(len(inputs)),
+            c.byref((Tensor * len(results)).from_buffer(self._result_bytes)),
+            c.c_size_t(len(results)),
+        )
+        # Each writes a whole tensor, or reads a result's address and shape, in one call.
+        self._writers = [
+            (i, port, rank, partial(_tensor_fields(rank).pack_into, input_bytes, i * size), code)
+            for i, port in enumerate(inputs)
+            for rank, code in [(len(port.shape), DTYPE_CODES[port.dtype])]
+        ]
+        self._readers = [
+            (i * size, port.dtype, _tensor_fields(len(port.shape)).unpack_from)
+            for i, port in enumerate(results)
+        ]
 
     def __del__(self) -> None:
         self._runtime.hexir_context_free(self._handle)
 
-    def use_stream(self, stream: int) -> None:
-        self.settle()
-        call(self._runtime.hexir_context_set_stream, self._handle, stream)
-        self.stream = stream
-
-    def run(self, inputs: Sequence[Array | Tensor], flags: int) -> list[OwnedTensor]:
-        """Arrays must be dense, and of a type and rank that the runtime has."""
-        if self.fence and (not flags & NO_WAIT or len(self.fence.inputs) == _MOST_RUNS_IN_FLIGHT):
-            self.settle()
-        for index, value in enumerate(inputs):
-            if isinstance(value, Tensor):
-                self._inputs[index] = value
+    def run(self, values: Sequence[Any], stream: int, flags: int) -> list[Any]:
+        """Gives NumPy arrays or, with any flag, device arrays."""
+        alive: list[object] = [values]
+        for index, port, rank, write, code in self._writers:
+            value = values[index]
+            if type(value) is not np.ndarray and isinstance(value, np.generic):
+                alive.append(value := np.asarray(value))
+            if (
+                type(value) is np.ndarray
+                and value.dtype is port.dtype
+                and value.ndim == rank
+                and value.flags.num & _DENSE_AND_ALIGNED == _DENSE_AND_ALIGNED
+            ):
+                write(address_of(value), 0, code, rank, *value.shape)
             else:
-                head = value.ctypes.data, 0, DTYPE_CODES[value.dtype], value.ndim
-                _PACKERS[value.ndim](self._inputs, index * _TENSOR_SIZE, *head, *value.shape)
-        self._result_bytes[:] = self._blank_results
-        if self._runtime.hexir_run(*self._arguments, flags, self._error_pointer):
-            self._end_fence(text(self._error.message))
-            raise self._error.exception()
-        if flags & NO_WAIT:
-            self.fence = self.fence or Fence(self)
-            self.fence.inputs.append(inputs)
-        return [OwnedTensor.from_buffer_copy(self._results, at) for at in self._result_offsets]
+                alive.append(value := adapt(port, value, stream))
+                self._inputs[index] = self._tensor_of(value, flags)
 
-    def settle(self) -> None:
-        """Waits for the runs in flight. A failure is kept for whoever waits on their fence."""
-        if self.fence:
-            failed = self._runtime.hexir_wait(self._handle, self._error)
-            self._end_fence(text(self._error.message) if failed else None)
+        with self._lock:
+            if self._fence or stream != self._stream:
+                self._make_ready(stream, flags)
+            self._result_bytes[:] = self._blank_results
+            if self._run(flags, self._error_pointer):
+                self._end_fence(text(self._error.message))
+                raise self._error.exception()
+            if flags & NO_WAIT:
+                self._fence = self._fence or Fence(self._wait, stream)
+                self._fence.inputs.append(alive)
+            fence = self._fence
+
+        results: list[Any] = []
+        for offset, dtype, read in self._readers:
+            tensor = OwnedTensor.from_buffer_copy(self._result_bytes, offset)
+            if flags:
+                results.append(DeviceArray(tensor, fence))
+            else:
+                fields = read(tensor)
+                results.append(array_at(fields[0], dtype, fields[4:], tensor))
+        return results
+
+    def _tensor_of(self, value: Any, flags: int) -> Tensor:
+        if not isinstance(value, DeviceArray):
+            return borrow(value)
+        # Our own queue puts the next run behind the one that computes it.
+        if not (flags & NO_WAIT and value._fence is self._fence):
+            value.wait()
+        return value._tensor
+
+    def _make_ready(self, stream: int, flags: int) -> None:
+        can_queue = flags & NO_WAIT and stream == self._stream
+        if self._fence and not (can_queue and len(self._fence.inputs) < _MOST_RUNS_IN_FLIGHT):
+            self._settle()
+        if stream != self._stream:
+            call(self._runtime.hexir_context_set_stream, self._handle, stream)
+            self._stream = stream
+
+    def _wait(self, fence: Fence) -> None:
+        with self._lock:
+            if fence is self._fence:
+                self._settle()
+
+    def _settle(self) -> None:
+        failed = self._runtime.hexir_wait(self._handle, self._error)
+        self._end_fence(text(self._error.message) if failed else None)
 
     def _end_fence(self, failure: str | None) -> None:
-        if fence := self.fence:
-            fence.failure, fence.context, fence.inputs = failure, None, []
-            self.fence = None
+        if self._fence:
+            self._fence.end(failure)
+            self._fence = None
+
+
+def _tensor_fields(rank: int) -> struct.Struct:
+    return struct.Struct(f"=QQiI{rank}q")

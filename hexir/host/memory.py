@@ -1,16 +1,19 @@
 """Tensors of the runtime and NumPy arrays, each seen as the other without a copy."""
 
+import ctypes as c
+import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from hexir.errors import HexirError
 from hexir.host.library import Tensor, runtime
-from hexir.hxb.dtypes import BFLOAT16, DTYPE_CODES, DTYPES, MAX_RANK, Array, DType
+from hexir.hxb.dtypes import DTYPE_CODES, MAX_RANK, Array, DType
 
-# The array interface has no name for bfloat16.
-_TYPE_STRINGS = tuple("<u2" if dtype == BFLOAT16 else dtype.str for dtype in DTYPES)
+_pointer_at = c.c_size_t.from_address
+_DATA_FIELD = object.__basicsize__
 
 
 class OwnedTensor(Tensor):
@@ -20,33 +23,21 @@ class OwnedTensor(Tensor):
         _runtime().hexir_tensor_release(self)
 
 
-class _Memory:
-    """What NumPy makes an array from, and then keeps alive as that array's base."""
-
-    __slots__ = ("__array_interface__", "owner")
-    __array_interface__: dict[str, object]
-    owner: object
+def address_of(array: Array) -> int:
+    """NumPy's `PyArray_DATA`, which its ABI fixes. `array.ctypes.data` takes six times as long."""
+    return _pointer_at(id(array) + _DATA_FIELD).value
 
 
-def array_at(
-    address: int,
-    dtype_code: int,
-    shape: Sequence[int],
-    owner: object,
-    strides: tuple[int, ...] | None = None,
-) -> Array:
-    """An array over memory that lasts as long as `owner`."""
-    memory = _Memory()
+@lru_cache(maxsize=256)
+def _bytes_type(size: int) -> Any:
+    return c.c_char * size
+
+
+def array_at(address: int, dtype: DType, shape: Sequence[int], owner: object) -> Array:
+    """A dense array over memory that lasts as long as `owner`."""
+    memory = _bytes_type(math.prod(shape) * dtype.itemsize).from_address(address)
     memory.owner = owner
-    memory.__array_interface__ = {
-        "data": (address, False),
-        "typestr": _TYPE_STRINGS[dtype_code],
-        "shape": tuple(shape),
-        "strides": strides,
-        "version": 3,
-    }
-    array = np.asarray(memory)
-    return array.view(BFLOAT16) if DTYPES[dtype_code] is BFLOAT16 else array
+    return np.ndarray(shape, dtype, memory)
 
 
 def describe(tensor: Tensor, dtype: DType, shape: Sequence[int]) -> None:
@@ -60,6 +51,6 @@ def describe(tensor: Tensor, dtype: DType, shape: Sequence[int]) -> None:
 
 def borrow(array: Array) -> Tensor:
     """A tensor over a dense array, which the caller keeps alive."""
-    tensor = Tensor(data=array.ctypes.data)
+    tensor = Tensor(data=address_of(array))
     describe(tensor, array.dtype, array.shape)
     return tensor

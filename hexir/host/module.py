@@ -14,15 +14,14 @@ import numpy as np
 
 from hexir.errors import HexirError
 from hexir.host import library
-from hexir.host.array import DeviceArray
 from hexir.host.context import Context
-from hexir.host.inputs import adapt, naming_error
-from hexir.host.library import KEEP_ON_DEVICE, NO_WAIT, Tensor, call, runtime, text
+from hexir.host.inputs import naming_error
+from hexir.host.library import KEEP_ON_DEVICE, NO_WAIT, call, runtime, text
 from hexir.host.memory import array_at
 from hexir.host.notices import warn
 from hexir.host.streams import Stream, stream_handle
 from hexir.hxb import Port
-from hexir.hxb.dtypes import DTYPES, MAX_RANK, Array
+from hexir.hxb.dtypes import DTYPES, Array
 from hexir.hxb.files import replacing
 
 _DEFAULT_STREAM = int(Stream.DEFAULT)
@@ -134,7 +133,8 @@ class Module:
             raise naming_error(self.inputs, given)
         handle = _DEFAULT_STREAM if stream is None else stream_handle(stream)
         flags = (KEEP_ON_DEVICE if keep_on_device else 0) | (0 if wait else NO_WAIT)
-        return dict(zip(self._result_names, self._call(values, handle, flags), strict=False))
+        results = self._call(values, handle, flags)
+        return dict(zip(self._result_names, results))  # noqa: B905  A keyword makes zip slow.
 
     def _call(
         self, values: Sequence[Any], stream: int = _DEFAULT_STREAM, flags: int = 0
@@ -143,41 +143,16 @@ class Module:
         try:
             context = self._idle_contexts.pop()
         except IndexError:
-            context = Context(self._handle, len(self.inputs), len(self.results))
+            context = Context(self._handle, self.inputs, self.results)
         try:
-            tensors = [
-                value
-                if type(value) is np.ndarray
-                and value.dtype is port.dtype
-                and value.flags.carray
-                and value.ndim <= MAX_RANK
-                else _prepare(port, value, stream, context if flags & NO_WAIT else None)
-                for port, value in zip(self.inputs, values, strict=False)
-            ]
-            with context.lock:
-                if stream != context.stream:
-                    context.use_stream(stream)
-                results = context.run(tensors, flags)
-                if flags:
-                    return [DeviceArray(result, context.fence) for result in results]
-            return [array_at(r.data, r.dtype, r.shape[: r.rank], r) for r in results]
+            return context.run(values, stream, flags)
         finally:
             self._idle_contexts.append(context)
 
     def _contents(self) -> memoryview:
         size = c.c_size_t()
         address = self._runtime.hexir_module_bytes(self._handle, size)
-        return array_at(address, DTYPES.index(np.dtype(np.uint8)), [size.value], self).data
-
-
-def _prepare(port: Port, value: Any, stream: int, queueing: Context | None) -> Array | Tensor:
-    """An array that is still being computed needs no wait on the context that computes it."""
-    adapted = adapt(port, value, stream)
-    if not isinstance(adapted, DeviceArray):
-        return adapted
-    if adapted._fence and (not queueing or adapted._fence.context is not queueing):
-        adapted.wait()
-    return adapted._tensor
+        return array_at(address, np.dtype(np.uint8), [size.value], self).data
 
 
 def _ports(describe: Any, handle: c.c_void_p) -> tuple[Port, ...]:
