@@ -10,14 +10,16 @@ from hexir.errors import HexirError, HexirWarning
 
 if TYPE_CHECKING:
     from hexir.api import compile
-    from hexir.host import Module, devices, load
+    from hexir.host import DeviceArray, Module, Stream, devices, load
     from hexir.jitting import conv2d, jit, kernel
 
 __version__ = "0.1.0"
 __all__ = [
+    "DeviceArray",
     "HexirError",
     "HexirWarning",
     "Module",
+    "Stream",
     "compile",
     "conv2d",
     "devices",
@@ -28,7 +30,7 @@ __all__ = [
 
 _HOMES = {
     "hexir.api": ("compile",),
-    "hexir.host": ("Module", "devices", "load"),
+    "hexir.host": ("DeviceArray", "Module", "Stream", "devices", "load"),
     "hexir.jitting": ("conv2d", "jit", "kernel"),
 }
 

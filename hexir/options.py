@@ -73,12 +73,12 @@ class Options:
     @staticmethod
     def parse(
         *,
-        placement: str | None = None,
+        placement: Words | None = None,
         dims: Mapping[str, Extent | str] | None = None,
         gpu_chip: Words = "sm_86",
         cpu: Words = "portable",
         precision: str = "f32",
-        storage: str | None = None,
+        storage: Words | None = None,
         memory: Words = (),
         costs: str | os.PathLike[str] | None = None,
     ) -> Options:

@@ -51,6 +51,8 @@ def parse_module(text: str, name: str) -> ir.Module:
     try:
         module = ir.Module.parse(generic.text)
     except ir.MLIRError as error:
+        if not error.error_diagnostics:
+            raise HexirError(f"{name}: this is not valid MLIR") from None
         first = error.error_diagnostics[0]
         if not _is_parsed_text(first.location):
             raise from_diagnostics(error) from None
@@ -217,7 +219,8 @@ class _Rewriter:
         try:
             return implied.by_result(definition, ir.Type.parse(result.text))
         except ir.MLIRError as error:
-            raise self.source.error(result.origin, error.error_diagnostics[0].message) from None
+            complaint = next((found.message for found in error.error_diagnostics), "a bad type")
+            raise self.source.error(result.origin, complaint) from None
         except HexirError as error:
             raise self.source.error(result.origin, error) from None
 

@@ -1,0 +1,139 @@
+"""`-emit=placement`: where each op runs and why, what is copied, and how much memory it takes."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hexir import pipeline
+from hexir.dialect import ops
+from hexir.dialect.graph import HOST, Node, Program
+from hexir.options import Options, format_size
+from hexir.passes.placement.rules import source_op
+from hexir.plan import DeviceMemory, memory_use
+from hexir.plan.bounds import Bounds
+
+
+class PlacedOp(NamedTuple):
+    name: str
+    op: str
+    device: str
+    reason: str
+
+
+class Transfer(NamedTuple):
+    value: str
+    source: str
+    target: str
+    size: int | str
+    """Bytes at the upper bounds, or a formula if there are none."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    label: str
+    ops: list[PlacedOp]
+    transfers: list[Transfer]
+    memory: dict[str, DeviceMemory]
+
+
+def describe(plan: pipeline.Plan, options: Options) -> Placement:
+    """Takes the plan's program as far as fusion."""
+    program = plan.program
+    placed = _placed_ops(program)
+    pipeline.run_to_fused(program, options)
+    bounds = Bounds(program.bounds)
+    copies = [node for node in program.main.walk() if isinstance(node.op, ops.Transfer)]
+    transfers = [describe_transfer(node, bounds) for node in copies]
+    return Placement(plan.label, placed, transfers, memory_use(program))
+
+
+def describe_transfer(node: Node, bounds: Bounds) -> Transfer:
+    producer, size = node.operands[0].producer, node.result.type.nbytes
+    most = bounds.most(size)
+    source = (producer and producer.device) or HOST
+    return Transfer(
+        _names(node)[-1], source, node.device or HOST, str(size) if most is None else most
+    )
+
+
+def as_json(placements: Sequence[Placement]) -> str:
+    """The best plan; with several budgets, `plans` has them all. An entry takes one line."""
+
+    def entries(placement: Placement) -> dict[str, object]:
+        keys = ("value", "from", "to", "bytes")
+        return {
+            "ops": [op._asdict() for op in placement.ops],
+            "transfers": [dict(zip(keys, copy, strict=True)) for copy in placement.transfers],
+            "peak_bytes": {device: use.peak_bytes for device, use in placement.memory.items()},
+        }
+
+    document = entries(placements[0])
+    if len(placements) > 1:
+        document["plans"] = [{"plan": each.label, **entries(each)} for each in placements]
+    return _lines(document, "") + "\n"
+
+
+def as_text(placements: Sequence[Placement]) -> str:
+    sections = []
+    for placement in placements:
+        if placement.label:
+            sections.append(f"Plan for {placement.label}\n")
+        sections.append(_table(("name", "op", "device", "reason"), placement.ops))
+        copies = [(*copy[:3], str(copy.size)) for copy in placement.transfers]
+        sections += [_table(("transfer", "from", "to", "bytes"), copies)] if copies else []
+        peaks = [
+            (device, _bytes(use.peak_bytes), _bytes(use.weight_bytes), _bytes(use.arena_bytes))
+            for device, use in placement.memory.items()
+        ]
+        sections.append(_table(("device", "peak bytes", "weights", "arena"), peaks))
+    return "\n".join(sections)
+
+
+def _names(node: Node) -> list[str]:
+    return node.names or [node.op.name.removeprefix("hexir.")]
+
+
+def _placed_ops(program: Program) -> list[PlacedOp]:
+    """A row for each source node. Its reshapes are listed only if it is nothing more."""
+    rows = [
+        (
+            PlacedOp(name, source_op(node), node.device, node.annotation("reason") or ""),
+            isinstance(node.op, ops.Reshape),
+        )
+        for node in program.main.walk()
+        if node.device
+        for name in _names(node)
+    ]
+    computing = {row.name for row, is_view in rows if not is_view}
+    unique: dict[tuple[str, ...], PlacedOp] = {}
+    for row, is_view in rows:
+        if not (is_view and row.name in computing):
+            unique.setdefault(row[:3], row)
+    return list(unique.values())
+
+
+def _bytes(size: int | None) -> str:
+    if size is None:
+        return "unbounded"
+    return str(size) if size < 1024 else f"{size} ({format_size(size)})"
+
+
+def _table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """A name from a model may hold line breaks or terminal escapes, which are spelled out."""
+    cells = [[c if c.isprintable() else ascii(c) for c in row] for row in (heading, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in cells)
+
+
+def _lines(value: object, indent: str) -> str:
+    inner = indent + "  "
+    if isinstance(value, list) and value:
+        items, ends = [_lines(item, inner) for item in value], "[]"
+    elif isinstance(value, dict) and any(isinstance(item, list) for item in value.values()):
+        items, ends = [f'"{key}": {_lines(item, inner)}' for key, item in value.items()], "{}"
+    else:
+        return json.dumps(value)
+    return f"{ends[0]}\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}{ends[1]}"

@@ -1,0 +1,162 @@
+"""The one pipeline. Every `-emit` stage shows a point on it. All of it needs `ir_context`.
+
+prepare -> place -> partition -> fuse -> lower -> build
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from hexir import hxb, plan
+from hexir.budgets import fit_budget, require_bounds
+from hexir.dialect import ops
+from hexir.dialect.graph import HOST, Program
+from hexir.host.notices import warn
+from hexir.options import Options
+from hexir.passes import AFTER_PARTITION, BEFORE_PLACEMENT, Pass
+from hexir.passes.check_limits import check_limits
+from hexir.passes.lower_precision import lower_precision
+from hexir.passes.partition import dissolve_regions, partition
+from hexir.passes.place import place
+from hexir.passes.placement import rules
+from hexir.passes.placement.auto import Chooser
+from hexir.passes.placement.bounces import bounce_warning
+from hexir.passes.placement.costs import load_costs
+from hexir.targets import cpu, cuda
+
+*_LAY_OUT_AND_FUSE, _LOWER = AFTER_PARTITION
+
+# In microseconds a run. Below this, only the stages that explain a placement warn of bounces.
+_NOTABLE_BOUNCE = 100
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One placement of the model. The later steps change its program in place."""
+
+    program: Program
+    label: str = ""
+    """Its budget, or "cpu"; empty if there are no budgets."""
+
+
+def compile_program(program: Program, options: Options) -> bytes:
+    """The contents of an .hxb file. Uses up `program`."""
+    return hxb.to_bytes(compile_module(program, options))
+
+
+def compile_module(program: Program, options: Options) -> hxb.Module:
+    plans = make_plans(program, options)
+    for each in plans:
+        run_to_linalg(each.program, options)
+    return build(plans, options)
+
+
+def prepare(program: Program, options: Options) -> None:
+    """Simplifies a program from a frontend, and checks the options against it."""
+    all_rules = (*options.rules, *options.storage)
+    rules.check_selectors(all_rules)
+    check_limits(program)
+    rules.check_names(program, all_rules)
+    if options.budgets:
+        require_bounds(program)
+    _undo_partition(program)
+    for run in BEFORE_PLACEMENT:
+        run(program)
+    rules.warn_of_absent_ops(program, all_rules)
+
+
+def check_options(program: Program, options: Options) -> None:
+    """For a stage that stops before placement. Uses up `program`."""
+    load_costs(options.costs)
+    if options.rules or options.storage or options.budgets:
+        prepare(program, options)
+
+
+def make_plans(
+    program: Program, options: Options, least_bounce: float = _NOTABLE_BOUNCE
+) -> list[Plan]:
+    """Prepares and places the program: once, or for each budget, the largest first."""
+    costs = load_costs(options.costs)
+    prepare(program, options)
+
+    def measure(placed: Program) -> dict[str, plan.DeviceMemory]:
+        trial = placed.copy()
+        run_to_fused(trial, options)
+        return plan.memory_use(trial)
+
+    budgets = sorted(options.budgets, key=lambda budget: -sum(dict(budget.limits).values()))
+    plans = [Plan(fit_budget(program, b, options, costs, measure), str(b)) for b in budgets]
+    if not plans:
+        _place(program, options)
+        plans.append(Plan(program))
+    elif len(plans) > 1 and all(HOST not in dict(budget.limits) for budget in budgets):
+        place(program)  # For a machine on which none of the others fits.
+        plans.append(Plan(program, HOST))
+    if not options.auto and (warning := bounce_warning(plans[0].program, costs, least_bounce)):
+        warn(warning)
+    return plans
+
+
+def run_to_regions(placed: Program, options: Options) -> None:
+    for run in _after_placement(options).values():
+        run(placed)
+
+
+def run_to_fused(placed: Program, options: Options) -> None:
+    run_to_regions(placed, options)
+    for run in _LAY_OUT_AND_FUSE:
+        run(placed)
+
+
+def run_to_linalg(placed: Program, options: Options) -> None:
+    run_to_fused(placed, options)
+    lower(placed)
+
+
+def lower(fused: Program) -> None:
+    _LOWER(fused)
+
+
+def build(lowered: Sequence[Plan], options: Options) -> hxb.Module:
+    variants = []
+    for each in lowered:
+        images, grids = cuda.compile_kernels(each.program, options.gpu_chips)
+        images += cpu.compile_kernels(each.program, options.cpus)
+        variants.append(plan.Variant(each.program, images, grids, each.label))
+    return plan.build_module(variants)
+
+
+def named_passes(options: Options) -> dict[str, Pass]:
+    """Every pass in its order, by the name that `hexir-opt` knows it by."""
+    passes = {
+        **{run.__name__: run for run in (check_limits, *BEFORE_PLACEMENT)},
+        "place": partial(_place, options=options),
+        **_after_placement(options),
+        **{run.__name__: run for run in AFTER_PARTITION},
+    }
+    return {name.replace("_", "-"): run for name, run in passes.items()}
+
+
+def _after_placement(options: Options) -> dict[str, Pass]:
+    return {
+        "lower_precision": partial(lower_precision, precision=options.precision),
+        "partition": partition,
+    }
+
+
+def _place(program: Program, options: Options) -> None:
+    suggested = None
+    if options.auto:
+        chooser = Chooser(program, options.rules, load_costs(options.costs), ["cuda"])
+        suggested = chooser.choices(chooser.fastest)
+    place(program, options.rules, suggested)
+
+
+def _undo_partition(program: Program) -> None:
+    """Text that `-emit=mlir-hetero` printed keeps its devices, and is partitioned anew."""
+    dissolve_regions(program)
+    for node in program.main.walk():
+        if isinstance(node.op, ops.Transfer):
+            node.replace(node.operands[0])

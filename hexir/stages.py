@@ -1,0 +1,80 @@
+"""The stages of `-emit` that give text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from hexir import pipeline
+from hexir.dialect.graph import Program
+from hexir.dialect.syntax import format_program
+from hexir.explain import placement
+from hexir.options import Options
+from hexir.passes.check_limits import check_limits
+from hexir.targets import cuda
+from hexir.targets.header import export_header
+
+
+@dataclass(frozen=True)
+class Job:
+    program: Program
+    """As the frontend gave it. A stage uses it up."""
+    options: Options
+    title: str
+    as_json: bool = False
+    trace: Path | None = None
+
+
+def _graph(job: Job) -> str:
+    check_limits(job.program)
+    text = format_program(job.program, self_contained=True)
+    pipeline.check_options(job.program, job.options)
+    return text
+
+
+def _header(job: Job) -> str:
+    text = export_header(job.program, job.title)
+    pipeline.check_options(job.program, job.options)
+    return text
+
+
+def _regions(job: Job) -> str:
+    program = pipeline.make_plans(job.program, job.options)[0].program
+    pipeline.run_to_regions(program, job.options)
+    return format_program(program)
+
+
+def _lowered(show: Callable[[Program, Sequence[str]], str], job: Job) -> str:
+    program = pipeline.make_plans(job.program, job.options)[0].program
+    pipeline.run_to_linalg(program, job.options)
+    return show(program, job.options.gpu_chips)
+
+
+def _placement(job: Job) -> str:
+    plans = pipeline.make_plans(job.program, job.options, least_bounce=0)
+    placements = [placement.describe(plan, job.options) for plan in plans]
+    return placement.as_json(placements) if job.as_json else placement.as_text(placements)
+
+
+def _report(job: Job) -> str:
+    from hexir.explain.report import write_report
+
+    plans = pipeline.make_plans(job.program, job.options, least_bounce=0)
+    return write_report(plans, job.options, job.title, job.trace)
+
+
+# With several budgets, the stages that print IR show the plan for the largest.
+TEXT_STAGES: dict[str, Callable[[Job], str]] = {
+    "mlir": _graph,
+    "mlir-hetero": _regions,
+    "mlir-linalg": partial(_lowered, lambda program, _: format_program(program)),
+    "mlir-gpu": partial(_lowered, cuda.gpu_ir),
+    "mlir-llvm": partial(_lowered, cuda.llvm_dialect_ir),
+    "llvm": partial(_lowered, cuda.llvm_ir),
+    "ptx": partial(_lowered, cuda.ptx),
+    "placement": _placement,
+    "report": _report,
+    "header": _header,
+}
