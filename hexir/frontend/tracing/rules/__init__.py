@@ -1,0 +1,11 @@
+"""NumPy's functions as steps. Importing this package registers them all."""
+
+from hexir.frontend.tracing.rules import (  # noqa: F401
+    dispatch,
+    indexing,
+    joining,
+    pointwise,
+    products,
+    reductions,
+    shapes,
+)

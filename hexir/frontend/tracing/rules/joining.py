@@ -1,0 +1,132 @@
+"""The functions that join arrays, or cut one up."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from hexir.frontend.tracing.array import Traced, implements
+from hexir.frontend.tracing.recording import (
+    BOOL,
+    lift,
+    padded,
+    promoted,
+    record,
+    replaced,
+    require,
+    reshaped,
+    sliced,
+)
+from hexir.frontend.tracing.rules.indexing import take
+from hexir.frontend.tracing.rules.shapes import (
+    as_dim,
+    axes_of,
+    expand_dims,
+    fixed,
+    flat_or_along,
+    with_rank,
+)
+
+
+@implements(np.concatenate)
+def concatenate(arrays: Iterable[Any], axis: int | None = 0, *, dtype: Any = None) -> Traced:
+    parts, axes = zip(*(flat_or_along(x, axis) for x in arrays), strict=True)
+    shapes, along = [x.shape for x in parts], axes[0]
+    fits = len({(len(shape), replaced(shape, along)) for shape in shapes}) == 1
+    require(fits, f"cannot join the shapes {' and '.join(map(str, shapes))} on axis {along}")
+    joined = promoted(*parts) if dtype is None else [x.astype(dtype) for x in parts]
+    shape = replaced(shapes[0], along, sum(shape[along] for shape in shapes))
+    return record("concat", joined, shape, joined[0].dtype, axis=along)
+
+
+@implements(np.append)
+def append(arr: Any, values: Any, axis: int | None = None) -> Traced:
+    return concatenate([arr, values], axis)
+
+
+@implements(np.stack)
+def stack(arrays: Iterable[Any], axis: int = 0, *, dtype: Any = None) -> Traced:
+    return concatenate([expand_dims(lift(x), axis) for x in arrays], axis, dtype=dtype)
+
+
+@implements(np.hstack)
+def hstack(tup: Iterable[Any]) -> Traced:
+    parts = [with_rank(x, 1) for x in tup]
+    return concatenate(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+@implements(np.vstack)
+def vstack(tup: Iterable[Any]) -> Traced:
+    return concatenate([with_rank(x, 2) for x in tup])
+
+
+@implements(np.dstack)
+def dstack(tup: Iterable[Any]) -> Traced:
+    parts = [with_rank(x, 2) for x in tup]
+    return concatenate([expand_dims(x, 2) if x.ndim == 2 else x for x in parts], 2)
+
+
+@implements(np.column_stack)
+def column_stack(tup: Iterable[Any]) -> Traced:
+    parts = [with_rank(x, 1) for x in tup]
+    return concatenate([expand_dims(x, 1) if x.ndim == 1 else x for x in parts], 1)
+
+
+@implements(np.split)
+def split(ary: Traced, indices_or_sections: Any, axis: int = 0) -> list[Traced]:
+    axis = normalize_axis_index(axis, ary.ndim)
+    size, cuts = ary.shape[axis], indices_or_sections
+    if not np.iterable(cuts):
+        count = as_dim(cuts)
+        require(size % count == 0, f"cannot split {size} into {count} equal parts")
+        cuts = [size // count * part for part in range(1, cuts)]
+    ends = itertools.pairwise([0, *cuts, None])
+    return [ary[(slice(None),) * axis + (slice(*pair),)] for pair in ends]
+
+
+@implements(np.roll)
+def roll(a: Traced, shift: Any, axis: Any = None) -> Traced:
+    if axis is None:
+        return reshaped(roll(a.ravel(), shift, 0), a.shape)
+    x = lift(a)
+    shifts = shift if isinstance(shift, tuple | list) else [shift]
+    axes = [axes_of(a, one)[0] for one in np.atleast_1d(axis)]
+    count = max(len(shifts), len(axes))
+    for i in range(count):
+        distance, along = as_dim(shifts[i % len(shifts)]), axes[i % len(axes)]
+        size = x.shape[along]
+        tail = distance % size if size != 0 else 0
+        parts = [sliced(x, along, size - tail, tail), sliced(x, along, 0, size - tail)]
+        x = concatenate(parts, along)
+    return x
+
+
+@implements(np.pad)
+def pad(
+    array: Traced, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0
+) -> Traced:
+    widths = np.broadcast_to(pad_width, (array.ndim, 2)).tolist()
+    require(np.min(pad_width) >= 0, "cannot pad by a negative width")
+    if mode == "constant":
+        require(np.ndim(constant_values) == 0, "numpy.pad supports only one constant value")
+        low, high = (tuple(pair[side] for pair in widths) for side in (0, 1))
+        return padded(array, low, high, constant_values)
+    is_copied = mode in ("edge", "reflect", "symmetric", "wrap")
+    require(is_copied, f"numpy.pad is not supported with the mode '{mode}'")
+    for axis, (size, pair) in enumerate(zip(array.shape, widths, strict=True)):
+        if any(pair):
+            array = take(array, np.pad(np.arange(fixed(size)), pair, mode), axis)  # type: ignore[call-overload]
+    return lift(array)
+
+
+@implements(np.diff)
+def diff(a: Traced, n: int = 1, axis: int = -1) -> Traced:
+    before = (slice(None),) * normalize_axis_index(axis, a.ndim)
+    for _ in range(n):
+        later, earlier = a[(*before, slice(1, None))], a[(*before, slice(-1))]
+        a = later != earlier if a.dtype == BOOL else later - earlier
+    return a

@@ -1,0 +1,158 @@
+"""Matrix products, einsum and convolution."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from hexir.dialect import dims
+from hexir.dialect.dims import Dim, Shape
+from hexir.frontend.tracing.array import Traced, implements
+from hexir.frontend.tracing.recording import (
+    BOOL,
+    FLOAT32,
+    broadcast_shapes,
+    cast,
+    lift,
+    promoted,
+    record,
+    require,
+    reshaped,
+    transposed,
+)
+from hexir.frontend.tracing.rules.shapes import axes_of
+
+
+def matmul(a: Traced, b: Traced) -> Traced:
+    complaint = f"cannot multiply matrices of the shapes {a.shape} and {b.shape}"
+    require(a.ndim and b.ndim and a.shape[-1] == b.shape[-min(b.ndim, 2)], complaint)
+    if a.ndim == 1:
+        return matmul(a[None], b).squeeze(-min(b.ndim, 2))
+    if b.ndim == 1:
+        return matmul(a, b[:, None]).squeeze(-1)
+    shape = (*broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
+    factors = [_summable(x) for x in (a, b)]
+    return cast(record("linear", factors, shape, factors[0].dtype), a.dtype)
+
+
+def _summable(x: Traced) -> Traced:
+    """The dialect multiplies no booleans, and gives i32 for bytes."""
+    return x.astype(np.int32) if x.dtype.itemsize == 1 else x
+
+
+def vecdot(a: Traced, b: Traced) -> Traced:
+    require(a.ndim and a.shape[-1:] == b.shape[-1:], f"{a.shape} and {b.shape} end differently")
+    return (a * b).sum(-1, a.dtype)
+
+
+@implements(np.tensordot)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Traced:
+    a, b = promoted(lift(a), lift(b))
+    pair = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
+    summed = [axes_of(x, given) for x, given in zip((a, b), pair, strict=True)]
+    inner = [[x.shape[i] for i in found] for x, found in zip((a, b), summed, strict=True)]
+    require(inner[0] == inner[1], f"cannot multiply the shapes {a.shape} and {b.shape}")
+    a = transposed(a, [*(i for i in range(a.ndim) if i not in summed[0]), *summed[0]])
+    b = transposed(b, [*summed[1], *(i for i in range(b.ndim) if i not in summed[1])])
+    rows, columns = a.shape[: a.ndim - len(inner[0])], b.shape[len(inner[0]) :]
+    m, k, n = map(dims.product, (rows, inner[0], columns))
+    return reshaped(matmul(reshaped(a, (m, k)), reshaped(b, (k, n))), rows + columns)
+
+
+@implements(np.dot)
+def dot(a: Any, b: Any) -> Traced:
+    a, b = lift(a), lift(b)
+    return tensordot(a, b, (-1, -min(b.ndim, 2))) if a.ndim and b.ndim else lift(a * b)
+
+
+@implements(np.inner)
+def inner(a: Any, b: Any) -> Traced:
+    a, b = lift(a), lift(b)
+    return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else lift(a * b)
+
+
+@implements(np.vdot)
+def vdot(a: Any, b: Any) -> Traced:
+    return dot(lift(a).ravel(), lift(b).ravel())
+
+
+@implements(np.outer)
+def outer(a: Any, b: Any) -> Traced:
+    return lift(a).reshape(-1, 1) * lift(b).ravel()
+
+
+@implements(np.cross)
+def cross(a: Any, b: Any) -> Any:
+    a, b = promoted(lift(a), lift(b))
+    require(a.shape[-1:] == b.shape[-1:] == (3,), "numpy.cross needs last axes of size 3")
+    pairs = ((1, 2), (2, 0), (0, 1))
+    return np.stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in pairs], -1)
+
+
+@implements(np.einsum)
+def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Traced:
+    require(isinstance(subscripts, str), "numpy.einsum needs its subscripts as a string")
+    arrays = promoted(*map(lift, operands))
+    factors = [_summable(x) for x in arrays]
+    shape = _einsum_shape(subscripts, [x.shape for x in arrays])
+    result = record("einsum", factors, shape, factors[0].dtype, equation=subscripts)
+    return cast(result, arrays[0].dtype)
+
+
+def _einsum_shape(subscripts: str, shapes: list[Shape]) -> Shape:
+    # NumPy checks the equation, on arrays of one element.
+    np.einsum(subscripts, *(np.ones((1,) * len(shape), BOOL) for shape in shapes))
+    inputs, arrow, output = subscripts.replace(" ", "").replace("...", ".").partition("->")
+    sizes: dict[str, Shape] = {}
+    for labels, shape in zip(inputs.split(","), shapes, strict=True):
+        rest = iter(shape)
+        for label in labels:
+            count = len(shape) - len(labels) + 1 if label == "." else 1
+            part = tuple(next(rest) for _ in range(count))
+            sizes[label] = broadcast_shapes(sizes.get(label, ()), part)
+    kept = output if arrow else sorted(x for x in sizes if x == "." or inputs.count(x) == 1)
+    return tuple(size for label in kept for size in sizes.get(label, ()))
+
+
+def conv2d(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: int | tuple[int, int] = 1,
+    padding: int | tuple[int, int] = 0,
+    dilation: int | tuple[int, int] = 1,
+    groups: int = 1,
+) -> Any:
+    """Convolves images [n, c, h, w] with filters [out, c / groups, kh, kw], as PyTorch does.
+
+    `bias` has one number per filter. The padding is zeros. Integers are convolved as floats.
+    """
+    x, weight = promoted(lift(x), lift(weight))
+    if x.dtype.kind in "biu":
+        x, weight, _ = promoted(x, weight, lift(0, FLOAT32))
+    complaint = f"cannot convolve {x.shape} with {weight.shape} in {groups} group(s)"
+    require(x.ndim == weight.ndim == 4 and groups > 0, complaint)
+    require(x.shape[1] == weight.shape[1] * groups and weight.shape[0] % groups == 0, complaint)
+    strides, pads = _pair("stride", stride, 1), _pair("padding", padding, 0)
+    gaps = _pair("dilation", dilation, 1)
+    space: list[Dim] = [
+        (x.shape[2 + i] + 2 * pads[i] - (weight.shape[2 + i] - 1) * gaps[i] - 1) // strides[i] + 1
+        for i in (0, 1)
+    ]
+    require(not any(dims.at_most(size, 0) for size in space), f"{complaint}: it is too small")
+    window = {"strides": strides, "dilations": gaps, "low": pads, "high": pads}
+    shape = (x.shape[0], weight.shape[0], *space)
+    result = record("conv", [x, weight], shape, x.dtype, groups=int(groups), **window)
+    if bias is None:
+        return result
+    require(np.shape(bias) == weight.shape[:1], f"the bias needs the shape {weight.shape[:1]}")
+    return result + lift(bias)[:, None, None]
+
+
+def _pair(name: str, given: Any, least: int) -> tuple[int, ...]:
+    pair = tuple(map(operator.index, given if np.iterable(given) else (given, given)))
+    complaint = f"the {name} must be one or two integers of at least {least}, not {given}"
+    require(len(pair) == 2 and min(pair) >= least, complaint)
+    return pair

@@ -1,0 +1,193 @@
+"""The functions that combine or order the elements along an axis."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hexir.dialect import dims
+from hexir.frontend.tracing.array import RULES, Traced, implements
+from hexir.frontend.tracing.recording import (
+    BOOL,
+    FLOAT64,
+    FLOATS,
+    INT64,
+    cast,
+    lift,
+    record,
+    replaced,
+    require,
+    reshaped,
+    widened,
+)
+from hexir.frontend.tracing.rules.indexing import take_along_axis
+from hexir.frontend.tracing.rules.shapes import axes_of, flat_or_along, moveaxis
+
+_COMBINE: dict[np.ufunc, str] = {
+    np.add: "sum",
+    np.multiply: "product",
+    np.maximum: "max",
+    np.minimum: "min",
+    np.logical_or: "max",
+    np.logical_and: "min",
+}
+
+
+def by_ufunc(ufunc: np.ufunc, method: str, a: Traced, axis: Any = 0, **keywords: Any) -> Traced:
+    require(ufunc in _COMBINE, f"numpy.{ufunc.__name__}.{method} is not supported")
+    if method == "reduce":
+        return _reduce(ufunc, a, axis, **keywords)
+    return _accumulate(ufunc, a, axis, **keywords)
+
+
+def _operand(ufunc: np.ufunc, a: Any, dtype: Any) -> tuple[Traced, str]:
+    """The array in the type that NumPy accumulates it in, and how to combine that type."""
+    x = lift(a)
+    x = cast(x, ufunc.reduce(np.zeros((1, 1), x.dtype), dtype=dtype).dtype)
+    combine = _COMBINE[ufunc]
+    return x, {"sum": "max", "product": "min"}.get(combine, combine) if x.dtype == BOOL else combine
+
+
+def _reduce(
+    ufunc: np.ufunc,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Traced:
+    x, combine = _operand(ufunc, a, dtype)
+    axes = tuple(sorted(axes_of(x, axis)))
+    neutral = initial if ufunc.identity is None else ufunc.identity
+    may_be_empty = where is not True or any(x.shape[i] == 0 for i in axes)
+    require(neutral is not None or not may_be_empty, f"the {combine} of no elements needs initial=")
+    if where is not True:
+        x = RULES[np.where](where, x, lift(neutral, x.dtype))
+    shape = tuple(size for i, size in enumerate(x.shape) if i not in axes)
+    result = record("reduce", [x], shape, x.dtype, combine=combine, axes=axes) if axes else x
+    if initial is not None:
+        result = ufunc(result, lift(initial, x.dtype))
+    return reshaped(
+        result, [1 if i in axes else n for i, n in enumerate(x.shape)] if keepdims else shape
+    )
+
+
+def _accumulate(ufunc: np.ufunc, a: Traced, axis: int | None = None, dtype: Any = None) -> Traced:
+    x, combine = _operand(ufunc, a, dtype)
+    x, axis = flat_or_along(x, axis)
+    rows = moveaxis(x.astype(np.uint8) if x.dtype == BOOL else x, axis, -1)
+    totals = record("scan", [rows], rows.shape, rows.dtype, combine=combine)
+    return cast(moveaxis(totals, -1, axis), x.dtype)
+
+
+def _of_numbers(ufunc: np.ufunc, a: Traced, *arguments: Any, **keywords: Any) -> Traced:
+    return _reduce(ufunc, a, *arguments, where=~np.isnan(a), **keywords)
+
+
+RULES[np.sum], RULES[np.prod] = partial(_reduce, np.add), partial(_reduce, np.multiply)
+RULES[np.max] = RULES[np.amax] = partial(_reduce, np.maximum)
+RULES[np.min] = RULES[np.amin] = partial(_reduce, np.minimum)
+RULES[np.any], RULES[np.all] = partial(_reduce, np.logical_or), partial(_reduce, np.logical_and)
+RULES[np.cumsum], RULES[np.cumprod] = (
+    partial(_accumulate, np.add),
+    partial(_accumulate, np.multiply),
+)
+RULES[np.nansum], RULES[np.nanprod] = (
+    partial(_of_numbers, np.add),
+    partial(_of_numbers, np.multiply),
+)
+
+
+@implements(np.mean)
+def mean(a: Traced, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Traced:
+    x = _as_floats(a, dtype)
+    return cast(widened(x).sum(axis, keepdims=keepdims) / _count(x, axis), x.dtype)
+
+
+@implements(np.var)
+def var(
+    a: Traced, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False
+) -> Traced:
+    x = _as_floats(a, dtype)
+    deviations = widened(x) - mean(widened(x), axis, keepdims=True)
+    total = (deviations * deviations).sum(axis, keepdims=keepdims)
+    return cast(total / dims.maximum(_count(x, axis) - ddof, 0), x.dtype)
+
+
+@implements(np.std)
+def std(*arguments: Any, **keywords: Any) -> Any:
+    return np.sqrt(var(*arguments, **keywords))
+
+
+@implements(np.ptp)
+def ptp(a: Traced, axis: Any = None, *, keepdims: bool = False) -> Traced:
+    return a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims)
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: Traced, axis: Any = None, *, keepdims: bool = False) -> Traced:
+    return cast(a, BOOL).sum(axis, keepdims=keepdims)
+
+
+@implements(np.trace)
+def trace(a: Traced, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Traced:
+    return a.diagonal(offset, axis1, axis2).sum(-1, dtype)
+
+
+@implements(np.linalg.norm)
+def norm(x: Traced, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Traced:
+    is_euclidean = ord is None or ord == "fro"
+    is_of_vectors = len(axes_of(x, axis)) == 1
+    require(is_euclidean or is_of_vectors, "the only matrix norm that is supported is Frobenius's")
+    x = _as_floats(x, None)
+    sizes, order = abs(widened(x)), 2 if is_euclidean else ord
+    if order in (np.inf, -np.inf):
+        result = (sizes.max if order > 0 else sizes.min)(axis, keepdims=keepdims)
+    elif order == 0:
+        result = count_nonzero(sizes, axis, keepdims=keepdims)
+    else:
+        result = (sizes**order).sum(axis, keepdims=keepdims) ** (1 / order)
+    return cast(result, x.dtype)
+
+
+def _as_floats(x: Traced, dtype: Any) -> Traced:
+    if dtype is None:
+        return cast(x, x.dtype if x.dtype in FLOATS else FLOAT64)
+    require(np.dtype(dtype) in FLOATS, f"cannot average in {np.dtype(dtype)}")
+    return x.astype(dtype)
+
+
+def _count(x: Traced, axis: Any) -> dims.Dim:
+    return dims.product(x.shape[i] for i in axes_of(x, axis))
+
+
+def _position_of(
+    extreme: str, a: Traced, axis: int | None = None, *, keepdims: bool = False
+) -> Traced:
+    x, along = flat_or_along(a, axis)
+    require(x.shape[along] != 0, f"there is no {extreme} of no elements")
+    result = record(
+        "position_of", [x], replaced(x.shape, along), INT64, extreme=extreme, axis=along
+    )
+    kept = (1,) * a.ndim if axis is None else replaced(x.shape, along, 1)
+    return reshaped(result, kept) if keepdims else result
+
+
+RULES[np.argmax], RULES[np.argmin] = partial(_position_of, "max"), partial(_position_of, "min")
+
+
+@implements(np.argsort)
+def argsort(a: Traced, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Traced:
+    """Always stable, which satisfies every `kind`."""
+    x, axis = flat_or_along(a, axis)
+    rows = moveaxis(x, axis, -1)
+    return moveaxis(record("argsort", [rows], rows.shape, INT64), -1, axis)
+
+
+@implements(np.sort)
+def sort(a: Traced, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Traced:
+    return take_along_axis(a, argsort(a, axis), axis)

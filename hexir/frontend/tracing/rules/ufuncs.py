@@ -1,0 +1,150 @@
+"""What each elementwise ufunc computes, on operands that have the types of its loop."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hexir.frontend.tracing.array import Traced
+from hexir.frontend.tracing.recording import BOOL, FLOATS, elementwise, lift, record
+
+_SAME_NAME = "copysign cos cosh erf exp expm1 log log1p sign sin sinh sqrt tan tanh"
+PRIMITIVES = {
+    **{name: name for name in _SAME_NAME.split()},
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    **{f"bitwise_{name}": name for name in ("and", "or", "xor")},
+    "divide": "div",
+    "expit": "sigmoid",
+    "fabs": "abs",
+    "float_power": "pow",
+    "fmod": "rem",
+    "invert": "not",
+    "left_shift": "shift_left",
+    "maximum": "max",
+    "minimum": "min",
+    "negative": "neg",
+    "power": "pow",
+    "remainder": "mod",
+    "right_shift": "shift_right",
+    "rint": "round",
+    "subtract": "sub",
+}
+
+
+def _compare(op: str, a: Traced, b: Traced) -> Traced:
+    if a.dtype == b.dtype:
+        return elementwise(op, a, b, dtype=BOOL)
+    # An int64 meets a uint64, and no type holds both.
+    result = _compare(op, a.astype(np.uint64), b.astype(np.uint64))
+    if a.dtype.kind == "u":
+        return result & (b >= 0)
+    return result & (a >= 0) if op == "equal" else result | (a < 0)
+
+
+def _logical(op: str, *operands: Traced) -> Traced:
+    return elementwise(op, *(x.astype(BOOL) for x in operands))
+
+
+def _rounding(op: str, x: Traced) -> Traced:
+    return elementwise(op, x) if x.dtype in FLOATS else x
+
+
+def _floor_divide(a: Traced, b: Traced) -> Any:
+    rest = np.fmod(a, b)
+    was_rounded_up = (rest != 0) & ((rest < 0) != (b < 0))
+    if a.dtype not in FLOATS:
+        return elementwise("div", a, b) - was_rounded_up
+    return np.where(b == 0, a / b, np.rint((a - rest) / b) - was_rounded_up)
+
+
+def _signbit(x: Traced) -> Traced:
+    integer = np.dtype(f"i{x.dtype.itemsize}")
+    return record("bitcast", [x], x.shape, integer, dtype=integer) < 0
+
+
+def _log_to_base(base: int, x: Traced) -> Any:
+    result = np.log(x) * (1 / math.log(base))
+    # Powers of the base should give integers, which `floor` would otherwise miss.
+    whole, tolerance = np.rint(result), 2 * float(np.finfo(x.dtype).eps)
+    return np.where(abs(result - whole) < tolerance * abs(whole), whole, result)
+
+
+def _cbrt(x: Traced) -> Any:
+    guess = np.copysign(abs(x) ** (1 / 3), x)
+    refined = guess + (x / (guess * guess) - guess) / 3
+    return np.where(np.isnan(refined), guess, refined)
+
+
+def _hypot(a: Traced, b: Traced) -> Any:
+    longer, shorter = np.maximum(abs(a), abs(b)), np.minimum(abs(a), abs(b))
+    ratio = np.where(shorter == 0, 0, shorter / longer)
+    return np.where(np.isinf(a) | np.isinf(b), np.inf, longer * np.sqrt(1 + ratio * ratio))
+
+
+def _logaddexp(log_of_base: float, a: Traced, b: Traced) -> Any:
+    gap = np.where(a == b, 0, abs(a - b))
+    return np.maximum(a, b) + np.log1p(np.exp(gap * -log_of_base)) / log_of_base
+
+
+def _modf(x: Traced) -> Any:
+    return np.copysign(np.where(np.isinf(x), 0, x - np.trunc(x)), x), np.trunc(x)
+
+
+COMPOSITES: dict[str, Callable[..., Any]] = {
+    "absolute": lambda x: x if x.dtype == BOOL else elementwise("abs", x),
+    "add": lambda a, b: elementwise("or" if a.dtype == BOOL else "add", a, b),
+    "cbrt": _cbrt,
+    "ceil": partial(_rounding, "ceil"),
+    "conjugate": lift,
+    "deg2rad": lambda x: x * (math.pi / 180),
+    "degrees": lambda x: x * (180 / math.pi),
+    "divmod": lambda a, b: (a // b, a % b),
+    "equal": partial(_compare, "equal"),
+    "exp2": lambda x: 2.0**x,
+    "floor": partial(_rounding, "floor"),
+    "floor_divide": _floor_divide,
+    "fmax": lambda a, b: np.where((a >= b) | np.isnan(b), a, b),
+    "fmin": lambda a, b: np.where((a <= b) | np.isnan(b), a, b),
+    "greater": lambda a, b: _compare("less", b, a),
+    "greater_equal": lambda a, b: _compare("less_equal", b, a),
+    "heaviside": lambda x, at_zero: np.where(x == 0, at_zero, np.maximum(np.sign(x), 0)),
+    "hypot": _hypot,
+    "isfinite": lambda x: abs(x) < np.inf,
+    "isinf": lambda x: abs(x) == np.inf,
+    "isnan": lambda x: x != x,
+    "less": partial(_compare, "less"),
+    "less_equal": partial(_compare, "less_equal"),
+    "log10": partial(_log_to_base, 10),
+    "log2": partial(_log_to_base, 2),
+    "logaddexp": partial(_logaddexp, 1.0),
+    "logaddexp2": partial(_logaddexp, math.log(2)),
+    "logical_and": partial(_logical, "and"),
+    "logical_not": partial(_logical, "not"),
+    "logical_or": partial(_logical, "or"),
+    "logical_xor": partial(_logical, "xor"),
+    "modf": _modf,
+    "multiply": lambda a, b: elementwise("and" if a.dtype == BOOL else "mul", a, b),
+    "not_equal": lambda a, b: ~_compare("equal", a, b),
+    "positive": lift,
+    "rad2deg": lambda x: x * (180 / math.pi),
+    "radians": lambda x: x * (math.pi / 180),
+    "reciprocal": lambda x: elementwise("div", lift(1, x.dtype), x),
+    "signbit": _signbit,
+    "square": lambda x: x * x,
+    "trunc": lambda x: np.copysign(np.floor(abs(x)), x) if x.dtype in FLOATS else x,
+}
+
+# Powers that need no logarithm, by their exponent.
+SMALL_POWERS: dict[float, Callable[[Traced], Any]] = {
+    -1: lambda x: 1 / x,
+    -0.5: lambda x: 1 / np.sqrt(x),
+    0.5: np.sqrt,
+    1: lift,
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    4: lambda x: np.square(x * x),
+}

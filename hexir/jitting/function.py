@@ -1,0 +1,216 @@
+"""`hexir.jit`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+import os
+import sys
+import threading
+import types
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, overload
+
+import numpy as np
+
+from hexir.dialect import dims
+from hexir.errors import HexirError
+from hexir.frontend.tracing.tape import RECORDING, Tape
+from hexir.frontend.tracing.tracer import (
+    Axes,
+    Signature,
+    parameters_of,
+    positional_names,
+    trace_function,
+)
+from hexir.frontend.tracing.trees import ARRAY, Outline, flatten, static, unflatten
+from hexir.host import Module, load
+from hexir.hxb.files import replacing
+from hexir.jitting.cache import cached
+from hexir.options import Extent, Options, UsageError
+from hexir.spelling import suggest
+
+_MOST_SIGNATURES = 512
+
+
+@overload
+def jit(function: Callable[..., Any], /, **options: Any) -> JitFunction: ...
+@overload
+def jit(**options: Any) -> Callable[[Callable[..., Any]], JitFunction]: ...
+
+
+def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Compiles a NumPy function for the types and shapes of its arguments, when first called.
+
+    It takes the options of `hexir.compile`, and two more. `static` names arguments whose values
+    are part of the program. `axes`, as in `{"x": {0: "batch"}}`, names sizes that may vary.
+    """
+    return functools.partial(jit, **options) if function is None else JitFunction(function, options)
+
+
+class JitFunction:
+    """What `hexir.jit` makes of a function. Threads may share it."""
+
+    def __init__(self, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
+        if not callable(function):
+            raise UsageError(f"jit takes a function, not {function!r}")
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._given = function, dict(options)
+        rest = dict(options)
+        axes = rest.pop("axes", {})
+        self._static = _static_arguments(function, rest.pop("static", ()))
+        device, threads = rest.pop("device", "auto"), rest.pop("threads", None)
+        self._load = functools.partial(load, device=device, threads=threads)
+        self._for_calls = _parsed({"cpu": "native", **rest})
+        self._for_files = _parsed({"cpu": "portable", **rest})
+        self._axes = _axis_sizes(axes, self._for_calls.dims)
+        self._calls: dict[Signature, _Call] = {}
+        self._modules: weakref.WeakValueDictionary[str, Module] = weakref.WeakValueDictionary()
+        self._latest: Signature | None = None
+        self._lock = threading.RLock()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if RECORDING.get() is not None:
+            return self._function(*args, **kwargs)
+        inputs: list[Any] = []
+        signature = self._signature(args, kwargs, inputs)
+        try:
+            call = self._calls.get(signature)
+        except TypeError as error:
+            raise HexirError(
+                f"an argument is no array, no number and not hashable: {error}"
+            ) from None
+        call = call or self._prepare(signature)
+        self._latest = signature
+        return call.run(inputs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        name = getattr(self, "__qualname__", "")
+        if self.__module__ != "__main__" and getattr(sys.modules[self.__module__], name, 0) is self:
+            return name
+        return JitFunction, (self._function, self._given)
+
+    def save(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
+        """Writes an .hxb for arguments like these, or else like those of the latest call."""
+        module = self._compile(self._trace_example(args, kwargs), self._for_files)
+        with replacing(path) as file:
+            file.write(module)
+
+    def compile(self, /, *args: Any, **kwargs: Any) -> Module:
+        """The module that `save` would write."""
+        return self._load(self._compile(self._trace_example(args, kwargs), self._for_files))
+
+    def header(self, /, *args: Any, **kwargs: Any) -> str:
+        """An elementwise function as C, C++ and CUDA source, for arguments of the types of these.
+
+        With none, the types are those of the latest call or, if there was none, float32.
+        """
+        from hexir.jitting import compiler
+
+        if not (args or kwargs or self._latest):
+            parameters = parameters_of(self._function).values()
+            args = tuple(np.float32(0) for p in parameters if p.default is p.empty)
+        name = getattr(self._function, "__name__", "function")
+        return compiler.header(self._trace_example(args, kwargs), name)
+
+    def _signature(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Any]
+    ) -> Signature:
+        try:
+            if not kwargs and not self._static:
+                return (), tuple([flatten(value, inputs) for value in args])
+            outlines = (
+                static(value) if key in self._static else flatten(value, inputs)
+                for key, value in (*enumerate(args), *kwargs.items())
+            )
+            return tuple(kwargs), tuple(outlines)
+        except OverflowError:
+            raise HexirError("a Python int among the arguments does not fit in int64") from None
+
+    def _trace_example(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tape:
+        signature = self._signature(args, kwargs, [])
+        if not args and not kwargs and parameters_of(self._function):
+            if self._latest is None:
+                raise HexirError("pass example arguments, or call the function first")
+            signature = self._latest
+        return trace_function(self._function, signature, self._axes)[0]
+
+    def _prepare(self, signature: Signature) -> _Call:
+        with self._lock:
+            if signature not in self._calls:
+                tape, outline = trace_function(self._function, signature, self._axes)
+                key = repr(tape)
+                module = self._modules.get(key) or self._load(self._compile(tape, self._for_calls))
+                self._modules[key] = module
+                if len(self._calls) == _MOST_SIGNATURES:
+                    del self._calls[next(iter(self._calls))]
+                self._calls[signature] = _Call(module, tape, outline)
+            return self._calls[signature]
+
+    def _compile(self, tape: Tape, options: Options) -> bytes:
+        def compile_now() -> bytes:
+            from hexir.jitting import compiler
+
+            return compiler.module_bytes(tape, options)
+
+        costs = options.costs.read_bytes() if options.costs and options.costs.is_file() else None
+        return cached(repr((tape, options, costs, os.environ.get("HEXIR_PTXAS"))), compile_now)
+
+
+class _Call:
+    """A module, and how to pass one signature's arguments to it."""
+
+    def __init__(self, module: Module, tape: Tape, results: Outline) -> None:
+        self._module, self._results = module, results
+        names = [step.attributes["name"] for step in tape.inputs]
+        self._ranges = [
+            (position, name, np.iinfo(dtype))
+            for position, name in enumerate(names)
+            for dtype in tape.narrowed.get(name, ())
+            if dtype != np.int64
+        ]
+
+    def run(self, inputs: list[Any]) -> Any:
+        for position, name, limits in self._ranges:
+            if not limits.min <= int(inputs[position]) <= limits.max:
+                raise HexirError(f"{name} is {inputs[position]}, which {limits.dtype} cannot hold")
+        results = [x if x.ndim else x[()] for x in self._module._call(inputs)]
+        if self._results[0] is ARRAY:
+            return results[0]
+        remaining = iter(results)
+        return unflatten(self._results, "", lambda *_: next(remaining))
+
+
+def _parsed(options: dict[str, Any]) -> Options:
+    known = list(inspect.signature(Options.parse).parameters)
+    for name in options.keys() - known:
+        choices = [*known, "axes", "device", "static", "threads"]
+        raise UsageError(f"jit has no option '{name}'{suggest(name, choices)}")
+    return Options.parse(**options)
+
+
+def _axis_sizes(axes: Any, extents: Mapping[str, Extent]) -> Axes:
+    try:
+        names = {name for labels in axes.values() for name in labels.values()}
+        sizes: dict[str, dims.Dim] = {name: dims.symbol(name) for name in names}
+        sizes |= {name: size for name, size in extents.items() if isinstance(size, int)}
+        found = {x: {operator.index(i): sizes[n] for i, n in axes[x].items()} for x in axes}
+    except (AttributeError, TypeError):
+        raise UsageError(f'axes must look like {{"x": {{0: "batch"}}}}, not {axes!r}') from None
+    for name in extents.keys() - names:
+        raise UsageError(f"no axis is named '{name}' in axes={suggest(name, sorted(names))}")
+    return found
+
+
+def _static_arguments(function: Callable[..., Any], names: Iterable[str]) -> set[int | str]:
+    """Their names and their positions."""
+    chosen, known = {names} if isinstance(names, str) else set(names), list(parameters_of(function))
+    for name in chosen - set(known):
+        raise UsageError(f"the function has no argument '{name}'{suggest(str(name), known)}")
+    positional = positional_names(function, len(known))
+    return {*chosen, *(position for position, name in enumerate(positional) if name in chosen)}

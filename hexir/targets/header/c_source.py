@@ -1,0 +1,191 @@
+"""Spells a block of `arith` and `math` ops in C.
+
+Integers are held unsigned, where overflow is defined, and are cast for the ops that need a sign.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+
+import numpy as np
+from mlir import ir
+from mlir.dialects import arith
+
+from hexir.dialect.types import DTYPE_NAMES, DType
+from hexir.targets.header.identifiers import Identifiers
+
+_SIGNED = {"i8": "signed char", "i16": "short", "i32": "int", "i64": "long long"}
+_UNSIGNED = {name: f"unsigned {kind.removeprefix('signed ')}" for name, kind in _SIGNED.items()}
+_HELD = {"i1": "bool", "f32": "float", "f64": "double", **_UNSIGNED}
+_DECLARED = {**_HELD, **_SIGNED, **{f"u{name}": kind for name, kind in _UNSIGNED.items()}}
+
+# a, b and c are the operands, and A and B are those with a sign. 1u keeps a short from being an int.
+_EXPRESSIONS = {
+    **dict.fromkeys(("addf", "addi"), "{a} + {b}"),
+    **dict.fromkeys(("subf", "subi"), "{a} - {b}"),
+    **dict.fromkeys(("divf", "divui"), "{a} / {b}"),
+    **dict.fromkeys(("extf", "truncf", "extui", "trunci", "uitofp", "fptoui"), "{a}"),
+    **dict.fromkeys(("extsi", "sitofp"), "{A}"),
+    "andi": "{a} & {b}",
+    "divsi": "{A} / {B}",
+    "fptosi": "(long long){a}",
+    "maximumf": "{a} > {b} || {a} != {a} ? {a} : {b}",
+    "maxsi": "{A} > {B} ? {a} : {b}",
+    "maxui": "{a} > {b} ? {a} : {b}",
+    "minimumf": "{a} < {b} || {a} != {a} ? {a} : {b}",
+    "minsi": "{A} < {B} ? {a} : {b}",
+    "minui": "{a} < {b} ? {a} : {b}",
+    "mulf": "{a} * {b}",
+    "muli": "1u * {a} * {b}",
+    "negf": "-{a}",
+    "ori": "{a} | {b}",
+    "remsi": "{A} % {B}",
+    "remui": "{a} % {b}",
+    "select": "{a} ? {b} : {c}",
+    "shli": "1u * {a} << {b}",
+    "shrsi": "{A} >> {b}",
+    "shrui": "{a} >> {b}",
+    "xori": "{a} ^ {b}",
+}
+_RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+_RENAMED_IN_LIBRARY = {"absf": "fabs", "powf": "pow", "remf": "fmod", "roundeven": "rint"}
+
+_HEADER = """\
+/* Written by Hexir. For C99, C++ and CUDA; in C, link with -lm. */
+#ifndef HEXIR_{name}_H
+#define HEXIR_{name}_H
+
+#ifndef __CUDACC_RTC__
+#include <math.h>
+#include <stdbool.h>
+#include <string.h>
+#elif !defined(INFINITY)
+#define INFINITY __int_as_float(0x7f800000)
+#define NAN __int_as_float(0x7fc00000)
+#endif
+
+#ifdef __CUDACC__
+__host__ __device__
+#else
+static
+#endif
+inline {result} {name}({parameters}) {{
+  {body}
+}}
+
+#endif
+"""
+
+
+def header_text(
+    name: str, inputs: Mapping[str, DType], outputs: Mapping[str, DType], block: ir.Block
+) -> str:
+    """One result is returned. Several are stored through pointers, which follow the inputs."""
+    identifiers = Identifiers()
+    name, body = identifiers.new(name), _Body(identifiers)
+    parameters = []
+    for (label, dtype), argument in zip(inputs.items(), block.arguments, strict=True):
+        parameters.append(f"{_declared(dtype)} {(parameter := identifiers.new(label))}")
+        body.receive(argument, parameter, _declared(dtype))
+    *operations, terminator = block.operations
+    for view in operations:
+        body.compute(view.operation)
+    kinds = list(map(_declared, outputs.values()))
+    results = [body.converted(x, kind) for x, kind in zip(terminator.operands, kinds, strict=True)]
+    if len(results) == 1:
+        body.lines.append(f"return {results[0]};")
+    else:
+        for label, kind, result in zip(outputs, kinds, results, strict=True):
+            parameters.append(f"{kind} *{(pointer := identifiers.new(label))}")
+            body.lines.append(f"*{pointer} = {result};")
+    return _HEADER.format(
+        name=name,
+        result=kinds[0] if len(kinds) == 1 else "void",
+        parameters=", ".join(parameters) or "void",
+        body="\n  ".join(body.lines),
+    )
+
+
+class _Body:
+    def __init__(self, identifiers: Identifiers) -> None:
+        self.identifiers = identifiers
+        self.lines: list[str] = []
+        self.texts: dict[ir.Value, str] = {}
+
+    def receive(self, argument: ir.Value, parameter: str, kind: str) -> None:
+        if next(argument.uses, None) is None:
+            self.lines.append(f"(void){parameter};")
+        elif kind == _held(argument):
+            self.texts[argument] = parameter
+        else:
+            self.assign(argument, parameter)
+
+    def converted(self, value: ir.Value, kind: str) -> str:
+        return self.texts[value] if kind == _held(value) else f"({kind}){self.texts[value]}"
+
+    def compute(self, operation: ir.Operation) -> None:
+        name, result = operation.name.partition(".")[2], operation.result
+        operands = [self.texts[operand] for operand in operation.operands]
+        if name == "constant":
+            self.constant(result, operation.attributes["value"].value)
+        elif name == "bitcast":
+            source, target = (self.identifiers.temporary() for _ in range(2))
+            self.lines.append(f"{_held(operation.operands[0])} {source} = {operands[0]};")
+            self.lines.append(f"{_held(result)} {target};")
+            self.lines.append(f"memcpy(&{target}, &{source}, sizeof {target});")
+            self.texts[result] = target
+        elif name in ("cmpf", "cmpi") or name in _EXPRESSIONS:
+            signed = [
+                self.converted(x, _SIGNED.get(str(x.type), _held(x))) for x in operation.operands
+            ]
+            fields = dict(zip("abc", operands, strict=False)) | dict(
+                zip("AB", signed, strict=False)
+            )
+            expression = (_EXPRESSIONS.get(name) or _comparison(operation)).format(**fields)
+            is_exact = name.startswith("cmp") or (
+                _is_float(result) and not re.search("fp|trunc|ext", name)
+            )
+            self.assign(result, expression, is_exact)
+        else:
+            function = _RENAMED_IN_LIBRARY.get(name, name) + "f" * (_held(result) == "float")
+            self.assign(result, f"{function}({', '.join(operands)})", is_exact=True)
+
+    def constant(self, value: ir.Value, number: float) -> None:
+        if not _is_float(value):
+            # A variable, since compilers warn of comparisons that a literal decides.
+            self.assign(value, f"{int(number) % (1 << value.type.width)}u")
+        elif math.isfinite(number):
+            digits = f"{np.float32(number)!s}f" if _held(value) == "float" else repr(number)
+            self.texts[value] = f"({digits})" if digits.startswith("-") else digits
+        else:
+            self.assign(value, "NAN" if math.isnan(number) else "-" * (number < 0) + "INFINITY")
+
+    def assign(self, value: ir.Value, expression: str, is_exact: bool = False) -> None:
+        """`is_exact` says that the expression has the value's type already."""
+        kind, variable = _held(value), self.identifiers.temporary()
+        self.lines.append(
+            f"{kind} {variable} = {expression if is_exact else f'({kind})({expression})'};"
+        )
+        self.texts[value] = variable
+
+
+def _comparison(operation: ir.Operation) -> str:
+    number = operation.attributes["predicate"].value
+    predicates = arith.CmpFPredicate if operation.name == "arith.cmpf" else arith.CmpIPredicate
+    predicate = predicates(number).name.lower()
+    relation = _RELATIONS[predicate[-2:]]
+    return f"{{A}} {relation} {{B}}" if predicate[0] == "s" else f"{{a}} {relation} {{b}}"
+
+
+def _declared(dtype: DType) -> str:
+    return _DECLARED[DTYPE_NAMES[dtype]]
+
+
+def _held(value: ir.Value) -> str:
+    return _HELD[str(value.type)]
+
+
+def _is_float(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.FloatType)

@@ -1,0 +1,60 @@
+"""Runs every example, and every block of Python in the manual."""
+
+import importlib.util
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import entry_points
+import numpy as np
+import onnx
+import pytest
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+OPTIONAL = ("torch", "ray", "huggingface_hub", "tokenizers")
+
+
+def scripts():
+    """A page's blocks make one script, in which each keeps its line number."""
+    for path in sorted(CHECKOUT.glob("examples/*.py")):
+        yield path, path.read_text()
+    for path in [*CHECKOUT.glob("README.md"), *sorted(CHECKOUT.glob("docs/*.md"))]:
+        text, script = path.read_text(), ""
+        for block in re.finditer(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+            script += "\n" * (text.count("\n", 0, block.start(1)) - script.count("\n")) + block[1]
+        if script:
+            yield path, script
+
+
+def case(path, script):
+    needs = [
+        name for name in OPTIONAL if re.search(rf"^(import|from) {name}\b", script, re.MULTILINE)
+    ]
+    missing = [name for name in needs if not importlib.util.find_spec(name)]
+    marks = [pytest.mark.skipif(bool(missing), reason=f"needs {missing}")]
+    marks += [pytest.mark.slow] * bool(needs) + [pytest.mark.models] * ("huggingface_hub" in needs)
+    return pytest.param(script, marks=marks, id=str(path.relative_to(CHECKOUT)))
+
+
+def write_model(path):
+    """The `model.onnx` that pages may refer to."""
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 17]>
+        layer (float[batch_size, 4] x) => (float[batch_size, 4] y) {
+          product = MatMul(x, w)
+          y = Relu(product)
+        }""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(4, dtype=np.float32), "w"))
+    onnx.save(model, path)
+
+
+@pytest.mark.parametrize("script", [case(*found) for found in scripts()])
+def test_it_runs(script, tmp_path, cuda_sim):
+    entry_points.declare_in(tmp_path)
+    write_model(tmp_path / "model.onnx")
+    (tmp_path / "script.py").write_text(script)
+    environment = {**cuda_sim.environment(), "RAY_USAGE_STATS_ENABLED": "0", "RAY_ADDRESS": "local"}
+    command = [sys.executable, "script.py"]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
