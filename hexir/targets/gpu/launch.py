@@ -83,9 +83,22 @@ def build_launch(kernel: Kernel, target: Target, bounds: Mapping[str, tuple[int,
             schedule(group)
         gpu.TerminatorOp()
 
+    launch.operation.walk(_spell_out_lane_numbers)
     grid = target.grid(group.blocks)
     with ir.InsertionPoint(launch):
         for position, size in enumerate((*grid, group.threads)):
             launch.operands[position] = host.value(size)
     bits = index_bits(kernel, bounds)
     return Launch(kernel.name, function, grid, group.threads, group.shared_bytes, bits)
+
+
+def _spell_out_lane_numbers(operation: ir.Operation) -> ir.WalkResult:
+    """The GPU conversions know no `vector.step`."""
+    if operation.name == "vector.step":
+        kind = operation.result.type
+        numbers = [ir.IntegerAttr.get(kind.element_type, lane) for lane in range(kind.shape[0])]
+        with ir.InsertionPoint(operation):
+            constant = arith.constant(kind, ir.DenseElementsAttr.get(numbers, kind))
+        operation.result.replace_all_uses_with(constant)
+        operation.erase()
+    return ir.WalkResult.ADVANCE

@@ -38,7 +38,7 @@ def reduction(group: Workgroup) -> None:
 def _along_terms(group: Workgroup, op: Structured, widest: int) -> None:
     """The terms of a result are neighbours in memory, and so are the threads of its team."""
     loops, results, terms = group.loops, op.result.type.size, dims.product(op.reduced)
-    width = run_length(terms, widest)
+    width = run_length(op.reduced[-1], widest)
     runs = group.estimate(terms) / width
     largest = max(_spare_threads(group, group.estimate(results)), 32)
     team = power_of_two(min(runs / _LEAST_STEPS, largest), 1, group.target.max_threads)
