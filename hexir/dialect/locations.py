@@ -17,6 +17,8 @@ def names(location: ir.Location) -> list[str]:
 def describe(location: ir.Location) -> str:
     """The place as an error message begins with it, or nothing if it is unknown."""
     for part in _parts(location):
+        if part.is_a_name() and part.child_loc.is_a_file():
+            return _name(part.child_loc)
         return f"node '{_name(part)}'" if part.is_a_name() else _name(part)
     return ""
 

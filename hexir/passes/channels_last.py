@@ -1,0 +1,88 @@
+"""Stores images with their channels last, where vectors and matrix products want them.
+
+Each convolution and pool is wrapped in transposes, which then sink through the ops between them
+until they meet and cancel.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TypeVar
+
+from hexir.dialect import dims, ops
+from hexir.dialect.builder import Builder
+from hexir.dialect.graph import Node, Program, Value
+from hexir.dialect.op import Op
+from hexir.passes.rewriting import fold_constants, operands_of, rewrite
+
+_Item = TypeVar("_Item")
+
+# With fewer channels than this, a window's row is shorter than a vector.
+_FEW_CHANNELS = 8
+
+
+def channels_last(program: Program) -> None:
+    if any(isinstance(node.op, ops.Windowed) for node in program.main.walk()):
+        rewrite(program, _wrap, _sink, _fold_views)
+
+
+def _moved(items: tuple[_Item, ...]) -> tuple[_Item, ...]:
+    return (items[0], *items[2:], items[1])
+
+
+def _to_first(rank: int) -> ops.Transpose:
+    return ops.Transpose(_moved(tuple(range(rank)))).inverse()
+
+
+def _to_last(g: Builder, x: Value, rank: int) -> Value:
+    if x.rank == 0:
+        return x
+    if x.op == _to_first(rank):
+        return operands_of(x, ops.Transpose)[0]
+    x = g.reshape(x, (1,) * (rank - x.rank) + x.shape)
+    if x.shape[1] == 1 or dims.product(x.shape[2:]) == 1:
+        return g.reshape(x, _moved(x.shape))
+    return g(_to_first(rank).inverse(), x)
+
+
+def _wrap(g: Builder, node: Node) -> Value | None:
+    op, rank = node.op, node.result.rank
+    if not isinstance(op, ops.Windowed) or op.channels_last:
+        return None
+    image, *filters = node.operands
+    image, op = _to_last(g, image, rank), dataclasses.replace(op, channels_last=True)
+    if filters and dims.at_most(image.shape[-1], _FEW_CHANNELS - 1) and any(op.low + op.high):
+        # Padded ahead, the windows can be read in place, with no test at each element.
+        image = g(op.padding(), image, 0)
+        op = dataclasses.replace(op, low=(0,) * (rank - 2), high=(0,) * (rank - 2))
+    filters = [g.transpose(filter, (*range(2, rank), 1, 0)) for filter in filters]
+    return g(_to_first(rank), g(op, image, *filters))
+
+
+def _sink(g: Builder, node: Node) -> Value | None:
+    op, rank = node.op, max((x.rank for x in node.operands), default=0)
+    if rank < 3 or not any(x.op == _to_first(rank) for x in node.operands):
+        return None
+    place = _to_first(rank).perm
+    match op:
+        case ops.Elementwise():
+            moved: Op = op
+        case ops.Concat(axis):
+            moved = ops.Concat(place[axis])
+        case ops.Pad(low, high):
+            moved = ops.Pad(_moved(low), _moved(high))
+        case ops.Slice(starts, steps, shape):
+            moved = ops.Slice(_moved(starts), _moved(steps), _moved(shape))
+        case ops.Reduce(combine, axes) if axes == tuple(range(2, rank)):
+            return g(
+                ops.Reduce(combine, tuple(range(1, rank - 1))), _to_last(g, *node.operands, rank)
+            )
+        case ops.Transpose(perm):
+            return g.transpose(_to_last(g, *node.operands, rank), [place[axis] for axis in perm])
+        case _:
+            return None
+    return g(_to_first(rank), g(moved, *(_to_last(g, x, rank) for x in node.operands)))
+
+
+def _fold_views(g: Builder, node: Node) -> Value | None:
+    return fold_constants(g, node) if isinstance(node.op, ops.Reshape | ops.Transpose) else None

@@ -1,0 +1,136 @@
+"""Moves each group of ops into a function of its own, which equal groups share."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from mlir import ir
+from mlir.dialects import builtin, func
+
+from hexir.dialect import attributes, dims, locations, ops, types
+from hexir.dialect.dims import Dim
+from hexir.dialect.graph import HOST, Block, Node, Program, Value
+from hexir.passes.grouping import Group, find_groups, is_computed_in_place
+from hexir.passes.rewriting import identity
+from hexir.passes.work import flops
+
+SIZE = "hexir.size"
+
+
+def fuse(program: Program) -> None:
+    program.remove_dead_code()
+    outliner = _Outliner(program)
+    for block in program.main.blocks():
+        outliner.outline(block)
+    for node in list(program.main.walk()):
+        if isinstance(node.op, ops.Region):
+            _dissolve(node)
+    program.remove_dead_code()
+
+
+class _Outliner:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.kernels: dict[Hashable, str] = {}
+
+    def outline(self, block: Block) -> None:
+        order = {node: position for position, node in enumerate(block.nodes)}
+        calls = [(group.last.result, self.call(group, order)) for group in find_groups(block)]
+        for old, new in calls:
+            old.mlir.replace_all_uses_with(new)
+
+    def call(self, group: Group, order: dict[Node, int]) -> ir.Value:
+        members = sorted(group.nodes, key=order.__getitem__)
+        outside = dict.fromkeys(
+            x for n in members for x in n.operands if x.producer not in group.nodes
+        )
+        inputs = [value for value in outside if not is_computed_in_place(value.op)]
+        nodes = [p for value in outside if value not in inputs and (p := value.producer)] + members
+        sizes = _sizes(inputs, nodes)
+        device = _device(group.last)
+        notes = {"device": ir.StringAttr.get(device)}
+        if storage := group.last.annotation("storage"):
+            notes["storage"] = ir.StringAttr.get(storage)
+
+        numbers = {value: n for n, value in enumerate([*inputs, *(node.result for node in nodes)])}
+        body = tuple((identity(node), *map(numbers.get, node.operands)) for node in nodes)
+        key = (device, storage, *(value.type for value in inputs), body)
+        if key not in self.kernels:
+            self.kernels[key] = f"{_title(members)}_{len(self.kernels)}"
+            self.define(self.kernels[key], inputs, sizes, nodes, notes)
+
+        dispatch = ops.Dispatch(self.kernels[key], sizes, sum(map(flops, members)))
+        fields = {**attributes.encode(dispatch), **notes}
+        fields["callee"] = ir.FlatSymbolRefAttr.get(fields.pop("kernel").value)
+        origin = locations.merged([node.mlir.location for node in members])
+        with ir.InsertionPoint(group.last.mlir), origin:
+            arguments = [value.mlir for value in inputs] + [_size_value(size) for size in sizes]
+            result = [group.last.result.mlir.type]
+            return ir.Operation.create(dispatch.name, result, arguments, fields).result
+
+    def define(
+        self,
+        name: str,
+        inputs: list[Value],
+        sizes: dims.Shape,
+        nodes: list[Node],
+        notes: dict[str, ir.Attribute],
+    ) -> None:
+        parameters = [value.mlir.type for value in inputs] + [ir.IndexType.get()] * len(sizes)
+        with ir.InsertionPoint(self.program.function):
+            signature = (parameters, [nodes[-1].result.mlir.type])
+            function = func.FuncOp(name, signature, visibility="private")
+        for key, attribute in notes.items():
+            function.attributes[key] = attribute
+        if sizes:
+            named = [ir.DictAttr.get({SIZE: types.dim_to_mlir(size)}) for size in sizes]
+            function.arg_attrs = [ir.DictAttr.get({})] * len(inputs) + named
+        block = function.add_entry_block()
+        copies = dict(zip(inputs, block.arguments, strict=False))
+        with ir.InsertionPoint(block):
+            for node in nodes:
+                copies[node.result] = ir.Operation.create(
+                    node.op.name,
+                    [node.result.mlir.type],
+                    [copies[operand] for operand in node.operands],
+                    attributes.encode(node.op),
+                    loc=node.mlir.location,
+                ).result
+            func.ReturnOp([copies[nodes[-1].result]])
+
+
+def _device(node: Node) -> str:
+    owner = Node(node.mlir.parent)
+    return (owner.device if owner.mlir.name == ops.Region.name else node.device) or HOST
+
+
+def _sizes(inputs: list[Value], nodes: list[Node]) -> dims.Shape:
+    tensors = [*inputs, *(node.result for node in nodes)]
+    found = set().union(*(dims.symbols(size) for x in tensors for size in x.shape))
+    found = found.union(*(node.op.symbols for node in nodes))
+    return tuple(map(dims.from_atom, sorted(found, key=str)))
+
+
+def _size_value(size: Dim) -> ir.Value:
+    glue = builtin.UnrealizedConversionCastOp([ir.IndexType.get()], [])
+    glue.attributes[SIZE] = types.dim_to_mlir(size)
+    return glue.result
+
+
+def _title(nodes: list[Node]) -> str:
+    """Names a kernel after its heaviest ops."""
+    heavy = [n for n in nodes if not isinstance(n.op, ops.Elementwise | ops.Movement)]
+    if any(isinstance(node.op, ops.Softmax) for node in heavy) and isinstance(
+        heavy[-1].op, ops.Linear
+    ):
+        return "attention"
+    return (heavy or nodes)[-1].op.name.removeprefix("hexir.")
+
+
+def _dissolve(region: Node) -> None:
+    (body,) = region.bodies
+    for result, output in zip(region.results, body.outputs, strict=True):
+        result.mlir.replace_all_uses_with(output.mlir)
+    for view in list(body.mlir.operations)[:-1]:
+        view.move_before(region.mlir)
+    region.mlir.erase()

@@ -1,0 +1,182 @@
+"""Decides which ops share a kernel.
+
+A kernel has one result and at most one root: an op that combines many elements. The ops after the
+root are its epilogue. The ops before it, or before the result, are computed where they are read.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from hexir.dialect import ops
+from hexir.dialect.graph import Block, Node, Value
+from hexir.dialect.op import Op
+from hexir.dialect.types import FLOATS
+
+# Bounds the time that LLVM takes over a kernel, and the number of its arguments.
+MAX_NODES = 96
+MAX_HEAD_SIZE = 256
+
+# The cost per element that is still worth paying again, rather than storing the element.
+_RECOMPUTE_IN_ROOT = 2
+_RECOMPUTE_IN_GRID = 64
+
+_VIEWS = (ops.Reshape, ops.Transpose, ops.Broadcast, ops.Slice)
+_LIGHT = (ops.Elementwise, ops.Movement, ops.Gather)
+_SEQUENTIAL = (ops.Scan, ops.ArgSort, ops.Scatter)
+_ROOTS = (ops.Linear, ops.Windowed, ops.Reduce, ops.Softmax, ops.LayerNorm, *_SEQUENTIAL)
+
+
+@dataclass(eq=False)
+class Group:
+    """The nodes of one kernel, and the last of them, whose result it stores."""
+
+    last: Node
+    nodes: set[Node] = field(default_factory=set)
+    has_root: bool = False
+
+
+@dataclass(frozen=True)
+class _Read:
+    """One way in which a kernel reads a value. Reads by the same `path` are at the same index."""
+
+    group: Group
+    path: tuple[Node, ...] = ()
+    budget: float = math.inf
+
+
+def is_computed_in_place(op: Op | None) -> bool:
+    """Whether every kernel that reads this op's result computes it, wherever the op stands."""
+    if isinstance(op, ops.Constant):
+        return bool(op.value.is_splat)
+    return isinstance(op, ops.Sizes | ops.Iota)
+
+
+def find_groups(block: Block) -> list[Group]:
+    """A view may be in several groups. Constants, aliases and the host's ops are in none."""
+    nodes = block.nodes
+    order = {node: position for position, node in enumerate(nodes)}
+    rooted: dict[Node, Group] = {}
+    for node in nodes:
+        if isinstance(node.op, _ROOTS) and node not in rooted:
+            core = _attention(node, order, rooted) or [node]
+            members = core + _epilogue(core[-1], order, rooted)
+            rooted.update(dict.fromkeys(members, Group(members[-1], set(members), has_root=True)))
+
+    groups = []
+    reads: dict[Node, list[_Read]] = {}
+    for node in reversed(nodes):
+        if node in rooted:
+            reads[node] = [_Read(rooted[node])]
+        elif isinstance(node.op, _LIGHT) and (inlined := _inlined(node, reads)):
+            reads[node] = inlined
+        elif isinstance(node.op, _LIGHT) and not isinstance(node.op, ops.Reshape):
+            reads[node] = [_Read(Group(node))]
+        elif isinstance(node.op, ops.Sizes | ops.Iota) and any(map(_is_host, node.result.users)):
+            reads[node] = [_Read(Group(node))]
+        for read in reads.get(node, ()):
+            read.group.nodes.add(node)
+            if read.group.last == node:
+                groups.append(read.group)
+    return groups[::-1]
+
+
+def _is_host(node: Node) -> bool:
+    return isinstance(node.op, ops.Reshape) or not isinstance(node.op, _LIGHT + _ROOTS)
+
+
+def _inlined(node: Node, reads: dict[Node, list[_Read]]) -> list[_Read]:
+    """How kernels read the node, if it is better computed there than stored."""
+    users = node.result.users
+    if not all(user in reads for user in users):
+        return []
+    budgets: dict[tuple[Group, tuple[Node, ...]], float] = {}
+    for user in users:
+        for read in reads[user]:
+            for operand in _operand_reads(user, read, node.result):
+                key = operand.group, operand.path
+                budgets[key] = min(operand.budget, budgets.get(key, math.inf))
+    found = [_Read(group, path, budget) for (group, path), budget in budgets.items()]
+    if any(len(read.group.nodes) >= MAX_NODES for read in found):
+        return []
+    if isinstance(node.op, _VIEWS):
+        return found
+    return found if len(found) == 1 and _cost(node.op) <= found[0].budget else []
+
+
+def _cost(op: Op) -> int:
+    if isinstance(op, ops.Elementwise):
+        return op.cost
+    return 0 if isinstance(op, _VIEWS) else 3
+
+
+def _operand_reads(user: Node, read: _Read, value: Value) -> list[_Read]:
+    op, group = user.op, read.group
+    budget = read.budget - _cost(op)
+    repeated = min(budget, _RECOMPUTE_IN_ROOT if group.has_root else _RECOMPUTE_IN_GRID)
+    if isinstance(op, ops.Elementwise):
+        return [_Read(group, read.path, budget if value.shape == user.result.shape else repeated)]
+    if isinstance(op, ops.Reduce):
+        budget = math.inf
+    elif isinstance(op, (*_ROOTS, ops.Broadcast, ops.Gather)):
+        budget = repeated
+    # One value may be two operands, each read at its own index.
+    count = user.operands.count(value)
+    return [_Read(group, read.path + (user,) * (n + 1), budget) for n in range(count)]
+
+
+def _epilogue(root: Node, order: dict[Node, int], taken: dict[Node, Group]) -> list[Node]:
+    """The longest run of ops that turns each element of `root` into one element of one result."""
+    if isinstance(root.op, _SEQUENTIAL):
+        return []
+    # Each value's arrangement, as the last view on the way from the root.
+    arrangement = {root.result: root}
+    waiting = set(root.result.users)
+    open_values = {root.result}
+    members: list[Node] = []
+    best = 0
+    while waiting and len(members) < MAX_NODES // 2 and all(user in order for user in waiting):
+        node = min(waiting, key=order.__getitem__)
+        inside = [operand for operand in node.operands if operand in arrangement]
+        if node in taken or len({arrangement[operand] for operand in inside}) > 1:
+            break
+        match node.op:
+            case ops.Elementwise() if all(x.shape == node.result.shape for x in inside):
+                arrangement[node.result] = arrangement[inside[0]]
+            case ops.Reshape():
+                arrangement[node.result] = node
+            case ops.Transpose(perm) if perm[-1] == len(perm) - 1:
+                arrangement[node.result] = node
+            case _:
+                break
+        members.append(node)
+        waiting = (waiting - {node}) | set(node.result.users)
+        open_values = {x for x in open_values if waiting & set(x.users)} | {node.result}
+        if len(open_values) == 1 and not isinstance(node.op, ops.Reshape):
+            best = len(members)
+    return members[:best]
+
+
+def _attention(scores: Node, order: dict[Node, int], taken: dict[Node, Group]) -> list[Node]:
+    """A product, elementwise ops, a softmax and a second product; or nothing."""
+    if not isinstance(scores.op, ops.Linear) or scores.result.dtype not in FLOATS:
+        return []
+    members = [scores, *_epilogue(scores, order, taken)]
+    if not all(isinstance(node.op, ops.Elementwise) for node in members[1:]):
+        return []
+    for kind in (ops.Softmax, ops.Linear):
+        users = members[-1].result.users
+        if len(users) != 1 or not isinstance(users[0].op, kind) or users[0] not in order:
+            return []
+        members += users
+    weights, values = members[-1].operands
+    heads = scores.operands[0].shape[-1], values.shape[-1]
+    fits = (
+        members[-1] not in taken
+        and values != members[-2].result
+        and weights.dtype == scores.result.dtype
+        and members[-1].result.shape[:-1] == weights.shape[:-1]
+        and all(isinstance(size, int) and size <= MAX_HEAD_SIZE for size in heads)
+    )
+    return members if fits else []

@@ -1,0 +1,130 @@
+"""Ops in which an element depends on earlier ones, which linalg cannot say.
+
+Each is an `scf.parallel` of independent rows or columns that writes its result in place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from mlir import ir
+from mlir.dialects import bufferization, memref, scf
+
+from hexir.dialect import dims, ops, scalar, types
+from hexir.dialect.dims import Dim
+from hexir.dialect.graph import Value
+from hexir.dialect.loops import Index, delinearize
+from hexir.dialect.scalar import Scalar, select
+from hexir.dialect.types import I64, TensorType, working_dtype
+from hexir.passes.linalg.emitter import Emitter, Role, signed, signless
+from hexir.passes.linalg.rules import checked_index, lower
+
+
+class _Result:
+    """The result as memory."""
+
+    def __init__(self, e: Emitter, kind: TensorType) -> None:
+        self.e, self.kind = e, kind
+        tensor = types.type_to_mlir(kind)
+        sizes = [e.value(size) for size in kind.shape if not isinstance(size, int)]
+        self.memory = memref.alloc(ir.MemRefType.get(tensor.shape, tensor.element_type), sizes, [])
+
+    def __getitem__(self, index: Index) -> Scalar:
+        return signless(memref.load(self.memory, list(map(self.e.value, index))), self.kind.dtype)
+
+    def __setitem__(self, index: Index, element: Scalar) -> None:
+        stored = signed(element.convert(self.kind.dtype))
+        memref.store(stored, self.memory, list(map(self.e.value, index)))
+
+    def build(self, shape: dims.Shape, role: Role, body: Callable[[Index], object]) -> Value:
+        e, count = self.e, dims.product(shape)
+        loop = scf.ParallelOp([], [e.value(0)], [e.value(count)], [e.value(1)], [])
+        e.annotate(loop.operation, role)
+        block = loop.regions[0].blocks.append(ir.IndexType.get())
+        with e.scope(block):
+            body(delinearize(e.variable(block.arguments[0], count), shape))
+            scf.ReduceOp([], 0)
+        kind = types.type_to_mlir(self.kind)
+        return Value(bufferization.to_tensor(kind, self.memory, restrict=True))
+
+
+@lower.register
+def _scan(op: ops.Scan, e: Emitter, result: TensorType, x: Value) -> Value:
+    out, combiner, dtype = _Result(e, result), ops.COMBINERS[op.combine], working_dtype(x.dtype)
+
+    def scan(row: Index) -> None:
+        def step(column: Index, carried: list[Scalar]) -> list[Scalar]:
+            total = combiner.element(carried[0], e.extract(x, row + column).convert(dtype))
+            out[row + column] = total
+            return [total]
+
+        e.fold(x.shape[-1:], [scalar.constant(combiner.identity(dtype), dtype)], step)
+
+    return out.build(x.shape[:-1], Role.SEQUENTIAL, scan)
+
+
+@lower.register
+def _scatter(
+    op: ops.Scatter, e: Emitter, result: TensorType, x: Value, indices: Value, updates: Value
+) -> Value:
+    out, dtype = _Result(e, result), working_dtype(x.dtype)
+
+    def scatter(column: Index) -> None:
+        with e.loop(x.shape[0]) as row:
+            out[(row, *column)] = e.extract(x, (row, *column))
+        with e.loop(indices.shape[0]) as number:
+            place = (checked_index(e, e.extract(indices, (number,)), x.shape[0]), *column)
+            update = e.extract(updates, (number, *column))
+            if op.combine != "replace":
+                combine = ops.COMBINERS[op.combine].element
+                update = combine(out[place].convert(dtype), update.convert(dtype))
+            out[place] = update
+
+    return out.build(x.shape[1:], Role.COLUMNS, scatter)
+
+
+@lower.register
+def _argsort(op: ops.ArgSort, e: Emitter, result: TensorType, x: Value) -> Value:
+    """A bitonic network in which every exchange points the same way, so that any length works."""
+    out, length = _Result(e, result), x.shape[-1]
+
+    def exchange(row: Index, low: Dim, high: Dim) -> None:
+        first, second = out[(*row, low)], out[(*row, high)]
+        keys = [e.extract(x, (*row, e.index(place, length))) for place in (first, second)]
+        a, b = (
+            key.convert(working_dtype(key.dtype)) for key in keys[:: -1 if op.descending else 1]
+        )
+        swap = _above(a, b) | (~_above(b, a) & (first > second))
+        out[(*row, low)], out[(*row, high)] = (
+            select(swap, second, first),
+            select(swap, first, second),
+        )
+
+    def sort(row: Index) -> None:
+        with e.loop(length) as place:
+            out[(*row, place)] = e.number(place, I64)
+        with e.loop(_bits(e, length)) as stage, e.loop(stage + 1) as step, e.loop(length) as low:
+            bit = scalar.constant(1, I64) << e.number(stage - step, I64)
+            # A stage's first step mirrors each block; the others compare at a fixed distance.
+            flip = select(e.number(step, I64).equals(0), 2 * bit - 1, bit)
+            high = e.number(low, I64) ^ flip
+            with e.when((high > e.number(low, I64)) & (high < e.number(length, I64))):
+                exchange(row, low, e.index(high, length))
+
+    return out.build(x.shape[:-1], Role.SEQUENTIAL, sort)
+
+
+def _above(a: Scalar, b: Scalar) -> Scalar:
+    return (a > b) | (a.is_nan() & ~b.is_nan())
+
+
+def _bits(e: Emitter, length: Dim) -> Dim:
+    """The least n with 2**n >= length."""
+    if isinstance(length, int):
+        return max(length - 1, 0).bit_length()
+
+    def count(bit: Index, found: list[Scalar]) -> list[Scalar]:
+        reach = scalar.constant(1, I64) << e.number(bit[0], I64)
+        return [found[0] + (reach < e.number(length, I64)).convert(I64)]
+
+    return e.index(e.fold((62,), [scalar.constant(0, I64)], count)[0])

@@ -1,0 +1,138 @@
+"""Finds ops that exporters spell out in smaller ones."""
+
+from __future__ import annotations
+
+import math
+
+from hexir.dialect import ops
+from hexir.dialect.builder import Builder
+from hexir.dialect.graph import Node, Value
+from hexir.dialect.types import FLOATS
+from hexir.passes.rewriting import operands_of, splat_of
+
+
+def _factors(value: Value, depth: int = 3) -> tuple[float, list[Value]]:
+    """`value` as a number times a product of tensors, however the multiplications are grouped."""
+    if (number := splat_of(value)) is not None:
+        return number, []
+    if depth and (pair := operands_of(value, ops.Mul)):
+        (a, left), (b, right) = (_factors(side, depth - 1) for side in pair)
+        return a * b, left + right
+    if depth and (pair := operands_of(value, ops.Div)) and (divisor := splat_of(pair[1])):
+        number, tensors = _factors(pair[0], depth - 1)
+        return number / divisor, tensors
+    return 1, [value]
+
+
+def _multiple_of(value: Value, number: float) -> list[Value]:
+    """The tensor factors of `value`, if its numeric factor is `number` as an f32 would hold it."""
+    found, tensors = _factors(value)
+    return tensors if math.isclose(found, number, rel_tol=1e-6) else []
+
+
+def _plus_number(value: Value) -> tuple[Value, float | None]:
+    pair = operands_of(value, ops.Add)
+    for x, y in zip(pair, pair[::-1], strict=True):
+        if (number := splat_of(y)) is not None:
+            return x, number
+    return value, None
+
+
+def _stand_for(g: Builder, node: Node, *inputs: Value) -> None:
+    """Gives the new op the names of all nodes between the inputs and `node`."""
+    pending, found = list(node.operands), {}
+    while pending:
+        value = pending.pop()
+        if value not in inputs and (producer := value.producer) and producer not in found:
+            found[producer] = producer.operands
+            pending += producer.operands
+    g.absorb(*(producer for producer, operands in reversed(found.items()) if operands))
+
+
+def _gelu(g: Builder, node: Node) -> Value | None:
+    """x / 2 * (1 + erf(x / sqrt(2))), or the same with tanh of a cubic."""
+    if not isinstance(node.op, ops.Mul) or node.result.dtype not in FLOATS:
+        return None
+    pair = _multiple_of(node.result, 0.5)
+    for x, gate in zip(pair, pair[::-1], strict=True) if len(pair) == 2 else ():
+        curve, one = _plus_number(gate)
+        if one != 1 or x.type != node.result.type:
+            continue
+        exact = any(_multiple_of(u, math.sqrt(0.5)) == [x] for u in operands_of(curve, ops.Erf))
+        if exact or any(_is_gelu_cubic(u, x) for u in operands_of(curve, ops.Tanh)):
+            _stand_for(g, node, x)
+            return g(ops.Gelu(approximate=not exact), x)
+    return None
+
+
+def _is_gelu_cubic(value: Value, x: Value) -> bool:
+    inner = _multiple_of(value, math.sqrt(2 / math.pi))
+    pair = operands_of(inner[0], ops.Add) if len(inner) == 1 else []
+    return x in pair and any(_multiple_of(term, 0.044715) == [x] * 3 for term in pair)
+
+
+def _row_mean_of(value: Value, like: Value) -> Value | None:
+    """What `value` is the mean of, along the last axis of a tensor with the shape of `like`."""
+    length = like.shape[-1]
+    if not isinstance(length, int) or not length or value.shape != (*like.shape[:-1], 1):
+        return None
+    kept = _multiple_of(value, 1 / length)
+    for total in operands_of(kept[0], ops.Reshape) if len(kept) == 1 else ():
+        if total.op == ops.Reduce("sum", (like.rank - 1,)):
+            (x,) = operands_of(total, ops.Reduce)
+            return x if x.type == like.type else None
+    return None
+
+
+def _layer_norm(g: Builder, node: Node) -> Value | None:
+    """(x - mean) / sqrt(mean((x - mean) ** 2) + epsilon)"""
+    if not isinstance(node.op, ops.Div) or node.result.dtype not in FLOATS or not node.result.rank:
+        return None
+    centred, deviation = node.operands
+    difference, root = operands_of(centred, ops.Sub), operands_of(deviation, ops.Sqrt)
+    if not difference or not root or centred.type != node.result.type:
+        return None
+    (x, mean), (variance, epsilon) = difference, _plus_number(root[0])
+    squares = _row_mean_of(variance, centred)
+    if epsilon is None or squares is None or _row_mean_of(mean, centred) != x:
+        return None
+    if operands_of(squares, ops.Mul) != [centred, centred]:
+        return None
+    _stand_for(g, node, x)
+    return g(ops.LayerNorm(epsilon), x, g.scalar(1, x.dtype), g.scalar(0, x.dtype))
+
+
+def _layer_norm_affine(g: Builder, node: Node) -> Value | None:
+    """Takes the scale and then the bias into a layer norm that has none."""
+    if not isinstance(node.op, ops.Mul | ops.Add):
+        return None
+    for normal, other in zip(node.operands, node.operands[::-1], strict=True):
+        norm = normal.producer
+        if not norm or not isinstance(norm.op, ops.LayerNorm) or len(normal.users) > 1:
+            continue
+        x, scale, bias = norm.operands
+        if other.shape != x.shape[-1:] or other == normal or splat_of(bias) != 0:
+            continue
+        if isinstance(node.op, ops.Add) or splat_of(scale) == 1:
+            g.absorb(norm)
+            affine = (scale, other) if isinstance(node.op, ops.Add) else (other, bias)
+            return g(norm.op, x, *affine)
+    return None
+
+
+def _guarded_softmax(g: Builder, node: Node) -> Value | None:
+    """where(isnan(p), 0, p), with which exporters protect rows that are wholly masked."""
+    if not isinstance(node.op, ops.Select):
+        return None
+    flag, zero, shares = node.operands
+    tests = [operands_of(same, ops.Equal) for same in operands_of(flag, ops.Not)]
+    softmax = shares.producer
+    if not softmax or not isinstance(softmax.op, ops.Softmax) or shares.type != node.result.type:
+        return None
+    if tests != [[shares, shares]] or splat_of(zero) != 0:
+        return None
+    g.absorb(softmax)
+    return g(ops.Softmax(nan_to_zero=True), *softmax.operands)
+
+
+RULES = (_gelu, _layer_norm, _layer_norm_affine, _guarded_softmax)

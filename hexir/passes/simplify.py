@@ -1,0 +1,123 @@
+"""Folds constants, drops what changes nothing, and recognises what has an op of its own."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from hexir.dialect import ops
+from hexir.dialect.builder import Builder
+from hexir.dialect.graph import Node, Program, Value
+from hexir.dialect.types import FLOATS, INTEGERS
+from hexir.passes import recognise
+from hexir.passes.rewriting import constant_of, fold_constants, operands_of, rewrite, splat_of
+
+
+def simplify(program: Program) -> None:
+    rules = (_empty, fold_constants, _views, _sink_broadcast, _arithmetic, _scale_filter)
+    rewrite(program, *rules, *recognise.RULES)
+
+
+def _empty(g: Builder, node: Node) -> Value | None:
+    """No kernel is generated for a tensor that is known to be empty."""
+    op, result, operands = node.op, node.result, node.operands
+
+    def filled(number: float) -> Value:
+        return g.broadcast(g.scalar(number, result.dtype), result.shape)
+
+    if 0 in result.shape and not isinstance(op, ops.Constant):
+        if isinstance(op, ops.Reshape) and isinstance(operands[0].op, ops.Constant):
+            return None
+        return g.reshape(g.constant(np.empty((0,), result.dtype)), result.shape)
+    if not any(0 in operand.shape for operand in operands):
+        return None
+    match op:
+        case ops.Concat():
+            return next(operand for operand in operands if 0 not in operand.shape)
+        case ops.Pad():
+            return g.broadcast(operands[1], result.shape)
+        case ops.Scatter():
+            return operands[0]
+        case ops.Reduce(combine=combine) | ops.Pool(combine=combine):
+            return filled(ops.COMBINERS[combine].identity(result.dtype))
+    # A sum of no products, or an op whose checks pass only if its result is empty too.
+    return filled(0)
+
+
+def _views(g: Builder, node: Node) -> Value | None:
+    op, result = node.op, node.result
+    if not node.operands:
+        return None
+    x = node.operands[0]
+    match op, x.op:
+        case ops.Reshape() | ops.Broadcast() | ops.Cast() | ops.Pad(), _ if x.type == result.type:
+            return x
+        case ops.Slice(starts, steps), _ if x.type == result.type:
+            return x if set(starts) <= {0} and set(steps) <= {1} else None
+        case ops.Reshape(), ops.Reshape():
+            return g.reshape(operands_of(x, ops.Reshape)[0], result.shape)
+        case ops.Transpose(outer), ops.Transpose(inner):
+            return g.transpose(operands_of(x, ops.Transpose)[0], [inner[axis] for axis in outer])
+        case ops.Transpose(perm), _:
+            moved = [axis for axis in perm if x.shape[axis] != 1]
+            return g.reshape(x, result.shape) if moved == sorted(moved) else None
+        case ops.Reduce(axes=axes), _ if all(x.shape[axis] == 1 for axis in axes):
+            return g.reshape(x, result.shape)
+    return None
+
+
+def _sink_broadcast(g: Builder, node: Node) -> Value | None:
+    """Computes on the few elements before they are repeated."""
+    sources = [next(iter(operands_of(x, ops.Broadcast)), x) for x in node.operands]
+    if not isinstance(node.op, ops.Elementwise) or sources == node.operands:
+        return None
+    return g.broadcast(g(node.op, *sources), node.result.shape)
+
+
+def _arithmetic(g: Builder, node: Node) -> Value | None:
+    """Only what gives the same bits, or fewer roundings."""
+    op, result = node.op, node.result
+    if not isinstance(op, ops.Elementwise) or len(node.operands) < 2 or not g.program.imported:
+        return None
+    if isinstance(op, ops.Select):
+        flag = splat_of(node.operands[0])
+        return None if flag is None else g.broadcast(node.operands[2 - bool(flag)], result.shape)
+    x, y = node.operands
+    if isinstance(op, ops.Add | ops.Mul) and splat_of(y) is None:
+        x, y = y, x
+    match op, splat_of(y):
+        case (ops.Mul() | ops.Div() | ops.Pow(), 1):
+            return g.broadcast(x, result.shape)
+        case (ops.Add() | ops.Sub(), 0) if x.dtype in INTEGERS:
+            return g.broadcast(x, result.shape)
+        case (ops.Pow(), 2 | 3 as power):
+            square = g(ops.Mul(), x, x)
+            return g.broadcast(square if power == 2 else g(ops.Mul(), square, x), result.shape)
+        case (ops.Div(), float(divisor)) if 1 < divisor < 1024 and math.frexp(divisor)[0] == 0.5:
+            return g.broadcast(g(ops.Mul(), x, 1 / divisor), result.shape)
+    return None
+
+
+def _scale_filter(g: Builder, node: Node) -> Value | None:
+    """Moves a factor for each channel, as from a batch normalisation, into the filter."""
+    if (
+        not isinstance(node.op, ops.Mul)
+        or node.result.dtype not in FLOATS
+        or not g.program.imported
+    ):
+        return None
+    x, factor = node.operands
+    conv = x.producer
+    if not conv or not isinstance(conv.op, ops.Conv) or conv.op.channels_last or len(x.users) > 1:
+        return None
+    image, filter = conv.operands
+    per_channel = (x.shape[1], *[1] * (x.rank - 2))
+    if factor.shape not in (per_channel, (1, *per_channel)):
+        return None
+    weights, scale = constant_of(g.program, filter), constant_of(g.program, factor)
+    if weights is None or scale is None:
+        return None
+    g = Builder(g.program, conv)
+    g.absorb(node)
+    return g(conv.op, image, g.constant(weights * scale.reshape(-1, *[1] * (x.rank - 1))))

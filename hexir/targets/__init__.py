@@ -1,0 +1,1 @@
+"""From linalg kernels to machine code, a package for each kind of device."""

@@ -1,0 +1,1 @@
+"""What all targets share: reading a kernel, and building the code for its elements."""

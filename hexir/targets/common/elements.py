@@ -1,0 +1,164 @@
+"""Builds the code for one element of any tensor in a kernel, from the kernel's inputs.
+
+A schedule writes loops, and asks `Elements` for what goes inside. Nothing between the inputs and
+the output is stored: a view becomes index arithmetic, and an elementwise op a few instructions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from mlir import ir
+from mlir.dialects import scf
+
+from hexir.dialect import scalar
+from hexir.dialect.dims import Dim
+from hexir.dialect.graph import Value
+from hexir.dialect.loops import Condition, Index, Loops, linearize
+from hexir.dialect.scalar import Scalar
+from hexir.dialect.types import BOOL, HALVES, I32, U8, DType
+from hexir.targets.common.bodies import Arithmetic, Body, Known, held_dtype
+from hexir.targets.common.kernel import Kernel, Structured, reshaped
+from hexir.targets.common.memory import Memory
+
+
+@dataclass
+class Probe:
+    """What some code would do."""
+
+    accesses: list[tuple[Value, Dim]] = field(default_factory=list)
+    """Each input read and output written, with its offset."""
+    comparisons: list[Dim] = field(default_factory=list)
+    """Index expressions whose value or sign is used, as by a pad."""
+    instructions: int = 0
+    """The arithmetic on elements, with a transcendental counted as one."""
+
+
+class Elements:
+    """Elements have their tensor's type, but a 16-bit float is held as its bits (see `number`)."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        loops: Loops,
+        buffers: Sequence[Memory],
+        arithmetic: Arithmetic | None = None,
+    ) -> None:
+        """`buffers` are the inputs, the output and the fault flag. `loops` knows the sizes."""
+        self.kernel, self.loops = kernel, loops
+        self.arithmetic = arithmetic or Arithmetic()
+        *inputs, self.output, self._fault = buffers
+        self.inputs = dict(zip(kernel.inputs, inputs, strict=True))
+        self.seen = Probe()
+
+    def at(self, value: Value, index: Index) -> Scalar:
+        index = tuple(
+            0 if size == 1 else item for size, item in zip(value.shape, index, strict=True)
+        )
+        known = self.loops.known
+        if value in known:
+            pinned: Scalar = known[value]
+            return pinned
+        if (value, index) not in known:
+            known[value, index] = Scalar(self._compute(value, index).value, held_dtype(value.dtype))
+        element: Scalar = known[value, index]
+        return element
+
+    def number(self, value: Value, index: Index, dtype: DType) -> Scalar:
+        """An element, converted to a type that is not a 16-bit float."""
+        element = self.at(value, index)
+        if value.dtype in HALVES:
+            element = self.arithmetic.widen(element, value.dtype)
+        return element.convert(dtype)
+
+    def pin(self, value: Value, element: Scalar) -> None:
+        """For the rest of the scope, `element` is what `value` has at any index asked for."""
+        self.loops.known[value] = element
+
+    def finish(self, index: Index, element: Scalar) -> None:
+        """Runs the epilogue on an element of the root, and stores the result."""
+        kernel = self.kernel
+        with self.loops.scope():
+            self.pin(kernel.root, element)
+            place = kernel.output_index(index)
+            self.store(place, self.at(kernel.output, place))
+
+    def start(self, op: Structured) -> Scalar:
+        """The identity of a reduction."""
+        dtype = op.result.dtype
+        return scalar.constant(op.combiner.identity(dtype), dtype)
+
+    def step(self, op: Structured, loops: Index, total: Scalar | None = None) -> Scalar:
+        """One iteration of `op`: `loops` is an index of the result, then the reduction's own."""
+        arguments: dict[ir.Value, Known] = {}
+        for position, argument in enumerate(op.body.arguments):
+            if next(argument.uses, None) is None:
+                continue
+            if position < len(op.inputs):
+                arguments[argument] = self.at(op.inputs[position], op.input_index(position, loops))
+            else:
+                assert total is not None
+                arguments[argument] = total
+        (element,) = Body(self, arguments, loops).run(op.body)
+        return Scalar(element.value, held_dtype(op.result.dtype))
+
+    def iterations(self) -> Dim:
+        """The number of independent iterations of a sequential kernel."""
+        return Body(self, {}).dim(self.kernel.parallel_loop.operands[1])
+
+    def iterate(self, iteration: Dim) -> None:
+        """One of them."""
+        block = self.kernel.parallel_loop.regions[0].blocks[0]
+        Body(self, {block.arguments[0]: iteration}).run(block)
+
+    def load(self, value: Value, index: Index) -> Scalar:
+        """An element of an input, or of the output so far."""
+        memory = self.output if value == self.kernel.output else self.inputs[value]
+        element = memory.load(self._offset(value, index))
+        return element.differs(0) if value.dtype == BOOL else element
+
+    def store(self, index: Index, element: Scalar) -> None:
+        output = self.kernel.output
+        stored = element.convert(U8) if output.dtype == BOOL else element
+        self.output.store(self._offset(output, index), stored)
+
+    def fault(self, condition: Condition) -> None:
+        with self.loops.when(condition):
+            self._fault.store(0, scalar.constant(1, I32))
+
+    def variables(self, shape: Sequence[Dim]) -> Index:
+        """Indices that stand for any element, for use inside a `probe`."""
+        return tuple(0 if n == 1 else self.loops.variable(self.loops.value(0), n) for n in shape)
+
+    @contextmanager
+    def probe(self) -> Iterator[Probe]:
+        """Records what the code built inside does, and then throws that code away."""
+        saved, self.seen = self.seen, Probe()
+        draft = scf.ExecuteRegionOp([])
+        with self.loops.scope(draft.regions[0].blocks.append()):
+            yield self.seen
+        draft.erase()
+        self.seen = saved
+
+    def _offset(self, value: Value, index: Index) -> Dim:
+        offset = linearize(index, value.shape)
+        self.seen.accesses.append((value, offset))
+        return offset
+
+    def _compute(self, value: Value, index: Index) -> Scalar:
+        if value in self.inputs:
+            return self.load(value, index)
+        if op := self.kernel.structured.get(value):
+            if op.combine is None:
+                return self.step(op, index)
+            (total,) = self.loops.fold(
+                op.reduced, [self.start(op)], lambda k, now: [self.step(op, index + k, now[0])]
+            )
+            return total
+        owner = value.mlir.owner
+        if owner.name == "linalg.fill":
+            return Body(self, {}).scalar(owner.operands[0])
+        source = Value(owner.operands[0])
+        return self.at(source, reshaped(index, value.shape, source.shape))

@@ -1,0 +1,104 @@
+"""From scheduled kernels to a self-contained object file."""
+
+from __future__ import annotations
+
+import importlib.util
+import struct
+import subprocess
+from pathlib import Path
+
+from mlir import ir
+from mlir.dialects import llvm
+from mlir.passmanager import PassManager
+
+from hexir.errors import HexirError
+from hexir.targets.cpu.machines import Machine
+
+_SYMTAB = 2
+
+_TO_LLVM = """builtin.module(
+    canonicalize, cse, arith-expand, convert-vector-to-llvm, convert-scf-to-cf,
+    expand-strided-metadata, lower-affine, finalize-memref-to-llvm, convert-math-to-llvm,
+    convert-func-to-llvm{use-bare-ptr-memref-call-conv}, convert-arith-to-llvm, convert-cf-to-llvm,
+    convert-ub-to-llvm, reconcile-unrealized-casts)"""
+
+# The schedules have already vectorised and unrolled, so LLVM need only tidy up and hoist.
+_OPTIMISE = (
+    "always-inline,globaldce,function(early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "loop-mssa(loop-rotate,licm),reassociate,gvn,loop(indvars,loop-deletion,loop-unroll-full),"
+    "loop-mssa(licm),vector-combine,instcombine<no-verify-fixpoint>,simplifycfg,adce)"
+)
+
+
+def body_name(kernel: str) -> str:
+    return f"{kernel}.body"
+
+
+def to_llvm_ir(module: ir.Module, kernels: list[str]) -> str:
+    """Lowers a module of `Frame` functions, and gives each kernel the runtime's entry point."""
+    PassManager.parse(_TO_LLVM).run(module.operation)
+    table = ir.SymbolTable(module.operation)
+    with ir.InsertionPoint(module.body):
+        for name in kernels:
+            _entry_point(name, table[body_name(name)])
+    return str(llvm.translate_module_to_llvmir(module.operation))
+
+
+def to_object(llvm_ir: str, machine: Machine) -> bytes:
+    target = [f"-mtriple={machine.triple}", f"-mcpu={machine.llvm_cpu}"]
+    bitcode = run_llvm("opt", [*target, f"-passes={_OPTIMISE}"], llvm_ir.encode())
+    options = ["-O2", "-filetype=obj", "-relocation-model=pic", "-align-loops=32"]
+    code = run_llvm("llc", [*target, *options], bitcode)
+    if needed := _undefined_symbols(code):
+        raise HexirError(f"internal error: code for {machine.name} calls {', '.join(needed)}")
+    return code
+
+
+def run_llvm(tool: str, arguments: list[str], source: bytes) -> bytes:
+    package = importlib.util.find_spec("llvm")
+    assert package and package.origin
+    command = [str(Path(package.origin).parent / "bin" / tool), *arguments]
+    done = subprocess.run(command, input=source, capture_output=True, check=False)
+    if done.returncode:
+        raise HexirError(
+            f"internal error: {tool} failed: {done.stderr.decode(errors='replace')[:2000]}"
+        )
+    return done.stdout
+
+
+def _entry_point(name: str, body: ir.OpView) -> None:
+    """int64 name(const int64 *args, int64 begin, int64 end, int64 threads, void *scratch)"""
+    word, pointer = ir.IntegerType.get_signless(64), llvm.PointerType.get()
+    signature = ir.Type.parse("!llvm.func<i64 (!llvm.ptr, i64, i64, i64, !llvm.ptr)>")
+    entry = llvm.LLVMFuncOp(name, ir.TypeAttr.get(signature))
+    for function in (entry, body):
+        function.attributes["no_unwind"] = ir.UnitAttr.get()
+        function.attributes["passthrough"] = ir.Attribute.parse(
+            '["no-builtins", ["prefer-vector-width", "512"], ["probe-stack", "inline-asm"]]'
+        )
+    body.attributes["always_inline"] = ir.UnitAttr.get()
+    body.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
+
+    kinds = [argument.type for argument in body.regions[0].blocks[0].arguments][:-3]
+    scratch_position = kinds.count(pointer) - 1
+    del kinds[scratch_position]
+    block = entry.regions[0].blocks.append(pointer, word, word, word, pointer)
+    table, *task_range, scratch = block.arguments
+    with ir.InsertionPoint(block):
+        slots = (llvm.getelementptr(pointer, table, [], [n], word, None) for n in range(len(kinds)))
+        arguments = [llvm.load(kind, slot) for kind, slot in zip(kinds, slots, strict=True)]
+        arguments.insert(scratch_position, scratch)
+        count = llvm.call(word, [*arguments, *task_range], [], [], callee=body.sym_name.value)
+        llvm.return_(arg=count)
+
+
+def _undefined_symbols(elf: bytes) -> list[str]:
+    (table,) = struct.unpack_from("<Q", elf, 0x28)
+    (count,) = struct.unpack_from("<H", elf, 0x3C)
+    sections = [struct.unpack_from("<4xI16xQQI", elf, table + 64 * n) for n in range(count)]
+    _, offset, size, link = next(section for section in sections if section[0] == _SYMTAB)
+    names = elf[sections[link][1] :]
+    symbols = struct.iter_unpack("<I2xH16x", elf[offset : offset + size])
+    return [
+        names[at : names.index(0, at)].decode() for at, section in symbols if at and not section
+    ]

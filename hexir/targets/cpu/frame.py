@@ -1,0 +1,136 @@
+"""The function that a CPU schedule builds its loops in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from mlir import ir
+from mlir.dialects import func, memref
+
+from hexir.dialect import dims, scalar
+from hexir.dialect.dims import Dim
+from hexir.dialect.loops import Loops
+from hexir.dialect.scalar import Scalar
+from hexir.dialect.types import I8, I32, DType
+from hexir.targets.common.elements import Elements
+from hexir.targets.common.kernel import Kernel
+from hexir.targets.common.memory import Buffer, stored_dtype
+from hexir.targets.cpu.machines import Machine
+
+CACHE_LINE = 64
+# Instructions on single elements that make a task worth handing to another thread.
+TASK_WORK = 1 << 15
+TASKS_PER_THREAD = 8
+
+
+class Frame:
+    """Its parameters are the buffers, the scratch, the sizes, and begin, end and threads."""
+
+    def __init__(self, kernel: Kernel, machine: Machine, name: str) -> None:
+        self.kernel, self.machine = kernel, machine
+        self.loops = Loops()
+        self.scratch_bytes = 0
+        self._task_count: Dim = 0
+
+        dtypes = [*(stored_dtype(x.dtype) for x in (*kernel.inputs, kernel.output)), I32, I8]
+        # Only a memref of static shape can be a bare pointer, so its true size comes later.
+        pointers = [ir.MemRefType.get([1], scalar.register_type(dtype)) for dtype in dtypes]
+        numbers = [ir.IndexType.get()] * (len(kernel.sizes) + 3)
+        self.function = func.FuncOp(name, (pointers + numbers, numbers[:1]))
+        no_alias = ir.DictAttr.get({"llvm.noalias": ir.UnitAttr.get()})
+        self.function.arg_attrs = [no_alias] * len(pointers) + [ir.DictAttr.get({})] * len(numbers)
+        arguments = list(self.function.add_entry_block().arguments)
+
+        for size, value in zip(kernel.sizes, arguments[len(pointers) :], strict=False):
+            self.loops.define(size, value)
+        self._begin, self._end, self.threads = map(self.loops.variable, arguments[-3:])
+        with ir.InsertionPoint(self.function.entry_block):
+            pairs = zip(arguments, dtypes, strict=False)
+            *buffers, self._scratch = (self._buffer(pointer, dtype) for pointer, dtype in pairs)
+        self.inputs = dict(zip(kernel.inputs, buffers, strict=False))
+        self.elements = Elements(kernel, self.loops, buffers)
+
+    def build(self, schedule: Callable[[Frame], None]) -> None:
+        with ir.InsertionPoint(self.function.entry_block):
+            schedule(self)
+            func.ReturnOp([self.loops.value(self._task_count)])
+
+    def lanes(self, dtype: DType) -> int:
+        """Elements in a register."""
+        return self.machine.vector_bytes // dtype.itemsize
+
+    def scratch(self, count: int, dtype: DType) -> Buffer:
+        """Memory of this thread's own, which keeps nothing from one task to the next."""
+        kind = ir.MemRefType.get([count], scalar.register_type(dtype))
+        flat = memref.ViewOp(kind, self._scratch.flat, self.loops.value(self.scratch_bytes), [])
+        self.scratch_bytes += -(-count * dtype.itemsize // CACHE_LINE) * CACHE_LINE
+        return Buffer(self.loops, flat.result, dtype)
+
+    def useful_threads(self, work: Dim) -> Dim:
+        """The threads that `work` instructions can keep busy."""
+        return self.at_least_one(dims.minimum(self.threads, work // TASK_WORK))
+
+    def at_least_one(self, count: Dim) -> Dim:
+        """`count` computed here, or 1 if it is less, in a form that shows that it is positive."""
+        return self.loops.let(dims.maximum(count - 1, 0)) + 1
+
+    @contextmanager
+    def parallel(self, units: Dim, work: Dim) -> Iterator[Dim]:
+        """The kernel's outer loop, over independent units that take `work` instructions in all."""
+        loops = self.loops
+        wanted = dims.minimum(units, self.useful_threads(work) * TASKS_PER_THREAD)
+        tasks = self.at_least_one(dims.minimum(wanted, work // TASK_WORK))
+        self._task_count = tasks
+        start, stop = (loops.let(task * units // tasks) for task in (self._begin, self._end))
+        with loops.loop(stop, start=start, limit=units) as unit:
+            yield 0 if units == 1 else unit
+
+    def sweep(
+        self,
+        length: Dim,
+        width: int,
+        body: Callable[[Dim], object],
+        start: Dim = 0,
+        limit: Dim | None = None,
+    ) -> None:
+        """Runs `body` on vectors of the indices in [start, start + length), all below `limit`."""
+        self.sweep_with(length, width, [], lambda index, _: (body(index), [])[1], start, limit)
+
+    def sweep_with(
+        self,
+        length: Dim,
+        width: int,
+        initial: list[Scalar],
+        step: Callable[[Dim, list[Scalar]], list[Scalar]],
+        start: Dim = 0,
+        limit: Dim | None = None,
+    ) -> list[Scalar]:
+        """A sweep that carries vectors. Lanes beyond the end keep their values."""
+        loops, bound = self.loops, start + length if limit is None else limit
+
+        def vector(number: Dim, carried: list[Scalar], count: Dim) -> list[Scalar]:
+            with loops.vector(start + number * width, width, bound, count) as index:
+                stepped = [loops.spread(value) for value in step(index, carried)]
+                if (mask := loops.mask) is None:
+                    return stepped
+                return [scalar.select(mask, *pair) for pair in zip(stepped, carried, strict=True)]
+
+        whole, rest = length // width, length % width
+        values = [value.broadcast(width if width > 1 else None) for value in initial]
+        if whole != 0:
+            values = loops.fold((whole,), values, lambda number, now: vector(*number, now, width))
+        if isinstance(rest, int):
+            return vector(whole, values, rest) if rest else values
+        # A loop that runs once or not at all.
+        return loops.fold((dims.minimum(rest, 1),), values, lambda _, now: vector(whole, now, rest))
+
+    def _buffer(self, pointer: ir.Value, dtype: DType) -> Buffer:
+        unknown = ir.ShapedType.get_dynamic_size()
+        kind = ir.MemRefType.get([unknown], scalar.register_type(dtype))
+        size = [self.loops.value(1 << 48)]
+        return Buffer(
+            self.loops,
+            memref.reinterpret_cast(kind, pointer, [], size, [], [0], [unknown], [1]),
+            dtype,
+        )

@@ -1,0 +1,75 @@
+"""The instruction sets that code is generated for, and what the schedules know of each."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from hexir.errors import HexirError
+
+KIB = 1024
+
+
+@dataclass(frozen=True)
+class Machine:
+    """The caches are those of a typical core of its kind: a module must run well on any."""
+
+    name: str
+    architecture: str
+    llvm_cpu: str
+    vector_bytes: int
+    registers: int
+    l1_bytes: int
+    l2_bytes: int
+    pair_product: str | None = None
+    """An intrinsic that multiplies vectors of i16 and adds neighbouring products into i32."""
+    cpu_flags: str = ""
+    """What Linux lists for a processor that has this instruction set."""
+
+    @property
+    def triple(self) -> str:
+        return f"{self.architecture}-unknown-linux-gnu"
+
+
+MACHINES = {
+    machine.name: machine
+    for machine in (
+        Machine("x86-64-v2", "x86_64", "x86-64-v2", 16, 16, 32 * KIB, 256 * KIB,
+                "llvm.x86.sse2.pmadd.wd"),
+        Machine("x86-64-v3", "x86_64", "x86-64-v3", 32, 16, 32 * KIB, 512 * KIB,
+                "llvm.x86.avx2.pmadd.wd", "avx2 bmi1 bmi2 f16c fma movbe"),
+        Machine("x86-64-v4", "x86_64", "x86-64-v4", 64, 32, 32 * KIB, 1024 * KIB,
+                "llvm.x86.avx512.pmaddw.d.512", "avx512f avx512bw avx512cd avx512dq avx512vl"),
+        Machine("aarch64", "aarch64", "generic", 16, 32, 64 * KIB, 1024 * KIB),
+    )
+}  # fmt: skip
+
+
+def resolve(names: Sequence[str]) -> list[Machine]:
+    """Besides a machine's name, `native` is this processor and `portable` all of its kind."""
+    chosen: list[Machine] = []
+    for name in names:
+        if name == "portable":
+            chosen += _relatives()
+        elif name == "native":
+            chosen.append([m for m in _relatives() if set(m.cpu_flags.split()) <= _flags()][-1])
+        elif name in MACHINES:
+            chosen.append(MACHINES[name])
+        else:
+            raise HexirError(f"unknown CPU '{name}'; use native, portable, {', '.join(MACHINES)}")
+    return list(dict.fromkeys(chosen))
+
+
+def _relatives() -> list[Machine]:
+    found = [m for m in MACHINES.values() if m.architecture == platform.machine()]
+    if not found:
+        raise HexirError(f"Hexir has no code generator for this machine ({platform.machine()})")
+    return found
+
+
+@cache
+def _flags() -> set[str]:
+    return set(Path("/proc/cpuinfo").read_text().split())

@@ -1,0 +1,140 @@
+"""The innermost loop of every matrix product: a tile of sums that stays in registers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from hexir.dialect import dims, scalar
+from hexir.dialect.dims import Dim, Shape
+from hexir.dialect.loops import Index, Loops
+from hexir.dialect.scalar import Scalar
+from hexir.dialect.types import DType
+from hexir.passes.pack_weights import PANEL
+from hexir.targets.cpu.machines import Machine
+
+UNROLL = 4
+MultiplyAdd = Callable[[Scalar, Scalar, Scalar], Scalar]
+
+
+@dataclass(frozen=True)
+class Tile:
+    """At most `rows` by `columns` sums, held as vectors of `width` lanes."""
+
+    rows: int
+    columns: int
+    dtype: DType
+    multiply_add: MultiplyAdd = scalar.fma
+
+    @staticmethod
+    def for_machine(machine: Machine, dtype: DType, m: Dim, n: Dim) -> Tile:
+        """As many sums as fit beside a row of the right operand and two temporaries."""
+        lanes = machine.vector_bytes // max(dtype.itemsize, 4)
+        vectors = 8 if m == 1 else machine.registers // 8
+        while vectors > 2 and dims.at_most(n, vectors // 2 * lanes):
+            vectors //= 2
+        rows = min(max((machine.registers - vectors - 2) // vectors, 1), 8)
+        return Tile(rows, vectors * lanes, dtype)
+
+    @property
+    def width(self) -> int:
+        return min(self.columns, PANEL)
+
+    @property
+    def vectors(self) -> int:
+        return self.columns // self.width
+
+    @property
+    def size(self) -> int:
+        return self.rows * self.columns
+
+
+@dataclass(frozen=True)
+class Split:
+    """[0, total) cut into `parts` ranges, whose lengths differ by at most one."""
+
+    total: Dim
+    parts: Dim
+
+    def start(self, part: Dim) -> Dim:
+        return part * self.total // self.parts
+
+    def range(self, loops: Loops, part: Dim) -> tuple[Dim, Dim]:
+        """A part's start and length."""
+        if self.parts == 1:
+            return 0, self.total
+        if isinstance(self.parts, int) and self.total % self.parts == 0:
+            return self.start(part), self.total // self.parts
+        start = loops.let(self.start(part))
+        return start, loops.let(self.start(part + 1) - start)
+
+    def lengths(self, longest: int) -> Sequence[int]:
+        """The lengths that a part may have."""
+        if isinstance(self.total, int) and isinstance(self.parts, int):
+            return sorted({self.total // self.parts, -(-self.total // self.parts)})
+        return range(1, longest + 1)
+
+
+@dataclass(frozen=True)
+class Microkernel:
+    """The sums of lhs(row, k) * rhs(k, vector) over every k in `depth`, handed to `put`."""
+
+    loops: Loops
+    tile: Tile
+    depth: Shape
+    lhs: Callable[[int, Index], Scalar]
+    rhs: Callable[[Index, int], Scalar]
+    put: Callable[[int, int, Scalar], None]
+    prefetch: Callable[[Dim], None] = lambda _: None
+    """Called every `UNROLL` steps, with the number of calls so far."""
+
+    def build(self, height: Dim, possible: Sequence[int]) -> None:
+        """Registers cannot be indexed, so each possible height gets a loop of its own."""
+        *lower, tallest = [height] if isinstance(height, int) else possible
+
+        def at_height() -> list[Scalar]:
+            self._build(tallest)
+            return []
+
+        def below() -> list[Scalar]:
+            self.build(height, lower)
+            return []
+
+        self.loops.choose(bool(lower) and self.loops.less(height, tallest), [], below, at_height)
+
+    def _build(self, height: int) -> None:
+        loops, tile = self.loops, self.tile
+        places = [(row, vector) for row in range(height) for vector in range(tile.vectors)]
+
+        def step(k: Index, sums: list[Scalar]) -> list[Scalar]:
+            right = [self.rhs(k, vector) for vector in range(tile.vectors)]
+            stepped = []
+            for row in range(height):
+                left = self.lhs(row, k).broadcast(tile.width)
+                totals = sums[row * tile.vectors : (row + 1) * tile.vectors]
+                stepped += [
+                    tile.multiply_add(left, *pair) for pair in zip(right, totals, strict=True)
+                ]
+            return stepped
+
+        def along_last(outer: Index, sums: list[Scalar]) -> list[Scalar]:
+            def unrolled(group: Index, now: list[Scalar]) -> list[Scalar]:
+                self.prefetch(group[0])
+                for offset in range(UNROLL):
+                    now = step((*outer, group[0] * UNROLL + offset), now)
+                return now
+
+            groups, rest = self.depth[-1] // UNROLL, self.depth[-1] % UNROLL
+            if groups != 0:
+                sums = loops.fold((groups,), sums, unrolled)
+            if rest == 0:
+                return sums
+            return loops.fold(
+                (rest,), sums, lambda k, now: step((*outer, groups * UNROLL + k[0]), now)
+            )
+
+        zeros = [scalar.constant(0, tile.dtype).broadcast(tile.width)] * len(places)
+        for place, total in zip(
+            places, loops.fold(self.depth[:-1], zeros, along_last), strict=True
+        ):
+            self.put(*place, total)
