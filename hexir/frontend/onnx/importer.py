@@ -147,6 +147,7 @@ class _Importer:
                 if scope.standard_caller:
                     raise
                 self.refuse(node, name, scope, error)
+                self.survey_subgraphs(node, name, scope)
             scope.values.update(zip(node.output, results, strict=False))
 
     def build_node(self, node: NodeProto, name: str, scope: _Scope) -> list[Item]:
@@ -157,7 +158,9 @@ class _Importer:
         schema = schemas.find_schema(node.op_type, domain, scope.opsets[domain])
         _raise_any(schemas.objections(schema, node, attributes))
         rule = schemas.rule_for(schema)
-        require(rule or schemas.is_function(schema), "the operator is not supported")
+        if rule is None and not schemas.is_function(schema):
+            through = f"it needs {node.op_type}: " if scope.standard_caller else ""
+            raise HexirError(f"{through}the operator is not supported")
         if rule is None:
             return self.call_standard(schema, node, name, attributes, scope)
         values = {key: self.attribute(each, name, scope) for key, each in attributes.items()}
@@ -243,10 +246,14 @@ class _Importer:
         return tensors
 
     def survey_subgraphs(self, node: NodeProto, name: str, outer: _Scope) -> None:
-        """Looks for more to refuse in the bodies of a node that cannot be built."""
+        """Looks for more to refuse in the bodies of a node that cannot be built.
+
+        Types are left out of it, since the body may be one that these types never reach.
+        """
         for graph in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
-            scope = replace(outer, values=outer.values.new_child(), prefix=f"{name}/")
-            scope.values.update({value.name: _Refused() for value in graph.input})
+            scope = replace(outer, values=ChainMap(), prefix=f"{name}/")
+            names = (*outer.values, *(value.name for value in graph.input))
+            scope.values.update(dict.fromkeys(names, _Refused()))
             self.build_graph(graph, scope)
 
     def refuse(self, node: NodeProto, name: str, scope: _Scope, error: HexirError) -> None:

@@ -1,0 +1,65 @@
+"""Streams text from a decoder with past keys and values, token by token from one module.
+
+python bench/models.py build/models distilgpt2_decoder
+python examples/generate_text.py build/models/distilgpt2_decoder.onnx "Once upon a time"
+"""
+
+import argparse
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
+
+import hexir
+
+PAST, PRESENT = "past_key_values", "present"
+END_OF_TEXT = ("<|endoftext|>", "<|im_end|>")
+
+
+def generate(module: hexir.Module, prompt: list[int]) -> Iterator[int]:
+    """The likeliest next token, for ever."""
+    past = {
+        port.name: np.zeros([0 if isinstance(n, str) else n for n in port.shape], port.dtype)
+        for port in module.inputs
+        if port.name.startswith(PAST)
+    }
+    tokens = prompt
+    while True:
+        # The keys and values stay on the device that computed them; only the logits are read.
+        results = module.run({"input_ids": np.array([tokens]), **past}, keep_on_device=True)
+        past = {name: results[name.replace(PAST, PRESENT)] for name in past}
+        tokens = [int(results["logits"].numpy()[0, -1].argmax())]
+        yield tokens[0]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("model", help="the decoder, as bench/models.py exports it")
+    parser.add_argument("prompt")
+    parser.add_argument("--tokenizer", default="distilbert/distilgpt2", help="its repository")
+    parser.add_argument("--tokens", type=int, default=32, help="the most to generate")
+    parser.add_argument("--placement", help="such as '*=cuda'")
+    arguments = parser.parse_args()
+
+    tokenizer = Tokenizer.from_file(hf_hub_download(arguments.tokenizer, "tokenizer.json"))
+    ends = {tokenizer.token_to_id(name) for name in END_OF_TEXT}
+    tokens = tokenizer.encode(arguments.prompt).ids
+    if not tokens:
+        parser.error("the prompt is empty")
+    module = hexir.compile(arguments.model, placement=arguments.placement, cpu="native")
+    shown = ""
+    for token in itertools.islice(generate(module, list(tokens)), arguments.tokens):
+        if token in ends:
+            break
+        tokens.append(token)
+        # A character may span tokens, and decodes as U+FFFD until it is whole.
+        text = tokenizer.decode(tokens).rstrip("\ufffd")
+        print(text[len(shown) :], end="", flush=True)
+        shown = text
+    print()
+
+
+if __name__ == "__main__":
+    main()

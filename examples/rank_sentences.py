@@ -1,0 +1,49 @@
+"""Ranks sentences by how near their meaning is to a query's, with all-MiniLM-L6-v2.
+
+python examples/rank_sentences.py ["QUERY" "SENTENCE"...]
+"""
+
+import sys
+
+import numpy as np
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
+
+import hexir
+
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+SAMPLE = [
+    "How do I make my program run faster?",
+    "The soup needs a little more salt.",
+    "A compiler can optimise slow code.",
+    "Our train leaves at half past nine.",
+    "She bought a new graphics card.",
+]
+
+
+def embed(module: hexir.Module, tokenizer: Tokenizer, sentences: list[str]) -> np.ndarray:
+    """A unit vector for each sentence: the mean over its tokens."""
+    encodings = tokenizer.encode_batch(sentences)
+    tokens = np.array([encoding.ids for encoding in encodings], np.int64)
+    mask = np.array([encoding.attention_mask for encoding in encodings], np.int64)
+    inputs = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": np.zeros_like(tokens)}
+    sums = (module.run(inputs)["last_hidden_state"] * mask[..., None]).sum(axis=1)
+    return sums / np.linalg.norm(sums, axis=1, keepdims=True)
+
+
+def main() -> None:
+    query, *candidates = sys.argv[1:] or SAMPLE
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    tokenizer.enable_padding()
+    # With no `dims`, one module serves any number of sentences of any length.
+    module = hexir.compile(hf_hub_download(REPOSITORY, "onnx/model.onnx"), cpu="native")
+    vectors = embed(module, tokenizer, [query, *candidates])
+    print(query)
+    for similarity, sentence in sorted(zip(vectors[1:] @ vectors[0], candidates, strict=True))[
+        ::-1
+    ]:
+        print(f"{similarity:6.3f}  {sentence}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,146 @@
+"""Model files, their look-alikes, and weights in side files."""
+
+import io
+import pickle
+import zipfile
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto
+from onnx_support import numpy_meaning, parse
+
+import hexir
+from hexir import HexirError
+
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 90387606\n"
+WEIGHTS = np.arange(300, dtype=np.float32)
+X = {"x": np.ones(300, np.float32)}
+
+
+def adding_weights():
+    return parse("(float[300] x) => (y) { y = Add(x, w) }", w=WEIGHTS)
+
+
+def checkpoint():
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr("model/data.pkl", pickle.dumps({}))
+    return content.getvalue()
+
+
+@pytest.fixture
+def model(tmp_path):
+    """A model whose weights are in weights.bin, beside it."""
+    path = tmp_path / "folder" / "model.onnx"
+    path.parent.mkdir()
+    onnx.save(adding_weights(), path, save_as_external_data=True, location="weights.bin")
+    return path
+
+
+def point_at(model, **fields):
+    proto = onnx.load(model, load_external_data=False)
+    for entry in proto.graph.initializer[0].external_data:
+        entry.value = fields.get(entry.key, entry.value)
+    model.write_bytes(proto.SerializeToString())
+
+
+@pytest.mark.parametrize(
+    ("content", "what"),
+    [
+        (LFS_POINTER, "a Git LFS pointer"),
+        (checkpoint(), "a PyTorch checkpoint"),
+        (pickle.dumps({"weight": [1.0]}, 2), "PyTorch checkpoint"),
+        (b'\x10\0\0\0\0\0\0\0{"w":{"dtype":1}}', "a safetensors file"),
+        (b"<!DOCTYPE html>\n<html>", "a web page"),
+        (adding_weights().SerializeToString()[:700], "cut off"),
+        (
+            onnx.ModelProto(ir_version=10, graph=adding_weights().graph).SerializeToString(),
+            "cut off",
+        ),
+    ],
+    ids=["pointer", "checkpoint", "pickle", "safetensors", "page", "cut inside", "cut between"],
+)
+def test_a_file_that_is_no_model_is_named_as_what_it_is(tmp_path, content, what):
+    (tmp_path / "model.onnx").write_bytes(content)
+    with pytest.raises(HexirError, match=f"model.onnx is .*{what}"):
+        hexir.compile(tmp_path / "model.onnx")
+
+
+def test_external_weights_are_found_from_another_folder(model, monkeypatch):
+    monkeypatch.chdir(model.parent.parent)
+    result = hexir.compile("folder/model.onnx", cpu="native").run(X)
+    np.testing.assert_array_equal(result["y"], WEIGHTS + 1)
+
+
+def test_the_links_of_hugging_faces_cache_are_followed(model, tmp_path):
+    snapshot, blobs = tmp_path / "snapshots" / "main", tmp_path / "blobs"
+    snapshot.mkdir(parents=True)
+    blobs.mkdir()
+    for name, blob in {"model.onnx": "759c", "weights.bin": "afdb"}.items():
+        (model.parent / name).rename(blobs / blob)
+        (snapshot / name).symlink_to(f"../../blobs/{blob}")
+    np.testing.assert_array_equal(numpy_meaning(snapshot / "model.onnx", X)["y"], WEIGHTS + 1)
+
+
+@pytest.mark.parametrize("location", ["../outside.bin", "..\\outside.bin", "ABSOLUTE", "link.bin"])
+def test_data_outside_the_models_folder_is_not_read(model, tmp_path, location):
+    outside = (model.parent / "weights.bin").rename(tmp_path / "outside.bin")
+    (model.parent / "link.bin").symlink_to(outside)
+    point_at(model, location=location.replace("ABSOLUTE", str(outside)))
+    with pytest.raises(HexirError, match=r"tensor 'w' from .*outside the model's folder"):
+        hexir.compile(model)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(bytes(1000), "cut off"), (b"", "cut off"), (LFS_POINTER, "Git LFS"), (None, "no such file")],
+    ids=["short", "empty", "pointer", "missing"],
+)
+def test_a_bad_side_file_is_named_with_its_tensor(model, content, cause):
+    side = model.parent / "weights.bin"
+    side.unlink() if content is None else side.write_bytes(content)
+    with pytest.raises(HexirError, match=f"tensor 'w' from 'weights.bin': .*{cause}"):
+        hexir.compile(model)
+
+
+@pytest.mark.parametrize("fields", [{"offset": "-4"}, {"offset": str(2**70)}, {"length": "4"}])
+def test_a_bad_range_of_a_side_file_is_refused(model, fields):
+    point_at(model, **fields)
+    with pytest.raises(HexirError, match="cannot read the tensor 'w'"):
+        hexir.compile(model)
+
+
+def test_a_model_in_memory_has_no_folder_to_read_from(model, monkeypatch):
+    monkeypatch.chdir(model.parent)
+    with pytest.raises(HexirError, match="the model has no folder"):
+        hexir.compile(onnx.load(model, load_external_data=False))
+
+
+def test_data_that_does_not_fit_its_shape_is_refused():
+    model = adding_weights()
+    model.graph.initializer[0].raw_data = bytes(100)
+    with pytest.raises(HexirError, match="the data of the tensor 'w' does not fit"):
+        hexir.compile(model)
+
+
+def test_weights_beyond_4_gb_are_mapped_and_not_read(tmp_path):
+    model = parse("(int64 row) => (y) { y = Gather(table, row) }")
+    table = model.graph.initializer.add(name="table", data_type=TensorProto.UINT8, dims=[2**30, 5])
+    table.data_location = TensorProto.EXTERNAL
+    table.external_data.add(key="location", value="table.bin")
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    with (tmp_path / "table.bin").open("wb") as sparse_file:
+        sparse_file.seek(5 * 2**30 - 5)
+        sparse_file.write(bytes([1, 2, 3, 4, 5]))
+    result = numpy_meaning(tmp_path / "model.onnx", {"row": np.int64(-1)})
+    assert result["y"].tolist() == [1, 2, 3, 4, 5]
+
+
+def test_emitted_text_refers_to_the_weights_and_reads_back(model, hexir_cli):
+    text = hexir_cli(model, "-emit=mlir").stdout
+    assert "299" not in text.replace(str(model), "")
+    np.testing.assert_array_equal(hexir.compile(text, cpu="native").run(X)["y"], WEIGHTS + 1)
+    model.write_bytes(parse("(float x) => (y) { y = Neg(x) }").SerializeToString())
+    with pytest.raises(HexirError, match="has no tensor 'w'"):
+        hexir.compile(text)

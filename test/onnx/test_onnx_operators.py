@@ -1,0 +1,39 @@
+"""One dynamic module for each graph, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+from onnx_support import assert_close, onnx_runtime, parse, random_inputs
+from operator_cases import CASES, SIZES
+
+import hexir
+from hexir.dialect import ops
+from hexir.frontend.onnx import import_model
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_matches_onnx_runtime_at_each_size(name):
+    model = CASES[name]
+    module = hexir.compile(model, cpu="native")
+    for sizes in SIZES:
+        inputs = random_inputs(model, **sizes)
+        assert_close(module.run(inputs), onnx_runtime(model, inputs))
+
+
+def test_products_between_dequantisations_work_on_bytes(ir_context):
+    program = import_model(CASES["products between dequantisations"])
+    products = [n for n in program.main.nodes if isinstance(n.op, ops.Linear | ops.Conv)]
+    assert {x.dtype.itemsize for node in products for x in node.operands} == {1}
+
+
+def test_shape_arithmetic_reads_no_data(ir_context):
+    program = import_model(CASES["shape arithmetic"])
+    assert not any(isinstance(node.op, ops.Bind) for node in program.main.nodes)
+
+
+def test_four_bit_weights_are_dequantised():
+    model = parse("(float[2, 2] scales) => (y) { y = DequantizeLinear<block_size = 2>(w, scales) }")
+    weights = helper.make_tensor("w", TensorProto.INT4, (2, 4), [-8, -1, 0, 7, 1, 2, 3, 4])
+    model.graph.initializer.append(weights)
+    result = hexir.compile(model, cpu="native").run({"scales": np.float32([[1, 2], [10, 0.5]])})
+    assert result["y"].tolist() == [[-8, -1, 0, 14], [10, 20, 1.5, 2]]

@@ -1,0 +1,89 @@
+"""What the importer cannot take gets one error that says all of why."""
+
+import pytest
+from onnx import TensorProto, helper
+from onnx_support import parse
+
+from hexir import HexirError
+from hexir.frontend.onnx import import_model
+
+pytestmark = pytest.mark.usefixtures("ir_context")
+
+
+def refusal(model):
+    with pytest.raises(HexirError) as raised:
+        import_model(model)
+    return str(raised.value)
+
+
+def test_one_message_lists_every_unsupported_node():
+    model = parse(
+        """(float[2] x, bool flag) => (y) {
+            [noise] a = RandomNormalLike(x)
+            [fine] b = Relu(a)
+            [private] c = local.Mystery(b)
+            [misspelt] d = Gelu<approximate = "tahn">(c)
+            [choice] y = If(flag) <
+                then_branch = t() => (r) { [inner] r = Bernoulli(x) },
+                else_branch = e() => (r) { [hidden] r = Multinomial(d) }
+            >
+        }"""
+    )
+    assert refusal(model).splitlines() == [
+        "cannot import the model, for 5 reasons:",
+        "  node 'noise' (RandomNormalLike, opset 21): the operator is not supported",
+        "  node 'private' (local.Mystery, opset 1): the operator is not part of the ONNX standard",
+        "  node 'misspelt' (Gelu, opset 21): approximate='tahn' is not one of 'none', 'tanh'",
+        "  node 'choice/inner' (Bernoulli, opset 21): it needs RandomUniformLike: the operator is not supported",
+        "  node 'choice/hidden' (Multinomial, opset 21): the operator is not supported",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "opset", "cause"),
+    [
+        ("y = Relu<alpha = 0.5>(x)", 21, "it has no attribute 'alpha' in this opset"),
+        ("y = ReduceSum<axes = [0]>(x)", 13, "it has no attribute 'axes' in this opset"),
+        ("y = Softmax<axis = 1.0>(x)", 21, "the attribute 'axis' must be of type int"),
+        ("y = Concat(x, x)", 21, "the attribute 'axis' is missing"),
+        ('y = Constant<value_string = "a">()', 21, "the attribute 'value_string' is not supported"),
+        ("y = Relu(x, x)", 21, "it cannot have 2 input(s)"),
+        ("y = Gelu(x)", 19, "the operator is not in this opset"),
+        ("y = Add(x, x)", 6, "opsets before 7 are not supported"),
+        ("y = Relu(x)", 999, "the installed onnx package ends at opset"),
+        ("y = Relu(nothing)", 21, "no earlier node, input or initializer is named 'nothing'"),
+        ("y = MatMul(x, x)", 21, "the shapes of f32[2, 3] and f32[2, 3] do not match"),
+        ("y = Softmax<axis = 2>(x)", 21, "f32[2, 3] has no axis 2"),
+        ("y = DepthToSpace<blocksize = 2>(x)", 21, "inputs (f32[2, 3]) do not fit together"),
+        ("y = Cast<to = 17>(x)", 21, "the element type float8e4m3fn is not supported"),
+        ("y = Squeeze(x, i)", 21, "its input 'axes': it decides a rank, an axis or a mode"),
+        ("y = Add(x, i)", 21, "needs one element type"),
+    ],
+)
+def test_a_bad_node_is_named_with_its_cause(nodes, opset, cause):
+    message = refusal(parse(f"(float[2, 3] x, int64[1] i) => (y) {{ [it] {nodes} }}", opset))
+    assert message.startswith("node 'it' (")
+    assert f"opset {opset}): " in message
+    assert cause in message
+
+
+def test_inputs_of_other_types_are_named():
+    model = parse("(string[2] words, seq(float[2]) list) => (y) { y = Identity(words) }")
+    model.graph.input.append(helper.make_tensor_value_info("any", TensorProto.FLOAT, None))
+    assert refusal(model).splitlines()[1:] == [
+        "  input 'words': the element type string is not supported",
+        "  input 'list': its type is sequence; only tensors are supported",
+        "  input 'any': the model does not declare its rank",
+    ]
+
+
+def test_a_function_that_calls_itself_is_refused():
+    function = '<domain: "local", opset_import: ["local": 1]> F(x) => (y) { y = local.F(x) }'
+    model = parse("(float x) => (y) { y = local.F(x) }", functions=function)
+    assert "the function calls itself" in refusal(model)
+
+
+def test_narrow_weights_are_refused_outside_dequantisation():
+    model = parse("(float x) => (y) { y = QuantizeLinear(x, x, zero) }")
+    model.graph.initializer.append(helper.make_tensor("zero", TensorProto.INT4, (), [0]))
+    assert "the element type int4 is not supported" in refusal(model)
