@@ -1,10 +1,12 @@
 """The MLIR context, with the hexir dialect defined in IRDL from the ops' own signatures."""
 
 import inspect
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from types import ModuleType
 
 from mlir import ir
 from mlir.dialects import irdl
@@ -24,6 +26,8 @@ def ir_context() -> Iterator[ir.Context]:
 
 @cache
 def _context() -> ir.Context:
+    # Each time the bindings wrap one of our ops they look for this module, until they find it.
+    sys.modules["mlir.dialects.hexir"] = ModuleType("mlir.dialects.hexir")
     context = ir.Context()
     context.enable_multithreading(False)
     with context, ir.Location.unknown():

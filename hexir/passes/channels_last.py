@@ -13,7 +13,7 @@ from hexir.dialect import dims, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.op import Op
-from hexir.passes.rewriting import fold_constants, operands_of, rewrite
+from hexir.passes.rewriting import constant_of, fold_constants, operands_of, rewrite
 
 _Item = TypeVar("_Item")
 
@@ -45,6 +45,13 @@ def _to_last(g: Builder, x: Value, rank: int) -> Value:
     return g(_to_first(rank).inverse(), x)
 
 
+def _moves_for_free(g: Builder, x: Value, rank: int) -> bool:
+    shape = (1,) * (rank - x.rank) + x.shape
+    if x.op == _to_first(rank) or shape[1] == 1 or dims.product(shape[2:]) == 1:
+        return True
+    return constant_of(g.program, x) is not None
+
+
 def _wrap(g: Builder, node: Node) -> Value | None:
     op, rank = node.op, node.result.rank
     if not isinstance(op, ops.Windowed) or op.channels_last:
@@ -62,6 +69,8 @@ def _wrap(g: Builder, node: Node) -> Value | None:
 def _sink(g: Builder, node: Node) -> Value | None:
     op, rank = node.op, max((x.rank for x in node.operands), default=0)
     if rank < 3 or not any(x.op == _to_first(rank) for x in node.operands):
+        return None
+    if not all(_moves_for_free(g, x, rank) for x in node.operands):
         return None
     place = _to_first(rank).perm
     match op:

@@ -71,9 +71,9 @@ def find_groups(block: Block) -> list[Group]:
             reads[node] = [_Read(rooted[node])]
         elif isinstance(node.op, _LIGHT) and (inlined := _inlined(node, reads)):
             reads[node] = inlined
-        elif isinstance(node.op, _LIGHT) and not isinstance(node.op, ops.Reshape):
-            reads[node] = [_Read(Group(node))]
-        elif isinstance(node.op, ops.Sizes | ops.Iota) and any(map(_is_host, node.result.users)):
+        elif (isinstance(node.op, _LIGHT) and not isinstance(node.op, ops.Reshape)) or (
+            isinstance(node.op, ops.Sizes | ops.Iota) and any(map(_is_host, node.result.users))
+        ):
             reads[node] = [_Read(Group(node))]
         for read in reads.get(node, ()):
             read.group.nodes.add(node)
@@ -170,12 +170,16 @@ def _attention(scores: Node, order: dict[Node, int], taken: dict[Node, Group]) -
         if len(users) != 1 or not isinstance(users[0].op, kind) or users[0] not in order:
             return []
         members += users
+        after = users[0].result.users
+        if kind is ops.Softmax and len(after) == 1 and isinstance(after[0].op, ops.Cast):
+            members += after  # Back to 16 bits, for the second product.
     weights, values = members[-1].operands
     heads = scores.operands[0].shape[-1], values.shape[-1]
     fits = (
         members[-1] not in taken
         and values != members[-2].result
         and weights.dtype == scores.result.dtype
+        and all(node in order for node in members)
         and members[-1].result.shape[:-1] == weights.shape[:-1]
         and all(isinstance(size, int) and size <= MAX_HEAD_SIZE for size in heads)
     )

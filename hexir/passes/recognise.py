@@ -71,16 +71,23 @@ def _is_gelu_cubic(value: Value, x: Value) -> bool:
     return x in pair and any(_multiple_of(term, 0.044715) == [x] * 3 for term in pair)
 
 
+def _unshaped(value: Value) -> Value:
+    return next(iter(operands_of(value, ops.Reshape)), value)
+
+
 def _row_mean_of(value: Value, like: Value) -> Value | None:
     """What `value` is the mean of, along the last axis of a tensor with the shape of `like`."""
     length = like.shape[-1]
     if not isinstance(length, int) or not length or value.shape != (*like.shape[:-1], 1):
         return None
-    kept = _multiple_of(value, 1 / length)
-    for total in operands_of(kept[0], ops.Reshape) if len(kept) == 1 else ():
-        if total.op == ops.Reduce("sum", (like.rank - 1,)):
-            (x,) = operands_of(total, ops.Reduce)
-            return x if x.type == like.type else None
+    number, total = 1.0, value
+    while len(found := _factors(_unshaped(total))[1]) == 1 and found != [total]:
+        number, total = number * _factors(_unshaped(total))[0], found[0]
+    if math.isclose(number * length, 1, rel_tol=1e-6) and total.op == ops.Reduce(
+        "sum", (like.rank - 1,)
+    ):
+        (x,) = operands_of(total, ops.Reduce)
+        return x if x.type == like.type else None
     return None
 
 

@@ -1,6 +1,6 @@
 """Every op of the dialect. `OPS` has them by name."""
 
-from hexir.dialect.op import OPS
+from hexir.dialect.op import OPS, Op
 from hexir.dialect.ops.activations import Elu, Gelu, LeakyRelu, Mish, Relu, Sigmoid, Softplus, Swish
 from hexir.dialect.ops.arithmetic import (
     Abs,
@@ -131,6 +131,7 @@ __all__ = [
     "Mul",
     "Neg",
     "Not",
+    "Op",
     "Or",
     "Pad",
     "Pool",

@@ -56,7 +56,7 @@ class Emitter(Loops):
         """result[i] = element(the elements that reads(i) names)."""
         index = self.indices(result.shape)
         inputs = reads(index)
-        return self._generic(index, 0, inputs, self.empty(result), lambda x: element(*x[:-1]), role)
+        return self._generic(index, 0, inputs, self.empty(result), lambda x: element(*x), role)
 
     def generate(self, result: TensorType, element: Callable[[Index], Scalar]) -> Value:
         """result[i] = element(i), for accesses that no affine map describes."""
@@ -153,7 +153,8 @@ class Emitter(Loops):
         )
         block = generic.regions[0].blocks.append(*(x.mlir.type.element_type for x, _ in accesses))
         with self.scope(block):
-            pairs = zip(block.arguments, accesses, strict=True)
+            # Only a reduction reads its result.
+            pairs = zip(block.arguments, accesses if reductions else reads, strict=False)
             linalg.YieldOp([signed(body([signless(arg, x.dtype) for arg, (x, _) in pairs]))])
         return self.mark(generic.result, role)
 

@@ -1,0 +1,297 @@
+"""Small graphs that together use every op, at sizes that are no multiple of any tile."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from hexir.dialect import dims, ops
+from hexir.dialect.builder import Builder
+from hexir.dialect.graph import Program
+from hexir.dialect.types import BF16, BOOL, F16, F32, F64, FLOATS, I8, I32, I64, U8, U32, TensorType
+
+rng = np.random.default_rng(0)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    build: Callable
+    inputs: tuple
+    fixed: frozenset = frozenset()
+    """Sizes that stay numbers when the others are made symbolic."""
+
+
+FAMILIES = {}
+
+
+def case(family, name, build, *inputs, fixed=()):
+    if isinstance(build, ops.Op):
+        build = lambda g, *values, op=build: g(op, *values)  # noqa: E731
+    FAMILIES.setdefault(family, []).append(Case(name, build, inputs, frozenset(fixed)))
+
+
+def data(*shape, dtype=F32):
+    if dtype == BOOL:
+        return rng.random(shape) < 0.5
+    if dtype in FLOATS:
+        return rng.standard_normal(shape).astype(dtype)
+    limits = np.iinfo(dtype)
+    return rng.integers(max(limits.min, -128), min(limits.max, 255), shape, dtype, endpoint=True)
+
+
+def build_program(cases, *, symbolic=False):
+    """One program for all the cases, and its inputs. Sizes that are equal share a name."""
+    inputs, kinds = {}, {}
+    for each in cases:
+        for number, array in enumerate(each.inputs):
+            named = [symbolic and n != 1 and n not in each.fixed for n in array.shape]
+            shape = tuple(
+                dims.symbol(f"n{n}") if name else n
+                for n, name in zip(array.shape, named, strict=True)
+            )
+            inputs[f"{each.name}.{number}"] = array
+            kinds[f"{each.name}.{number}"] = TensorType(shape, array.dtype)
+    program = Program.create(kinds)
+    g, values = Builder(program), iter(program.main.inputs)
+    program.set_outputs({c.name: c.build(g, *(next(values) for _ in c.inputs)) for c in cases})
+    return program, inputs
+
+
+def _elementwise():
+    special = np.array([0.0, -0.0, 1, -1, 0.5, -2.5, 1.5, 30, -30, np.inf, -np.inf, np.nan])
+    with_attributes = {ops.LeakyRelu: [0.1], ops.Elu: [0.7]}
+    for name, definition in ops.OPS.items():
+        if not issubclass(definition, ops.Elementwise) or definition in (
+            ops.Select,
+            ops.Cast,
+            ops.Bitcast,
+        ):
+            continue
+        op = definition(*with_attributes.get(definition, []))
+        arity = definition.element.__code__.co_argcount - 1
+        accepted = ops.Max.accepts if isinstance(op, ops.Comparison) else op.accepts
+        for family, dtypes in {
+            "f32": [F32],
+            "f64": [F64],
+            "integers": [I32, I64, U8, BOOL],
+        }.items():
+            for dtype in filter(accepted.__contains__, dtypes):
+                operands = [data(3, 19, dtype=dtype) for _ in range(arity)]
+                if dtype in FLOATS:
+                    operands[0][0, :12] = operands[-1][1, :12] = special
+                elif arity == 2 and dtype != BOOL:
+                    operands[0][0, :4] = np.iinfo(dtype).min
+                    operands[1][0, :12] = np.array(
+                        [0, -1, 1, 2, 3, 5, 7, 8, 31, 32, 63, 64]
+                    ).astype(dtype)
+                case(family, f"{name}.{dtype}", op, *operands)
+    case("f32", "gelu_tanh", ops.Gelu(approximate=True), data(70) * 3)
+
+    edges = np.concatenate([special, [1e10, -1e10, 3e38, 255.9, 65519, 65520, 1e-7], data(18) * 99])
+    for dtype in (F16, BF16, F64, I8, U8, I32, U32, I64, BOOL):
+        case("types", f"to_{dtype}", ops.Cast(dtype), edges.astype(F32))
+        case("types", f"from_{dtype}", ops.Cast(F32), data(37, dtype=dtype))
+    for dtype in (F16, BF16):
+        case("types", f"add_{dtype}", ops.Add(), data(3, 19, dtype=dtype), data(19, dtype=dtype))
+        case(
+            "types",
+            f"linear_{dtype}",
+            ops.Linear(),
+            data(7, 19, dtype=dtype),
+            data(19, 21, dtype=dtype),
+        )
+        case("types", f"softmax_{dtype}", ops.Softmax(), data(3, 19, dtype=dtype))
+        case(
+            "types",
+            f"select_{dtype}",
+            ops.Select(),
+            data(19, dtype=BOOL),
+            *data(2, 19, dtype=dtype),
+        )
+    case("types", "narrow", ops.Cast(I8), data(37, dtype=I64) * 9)
+    case("types", "bitcast", ops.Bitcast(U32), data(37))
+    case("types", "scalars", ops.Mul(), np.array(3, F32), np.array(-2, F32))
+    case(
+        "types", "broadcasting", ops.Select(), data(5, 1, 1, dtype=BOOL), data(3, 1), data(5, 1, 37)
+    )
+    case("types", "rank_six", ops.Sub(), data(2, 1, 3, 2, 1, 5), data(3, 1, 2, 7, 5))
+    case("types", "long", ops.Add(), data(70001), data(70001))
+
+
+def _movement():
+    def add(*arguments, **options):
+        case("movement", *arguments, **options)
+
+    add("transpose", ops.Transpose((2, 0, 1)), data(5, 19, 37))
+    add("reshape", lambda g, x: g.reshape(x, (x.type.size,)), data(5, 7))
+    add(
+        "shuffle",
+        lambda g, x: g(ops.Neg(), g.reshape(g.transpose(x, (1, 0)), x.shape)),
+        data(19, 37),
+    )
+    add("broadcast", lambda g, x, y: g.broadcast(x, y.shape), data(5, 1), data(3, 5, 19))
+    add("slice", lambda g, x: g.slice(x, 1, 1, x.shape[1] // 2, 2), data(5, 37))
+    add(
+        "reverse",
+        lambda g, x: g.slice(x, 1, x.shape[1] - 1, x.shape[1], -1),
+        data(5, 37, dtype=I64),
+    )
+    add("concat_rows", ops.Concat(0), data(5, 19), data(3, 19))
+    add("concat", lambda g, *parts: g.concat(parts, 1), data(5, 19), data(5, 1), data(5, 37))
+    add("concat_aligned", ops.Concat(1), data(5, 32, dtype=BOOL), data(5, 16, dtype=BOOL))
+    add("concat_empty", ops.Concat(1), data(5, 0), data(5, 7))
+    add("pad", ops.Pad((1, 0, 3), (2, 1, 20)), data(3, 5, 19), np.array(7, F32))
+    add("iota", lambda g, x: g(ops.Iota(x.shape[0])), data(37))
+    add("sizes", lambda g, x: g(ops.Sizes((*x.shape, x.type.size), (3,))), data(5, 37))
+    add(
+        "constant",
+        lambda g, x: g(ops.Add(), x, g.constant(np.arange(7, dtype=F32))),
+        data(5, 7),
+        fixed=[7],
+    )
+    rows = rng.integers(-19, 19, (3, 7))
+    add("gather_rows", ops.Gather(0), data(19, 37), rows)
+    add("gather_columns", ops.Gather(1), data(5, 19), rng.integers(-19, 19, 37).astype(I32))
+    add("gather_scalar", ops.Gather(0), data(19, dtype=U8), np.array(-2))
+    for combine in ("replace", "sum", "max"):
+        add(f"scatter_{combine}", ops.Scatter(combine), data(19, 37), rows.ravel(), data(21, 37))
+    add(
+        "scatter_flat",
+        ops.Scatter("product"),
+        data(19, dtype=I32),
+        rows.ravel(),
+        data(21, dtype=I32),
+    )
+
+
+def _reductions():
+    def add(*arguments, **options):
+        case("reductions", *arguments, **options)
+
+    for combine in ops.COMBINERS:
+        for axes in ((2,), (0,), (0, 2)):
+            add(f"{combine}{axes}", ops.Reduce(combine, axes), 1 + data(3, 5, 37) / 4)
+    add("all", ops.Reduce("sum", (0, 1)), data(301, 257) + 1)
+    add("any", ops.Reduce("max", (1,)), rng.random((19, 7)) < 0.1)
+    add("integers", ops.Reduce("min", (1,)), data(5, 37, dtype=I64))
+    add("nan", ops.Reduce("max", (1,)), np.array([[2, np.nan, 1], [1, 2, 3]], F32))
+    add("nothing", ops.Reduce("max", (1,)), data(3, 0))
+    add("scan", ops.Scan(), data(5, 37))
+    add("scan_product", ops.Scan("product"), data(7, dtype=I64))
+    ties = np.round(data(3, 37) * 2)
+    ties[0, [3, 9]] = np.nan
+    add("argsort", ops.ArgSort(), ties)
+    add("argsort_descending", ops.ArgSort(descending=True), ties)
+    masked = data(5, 37) * 9
+    masked[0], masked[1, :30] = -np.inf, -np.inf
+    add("softmax", ops.Softmax(), masked)
+    add("softmax_guarded", ops.Softmax(nan_to_zero=True), masked)
+    add("softmax_long", ops.Softmax(), data(2, 1301, dtype=F64))
+    add("layer_norm", ops.LayerNorm(), data(3, 5, 77), data(77), data(77))
+    add("layer_norm_offset", ops.LayerNorm(), np.arange(40000, 40004, dtype=F32), *data(2, 4))
+
+
+def _products():
+    def add(*arguments, **options):
+        case("products", *arguments, **options)
+
+    def dense(weight):
+        def build(g, x, residual):
+            product = g(ops.Linear(), x, g.constant(weight))
+            return g(
+                ops.Add(), g(ops.Gelu(), g(ops.Add(), product, g.constant(weight[0]))), residual
+            )
+
+        return build
+
+    def heads(g, x, w):
+        product = g(ops.Linear(), x, w)
+        return g.transpose(g.reshape(product, (x.shape[0], 3, 7)), (1, 0, 2))
+
+    for m, k, n in ((1, 1, 1), (33, 36, 65), (1, 131, 203), (67, 19, 1), (13, 801, 37), (4, 0, 5)):
+        add(f"{m}x{k}x{n}", ops.Linear(), data(m, k), data(k, n))
+    add("large_k", ops.Linear(), data(5, 20011), data(20011, 7))
+    add("batched", ops.Linear(), data(2, 1, 13, 19), data(3, 19, 21))
+    add(
+        "transposed",
+        lambda g, a, b: g(ops.Linear(), *(g.transpose(x, (1, 0)) for x in (a, b))),
+        data(19, 13),
+        data(37, 19),
+    )
+    add("heads", heads, data(13, 19), data(19, 21), fixed=[21])
+    add("dense", dense(data(19, 37)), data(2, 13, 19), data(2, 13, 37), fixed=[19, 37])
+    add("dense_deep", dense(data(901, 83) / 30), data(203, 901), data(203, 83), fixed=[901, 83])
+    add("dense_vector", dense(data(77, 203)), data(1, 77), data(203), fixed=[77, 203])
+    for dtype in (F64, I32, I64):
+        add(f"linear_{dtype}", ops.Linear(), data(13, 19, dtype=dtype), data(19, 21, dtype=dtype))
+    add("bytes", ops.Linear(), data(13, 37, dtype=U8), data(37, 21, dtype=I8))
+    weight = data(1603, 37, dtype=I8)
+    add(
+        "bytes_packed",
+        lambda g, x: g(ops.Linear(), x, g.constant(weight)),
+        data(19, 1603, dtype=U8),
+        fixed=[1603],
+    )
+
+
+def _attention():
+    def attend(g, q, k, v, mask):
+        scores = g(ops.Mul(), g(ops.Linear(), q, g.transpose(k, (0, 2, 1))), 0.3)
+        weights = g(ops.Softmax(nan_to_zero=True), g(ops.Select(), mask, scores, -np.inf))
+        return g.transpose(g(ops.Linear(), weights, v), (1, 0, 2))
+
+    for queries, keys, depth, features in ((13, 37, 24, 19), (1, 301, 32, 32), (301, 7, 5, 64)):
+        mask = data(queries, keys, dtype=BOOL)
+        mask[1:2], mask[:1, :280] = False, False
+        operands = data(2, queries, depth), data(2, keys, depth), data(2, keys, features)
+        case("attention", f"{queries}x{keys}", attend, *operands, mask, fixed=[depth, features])
+
+
+def _images():
+    def window(rank=2, stride=1, dilation=1, low=0, high=None):
+        pads = {"low": (low,) * rank, "high": (low if high is None else high,) * rank}
+        return {"strides": (stride,) * rank, "dilations": (dilation,) * rank, **pads}
+
+    def conv(name, image, filter, groups=1, **options):
+        op = ops.Conv(groups, **window(image.ndim - 2, **options))
+
+        def layer(g, x):
+            result = g(op, x, g.constant(filter))
+            bias = g.constant(data(len(filter), *[1] * (image.ndim - 2), dtype=result.dtype))
+            return g(ops.Relu(), g(ops.Add(), result, bias))
+
+        case("images", name, layer, image, fixed=[image.shape[1]])
+
+    conv("stem", data(1, 3, 23, 19), data(21, 3, 7, 7), stride=2, low=3)
+    conv("pointwise", data(2, 19, 7, 5), data(37, 19, 1, 1))
+    conv("strided_pointwise", data(1, 32, 9, 7), data(21, 32, 1, 1), stride=2)
+    conv("three_by_three", data(2, 35, 13, 11), data(37, 35, 3, 3) / 17, low=1)
+    conv("three_by_three_wide", data(1, 64, 29, 23), data(48, 64, 3, 3) / 24, low=1)
+    conv("deep", data(1, 64, 5, 7), data(19, 64, 3, 3) / 24, stride=2, low=1)
+    conv("dilated", data(1, 9, 13, 11), data(5, 9, 3, 2), dilation=2, low=2, high=1)
+    conv("depthwise", data(1, 19, 9, 7), data(19, 1, 3, 3), groups=19, low=1)
+    conv("multiplier", data(1, 4, 9, 7), data(12, 1, 3, 3), groups=4)
+    conv("grouped", data(2, 18, 9, 7), data(21, 6, 3, 3), groups=3, low=1)
+    conv("line", data(2, 11, 37), data(19, 11, 5), low=2)
+    conv("volume", data(1, 2, 5, 7, 6), data(9, 2, 2, 3, 2))
+    conv("bytes", data(1, 9, 7, 5, dtype=U8), data(19, 9, 3, 3, dtype=I8), low=1)
+    case(
+        "images",
+        "variable_filter",
+        ops.Conv(**window(low=1)),
+        data(1, 9, 7, 5),
+        data(11, 9, 3, 3),
+        fixed=[3],
+    )
+    for combine in ("max", "sum"):
+        case(
+            "images",
+            combine,
+            ops.Pool(combine, (3, 2), **window(stride=2, low=1)),
+            data(2, 19, 9, 7),
+        )
+
+
+for _add_cases in (_elementwise, _movement, _reductions, _products, _attention, _images):
+    _add_cases()

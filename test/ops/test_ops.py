@@ -1,0 +1,28 @@
+"""Every op agrees with its NumPy meaning on every device."""
+
+import pytest
+from op_cases import FAMILIES, build_program
+from op_checks import check_results, compile_family
+
+import hexir
+from hexir.dialect import ops
+
+# Elementwise ops share one schedule, which the family "types" covers with symbolic sizes.
+SHAPED = [family for family in FAMILIES if family not in ("f32", "f64", "integers")]
+VARIANTS = [(family, "static") for family in FAMILIES] + [(family, "symbolic") for family in SHAPED]
+
+
+def test_the_cases_use_every_op(ir_context):
+    programs = [build_program(cases)[0] for cases in FAMILIES.values()]
+    computing = {name for name, op in ops.OPS.items() if not op.has_effect} - {ops.Transfer.name}
+    assert {node.op.name for program in programs for node in program.main.walk()} == computing
+
+
+@pytest.mark.parametrize(("family", "sizes"), VARIANTS)
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_op(family, sizes, device, request):
+    simulator = request.getfixturevalue("cuda_sim") if device == "cuda" else None
+    options = {"placement": f"*={device}", "cpu": "native", "symbolic": sizes == "symbolic"}
+    module, inputs, expected = compile_family(family, **options)
+    check_results(family, hexir.load(module, device=device, threads=3).run(inputs), expected)
+    assert not simulator or simulator.counters()["launches"] > len(expected) // 2
