@@ -17,6 +17,14 @@ _OUTLINE = "builtin.module(gpu-kernel-outlining)"
 _TO_NVVM = """gpu.module(
     canonicalize, cse, arith-expand, convert-scf-to-cf, convert-gpu-to-nvvm{{index-bitwidth={bits}}},
     reconcile-unrealized-casts)"""
+# MLIR would make these calls of libdevice, whose square root is approximate.
+_INTRINSICS = {
+    "math.absf": "llvm.fabs",
+    "math.ceil": "llvm.ceil",
+    "math.floor": "llvm.floor",
+    "math.roundeven": "llvm.roundeven",
+    "math.sqrt": "llvm.sqrt",
+}
 _END_OF_HEADER = ".address_size 64\n"
 _SHARED_DECLARATION = ".extern .shared"
 
@@ -37,6 +45,7 @@ class Ptx:
 
 def to_llvm_ir(module: ir.Module, launches: Sequence[Launch]) -> str:
     """The kernels of the module's launches, in one LLVM module. The MLIR is used up."""
+    module.operation.walk(_use_intrinsic)
     PassManager.parse(_OUTLINE).run(module.operation)
     outlined = [view for view in module.body.operations if isinstance(view, gpu.GPUModuleOp)]
     linked = ir.Module.create()
@@ -65,6 +74,17 @@ def link(parts: Sequence[Ptx]) -> Ptx:
     lines = [x for part in parts for x in part.text.partition(_END_OF_HEADER)[2].splitlines(True)]
     shared = {line for line in lines if line.startswith(_SHARED_DECLARATION)}
     return Ptx(isa, "".join([header, *shared, *(line for line in lines if line not in shared)]))
+
+
+def _use_intrinsic(operation: ir.Operation) -> ir.WalkResult:
+    if name := _INTRINSICS.get(operation.name):
+        with ir.InsertionPoint(operation):
+            call = llvm.call_intrinsic(
+                operation.result.type, name, list(operation.operands), [], []
+            )
+        operation.result.replace_all_uses_with(call)
+        operation.erase()
+    return ir.WalkResult.ADVANCE
 
 
 def _oldest_isa(llvm_ir: str) -> Isa:

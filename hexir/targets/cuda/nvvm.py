@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from mlir import ir
 from mlir.dialects import llvm
@@ -24,15 +22,6 @@ from hexir.targets.gpu.workgroup import Workgroup
 _SHARED = "hexir_shared"
 _SHARED_SPACE = 3
 
-# MLIR would make these calls of libdevice, whose square root is approximate.
-_INTRINSICS = {
-    "math.absf": "llvm.fabs",
-    "math.ceil": "llvm.ceil",
-    "math.floor": "llvm.floor",
-    "math.roundeven": "llvm.roundeven",
-    "math.sqrt": "llvm.sqrt",
-}
-
 
 class _Arithmetic(Arithmetic):
     def widen(self, bits: Scalar, dtype: DType) -> Scalar:
@@ -40,15 +29,6 @@ class _Arithmetic(Arithmetic):
 
     def narrow(self, element: Scalar, dtype: DType) -> Scalar:
         return element.convert(dtype).bitcast(U16)
-
-    def expansion(self, name: str) -> Callable[..., Scalar] | None:
-        if name in _INTRINSICS:
-            return partial(_intrinsic, _INTRINSICS[name])
-        return super().expansion(name)
-
-
-def _intrinsic(name: str, x: Scalar) -> Scalar:
-    return Scalar(llvm.call_intrinsic(x.value.type, name, [x.value], [], []), x.dtype)
 
 
 @dataclass

@@ -38,9 +38,9 @@ class Pointer(GpuMemory):
     def read(self, offset: Dim, width: int) -> Scalar:
         kind = scalar.register_type(self.dtype, width if width > 1 else None)
         alignment = width * self.dtype.itemsize
-        loaded = llvm.load(
-            kind, self.address(offset), alignment=alignment, invariant=self.read_only
-        )
+        # ptxas moves an invariant load past stores, which is good, and past barriers too.
+        invariant = self.read_only and not self.prefetching
+        loaded = llvm.load(kind, self.address(offset), alignment=alignment, invariant=invariant)
         return Scalar(loaded, self.dtype)
 
     def write(self, offset: Dim, run: Scalar) -> None:

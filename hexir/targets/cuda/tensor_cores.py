@@ -6,23 +6,23 @@ All of them deal in matrices of 8 lines by one chunk of 16 bytes, of which a thr
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from functools import partial
 from typing import ClassVar
 
 from mlir import ir
-from mlir.dialects import llvm, nvvm, scf
+from mlir.dialects import llvm, nvvm
 
 from hexir.dialect import scalar, types
 from hexir.dialect.dims import Dim
 from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import F32, I32, U16, DType
+from hexir.targets.cuda import async_copies
 from hexir.targets.cuda.pointers import ACCESS_BYTES, Pointer
 from hexir.targets.gpu.multiplier import Multiplier, Sums
 from hexir.targets.gpu.tiles import Tile
 from hexir.targets.gpu.workgroup import Workgroup
 
 _LINES = 8
-_GLOBAL_SPACE = 1
 
 
 class _SwizzledTile(Tile):
@@ -51,15 +51,21 @@ class _SwizzledTile(Tile):
         """It can transpose only 16-bit elements."""
         return self.along_k or self.dtype.itemsize == 2
 
-    def fragments(self, stage: Dim, outer: Dim, k: int, lane: Dim) -> list[Scalar]:
-        """The four matrices of 16 `outer` by two chunks of k, with `outer` changing first."""
-        chunk = self.widest
+    def fragments(
+        self, stage: Dim, outer: Dim, k: int, lane: Dim, *, k_first: bool
+    ) -> list[Scalar]:
+        """The four matrices of 16 `outer` by two chunks of k."""
+
+        def corner(matrix: Dim) -> tuple[Dim, Dim]:
+            across, deep = (matrix // 2, matrix % 2) if k_first else (matrix % 2, matrix // 2)
+            return outer + across * _LINES, k + deep * self.widest
+
         if not self.has_ldmatrix:
-            corners = ((outer + i, k + j) for j in (0, chunk) for i in (0, _LINES))
+            corners = map(corner, range(4))
             offsets = (self.offset(stage, i + lane // 4, j + lane % 4) for i, j in corners)
             return [self.memory.read(offset, 1).bitcast(I32) for offset in offsets]
         # Each thread names one line of one of the matrices.
-        i, j, line = outer + lane // _LINES % 2 * _LINES, k + lane // 16 * chunk, lane % _LINES
+        (i, j), line = corner(lane // _LINES), lane % _LINES
         place = (i + line, j) if self.along_k else (i, j + line)
         loaded = nvvm.ldmatrix(
             llvm.StructType.get_literal([scalar.register_type(I32)] * 4),
@@ -87,44 +93,10 @@ class _SwizzledTile(Tile):
 
 class _AsynchronousTile(_SwizzledTile):
     def store_when_loaded(self, stage: Dim, outer: Dim, k: Dim, run: Scalar) -> bool:
-        """Moves the store into the branches that give `run`, and fuses it with a load there."""
-        sources = list(_sources(run.value))
-        if run.lanes != self.widest or not any(_is_load(value) for value, _ in sources):
+        if run.lanes != self.widest or not async_copies.is_copy(run.value):
             return False
-        address = self._address_before(run.value, stage, outer, k)
-        for value, place in sources:
-            with place:
-                if _is_load(value):
-                    kind = llvm.PointerType.get(_GLOBAL_SPACE)
-                    source = llvm.addrspacecast(kind, value.owner.operands[0])
-                    nvvm.cp_async_shared_global(
-                        address, source, ACCESS_BYTES, nvvm.LoadCacheModifierKind.CG
-                    )
-                else:
-                    llvm.store(value, address, alignment=ACCESS_BYTES)
+        async_copies.copy(self._address(stage, outer, k), run.value)
         return True
-
-    def _address_before(self, value: ir.Value, stage: Dim, outer: Dim, k: Dim) -> ir.Value:
-        if not isinstance(value.owner.opview, scf.IfOp):
-            return self._address(stage, outer, k)
-        with ir.InsertionPoint(value.owner), self.group.loops.scope():
-            return self._address(stage, outer, k)
-
-
-def _sources(
-    value: ir.Value, place: ir.InsertionPoint | None = None
-) -> Iterator[tuple[ir.Value, ir.InsertionPoint]]:
-    """What the branches that compute a value give, each with the end of its branch."""
-    if not isinstance(value.owner.opview, scf.IfOp):
-        yield value, place or ir.InsertionPoint.current
-        return
-    for region in value.owner.regions:
-        last = region.blocks[0].operations[len(region.blocks[0].operations) - 1]
-        yield from _sources(last.operands[0], ir.InsertionPoint(last))
-
-
-def _is_load(value: ir.Value) -> bool:
-    return bool(value.owner.name == "llvm.load")
 
 
 def _members(structure: ir.Value, dtype: DType) -> list[Scalar]:
@@ -163,14 +135,16 @@ class _TensorCores(Multiplier):
     def accumulate(self, lhs: Tile, rhs: Tile, stage: Dim, sums: Sums) -> Sums:
         def fragments(tile: Tile, start: Dim, size: int, k: int) -> list[list[ir.Value]]:
             assert isinstance(tile, _SwizzledTile)
-            found = (tile.fragments(stage, start + x, k, self.lane) for x in range(0, size, 16))
+            # In the order of mma.sync's operands, whose registers must be neighbours.
+            load = partial(tile.fragments, stage, k=k, lane=self.lane, k_first=tile is rhs)
+            found = (load(start + x) for x in range(0, size, 16))
             return [list(map(self.register, words)) for words in found]
 
         sums = [list(row) for row in sums]
         for k in range(0, lhs.depth, 2 * lhs.widest):
             left = fragments(lhs, self.top, self.warp_shape[0], k)
             pairs = fragments(rhs, self.left, self.warp_shape[1], k)
-            right = [pair[half::2] for pair in pairs for half in (0, 1)]
+            right = [half for pair in pairs for half in (pair[:2], pair[2:])]
             for upper, lower, a in zip(sums[::2], sums[1::2], left, strict=True):
                 for number, b in enumerate(right):
                     columns = slice(2 * number, 2 * number + 2)

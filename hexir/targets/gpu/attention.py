@@ -65,7 +65,8 @@ def _choose_plan(group: Workgroup, found: Attention) -> _Plan | None:
     """The largest tiles that fit, unless they would leave processors idle."""
     *batch, queries, columns = map(group.estimate, found.output.result.shape)
     depth, target = group.estimate(found.scores.reduced[0]), group.target
-    kind = target.matrix_unit(found.scores.inputs[0].dtype) or Multiplier
+    dtype = found.scores.inputs[0].dtype
+    kind = (found.output.inputs[1].dtype == dtype and target.matrix_unit(dtype)) or Multiplier
     itemsize = kind.tile_dtype(found.scores.result.dtype).itemsize
     depth, columns = (math.ceil(n / kind.granule) * kind.granule for n in (depth, columns))
 
@@ -103,9 +104,9 @@ class _Block:
 
     def run(self) -> None:
         loops, count = self.group.loops, len(self.output.rows)
-        self.q.begin(self.batch, self.q.lines(self.top), 0, 0)()
+        self.q.store(self._load(self.q, self.top, 0), 0)()
         with loops.when(loops.less(0, self.keys)):
-            self.k.begin(self.batch, self.k.lines(0), 0, 0)()
+            self.k.store(self._load(self.k, 0, 0), 0)()
         lowest, zero = (scalar.constant(number, self.dtype) for number in (-math.inf, 0))
         initial = [lowest] * count + [zero] * count + flat(self.output.zeros())
         final = loops.fold((dims.ceildiv(self.keys, self.plan.keys),), initial, self._step)
@@ -121,8 +122,9 @@ class _Block:
         peaks, totals = carried[:count], carried[count : 2 * count]
         sums = self.output.grouped(carried[2 * count :])
 
+        values = self._load(self.v, 0, first_key)
         self._synchronise()
-        end_values = self.v.begin(self.batch, self.v.lines(0), first_key, 0)
+        end_values = self.v.store(values, 0)
         scores = self.scores.accumulate(self.q.tile, self.k.tile, 0, self.scores.zeros())
         shares: Sums = []
         for row, logits in enumerate(self._logits(scores, first_key)):
@@ -136,8 +138,9 @@ class _Block:
         self._store(shares)
         end_values()
 
+        keys = self._load(self.k, first_key + self.plan.keys, 0)
         self._synchronise()
-        end_keys = self.k.begin(self.batch, self.k.lines(first_key + self.plan.keys), 0, 0)
+        end_keys = self.k.store(keys, 0)
         sums = self.output.accumulate(self.shares, self.v.tile, 0, sums)
         end_keys()
         return peaks + totals + flat(sums)
@@ -183,6 +186,9 @@ class _Block:
 
     def _across_row(self, element: Scalar, combine: Callable[[Scalar, Scalar], Scalar]) -> Scalar:
         return self.group.all_reduce(element, combine, self.scores.sharing_a_row)
+
+    def _load(self, copier: Copier, outer: Dim, k: Dim) -> list[Scalar]:
+        return copier.load(self.batch, copier.lines(outer), k)
 
     def _synchronise(self) -> None:
         self.output.commit_copies()

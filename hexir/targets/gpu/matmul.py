@@ -9,7 +9,8 @@ from collections.abc import Callable
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.loops import Index
-from hexir.dialect.scalar import Scalar
+from hexir.dialect.scalar import Scalar, constant, select
+from hexir.dialect.types import I32
 from hexir.errors import HexirError
 from hexir.targets.common.kernel import Contraction
 from hexir.targets.gpu.elementwise import elementwise
@@ -113,30 +114,32 @@ def _multiply(multiplier: Multiplier, copiers: list[Copier], batch: Dim, corner:
     lhs, rhs = (copier.tile for copier in copiers)
     lines = [copier.lines(start) for copier, start in zip(copiers, corner, strict=True)]
 
-    def fill(step: Dim) -> list[Callable[[], None]]:
-        stage = group.loops.let(step % stages, stages)
-        ends = [
-            c.begin(batch, at, step * lhs.depth, stage)
-            for c, at in zip(copiers, lines, strict=True)
-        ]
+    def load(step: Dim) -> list[list[Scalar]]:
+        return [c.load(batch, at, step * lhs.depth) for c, at in zip(copiers, lines, strict=True)]
+
+    def store(loaded: list[list[Scalar]], stage: Dim) -> list[Callable[[], None]]:
+        ends = [copier.store(runs, stage) for copier, runs in zip(copiers, loaded, strict=True)]
         multiplier.commit_copies()
         return ends
 
     def iterate(step: Index, carried: list[Scalar]) -> list[Scalar]:
+        full, free, *sums = carried
+        loaded = load(step[0] + stages - 1)
         multiplier.wait_for_copies(stages - 2)
         group.barrier()
-        ends = fill(step[0] + stages - 1)
-        stage = group.loops.let(step[0] % stages, stages)
-        sums = multiplier.accumulate(lhs, rhs, stage, multiplier.grouped(carried))
+        ends = store(loaded, group.loops.index(free, stages))
+        stage = group.loops.index(full, stages)
+        sums = flat(multiplier.accumulate(lhs, rhs, stage, multiplier.grouped(sums)))
         for end in ends:
             end()
-        return flat(sums)
+        return [select(full < stages - 1, full + 1, 0), full, *sums]
 
     for step in range(stages - 1):
-        for end in fill(step):
+        for end in store(load(step), step):
             end()
     steps = dims.ceildiv(copiers[0].operand.k, lhs.depth)
-    sums = group.loops.fold((steps,), flat(multiplier.zeros()), iterate)
+    initial = [constant(0, I32), constant(stages - 1, I32), *flat(multiplier.zeros())]
+    _, _, *sums = group.loops.fold((steps,), initial, iterate)
     multiplier.wait_for_copies(0)
     return multiplier.grouped(sums)
 

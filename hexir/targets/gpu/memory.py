@@ -19,6 +19,8 @@ class GpuMemory(ABC):
 
     def __init__(self, loops: Loops, dtype: DType, widest: int) -> None:
         self.loops, self.dtype, self.widest = loops, dtype, widest
+        self.prefetching = False
+        """While this is set, a read is meant to stay ahead of the next barrier."""
 
     @abstractmethod
     def read(self, offset: Dim, width: int) -> Scalar: ...

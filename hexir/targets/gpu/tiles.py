@@ -12,7 +12,7 @@ from functools import partial
 from hexir.dialect import scalar
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
-from hexir.dialect.loops import Index, both
+from hexir.dialect.loops import Condition, Index, both
 from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import DType
 from hexir.targets.common.bodies import held_dtype
@@ -121,12 +121,25 @@ class Copier:
         }
         return [found[outer] for _, outer, _ in self.places]
 
-    def begin(self, batch: Dim, lines: list[Dim], k: Dim, stage: Dim) -> Callable[[], None]:
-        """Starts the loads, and gives what completes the copy. Work in between hides the wait."""
+    def load(self, batch: Dim, lines: list[Dim], k: Dim) -> list[Scalar]:
+        """This thread's runs of the tile that starts at `k`. Shared memory is not touched."""
+        loops, end = self.group.loops, self.operand.k
+        # If no tile is ragged, all threads can share one test.
+        shared = loops.less(k, end) if end % self.tile.depth == 0 else None
+        runs = []
+        with self.group.prefetching():
+            for (number, _, depth), line in zip(self.places, lines, strict=True):
+                inside = loops.less(k + depth, end) if shared is None else shared
+                runs.append(
+                    self._load(both(loops.less(number, self.count), inside), batch, line, k + depth)
+                )
+        return runs
+
+    def store(self, runs: list[Scalar], stage: Dim) -> Callable[[], None]:
+        """Gives what completes the copy. Work that is done before that hides the loads' latency."""
         loops, tile = self.group.loops, self.tile
         loaded = []
-        for (number, outer, depth), line in zip(self.places, lines, strict=True):
-            run = self._load(number, batch, line, k + depth)
+        for (number, outer, depth), run in zip(self.places, runs, strict=True):
             is_whole = loops.less(number, self.count) is True
             if not (is_whole and tile.store_when_loaded(stage, outer, depth, run)):
                 loaded.append((number, outer, depth, run))
@@ -138,9 +151,8 @@ class Copier:
 
         return end
 
-    def _load(self, number: Dim, batch: Dim, outer: Dim, k: Dim) -> Scalar:
+    def _load(self, inside: Condition, batch: Dim, outer: Dim, k: Dim) -> Scalar:
         loops, operand, dtype = self.group.loops, self.operand, self.tile.dtype
-        inside = both(loops.less(number, self.count), loops.less(k, operand.k))
         with loops.scope():
             if operand.along_k:
                 lanes = loops.vector(k, self.width, operand.k)

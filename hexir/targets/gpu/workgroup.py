@@ -74,6 +74,16 @@ class Workgroup:
         with loops.when(loops.less(position, limit)), loops.vector(position, width, limit) as index:
             yield index
 
+    @contextmanager
+    def prefetching(self) -> Iterator[None]:
+        """Keeps the loads built inside from being moved down to where their values are used."""
+        inputs = [x for x in self.elements.inputs.values() if isinstance(x, GpuMemory)]
+        for memory in inputs:
+            memory.prefetching = True
+        yield
+        for memory in inputs:
+            memory.prefetching = False
+
     def estimate(self, size: Dim) -> int:
         """A size to tune for. It is never relied on."""
         names = (symbol.name for symbol in dims.symbols(size))
