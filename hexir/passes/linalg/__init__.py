@@ -27,7 +27,8 @@ def kernel_functions(program: Program) -> list[func.FuncOp]:
 def size_arguments(function: func.FuncOp) -> dict[Dim, ir.Value]:
     """A kernel's arguments after its tensors, by the named size that each holds."""
     notes = function.attributes["arg_attrs"] if "arg_attrs" in function.attributes else []  # noqa: SIM401
-    pairs = zip(notes, function.arguments, strict=False)
+    values = [None] * len(notes) if function.is_external else function.arguments
+    pairs = zip(notes, values, strict=False)
     return {types.dim_from_mlir(note[SIZE]): value for note, value in pairs if SIZE in note}
 
 
