@@ -33,29 +33,26 @@ def backend(
     return run
 
 
-class _Specialised(torch.nn.Module):  # type: ignore[misc]
+class _Specialised:
     """A graph with its sizes fixed, which leaves only tensors going in and out."""
 
     def __init__(
         self, graph: torch.fx.GraphModule, arguments: Sequence[Any], options: Mapping[str, Any]
     ) -> None:
-        super().__init__()
-        self.graph = graph
-        self.arguments = _without_tensors(arguments)
-        self.results: list[Any] = []
+        def forward(*tensors: torch.Tensor) -> list[torch.Tensor]:
+            results = graph(*_with_tensors(_without_tensors(arguments), tensors))
+            self.results = _without_tensors(results)
+            return _tensors(results)
+
         # Aliases of one tensor would be exported as one input.
         tensors = tuple(x.detach() for x in _tensors(arguments))
         for tensor in tensors:
             if tensor.device.type != "cpu":
                 raise HexirError(f"a tensor is on {tensor.device}; use CPU tensors and placement")
+        wrapper = torch.nn.Module()
+        wrapper.graph, wrapper.forward = graph, forward
         with torch.no_grad():
-            program = torch.export.export(self, tensors)
-        self.module = api.compile(program, **options)
-
-    def forward(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
-        results = self.graph(*_with_tensors(self.arguments, tensors))
-        self.results[:] = _without_tensors(results)
-        return _tensors(results)
+            self.module = api.compile(torch.export.export(wrapper, tensors), **options)
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
         names = (port.name for port in self.module.inputs)

@@ -12,13 +12,16 @@ import onnx
 import pytest
 
 CHECKOUT = Path(__file__).resolve().parents[2]
+# It needs an exported decoder; test/onnx makes one.
+TESTED_ELSEWHERE = ("generate_text.py",)
 OPTIONAL = ("torch", "ray", "huggingface_hub", "tokenizers")
 
 
 def scripts():
     """A page's blocks make one script, in which each keeps its line number."""
     for path in sorted(CHECKOUT.glob("examples/*.py")):
-        yield path, path.read_text()
+        if path.name not in TESTED_ELSEWHERE:
+            yield path, path.read_text()
     for path in [*CHECKOUT.glob("README.md"), *sorted(CHECKOUT.glob("docs/*.md"))]:
         text, script = path.read_text(), ""
         for block in re.finditer(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL):

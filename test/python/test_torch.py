@@ -58,6 +58,22 @@ def test_an_exported_program_matches_eager_at_any_batch_size(make):
         assert_close(torch.from_numpy(got), model(batch).detach())
 
 
+def test_masks_reach_pytorchs_fused_attention():
+    layer = torch.nn.TransformerEncoderLayer(
+        16, 2, 32, activation="gelu", batch_first=True, norm_first=True
+    ).eval()
+    x = torch.randn(2, 5, 16)
+    padding = torch.arange(5) >= torch.tensor([[5], [3]])
+    future = torch.ones(5, 5, dtype=torch.bool).triu(1)
+
+    def function(x):
+        attended = layer.self_attn(x, x, x, key_padding_mask=padding)
+        return layer(x, src_key_padding_mask=padding), layer(x, future, padding), attended
+
+    with torch.no_grad():
+        assert_close(torch.compile(function, backend="hexir")(x), function(x))
+
+
 def test_new_shapes_unused_inputs_and_results_that_are_not_tensors():
     def function(x, y, scale):
         return x.T * scale + y.shape[0], x.shape[0] + 1, x.to(torch.bfloat16)

@@ -27,17 +27,17 @@ def call_custom_kernel(
     tables = _stored_constants(twin) if twin else {}
     inputs = [*operands, *map(g.constant, tables.values())]
     used = [*launch.grid, *result.shape, *(size for x in operands for size in x.shape)]
-    names = sorted(set().union(*map(dims.symbols, used)), key=str)
-    sizes = (*launch.sizes, *map(dims.from_atom, names))
+    names = list(map(dims.from_atom, sorted(set().union(*map(dims.symbols, used)), key=str)))
+    given = [dims.symbol(f"_given{i}") for i in range(len(launch.sizes))]
 
     entry = ptx.find_entry(launch.source, launch.name)
     code = entry.adapted(len(operands), len(tables), len(launch.sizes), len(names))
-    function = _declare(g.program, entry.name, inputs, sizes, result)
+    function = _declare(g.program, entry.name, inputs, (*given, *names), result)
     function.attributes["device"] = ir.StringAttr.get(launch.device)
     SuppliedCode(code, entry.name, launch.grid, launch.block, launch.shared_bytes).attach(function)
     if twin:
         _copy_body(twin, [*twin.main.inputs, *tables], function)
-    return _call(g, function, inputs, sizes)
+    return _call(g, function, inputs, (*launch.sizes, *names))
 
 
 def _stored_constants(twin: Program) -> dict[Value, Array]:

@@ -10,7 +10,8 @@ from hexir.dialect.op import require
 from hexir.errors import HexirError
 from hexir.spelling import suggest
 
-_OLDEST_CHIP = "compute_75"
+# The oldest chip, whose PTX runs on all. NVRTC's cache would start the driver in this process.
+_OPTIONS = [b"--gpu-architecture=compute_75", b"--no-cache"]
 _COMMENT = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _ENTRY = re.compile(r"\.entry\s+([\w$]+)\s*\(([^)]*)\)")
 _POINTER = re.compile(r"\.[bus]64\s[^\[]*$")
@@ -71,8 +72,7 @@ def _compile(source: str) -> str:
         reason = str(error).partition("\n")[0]
         raise HexirError(f"CUDA C needs NVRTC, which hexir[cuda] installs: {reason}") from None
     try:
-        options = [f"--gpu-architecture={_OLDEST_CHIP}".encode()]
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(_OPTIONS), _OPTIONS)
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             log = bytes(nvrtc.nvrtcGetProgramLogSize(program)[1])
             nvrtc.nvrtcGetProgramLog(program, log)

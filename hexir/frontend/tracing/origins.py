@@ -28,13 +28,13 @@ def pointing_at_users_line() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        frames = list(traceback.walk_tb(error.__traceback__))
-        users = [(frame, line) for frame, line in frames if _is_users(frame)]
-        is_users_own = users[-1:] == frames[-1:] and "Traced" not in str(error)
-        if is_users_own:
-            raise
         # NumPy wraps what a traced value raises when it is stored into an array.
         cause = error.__cause__ if isinstance(error.__cause__, HexirError) else error
+        frames = list(traceback.walk_tb(error.__traceback__))
+        users = [(frame, line) for frame, line in frames if _is_users(frame)]
+        is_about_tracing = isinstance(cause, HexirError) or "Traced" in str(error)
+        if users[-1:] == frames[-1:] and not is_about_tracing:
+            raise
         if not users:
             raise HexirError(str(cause)) from None
         frame, line = users[-1]

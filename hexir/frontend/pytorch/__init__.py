@@ -5,7 +5,10 @@ from __future__ import annotations
 import warnings
 from typing import TYPE_CHECKING, Any
 
+import torch
+
 from hexir.errors import HexirError
+from hexir.frontend.pytorch.fused_ops import DECOMPOSITIONS
 
 if TYPE_CHECKING:
     import onnx
@@ -13,8 +16,6 @@ if TYPE_CHECKING:
 
 def to_onnx(program: Any) -> onnx.ModelProto:
     """The results are named `result0` and so on, and sizes keep the names that the export has."""
-    import torch
-
     if not isinstance(program, torch.export.ExportedProgram):
         given = type(program).__name__
         raise HexirError(f"compile takes the result of torch.export.export, not a {given}")
@@ -22,7 +23,8 @@ def to_onnx(program: Any) -> onnx.ModelProto:
         with warnings.catch_warnings():
             # The exporter warns of its own use of PyTorch's older functions.
             warnings.simplefilter("ignore", FutureWarning)
-            signature = program.run_decompositions({}).graph_signature
+            program = program.run_decompositions(dict(DECOMPOSITIONS))
+            signature = program.graph_signature
             names = [f"result{i}" for i in range(len(signature.user_outputs))]
             exported = torch.onnx.export(program, dynamo=True, verbose=False, output_names=names)
     except ImportError as error:
