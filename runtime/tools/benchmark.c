@@ -51,9 +51,10 @@ static hexir_status time_runs(hx_session *session, hx_vector *durations, hexir_e
   } while (wants_more(session->options, ++runs, elapsed));
   int64_t *sorted = durations->data;
   qsort(sorted, runs, sizeof *sorted, by_value);
+  int64_t median = sorted[runs / 2];
   printf("median %.4f ms, fastest %.4f ms, slowest %.4f ms (%zu runs, %u threads)\n",
-         (double)sorted[runs / 2] / 1e6, (double)sorted[0] / 1e6, (double)sorted[runs - 1] / 1e6,
-         runs, session->module->threads);
+         (double)median / 1e6, (double)sorted[0] / 1e6, (double)sorted[runs - 1] / 1e6, runs,
+         session->module->threads);
   return HEXIR_OK;
 }
 

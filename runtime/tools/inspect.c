@@ -33,10 +33,10 @@ static void print_dimensions(const hx_file *file) {
 /* What the driver must be, as the image's own header says. */
 static void print_driver_needed(const hx_image_record *image, const uint8_t *bytes) {
   enum { ELF_ABI_VERSION = 8, CUDA_12_ABI = 7 };
-  const char *version = NULL;
   if (image->format == HX_IMAGE_CUBIN && image->size > ELF_ABI_VERSION)
     printf(", needs NVIDIA driver %s", bytes[ELF_ABI_VERSION] > CUDA_12_ABI ? "R580" : "R525");
-  if (image->format == HX_IMAGE_PTX && (version = strstr((const char *)bytes, ".version ")))
+  const char *version = strstr((const char *)bytes, ".version ");
+  if (image->format == HX_IMAGE_PTX && version)
     printf(" or later, needs a driver that knows PTX ISA %.3s", version + strlen(".version "));
 }
 

@@ -66,11 +66,11 @@ static hexir_status download(tester *test, hexir_context *context, hx_span buffe
 
 static hexir_status run_both(tester *test, hexir_context *context, const hx_dispatch *dispatch,
                              hexir_error *error) {
-  uint32_t count = context->file->kernels.at[dispatch->kernel].buffer_count;
+  uint32_t output = context->file->kernels.at[dispatch->kernel].buffer_count - 1;
   const hx_span *buffers = dispatch->launch.buffers;
-  for (uint32_t i = 0; i < count; i++) HX_TRY(download(test, context, buffers[i], error));
+  for (uint32_t i = 0; i <= output; i++) HX_TRY(download(test, context, buffers[i], error));
   HX_TRY(hx_dispatch_start(context, dispatch, error));
-  HX_TRY(download(test, context, buffers[count - 1], error));
+  HX_TRY(download(test, context, buffers[output], error));
   HX_TRY(hx_lanes_finish(&context->lanes, HEXIR_OK, error));
 
   hx_dispatch twin = *dispatch;
@@ -79,7 +79,7 @@ static hexir_status run_both(tester *test, hexir_context *context, const hx_disp
   twin.launch.kernel = twin.binding->kernels[twin.kernel];
   twin.launch.buffers = test->copies;
   HX_TRY(hx_dispatch_start(context, &twin, error));
-  return compare(context->file, dispatch, test->copies[count], test->copies[count - 1], error);
+  return compare(context->file, dispatch, test->copies[output + 1], test->copies[output], error);
 }
 
 static hexir_status check_kernel(void *user, hexir_context *context, const hx_dispatch *dispatch,

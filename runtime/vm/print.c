@@ -48,7 +48,8 @@ static void write_axis(writer *w, uint32_t axis, size_t outer) {
     write_element(w, outer);
     return;
   }
-  const char *separator = axes_left == 1 ? " " : axes_left == 2 ? "\n" : "\n\n";
+  static const char *const separators[] = {" ", "\n", "\n\n"};
+  const char *separator = separators[axes_left < 3 ? axes_left - 1 : 2];
   int64_t size = w->tensor->shape[axis];
   for (int64_t i = 0; i < size; i++) {
     if (i > 0) write_text(w, separator);
