@@ -17,6 +17,7 @@ from hexir.dialect.context import ir_context
 from hexir.dialect.graph import Program
 from hexir.dialect.types import DTYPE_NAMES, FLOATS, Array
 from hexir.errors import HexirError
+from hexir.explain.verify import verify_kernels
 from hexir.frontend import detect
 from hexir.options import Options, UsageError
 from hexir.stages import TEXT_STAGES, Job
@@ -43,8 +44,6 @@ def run(request: Request, stage: str | None, output: str | None, verify: bool) -
     with ir_context():
         program = _read_program(request.source, options)
         if verify:
-            from hexir.explain.verify import verify_kernels
-
             summary = verify_kernels(program.copy(), options, inputs, request.device)
             print(summary, file=sys.stderr if stage else sys.stdout)
         if stage == "hxb":

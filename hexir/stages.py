@@ -11,6 +11,7 @@ from hexir import pipeline
 from hexir.dialect.graph import Program
 from hexir.dialect.syntax import format_program
 from hexir.explain import placement
+from hexir.explain.report import write_report
 from hexir.options import Options
 from hexir.passes.check_limits import check_limits
 from hexir.targets import cuda
@@ -59,13 +60,11 @@ def _placement(job: Job) -> str:
 
 
 def _report(job: Job) -> str:
-    from hexir.explain.report import write_report
-
     plans = pipeline.make_plans(job.program, job.options, least_bounce=0)
-    return write_report(plans, job.options, job.title, job.trace)
+    return write_report(plans[0], job.options, job.title, job.trace)
 
 
-# With several budgets, the stages that print IR show the plan for the largest.
+# With several budgets, all but `placement` show the plan for the largest.
 TEXT_STAGES: dict[str, Callable[[Job], str]] = {
     "mlir": _graph,
     "mlir-hetero": _regions,

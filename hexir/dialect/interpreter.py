@@ -21,11 +21,11 @@ def interpret(
 ) -> dict[str, Array]:
     """The results by name. `observe` sees each node with its operands and results."""
     arrays = [np.asarray(inputs[name]) for name in program.input_names]
-    results = _Interpreter(program, observe).run(program.main, arrays)
+    results = Interpreter(program, observe).run(program.main, arrays)
     return dict(zip(program.output_names, results, strict=True))
 
 
-class _Interpreter:
+class Interpreter:
     def __init__(self, program: Program, observe: Observer | None) -> None:
         self.program = program
         self.observe = observe

@@ -27,7 +27,7 @@ def decode(data: bytes) -> str:
 def read_functions(text: str, name: str, dims: Mapping[str, Extent]) -> dict[str, Program]:
     """Each function of the text as a program of its own."""
     module = _parse(text, name)
-    return {key: _program(module, body, dims) for key, body in _functions(module, name).items()}
+    return {key: _program(body, dims) for key, body in _functions(module, name).items()}
 
 
 def read_program(text: str, name: str, dims: Mapping[str, Extent]) -> Program:
@@ -35,7 +35,7 @@ def read_program(text: str, name: str, dims: Mapping[str, Extent]) -> Program:
     module = _parse(text, name)
     functions = _functions(module, name)
     require("main" in functions or len(functions) == 1, f"{name}: there is no function @main")
-    return _program(module, functions.get("main") or next(iter(functions.values())), dims)
+    return _program(functions.get("main") or next(iter(functions.values())), dims)
 
 
 def _parse(text: str, name: str) -> ir.Module:
@@ -45,18 +45,23 @@ def _parse(text: str, name: str) -> ir.Module:
 
 def _functions(module: ir.Module, name: str) -> dict[str, ir.Operation]:
     functions = {}
-    for view in module.body.operations:
-        if view.operation.name != "func.func":
-            raise Node(view.operation).error("must be inside a function")
-        functions[view.attributes["sym_name"].value] = view.operation
+    pending = list(module.body.operations)[::-1]
+    while pending:
+        operation = pending.pop().operation
+        if operation.name == "builtin.module":
+            pending += list(operation.regions[0].blocks[0].operations)[::-1]
+        elif operation.name != "func.func":
+            raise Node(operation).error("must be inside a function")
+        elif functions.setdefault(operation.attributes["sym_name"].value, operation) != operation:
+            raise Node(operation).error("has the name of another function")
     require(functions, f"{name}: there is no function")
     return functions
 
 
-def _program(module: ir.Module, function: ir.Operation, dims: Mapping[str, Extent]) -> Program:
+def _program(function: ir.Operation, dims: Mapping[str, Extent]) -> Program:
     program = Program(ir.Module.create())
-    for key in module.operation.attributes:
-        program.module.operation.attributes[key] = module.operation.attributes[key]
+    for key in function.parent.attributes:
+        program.module.operation.attributes[key] = function.parent.attributes[key]
     program.module.body.append(function)
     function.attributes["sym_name"] = ir.StringAttr.get("main")
     _check_structure(program)

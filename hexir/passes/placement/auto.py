@@ -12,6 +12,8 @@ from hexir.passes.placement.problem import Task, describe_program
 from hexir.passes.placement.roles import assign_roles
 from hexir.passes.placement.solver import devices_within, fastest_devices
 
+_NEGLIGIBLE = 0.1  # Microseconds.
+
 
 class Chooser:
     """Solves one program's placement, again for each allowance of memory."""
@@ -42,6 +44,8 @@ class Chooser:
             return f"{cause} the budget of {fastest}"
         other = HOST if device != HOST else next(iter(self.accelerators), HOST)
         here, there = (self.problem.task_time(task, name) for name in (device, other))
+        if abs(here - there) < _NEGLIGIBLE:
+            return "as fast anywhere, so it stays with its neighbours"
         if here > there:
             return f"saves transfers, though {format_time(here - there)} slower than on {other}"
         return f"{format_time(here)}, against {format_time(there)} on {other}"

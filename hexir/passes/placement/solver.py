@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import highspy
 import numpy as np
 
 from hexir.dialect.graph import HOST, Value
@@ -180,6 +179,8 @@ class _Model:
         self.rows.append((factors, low, high))
 
     def minimise(self) -> list[float]:
+        import highspy  # Most compilations never solve anything.
+
         program = highspy.HighsLp()
         program.num_col_, program.num_row_ = len(self.columns), len(self.rows)
         costs, highs, integers = zip(*self.columns, strict=True)

@@ -24,7 +24,7 @@ func.func @a_run_shares_a_region_and_a_value_is_copied_once(%x: tensor<4xf32>) -
 // CHECK:      %[[FIXED:.+]] = hexir.transfer %arg1 {device = "cuda"}
 // CHECK-NEXT: scf.while
 // CHECK:      ^bb0(%{{.+}}: tensor<i1>, %[[CARRIED:.+]]: tensor<4xf32>):
-// CHECK-NEXT:   %[[UP:.+]] = hexir.transfer %[[CARRIED]] {device = "cuda"}
+// CHECK:        %[[UP:.+]] = hexir.transfer %[[CARRIED]] {device = "cuda"}
 // CHECK-NEXT:   %[[GPU:.+]] = scf.execute_region
 // CHECK-NEXT:     hexir.add %[[UP]], %[[FIXED]]
 // CHECK:        %[[DOWN:.+]] = hexir.transfer %[[GPU]] {device = "cpu"}

@@ -1,0 +1,217 @@
+"""`-verify`: runs the compiled kernels, and compares each with its meaning in NumPy.
+
+Each kernel's meaning is computed from the operands that the kernel really got, so rounding does
+not pile up, and the first difference is the culprit's own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from mlir import ir
+
+from hexir import host, hxb, pipeline
+from hexir.dialect import dims, ops
+from hexir.dialect.builder import Builder
+from hexir.dialect.graph import HOST, Block, Node, Program, Value
+from hexir.dialect.interpreter import Interpreter, interpret
+from hexir.dialect.types import BF16, F16, F32, F64, FLOATS, Array
+from hexir.errors import HexirError
+from hexir.options import Options
+from hexir.passes.lower_precision import allows_tf32
+
+# As a share of the largest element, by the coarsest type in a kernel.
+_TOLERANCES = {F64: 1e-9, F32: 1e-4, F16: 5e-3, BF16: 4e-2}
+# Where a kernel rounds or compares what it computed, this share may land on the other side.
+_MAY_FLIP = 1e-3
+_GENERATED_SIZE = 3
+
+
+def verify_kernels(
+    program: Program, options: Options, given: Mapping[str, Array], device: str
+) -> str:
+    """What was found, if every kernel agrees. Uses up `program`."""
+    source = program.copy()
+    plans = pipeline.make_plans(program, options)
+    inputs = {**_generate_inputs(source, given), **given}
+    lines = [_verify_plan(plan, options, inputs, device) for plan in plans]
+    return "\n".join([*lines, *filter(None, [_first_nan(source, inputs)])])
+
+
+def _verify_plan(
+    plan: pipeline.Plan, options: Options, inputs: Mapping[str, Array], device: str
+) -> str:
+    fused = plan.program
+    pipeline.run_to_fused(fused, options)
+    exposed = _expose_results(fused)
+    lowered = fused.copy()
+    pipeline.lower(lowered)
+    built = pipeline.build([pipeline.Plan(lowered)], replace(options, cpus=("native",)))
+    results = host.load(hxb.to_bytes(built), device=HOST if plan.label == HOST else device).run(
+        inputs
+    )
+    checker = _Checker(fused, dict(zip(exposed, results.values(), strict=True)))
+    checker.run(fused.main, _typed(fused, inputs))
+    return (
+        f"{f'plan {plan.label}: ' if plan.label else ''}{checker.calls} kernel "
+        f"call{'s agree' if checker.calls != 1 else ' agrees'} with NumPy; "
+        f"the largest relative difference is {checker.worst:.1e}"
+    )
+
+
+def _expose_results(fused: Program) -> list[Value]:
+    """Makes a result of what each kernel gives. One in a body shows in its owner's results."""
+    for node in fused.main.walk():
+        if isinstance(node.op, ops.Print):
+            node.mlir.erase()
+    makers = [n for n in fused.main.nodes if isinstance(n.op, ops.Dispatch | ops.Control)]
+    exposed = [result for node in makers for result in node.results]
+    outputs = {}
+    for value in exposed:
+        if value.producer and value.producer.device not in (None, HOST):
+            g = Builder(fused)
+            value = g(ops.Transfer(), value)
+            Node(value.mlir.owner.operation).annotate(device=HOST)
+        outputs[f"value{len(outputs)}"] = value
+    fused.set_outputs(outputs)
+    return exposed
+
+
+class _Checker(Interpreter):
+    """Runs a fused program, going on after each kernel from what the compiled one gave."""
+
+    def __init__(self, program: Program, compiled: Mapping[Value, Array]) -> None:
+        super().__init__(program, None)
+        self.compiled = compiled
+        self.functions = ir.SymbolTable(program.module.operation)
+        self.calls = 0
+        self.worst = 0.0
+        self._inside: list[Node] = []
+
+    def compute(self, node: Node, operands: list[Array]) -> list[Array]:
+        if not isinstance(node.op, ops.Dispatch):
+            return super().compute(node, operands)
+        function = self.functions[node.op.kernel]
+        if function.is_external:  # A custom kernel with no equivalent is taken at its word.
+            if node.result not in self.compiled:
+                raise node.error("a custom kernel inside control flow cannot be verified")
+            return [self.compiled[node.result]]
+        body = Block(function.entry_block)
+        self.assign(body.inputs[: len(operands)], operands)
+        for inner in body.nodes:
+            self.assign(
+                inner.results, super().compute(inner, [self.values[x] for x in inner.operands])
+            )
+        self.calls += 1
+        self._inside += body.nodes
+        return self._checked(node, [self.values[body.outputs[0]]])
+
+    def control(self, node: Node, operands: list[Array]) -> list[Array]:
+        return self._checked(node, super().control(node, operands))
+
+    def _checked(self, node: Node, expected: list[Array]) -> list[Array]:
+        if not all(result in self.compiled for result in node.results):
+            return expected
+        tolerance, may_flip = self._leeway()
+        actual = [self.compiled[result] for result in node.results]
+        for want, got in zip(expected, actual, strict=True):
+            if want.shape != got.shape:
+                raise _difference(node, f"its shape is {got.shape}, not {want.shape}")
+            errors = _relative_errors(want, got)
+            wrong = errors > (tolerance if want.dtype in FLOATS else 0)
+            if wrong.sum() > may_flip * wrong.size:
+                at = np.unravel_index(errors.argmax(), errors.shape)
+                raise _difference(
+                    node,
+                    f"{wrong.sum()} of {wrong.size} elements are wrong; "
+                    f"at {list(map(int, at))} it gives {got[at]}, not {want[at]}",
+                )
+            self.worst = max(self.worst, errors[~wrong].max(initial=0))
+        self._inside = []
+        return actual
+
+    def _leeway(self) -> tuple[float, float]:
+        dtypes = {value.dtype for node in self._inside for value in (*node.operands, node.result)}
+        if F32 in dtypes and allows_tf32(self.program):
+            dtypes.add(F16)
+        tolerance = max((_TOLERANCES.get(dtype, 0.0) for dtype in dtypes), default=0.0)
+        return tolerance, _MAY_FLIP if any(map(_can_flip, self._inside)) else 0
+
+
+def _can_flip(node: Node) -> bool:
+    if not any(x.dtype in FLOATS and x.producer and x.producer.operands for x in node.operands):
+        return False
+    is_step = isinstance(node.op, ops.Round | ops.Floor | ops.Ceil | ops.Sign | ops.Mod | ops.Rem)
+    return is_step or node.result.dtype not in FLOATS
+
+
+def _relative_errors(want: Array, got: Array) -> Array:
+    if want.dtype not in FLOATS:
+        return np.asarray(want != got, np.float64)
+    a, b = want.astype(np.float64), got.astype(np.float64)
+    scale = np.abs(a[np.isfinite(a)]).max(initial=0) or 1
+    with np.errstate(all="ignore"):
+        errors = np.nan_to_num(np.abs(a - b) / scale, nan=np.inf)
+    return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, errors)
+
+
+def _difference(node: Node, detail: str) -> HexirError:
+    inside = (name for body in node.bodies for inner in body.walk() for name in inner.names)
+    names = ", ".join(f"'{name}'" for name in dict.fromkeys([*node.names, *inside]))
+    what = (
+        f"kernel {node.op.kernel} on {node.device}"
+        if isinstance(node.op, ops.Dispatch)
+        else node.op.name
+    )
+    return HexirError(f"{names or 'a node'} ({what}) differs from NumPy: {detail}")
+
+
+def _first_nan(source: Program, inputs: Mapping[str, Array]) -> str | None:
+    """By the graph as it was written, whose nodes are not yet fused."""
+    typed = dict(zip(source.input_names, _typed(source, inputs), strict=True))
+    found = [f"the input '{name}'" for name, array in typed.items() if _has_nan(array)]
+
+    def observe(node: Node, operands: list[Array], results: list[Array]) -> None:
+        if not found and any(map(_has_nan, results)):
+            found.append(f"'{', '.join(node.names)}' ({node.op.name})")
+
+    if not found and not any(isinstance(node.op, ops.Dispatch) for node in source.main.walk()):
+        interpret(source, typed, observe)
+    return f"a NaN first appears in {found[0]}" if found else None
+
+
+def _has_nan(array: Array) -> bool:
+    return array.dtype in FLOATS and bool(np.isnan(array).any())
+
+
+def _typed(program: Program, inputs: Mapping[str, Array]) -> list[Array]:
+    """As the runtime converted them."""
+    pairs = zip(program.input_names, program.main.inputs, strict=True)
+    return [np.asarray(inputs[name]).astype(value.dtype) for name, value in pairs]
+
+
+def _generate_inputs(program: Program, given: Mapping[str, Array]) -> dict[str, Array]:
+    """Floats are normally distributed. Integers are 0 or 1, since they may be indices."""
+    ports = dict(zip(program.input_names, program.main.inputs, strict=True))
+    sizes = {
+        atom.name: actual
+        for name in given.keys() & ports.keys()
+        for size, actual in zip(ports[name].shape, given[name].shape, strict=False)
+        if isinstance(atom := dims.as_atom(size), dims.Symbol)
+    }
+    for symbol in (s for value in ports.values() for s in dims.symbols(value.type.size)):
+        low, high = program.bounds.get(symbol.name, (0, _GENERATED_SIZE))
+        sizes.setdefault(symbol.name, min(max(_GENERATED_SIZE, low), high))
+    random = np.random.default_rng(0)
+    inputs = {}
+    for name, value in ports.items():
+        shape = value.type.with_shape(
+            tuple(dims.substitute(n, sizes) for n in value.shape)
+        ).static_shape
+        numbers = (
+            random.standard_normal(shape) if value.dtype in FLOATS else random.integers(0, 2, shape)
+        )
+        inputs[name] = np.asarray(numbers).astype(value.dtype)
+    return inputs
