@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import numpy.typing as npt
@@ -30,6 +31,7 @@ class DeviceArray:
         """Use `empty` or `from_numpy`."""
         self._tensor = tensor
         self._fence = fence
+        self._readers: WeakSet[Fence] | None = None
 
     @staticmethod
     def empty(
@@ -81,6 +83,8 @@ class DeviceArray:
     def copy_from(self, source: DeviceArray | npt.ArrayLike) -> None:
         """Overwrites the elements with those of an array of the same shape and type."""
         self.wait()
+        for fence in list(self._readers or ()):
+            fence.reach()
         if isinstance(source, DeviceArray):
             source.wait()
             call(runtime().hexir_tensor_copy, self._tensor, source._tensor)
@@ -116,6 +120,12 @@ class DeviceArray:
             self.wait()
         view = array_at(address, self.dtype, self.shape, self._tensor)
         return dlpack.offer(view, device, max_version)
+
+    def _add_reader(self, fence: Fence) -> None:
+        """Notes a run in flight that reads this array, and that a write must wait for."""
+        if self._readers is None:
+            self._readers = WeakSet()
+        self._readers.add(fence)
 
     def _is_ordered_before(self, stream: int | None) -> bool:
         """Whether the consumer needs no wait. In DLPack, -1 says that it wants none."""

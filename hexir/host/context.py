@@ -97,8 +97,7 @@ class Context:
                 self._end_fence(text(self._error.message))
                 raise self._error.exception()
             if flags & NO_WAIT:
-                self._fence = self._fence or Fence(self._wait, stream)
-                self._fence.inputs.append(alive)
+                self._add_to_fence(alive)
             fence = self._fence
 
         results: list[Any] = []
@@ -126,6 +125,13 @@ class Context:
         if stream != self._stream:
             call(self._runtime.hexir_context_set_stream, self._handle, stream)
             self._stream = stream
+
+    def _add_to_fence(self, inputs: list[object]) -> None:
+        self._fence = self._fence or Fence(self._wait, self._stream)
+        self._fence.inputs.append(inputs)
+        for value in inputs:
+            if isinstance(value, DeviceArray):
+                value._add_reader(self._fence)
 
     def _wait(self, fence: Fence) -> None:
         with self._lock:

@@ -18,8 +18,12 @@ class Fence:
     def end(self, failure: str | None) -> None:
         self._failure, self._settle, self.inputs = failure, None, []
 
-    def wait(self) -> None:
+    def reach(self) -> None:
         if settle := self._settle:
             settle(self)
+
+    def wait(self) -> None:
+        """Reaches the fence, and raises the failure."""
+        self.reach()
         if self._failure:
             raise HexirError(self._failure)

@@ -75,6 +75,7 @@ static hexir_status map_descriptor(hx_file *file, int descriptor, hexir_error *e
   if (about.st_size == 0) return HEXIR_OK;
   void *bytes = mmap(NULL, (size_t)about.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (bytes == MAP_FAILED) return hx_fail(error, HEXIR_IO_ERROR, "%s", strerror(errno));
+  madvise(bytes, (size_t)about.st_size, MADV_HUGEPAGE); /* Kernels stream through the weights. */
   file->bytes = bytes;
   file->size = (size_t)about.st_size;
   return HEXIR_OK;

@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import resource
 import subprocess
 import sys
 import weakref
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 from handmade import F32, identity, lookup, lookup_case
 
-from hexir import hxb
+from hexir import host, hxb
 from hexir.errors import HexirError, HexirWarning
 from hexir.host import DeviceArray
 from hexir.host.memory import address_of
@@ -142,3 +143,19 @@ def test_running_imports_no_compiler_and_survives_a_fork(tmp_path):
         assert not {"mlir", "onnx"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", script, tmp_path / "m.hxb"], check=True, timeout=60)
+
+
+@pytest.mark.slow
+def test_many_calls_and_loads_do_not_grow_memory():
+    data = hxb.to_bytes(lookup())
+
+    def resident_bytes_after(loads):
+        for _ in range(loads):
+            module = host.load(data, threads=1)
+            for _ in range(100):
+                module.run(INPUTS)
+        with open("/proc/self/statm") as sizes:
+            return int(sizes.read().split()[1]) * resource.getpagesize()
+
+    before = resident_bytes_after(20)
+    assert resident_bytes_after(1000) - before < 1 << 20

@@ -162,6 +162,17 @@ def test_a_run_need_not_wait(on_gpu):
     np.testing.assert_array_equal(second, 2 * EXPECTED - INPUTS["x"])
 
 
+def test_overwriting_an_input_waits_for_the_run_that_reads_it(on_gpu):
+    from cuda.bindings import driver
+
+    x = DeviceArray.from_numpy(INPUTS["x"], "cuda")
+    driver.cuCtxSetCurrent(driver.cuDevicePrimaryCtxRetain(0)[1])
+    _, unordered = driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
+    pending = on_gpu.run({**INPUTS, "x": x}, stream=unordered, wait=False)["y"]
+    x.copy_from(np.zeros_like(INPUTS["x"]))
+    np.testing.assert_array_equal(pending, EXPECTED)
+
+
 def test_device_inputs_reach_cpu_kernels(load):
     inputs = {name: DeviceArray.from_numpy(array, "cuda") for name, array in INPUTS.items()}
     np.testing.assert_array_equal(load(lookup()).run(inputs)["y"], EXPECTED)

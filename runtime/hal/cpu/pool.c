@@ -39,9 +39,24 @@ static struct {
   uint32_t started; /* Workers, which are numbered from 1. */
   alignas(HX_CACHE_LINE) hx_job job;
   int64_t tasks, tasks_per_chunk;
-  uint32_t team; /* The threads on this job. */
+  uint32_t team;       /* The threads on this job. */
+  uint64_t float_mode; /* The caller's, or the bits would depend on who takes a task. */
   worker workers[HX_MAX_THREADS];
 } pool;
+
+#if defined(__x86_64__)
+static void relax(void) { __builtin_ia32_pause(); }
+static uint64_t float_mode(void) { return __builtin_ia32_stmxcsr(); }
+static void set_float_mode(uint64_t mode) { __builtin_ia32_ldmxcsr((unsigned)mode); }
+#else
+static void relax(void) { __asm__ volatile("isb"); }
+static uint64_t float_mode(void) {
+  uint64_t mode = 0;
+  __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+static void set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
+#endif
 
 static uint64_t pack(share chunks) { return (uint64_t)chunks.end << 32 | chunks.first; }
 
@@ -76,11 +91,7 @@ static bool change_state(worker *self, uint32_t from, uint32_t to) {
 static bool spin_while(worker *self, uint32_t state) {
   for (int spin = 0; spin < SPINS_BEFORE_YIELD; spin++) {
     if (atomic_load(&self->state) != state) return true;
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#else
-    __asm__ volatile("isb");
-#endif
+    relax();
   }
   return false;
 }
@@ -103,6 +114,7 @@ static void *serve(void *argument) {
   for (;;) {
     await_offer(self);
     if (!change_state(self, OFFERED, WORKING)) continue;
+    set_float_mode(pool.float_mode);
     work((uint32_t)(self - pool.workers));
     atomic_store(&self->state, IDLE);
   }
@@ -139,6 +151,7 @@ static void deal_out(const hx_job *job, int64_t tasks) {
 
   pool.job = *job;
   pool.team = team;
+  pool.float_mode = float_mode();
   pool.tasks = tasks;
   pool.tasks_per_chunk = (tasks - 1) / ((int64_t)team * CHUNKS_PER_THREAD) + 1;
   uint32_t chunks = (uint32_t)((tasks - 1) / pool.tasks_per_chunk + 1);
