@@ -22,6 +22,7 @@ typedef struct {
 static hexir_status probe(candidate *slot, hx_device **device) {
   hexir_device_info info;
   HX_TRY(hx_device_acquire(slot->name, device, &slot->problem));
+  hx_release_kept(*device); /* That memory is as good as free. */
   HX_TRY(hx_device_describe(*device, &info, &slot->problem));
   slot->free_bytes = info.free_bytes;
   return HEXIR_OK;
