@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -66,6 +67,12 @@ class Loops:
             return dim
         (index,) = dims.symbols(self.lanes.index)
         return dims.substitute(dim, {index.name: self.lanes.start + self.lanes.lane})
+
+    def first(self, dim: Dim) -> Dim:
+        """`dim` in the first lane."""
+        assert self.lanes is not None
+        (lane,) = dims.symbols(self.lanes.lane)
+        return dims.substitute(self.expand(dim), {lane.name: 0})
 
     def varies(self, dim: Dim) -> bool:
         """Whether the expanded `dim` differs between lanes."""
@@ -259,8 +266,11 @@ class Loops:
         return function(*_aligned(self.value(lhs), self.value(rhs)))
 
     def _polynomial(self, dim: Expr) -> ir.Value:
-        # Oldest symbols first, so that partial sums are invariant in the inner loops.
-        def age(term: dims.Term) -> int:
+        # Oldest symbols first, so that partial sums are invariant in the inner loops, and the
+        # constant last, where it becomes part of an address.
+        def age(term: dims.Term) -> float:
+            if not term[0]:
+                return math.inf
             names = (name.name for atom in term[0] for name in dims.symbols(dims.from_atom(atom)))
             return max((int(name[1:]) for name in names if name[1:].isdigit()), default=-1)
 

@@ -10,8 +10,16 @@ from hexir.passes.linalg import lower_to_linalg
 from hexir.passes.pack_weights import pack_weights
 from hexir.passes.simplify import simplify
 from hexir.passes.split_for_gpu import split_for_gpu
+from hexir.passes.winograd import winograd
 
 Pass = Callable[[Program], None]
 
 BEFORE_PLACEMENT: list[Pass] = [check_sizes, simplify]
-AFTER_PARTITION: list[Pass] = [channels_last, split_for_gpu, pack_weights, fuse, lower_to_linalg]
+AFTER_PARTITION: list[Pass] = [
+    channels_last,
+    winograd,
+    split_for_gpu,
+    pack_weights,
+    fuse,
+    lower_to_linalg,
+]

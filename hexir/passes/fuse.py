@@ -9,9 +9,9 @@ from mlir.dialects import builtin, func
 
 from hexir.dialect import attributes, dims, locations, ops, types
 from hexir.dialect.dims import Dim
-from hexir.dialect.graph import HOST, Block, Node, Program, Value
+from hexir.dialect.graph import Block, Node, Program, Value
 from hexir.passes.grouping import Group, find_groups, is_computed_in_place
-from hexir.passes.rewriting import identity
+from hexir.passes.rewriting import device_of, identity
 from hexir.passes.work import flops
 
 SIZE = "hexir.size"
@@ -47,7 +47,7 @@ class _Outliner:
         inputs = [value for value in outside if not is_computed_in_place(value.op)]
         nodes = [p for value in outside if value not in inputs and (p := value.producer)] + members
         sizes = _sizes(inputs, nodes)
-        device = _device(group.last)
+        device = device_of(group.last)
         notes = {"device": ir.StringAttr.get(device)}
         if storage := group.last.annotation("storage"):
             notes["storage"] = ir.StringAttr.get(storage)
@@ -97,11 +97,6 @@ class _Outliner:
                     loc=node.mlir.location,
                 ).result
             func.ReturnOp([copies[nodes[-1].result]])
-
-
-def _device(node: Node) -> str:
-    owner = Node(node.mlir.parent)
-    return (owner.device if owner.mlir.name == ops.Region.name else node.device) or HOST
 
 
 def _sizes(inputs: list[Value], nodes: list[Node]) -> dims.Shape:

@@ -24,8 +24,18 @@ _RECOMPUTE_IN_GRID = 64
 
 _VIEWS = (ops.Reshape, ops.Transpose, ops.Broadcast, ops.Slice)
 _LIGHT = (ops.Elementwise, ops.Movement, ops.Gather)
-_SEQUENTIAL = (ops.Scan, ops.ArgSort, ops.Scatter)
-_ROOTS = (ops.Linear, ops.Windowed, ops.Reduce, ops.Softmax, ops.LayerNorm, *_SEQUENTIAL)
+# These read their own result back, so they can have no epilogue.
+_IN_PLACE = (ops.ArgSort, ops.Scatter)
+_TRANSFORMS = (ops.Scan, ops.WinogradInput, ops.WinogradOutput)
+_ROOTS = (
+    ops.Linear,
+    ops.Windowed,
+    ops.Reduce,
+    ops.Softmax,
+    ops.LayerNorm,
+    *_TRANSFORMS,
+    *_IN_PLACE,
+)
 
 
 @dataclass(eq=False)
@@ -128,7 +138,7 @@ def _operand_reads(user: Node, read: _Read, value: Value) -> list[_Read]:
 
 def _epilogue(root: Node, order: dict[Node, int], taken: dict[Node, Group]) -> list[Node]:
     """The longest run of ops that turns each element of `root` into one element of one result."""
-    if isinstance(root.op, _SEQUENTIAL):
+    if isinstance(root.op, _IN_PLACE):
         return []
     # Each value's arrangement, as the last view on the way from the root.
     arrangement = {root.result: root}

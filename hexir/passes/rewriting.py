@@ -8,7 +8,7 @@ import numpy as np
 
 from hexir.dialect import attributes, dims, folding, locations, ops
 from hexir.dialect.builder import Builder
-from hexir.dialect.graph import Block, Node, Program, Value
+from hexir.dialect.graph import HOST, Block, Node, Program, Value
 from hexir.dialect.op import Op
 from hexir.dialect.types import Array
 from hexir.errors import HexirError
@@ -73,6 +73,12 @@ def fold_constants(g: Builder, node: Node) -> Value | None:
     if folded is None:
         return None
     return g.known(folded, result.dtype)
+
+
+def device_of(node: Node) -> str:
+    """Where a node runs, before or after partitioning."""
+    owner = Node(node.mlir.parent)
+    return (owner.device if owner.mlir.name == ops.Region.name else node.device) or HOST
 
 
 def identity(node: Node) -> Hashable:

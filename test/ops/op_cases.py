@@ -268,6 +268,7 @@ def _images():
     conv("strided_pointwise", data(1, 32, 9, 7), data(21, 32, 1, 1), stride=2)
     conv("three_by_three", data(2, 35, 13, 11), data(37, 35, 3, 3) / 17, low=1)
     conv("three_by_three_wide", data(1, 64, 29, 23), data(48, 64, 3, 3) / 24, low=1)
+    conv("three_by_three_small", data(1, 128, 7, 6), data(128, 128, 3, 3) / 34, low=1)
     conv("deep", data(1, 64, 5, 7), data(19, 64, 3, 3) / 24, stride=2, low=1)
     conv("dilated", data(1, 9, 13, 11), data(5, 9, 3, 2), dilation=2, low=2, high=1)
     conv("depthwise", data(1, 19, 9, 7), data(19, 1, 3, 3), groups=19, low=1)

@@ -15,6 +15,7 @@ VARIANTS = [(family, "static") for family in FAMILIES] + [(family, "symbolic") f
 def test_the_cases_use_every_op(ir_context):
     programs = [build_program(cases)[0] for cases in FAMILIES.values()]
     computing = {name for name, op in ops.OPS.items() if not op.has_effect} - {ops.Transfer.name}
+    computing -= {ops.WinogradInput.name, ops.WinogradOutput.name}  # Made from "images" by a pass.
     assert {node.op.name for program in programs for node in program.main.walk()} == computing
 
 

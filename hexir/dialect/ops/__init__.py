@@ -71,6 +71,7 @@ from hexir.dialect.ops.transcendental import (
     Tanh,
     Transcendental,
 )
+from hexir.dialect.ops.winograd import WinogradInput, WinogradOutput
 
 __all__ = [
     "COMBINERS",
@@ -168,5 +169,7 @@ __all__ = [
     "Weight",
     "While",
     "Windowed",
+    "WinogradInput",
+    "WinogradOutput",
     "Xor",
 ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce, singledispatch
 
 from mlir import ir
@@ -89,15 +89,19 @@ def _concat(op: ops.Concat, e: Emitter, result: TensorType, a: Value, b: Value) 
     return e.generate(result, element)
 
 
+def padded_element(e: Emitter, x: Value, index: Index, outside: Callable[[], Scalar]) -> Scalar:
+    tests: list[Condition] = [True]
+    for item, size in zip(index, x.shape, strict=True):
+        tests += [e.less(-1, item), e.less(item, size)]
+    arms = (lambda: [e.extract(x, index)], lambda: [outside()])
+    return e.choose(reduce(both, tests), [x.dtype], *arms)[0]
+
+
 @lower.register
 def _pad(op: ops.Pad, e: Emitter, result: TensorType, x: Value, fill: Value) -> Value:
     def element(index: Index) -> Scalar:
         source = tuple(item - low for item, low in zip(index, op.low, strict=True))
-        tests: list[Condition] = [True]
-        for item, size in zip(source, x.shape, strict=True):
-            tests += [e.less(-1, item), e.less(item, size)]
-        arms = (lambda: [e.extract(x, source)], lambda: [e.extract(fill, ())])
-        return e.choose(reduce(both, tests), [result.dtype], *arms)[0]
+        return padded_element(e, x, source, lambda: e.extract(fill, ()))
 
     return e.generate(result, element)
 

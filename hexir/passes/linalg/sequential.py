@@ -20,8 +20,8 @@ from hexir.passes.linalg.emitter import Emitter, Role, signed, signless
 from hexir.passes.linalg.rules import checked_index, lower
 
 
-class _Result:
-    """The result as memory."""
+class InPlace:
+    """The result as memory. Unless an op reads it back, its kernel may have an epilogue."""
 
     def __init__(self, e: Emitter, kind: TensorType) -> None:
         self.e, self.kind = e, kind
@@ -50,7 +50,7 @@ class _Result:
 
 @lower.register
 def _scan(op: ops.Scan, e: Emitter, result: TensorType, x: Value) -> Value:
-    out, combiner, dtype = _Result(e, result), ops.COMBINERS[op.combine], working_dtype(x.dtype)
+    out, combiner, dtype = InPlace(e, result), ops.COMBINERS[op.combine], working_dtype(x.dtype)
 
     def scan(row: Index) -> None:
         def step(column: Index, carried: list[Scalar]) -> list[Scalar]:
@@ -67,7 +67,7 @@ def _scan(op: ops.Scan, e: Emitter, result: TensorType, x: Value) -> Value:
 def _scatter(
     op: ops.Scatter, e: Emitter, result: TensorType, x: Value, indices: Value, updates: Value
 ) -> Value:
-    out, dtype = _Result(e, result), working_dtype(x.dtype)
+    out, dtype = InPlace(e, result), working_dtype(x.dtype)
 
     def scatter(column: Index) -> None:
         with e.loop(x.shape[0]) as row:
@@ -86,7 +86,7 @@ def _scatter(
 @lower.register
 def _argsort(op: ops.ArgSort, e: Emitter, result: TensorType, x: Value) -> Value:
     """A bitonic network in which every exchange points the same way, so that any length works."""
-    out, length = _Result(e, result), x.shape[-1]
+    out, length = InPlace(e, result), x.shape[-1]
 
     def exchange(row: Index, low: Dim, high: Dim) -> None:
         first, second = out[(*row, low)], out[(*row, high)]

@@ -102,7 +102,7 @@ class Body:
             case "memref.load":
                 return [elements.load(elements.kernel.output, tuple(map(self.dim, operands[1:])))]
             case "memref.store":
-                elements.store(tuple(map(self.dim, operands[2:])), self.scalar(operands[0]))
+                elements.finish(tuple(map(self.dim, operands[2:])), self.scalar(operands[0]))
                 return []
             case "cf.assert":
                 elements.fault(~self.scalar(operands[0]))

@@ -171,8 +171,11 @@ class Kernel:
     @property
     def root(self) -> Value:
         """The tensor whose elements the schedule computes, and hands to the epilogue."""
-        if self.role in (None, Role.SEQUENTIAL, Role.COLUMNS):
+        if self.role is None:
             return self.output
+        if self.role in (Role.SEQUENTIAL, Role.COLUMNS):
+            operations = self.function.entry_block.operations
+            return next(Value(o.result) for o in operations if o.name == "bufferization.to_tensor")
         return Value(self._marked[-1][1].result)
 
     @property

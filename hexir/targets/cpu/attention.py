@@ -13,10 +13,10 @@ from hexir.dialect.loops import Index, delinearize
 from hexir.dialect.scalar import Scalar, select
 from hexir.targets.common.kernel import Structured
 from hexir.targets.common.math import exp_of_nonpositive
-from hexir.targets.cpu.frame import Frame
+from hexir.targets.cpu.frame import Frame, Span
+from hexir.targets.cpu.lanes import across_lanes
 from hexir.targets.cpu.microkernel import Microkernel, Split, Tile
 from hexir.targets.cpu.operands import PanelCopy, RowCopy
-from hexir.targets.cpu.pointwise import across_lanes
 
 KEYS = 256
 QUERY_TILES = 48
@@ -49,8 +49,8 @@ class _Schedule:
 
         rows = QUERY_TILES * tile.rows
         self.query_copy = RowCopy(frame, rows, self.depth, dtype)
-        self.key_copy = PanelCopy(frame, tile, self.depth, KEYS // tile.columns)
-        self.value_copy = PanelCopy(frame, tile, KEYS, self.feature_tiles)
+        self.key_copy = PanelCopy(frame, tile, self.depth, KEYS // tile.columns, by_panels=True)
+        self.value_copy = PanelCopy(frame, tile, KEYS, self.feature_tiles, by_panels=False)
         self.weights = RowCopy(frame, tile.rows, KEYS, dtype)
         self.outputs = RowCopy(frame, rows, self.feature_tiles * tile.columns, dtype)
         self.peaks, self.totals, self.decays = (frame.scratch(rows, dtype) for _ in range(3))
@@ -66,67 +66,66 @@ class _Schedule:
         shape = (*self.batch_shape, blocks.parts)
         with frame.parallel(dims.product(shape), work) as task:
             *batch, block = map(loops.let, delinearize(task, shape), shape)
-            self._queries(tuple(batch), *blocks.range(loops, block))
+            self._queries(tuple(batch), blocks.span(loops, block))
 
     def _operand(self, op: Structured, position: int, loops: Index) -> Scalar:
         return self.elements.number(
             op.inputs[position], op.input_index(position, loops), self.dtype
         )
 
-    def _queries(self, batch: Index, first_tile: Dim, tiles: Dim) -> None:
-        loops, tile, parts = self.loops, self.tile, self.parts
-        top = loops.let(self.query_tiles.start(first_tile))
-        rows = loops.let(self.query_tiles.start(first_tile + tiles) - top)
+    def _queries(self, batch: Index, tiles: Span) -> None:
+        loops, tile = self.loops, self.tile
+        top = loops.let(self.query_tiles.start(tiles.start))
+        count = loops.let(self.query_tiles.start(tiles.stop) - top)
 
-        def query(row: Dim, k: Dim) -> Scalar:
-            return self._operand(
-                parts.scores, 0, (*batch, loops.let(top + row, self.queries), 0, k)
-            )
+        def query(row: Dim) -> Index:
+            return (*batch, loops.let(top + row, self.queries))
 
-        self.query_copy.fill(query, rows, 0, self.depth, self.depth, tile.width)
-        with loops.loop(rows) as row:
+        def element(row: Dim, k: Dim) -> Scalar:
+            return self._operand(self.parts.scores, 0, (*query(row), 0, k))
+
+        self.query_copy.fill(element, count, Span(0, self.depth), self.depth, tile.width)
+        zero, columns = scalar.constant(0, self.dtype), self.feature_tiles * tile.columns
+        self.outputs.fill(lambda *_: zero, count, Span(0, columns), columns, tile.width)
+        with loops.loop(count) as row:
             # Finite, so that a block of keys that are all masked does not give inf - inf.
-            self.peaks.store(row, scalar.constant(np.finfo(self.dtype).min, self.dtype))
-            self.totals.store(row, scalar.constant(0, self.dtype))
-        columns = self.feature_tiles * tile.columns
-        self.outputs.fill(
-            lambda *_: scalar.constant(0, self.dtype), rows, 0, columns, columns, tile.width
-        )
+            self.peaks.store(row, zero.like(np.finfo(self.dtype).min))
+            self.totals.store(row, zero)
 
         with loops.loop(dims.ceildiv(self.keys, KEYS)) as block:
-            start, count = block * KEYS, dims.minimum(KEYS, self.keys - block * KEYS)
-            self._copy_keys(batch, start, count := loops.let(count))
-            with loops.loop(tiles) as number:
-                m, height = self.query_tiles.range(loops, first_tile + number)
-                self._scores(m - top, height, count)
-                with loops.loop(height) as r:
-                    self._softmax(
-                        (*batch, loops.let(m + r, self.queries)), m - top + r, r, start, count
-                    )
-                self._accumulate(m - top, height, count)
+            keys = Span(block * KEYS, loops.let(dims.minimum(KEYS, self.keys - block * KEYS)))
+            self._copy_keys(batch, keys)
+            with loops.loop(tiles.length) as number:
+                span = self.query_tiles.span(loops, tiles.start + number)
+                rows = Span(loops.let(span.start - top), span.length)
+                self._scores(rows, keys)
+                # A loop for each stage, so that the processor overlaps the rows.
+                with loops.loop(rows.length) as r:
+                    self._logits(query(rows.start + r), rows.start + r, r, keys)
+                with loops.loop(rows.length) as r:
+                    self._weights(rows.start + r, r, keys)
+                self._accumulate(rows, keys)
 
-        with loops.loop(rows) as row:
-            self._finish((*batch, loops.let(top + row, self.queries)), row)
+        with loops.loop(count) as row:
+            self._finish(query(row), row)
 
-    def _copy_keys(self, batch: Index, start: Dim, count: Dim) -> None:
+    def _copy_keys(self, batch: Index, keys: Span) -> None:
         parts, columns = self.parts, self.tile.columns
 
         def key(k: Dim, column: Dim) -> Scalar:
             return self._operand(parts.scores, 1, (*batch, 0, column, k))
 
         def value(k: Dim, column: Dim) -> Scalar:
-            return self._operand(
-                parts.output, 1, (*batch, 0, column, self.loops.let(start + k, self.keys))
-            )
+            position = self.loops.let(keys.start + k, self.keys)
+            return self._operand(parts.output, 1, (*batch, 0, column, position))
 
-        self.key_copy.fill(
-            key, self.depth, start // columns, dims.ceildiv(count, columns), self.keys
-        )
-        self.value_copy.fill(value, count, 0, self.feature_tiles, self.features)
+        tiles = Span(keys.start // columns, dims.ceildiv(keys.length, columns))
+        self.key_copy.fill(key, self.depth, tiles, self.keys)
+        self.value_copy.fill(value, keys.length, Span(0, self.feature_tiles), self.features)
 
-    def _scores(self, row: Dim, height: Dim, count: Dim) -> None:
+    def _scores(self, rows: Span, keys: Span) -> None:
         tile = self.tile
-        with self.loops.loop(dims.ceildiv(count, tile.columns)) as number:
+        with self.loops.loop(dims.ceildiv(keys.length, tile.columns)) as number:
 
             def put(r: int, vector: int, total: Scalar) -> None:
                 column = number * tile.columns + vector * tile.width
@@ -136,58 +135,64 @@ class _Schedule:
                 self.loops,
                 tile,
                 (self.depth,),
-                lambda r, k: self.query_copy.load(row + r, *k),
-                lambda k, vector: self.key_copy.load(number, *k, vector),
+                lambda r, k: self.query_copy.load(rows.start + r, k[0]),
+                lambda k, vector: self.key_copy.load(number, k[0], vector),
                 put,
-            ).build(height, self.query_tiles.lengths(tile.rows))
+            ).build(rows.length, self.query_tiles.lengths(tile.rows))
 
-    def _softmax(self, query: Index, row: Dim, r: Dim, start: Dim, count: Dim) -> None:
-        """Turns a row of scores into weights, and notes how much the earlier ones shrink."""
-        frame, elements, width = self.frame, self.elements, self.tile.width
-        weights, base = self.weights.buffer, r * self.weights.stride - start
+    def _logits(self, query: Index, row: Dim, r: Dim, keys: Span) -> None:
+        """Turns a row of scores into logits, and notes how much the earlier weights shrink."""
+        weights, base = self.weights.buffer, r * self.weights.stride - keys.start
 
-        def logits(key: Dim, peak: list[Scalar]) -> list[Scalar]:
-            elements.pin(self.parts.scores.result, weights.load(base + key))
-            logit = elements.number(self.parts.logits, (*query, key), self.dtype)
-            weights.store(base + key, logit)
+        def step(key: Dim, peak: list[Scalar]) -> list[Scalar]:
+            self.elements.pin(self.parts.scores.result, weights.load(base + key))
+            logit = self.elements.number(self.parts.logits, (*query, key), self.dtype)
+            if (mask := self.loops.mask) is not None:
+                logit = select(mask, logit, -np.inf)
+            # The whole vector, so that the next stage needs no mask.
+            weights.store_vector(base + self.loops.first(key), self.loops.spread(logit))
             return [_larger(logit, peak[0])]
 
-        def powers(key: Dim, total: list[Scalar]) -> list[Scalar]:
-            power = exp_of_nonpositive(weights.load(base + key) - peak)
-            weights.store(base + key, power)
+        earlier = self.peaks.load(row)
+        (peaks,) = self.frame.sweep_with(keys, self.keys, self.tile.width, [earlier], step)
+        peak = across_lanes(_larger, peaks)
+        self.peaks.store(row, peak)
+        one_block = dims.at_most(self.keys, KEYS)
+        self.decays.store(r, peak.like(1) if one_block else exp_of_nonpositive(earlier - peak))
+
+    def _weights(self, row: Dim, r: Dim, keys: Span) -> None:
+        weights, width, peak = self.weights.buffer, self.tile.width, self.peaks.load(row)
+
+        def step(number: Index, total: list[Scalar]) -> list[Scalar]:
+            place = r * self.weights.stride + number[0] * width
+            power = exp_of_nonpositive(weights.load_vector(place, width) - peak)
+            weights.store_vector(place, power)
             return [total[0] + power]
 
-        earlier = self.peaks.load(row)
-        peak = across_lanes(
-            _larger, *frame.sweep_with(count, width, [earlier], logits, start, self.keys)
-        )
-        totals = frame.sweep_with(count, width, [earlier.like(0)], powers, start, self.keys)
-        decay = (
-            earlier.like(1) if dims.at_most(self.keys, KEYS) else exp_of_nonpositive(earlier - peak)
-        )
-        self.peaks.store(row, peak)
-        self.decays.store(r, decay)
-        self.totals.store(
-            row, self.totals.load(row) * decay + across_lanes(Scalar.__add__, *totals)
-        )
+        zeros = peak.like(0).broadcast(width)
+        (totals,) = self.loops.fold((dims.ceildiv(keys.length, width),), [zeros], step)
+        total = across_lanes(Scalar.__add__, totals)
+        self.totals.store(row, scalar.fma(self.totals.load(row), self.decays.load(r), total))
 
-    def _accumulate(self, row: Dim, height: Dim, count: Dim) -> None:
+    def _accumulate(self, rows: Span, keys: Span) -> None:
         tile, outputs = self.tile, self.outputs
         with self.loops.loop(self.feature_tiles) as number:
 
             def put(r: int, vector: int, total: Scalar) -> None:
-                place = (row + r) * outputs.stride + number * tile.columns + vector * tile.width
+                place = (
+                    (rows.start + r) * outputs.stride + number * tile.columns + vector * tile.width
+                )
                 earlier = outputs.buffer.load_vector(place, tile.width)
                 outputs.buffer.store_vector(place, scalar.fma(earlier, self.decays.load(r), total))
 
             Microkernel(
                 self.loops,
                 tile,
-                (count,),
-                lambda r, k: self.weights.load(r, *k),
-                lambda k, vector: self.value_copy.load(number, *k, vector),
+                (keys.length,),
+                lambda r, k: self.weights.load(r, k[0]),
+                lambda k, vector: self.value_copy.load(number, k[0], vector),
                 put,
-            ).build(height, self.query_tiles.lengths(tile.rows))
+            ).build(rows.length, self.query_tiles.lengths(tile.rows))
 
     def _finish(self, query: Index, row: Dim) -> None:
         total = self.totals.load(row)
@@ -200,4 +205,4 @@ class _Schedule:
             element = select(blank, 0, self.outputs.load(row, feature) * scale)
             self.elements.finish((*query, feature), element)
 
-        self.frame.sweep(self.features, self.tile.width, finish)
+        self.frame.sweep(Span(0, self.features), self.features, self.tile.width, finish)

@@ -25,8 +25,8 @@ _TO_LLVM = """builtin.module(
 # The schedules have already vectorised and unrolled, so LLVM need only tidy up and hoist.
 _OPTIMISE = (
     "always-inline,globaldce,function(early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"
-    "loop-mssa(loop-rotate,licm),reassociate,gvn,loop(indvars,loop-deletion,loop-unroll-full),"
-    "loop-mssa(licm),vector-combine,instcombine<no-verify-fixpoint>,simplifycfg,adce)"
+    "loop-mssa(loop-rotate,licm),gvn,loop(loop-deletion,loop-unroll-full),"
+    "loop-mssa(licm),instcombine<no-verify-fixpoint>,simplifycfg,adce)"
 )
 
 
@@ -47,7 +47,13 @@ def to_llvm_ir(module: ir.Module, kernels: list[str]) -> str:
 def to_object(llvm_ir: str, machine: Machine) -> bytes:
     target = [f"-mtriple={machine.triple}", f"-mcpu={machine.llvm_cpu}"]
     bitcode = run_llvm("opt", [*target, f"-passes={_OPTIMISE}"], llvm_ir.encode())
-    options = ["-O2", "-filetype=obj", "-relocation-model=pic", "-align-loops=32"]
+    options = [
+        "-O2",
+        "-filetype=obj",
+        "-relocation-model=pic",
+        "-align-loops=32",
+        *__import__("os").environ.get("LLC", "").replace(":", "=").split(),
+    ]
     code = run_llvm("llc", [*target, *options], bitcode)
     if needed := _undefined_symbols(code):
         raise HexirError(f"internal error: code for {machine.name} calls {', '.join(needed)}")

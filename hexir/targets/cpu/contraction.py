@@ -9,28 +9,32 @@ for each task, a range of rows by a range of columns      shared among threads
 
 from __future__ import annotations
 
-import os
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from hexir.dialect import dims, scalar
 from hexir.dialect.dims import Dim
 from hexir.dialect.loops import Index, delinearize, linearize
 from hexir.dialect.scalar import Scalar
+from hexir.dialect.types import I32
 from hexir.passes.pack_weights import PANEL
-from hexir.targets.common.kernel import Contraction
-from hexir.targets.cpu.frame import Frame
-from hexir.targets.cpu.microkernel import UNROLL, Microkernel, Split, Tile
+from hexir.targets.cpu.blocking import DEPTH_GRAIN, T, choose_blocking
+from hexir.targets.cpu.factors import Factors
+from hexir.targets.cpu.frame import CACHE_LINE, Frame, Span
+from hexir.targets.cpu.microkernel import UNROLL, Microkernel, Split
 from hexir.targets.cpu.operands import PanelCopy, RowCopy, View
 
 
-def T(name, default):
-    return int(os.environ.get(name, default))
-
-
 @dataclass(frozen=True)
-class _Span:
-    start: Dim
-    length: Dim
+class _Block:
+    """Rows and columns count tiles."""
+
+    batch: Dim
+    rows: Span
+    columns: Span
+    k: Span
+    k_block: Dim
+    first_row: Dim
 
 
 def contraction(frame: Frame) -> None:
@@ -39,266 +43,229 @@ def contraction(frame: Frame) -> None:
 
 class _Schedule:
     def __init__(self, frame: Frame) -> None:
-        self.frame, self.loops, self.elements = frame, frame.loops, frame.elements
-        self.product = product = Contraction(frame.kernel.structured[frame.kernel.root])
-        self.dtype = dtype = product.op.result.dtype
-        self.tile = tile = Tile.for_machine(frame.machine, dtype, product.m, product.n)
-        self.row_tiles = Split(product.m, dims.ceildiv(product.m, tile.rows))
-        self.column_tiles = dims.ceildiv(product.n, tile.columns)
+        self.frame, self.loops = frame, frame.loops
+        self.factors = factors = Factors(frame)
+        self.product = factors.product
+        self.plan = plan = choose_blocking(factors)
+        self.tile = tile = plan.tile
+        # The steps of one tile: the loops over a window if they are read in place, else flat.
+        self.nested = plan.lhs is not None and plan.k_blocks == 1
 
-        self.rhs_view = self._rhs_in_place()
-        self.max_depth = self._choose_depth()
-        self.k_blocks = dims.maximum(dims.ceildiv(product.k, self.max_depth), 1)
-        self.lhs_view = self._lhs_in_place()
-
-        tile_bytes = tile.rows * self.max_depth * dtype.itemsize
-        self.block_tiles = _at_most(
-            frame.machine.l2_bytes * T("L2", 10) // 16 // tile_bytes, self.row_tiles.parts
+        unfinished = 1 if plan.k_blocks == 1 else plan.task_rows * plan.task_columns
+        self.sums = frame.scratch(unfinished * tile.size, tile.dtype)
+        self.lhs = plan.lhs or RowCopy(frame, plan.block_rows * tile.rows, plan.depth, tile.dtype)
+        self.rhs = plan.rhs or PanelCopy(
+            frame, tile, plan.depth, plan.task_columns, by_panels=plan.rhs_is_packed
         )
-        # A copy of the right operand pays off over many rows; one in place has no such cost.
-        self.task_tiles = _at_most(
-            self.block_tiles * (1 if self.rhs_view else 6), self.row_tiles.parts
-        )
-        columns = 4096 if product.m == 1 else T("NC", 512) if self.rhs_view else T("NCS", 1024)
-        self.task_columns = _at_most(columns // tile.columns, self.column_tiles)
-
-        kept_tiles = 1 if self.k_blocks == 1 else self.task_tiles * self.task_columns
-        self.sums = frame.scratch(kept_tiles * tile.size, dtype)
-        if not self.lhs_view:
-            self.lhs_copy = RowCopy(frame, self.block_tiles * tile.rows, self.max_depth, dtype)
-        if not self.rhs_view:
-            self.rhs_copy = PanelCopy(frame, tile, self.max_depth, self.task_columns)
-
-    def _rhs_in_place(self) -> View | None:
-        """Packed weights, or anything with contiguous rows that is read only once."""
-        product, width = self.product, self.tile.width
-        shape = (product.batch, product.k, product.n)
-        view = View.find(self.frame, shape, product.rhs, self.dtype)
-        if not view or (view.stride(1) != PANEL and self.row_tiles.parts != 1):
-            return None
-        batch, k, vector, lane = map(
-            self.loops.unknown, (*shape[:2], dims.ceildiv(product.n, width), width)
-        )
-        offset = view.offset(batch, k, vector * width + lane)
-        return (
-            view if dims.stride(offset, lane) == 1 and dims.at_most(offset + 1, view.size) else None
-        )
-
-    def _lhs_in_place(self) -> View | None:
-        product = self.product
-        long_axes = [size for size in product.op.reduced if size != 1]
-        if len(long_axes) > 1 and self.k_blocks != 1:
-            return None
-        shape = (product.batch, product.m, *product.op.reduced)
-        view = View.find(self.frame, shape, lambda b, m, *k: product.lhs(b, m, k), self.dtype)
-        if not view or (view.stride(-1) not in (0, 1) and not dims.at_most(product.n, 128)):
-            return None
-        # Rows that are a multiple of a page apart compete for the same few cache sets.
-        stride = view.stride(1)
-        crowded = (
-            isinstance(stride, int)
-            and stride > 0
-            and stride * self.dtype.itemsize % T("CROWD", 4096) == 0
-        )
-        return None if crowded and dims.at_most(256, product.n) else view
-
-    def _choose_depth(self) -> int:
-        """The most steps of k in a block: even blocks, with a panel that fits in L1."""
-        product, itemsize = self.product, self.dtype.itemsize
-        deepest = (
-            self.frame.machine.l1_bytes
-            * T("KC", 12)
-            // 16
-            // (min(self.tile.columns, PANEL) * itemsize)
-        )
-        if self.rhs_view and self.row_tiles.parts == 1:
-            # Nothing is reused, so go through memory in order: down a panel, or along a few rows.
-            deepest = 8192 if self.rhs_view.stride(1) == PANEL else 8
-        if not isinstance(product.k, int):
-            return deepest
-        blocks = -(-product.k // deepest)
-        return (
-            product.k
-            if blocks == 1
-            else -(-product.k // (blocks * 16)) * 16
-            if deepest > 16
-            else deepest
-        )
+        self.epilogue_tensors = self._epilogue_tensors()
 
     def build(self) -> None:
         frame, loops, product = self.frame, self.loops, self.product
-        work = (
-            product.batch * product.m * product.n * (product.k + 8) // (1 if product.m == 1 else 4)
-        )
+        # With few rows, reading the right operand takes longer than the arithmetic.
+        work = product.batch * (product.m + 4) * product.n * (product.k + 8) // 4
         rows, columns = self._tasks(frame.useful_threads(work))
         shape = (product.batch, columns.parts, rows.parts)
-        with frame.parallel(
-            dims.product(shape) * dims.minimum(product.m * product.n, 1), work
-        ) as task:
+        tasks = dims.product(shape) * dims.minimum(product.m * product.n, 1)
+        with frame.parallel(tasks, work) as task:
             batch, column_part, row_part = map(loops.let, delinearize(task, shape), shape)
-            task_rows = _Span(*rows.range(loops, row_part))
-            task_columns = _Span(*columns.range(loops, column_part))
-            with loops.loop(self.k_blocks) as k_block:
+            task_rows, task_columns = rows.span(loops, row_part), columns.span(loops, column_part)
+            with loops.loop(self.plan.k_blocks) as k_block:
                 self._k_block(batch, task_rows, task_columns, k_block)
 
     def _tasks(self, threads: Dim) -> tuple[Split, Split]:
         """Cuts the larger operand further, until every thread gets as many tasks."""
-        product = self.product
-        rows = dims.ceildiv(self.row_tiles.parts, self.task_tiles)
-        columns = dims.ceildiv(self.column_tiles, self.task_columns)
-        tall = self.loops.let(dims.minimum(dims.maximum(product.m - product.n, 0), 1))
-        cuts = self.frame.at_least_one(
-            threads * dims.minimum(dims.maximum(8 * threads - product.batch, 0), 1)
-        )
+        frame, plan, product = self.frame, self.plan, self.product
 
-        def split(total: Dim, parts: Dim, wanted: Dim) -> Split:
-            more = dims.ceildiv(parts, cuts) * cuts - parts
-            return Split(total, self.frame.at_least_one(dims.minimum(parts + wanted * more, total)))
+        def positive(size: Dim) -> Dim:
+            return self.loops.let(dims.minimum(dims.maximum(size, 0), 1))
 
-        return split(self.row_tiles.parts, rows, tall), split(self.column_tiles, columns, 1 - tall)
+        tall = positive(product.m - product.n)
+        cuts = frame.at_least_one(threads * positive(8 * threads - product.batch))
 
-    def _k_block(self, batch: Dim, task_rows: _Span, columns: _Span, k_block: Dim) -> None:
-        loops, product = self.loops, self.product
-        k = _Span(k_block * self.max_depth, product.k if self.k_blocks == 1 else self.max_depth)
-        if self.k_blocks != 1 and product.k % self.max_depth != 0:
-            grain = 16 if product.k % 16 == 0 and self.max_depth % 16 == 0 else 1
-            k = _Span(
-                k.start, loops.let(dims.minimum(k.length, product.k - k.start) // grain) * grain
+        def split(tiles: Dim, per_task: int, larger: Dim) -> Split:
+            parts = dims.ceildiv(tiles, per_task)
+            parts += larger * (-parts % cuts)
+            return Split(tiles, frame.at_least_one(dims.minimum(parts, tiles)))
+
+        rows = split(plan.row_tiles.parts, plan.task_rows, tall)
+        return rows, split(plan.column_tiles, plan.task_columns, 1 - tall)
+
+    def _k_block(self, batch: Dim, task_rows: Span, columns: Span, k_block: Dim) -> None:
+        loops, plan, factors = self.loops, self.plan, self.factors
+        k = self._steps(k_block)
+        if isinstance(self.rhs, PanelCopy):
+
+            def word(step: Dim, n: Dim) -> Scalar:
+                return factors.rhs(batch, loops.let(k.start + step, factors.depth), n)
+
+            self.rhs.fill(word, k.length, columns, self.product.n)
+
+        blocks = Split(task_rows.length, 1)
+        if plan.task_rows > plan.block_rows:
+            count = dims.ceildiv(task_rows.length, plan.block_rows)
+            blocks = Split(task_rows.length, self.frame.at_least_one(count))
+        with loops.loop(blocks.parts) as number:
+            within = blocks.span(loops, number)
+            rows = Span(task_rows.start + within.start, within.length)
+            block = _Block(
+                batch, rows, columns, k, k_block, loops.let(plan.row_tiles.start(rows.start))
             )
-        if not self.rhs_view:
-
-            def rhs(step: Dim, n: Dim) -> Scalar:
-                position = loops.let(k.start + step, product.k)
-                return self.elements.number(*product.rhs(batch, position, n), self.dtype)
-
-            self.rhs_copy.fill(rhs, k.length, columns.start, columns.length, product.n)
-
-        count = (
-            1
-            if self.task_tiles == self.block_tiles
-            else dims.ceildiv(task_rows.length, self.block_tiles)
-        )
-        blocks = Split(task_rows.length, self.frame.at_least_one(count))
-        with loops.loop(blocks.parts) as block:
-            first, tiles = blocks.range(loops, block)
-            rows = _Span(task_rows.start + first, tiles)
-            top = loops.let(self.row_tiles.start(rows.start))
-            if not self.lhs_view:
-                self._copy_lhs(batch, _Span(top, self.row_tiles.start(rows.start + tiles) - top), k)
-            rows_outside = dims.at_most(
-                product.k * product.n * self.dtype.itemsize, T("RO", 128) * 1024
-            )
-            order = slice(None, None, -1 if rows_outside else 1)
-            with loops.nest((columns.length, tiles)[order]) as position:
+            self._copy_lhs(block)
+            order = slice(None, None, -1 if plan.rows_outside else 1)
+            with loops.nest((columns.length, rows.length)[order]) as position:
                 column, row = position[order]
-                slot = 0 if self.k_blocks == 1 else first * self.task_columns + column * tiles + row
-                self._tile(
-                    batch,
-                    rows,
-                    row,
-                    top,
-                    columns,
-                    column,
-                    k,
-                    k_block,
-                    slot * self.tile.size,
-                    rows_outside,
-                )
+                slot = within.start * plan.task_columns + column * rows.length + row
+                self._tile(block, row, column, 0 if plan.k_blocks == 1 else slot * self.tile.size)
 
-    def _copy_lhs(self, batch: Dim, rows: _Span, k: _Span) -> None:
-        product, loops = self.product, self.loops
-        width = 64
-        while width > 16 and any(
-            size % width != 0 for size in (product.op.reduced[-1], self.max_depth)
-        ):
-            width //= 2
+    def _steps(self, k_block: Dim) -> Span:
+        total, depth = self.factors.depth, self.plan.depth
+        if self.plan.k_blocks == 1:
+            return Span(0, total)
+        if total % depth == 0:
+            return Span(k_block * depth, depth)
+        # Saying that it is a whole number of vectors spares the code for a remainder.
+        grain = DEPTH_GRAIN if total % DEPTH_GRAIN == depth % DEPTH_GRAIN == 0 else 1
+        length = dims.minimum(depth, total - k_block * depth)
+        return Span(k_block * depth, self.loops.let(length // grain) * grain)
 
-        def lhs(row: Dim, step: Dim) -> Scalar:
-            m = loops.let(rows.start + row, product.m)
-            return self.elements.number(*product.lhs(batch, m, step), self.dtype)
+    def _copy_lhs(self, block: _Block) -> None:
+        if not isinstance(self.lhs, RowCopy):
+            return
+        loops, product = self.loops, self.product
+        runs = (product.op.reduced[-1], self.factors.depth, self.plan.depth)
+        width = next((n for n in (64, 32) if all(run % n == 0 for run in runs)), DEPTH_GRAIN)
 
-        self.lhs_copy.fill(lhs, loops.let(rows.length), k.start, k.length, product.k, width)
+        def word(row: Dim, step: Dim) -> Scalar:
+            return self.factors.lhs(block.batch, loops.let(block.first_row + row, product.m), step)
 
-    def _tile(self, batch, rows, row, top, columns, column, k, k_block, slot, rows_outside) -> None:
-        loops, product, tile = self.loops, self.product, self.tile
-        m, height = self.row_tiles.range(loops, rows.start + row)
-        n = (columns.start + column) * tile.columns
-        nested = self.lhs_view is not None and self.k_blocks == 1
-        depth = product.op.reduced if nested else (k.length,)
-        last_vector = dims.ceildiv(product.n, tile.width) - 1
-        ms = [
-            loops.let(m + r, product.m)
-            if self.lhs_view and self.lhs_view.stride(1) is None
-            else m + r
-            for r in range(tile.rows)
-        ]
+        rows = loops.let(self.plan.row_tiles.start(block.rows.stop) - block.first_row)
+        self.lhs.fill(word, rows, block.k, self.factors.depth, width)
 
-        def lhs(r: int, step: Index) -> Scalar:
-            if not self.lhs_view:
-                return self.lhs_copy.load(m - top + r, step[0])
-            reduced = product.op.reduced
-            inner = (
-                step if nested else tuple(0 if size == 1 else k.start + step[0] for size in reduced)
-            )
-            return self.lhs_view.buffer.load(self.lhs_view.offset(batch, ms[r], *inner))
-
-        def rhs(step: Index, vector: int) -> Scalar:
-            position = linearize(step, depth)
-            if not self.rhs_view:
-                return self.rhs_copy.load(column, position, vector)
-            # A tile that hangs over the edge repeats the last vector, whose sums are not used.
-            number = n // tile.width + vector
-            if vector and product.n % tile.columns != 0:
-                number = dims.minimum(number, last_vector)
-            offset = self.rhs_view.offset(batch, k.start + position, number * tile.width)
-            return self.rhs_view.buffer.load_vector(offset, tile.width)
+    def _tile(self, block: _Block, row: Dim, column: Dim, slot: Dim) -> None:
+        loops, plan, tile = self.loops, self.plan, self.tile
+        rows = plan.row_tiles.span(loops, block.rows.start + row)
+        n = (block.columns.start + column) * tile.columns
+        is_last = loops.less(plan.k_blocks - 2, block.k_block)
+        depth = self.product.op.reduced if self.nested else (block.k.length,)
+        rhs = self._rhs_reader(block, column)
 
         def put(r: int, vector: int, total: Scalar) -> None:
             place = slot + r * tile.columns + vector * tile.width
-            if self.k_blocks != 1:
-                first = loops.number(k_block, dims_i32).equals(0)
+            if plan.k_blocks != 1:
+                is_first = loops.number(block.k_block, I32).equals(0)
                 total = scalar.select(
-                    first, total, total + self.sums.load_vector(place, tile.width)
+                    is_first, total, total + self.sums.load_vector(place, tile.width)
                 )
             self.sums.store_vector(place, total)
 
-        def prefetch(group: Dim) -> None:
-            for vector in range(tile.vectors):
-                self.rhs_view.buffer.prefetch(ahead[vector] + group * pace, 2)
+        with loops.when(is_last):
+            self._prefetch_epilogue(block.batch, rows.start, n)
+        Microkernel(
+            loops,
+            tile,
+            depth,
+            self._lhs_reader(block, rows.start),
+            lambda step, vector: rhs(linearize(step, depth), vector),
+            put,
+            self.factors.multiply_add,
+            self._panel_prefetcher(block, row, column),
+        ).build(rows.length, plan.row_tiles.lengths(tile.rows))
+        with loops.when(is_last), loops.loop(rows.length) as r:
+            self._finish_row(block.batch, rows.start + r, n, slot + r * tile.columns)
 
-        hook = {}
-        if self.rhs_view and self.rhs_view.stride(1) == PANEL and not rows_outside and T("PF", 1):
-            pace = loops.let(dims.ceildiv(UNROLL * PANEL, self.frame.at_least_one(rows.length)))
-            wraps = loops.let(dims.maximum(column + 2 - columns.length, 0))
-            done = row * pace * (k.length // UNROLL)
-            ahead = []
-            for vector in range(tile.vectors):
-                after = self.rhs_view.offset(batch, k.start, n + tile.columns + vector * tile.width)
-                again = self.rhs_view.offset(
-                    batch, k.start + k.length, columns.start * tile.columns + vector * tile.width
-                )
-                ahead.append(
-                    loops.let(done + after + (0 if self.k_blocks == 1 else wraps * (again - after)))
-                )
-            hook = {"prefetch": prefetch}
-        Microkernel(loops, tile, depth, lhs, rhs, put, **hook).build(
-            height, self.row_tiles.lengths(tile.rows)
+    def _lhs_reader(self, block: _Block, m: Dim) -> Callable[[int, Index], Scalar]:
+        source, reduced = self.lhs, self.product.op.reduced
+        if isinstance(source, RowCopy):
+            top = self.loops.let(m - block.first_row)
+            return lambda r, step: source.load(top + r, *step)
+        rows = [m + r for r in range(self.tile.rows)]
+        if source.stride(1) is None:
+            rows = [self.loops.let(row, self.product.m) for row in rows]
+
+        def read(r: int, step: Index) -> Scalar:
+            if not self.nested:
+                step = tuple(0 if size == 1 else block.k.start + step[0] for size in reduced)
+            return source.buffer.load(source.offset(block.batch, rows[r], *step))
+
+        return read
+
+    def _rhs_reader(self, block: _Block, column: Dim) -> Callable[[Dim, int], Scalar]:
+        source, tile, n = self.rhs, self.tile, self.product.n
+        if isinstance(source, PanelCopy):
+            return lambda step, vector: source.load(column, step, vector)
+
+        def read(step: Dim, vector: int) -> Scalar:
+            number = (block.columns.start + column) * tile.vectors + vector
+            if vector and n % tile.columns != 0:
+                # A tile that hangs over the edge repeats the last vector, whose sums are not used.
+                number = dims.minimum(number, dims.ceildiv(n, tile.width) - 1)
+            offset = source.offset(block.batch, block.k.start + step, number * tile.width)
+            return source.buffer.load_vector(offset, tile.width)
+
+        return read
+
+    def _panel_prefetcher(
+        self, block: _Block, row: Dim, column: Dim
+    ) -> Callable[[Dim], None] | None:
+        """Weights come from main memory, so the tiles of one panel fetch the next between them."""
+        loops, plan, tile, source = self.loops, self.plan, self.tile, self.rhs
+        if not isinstance(source, View) or not plan.rhs_is_packed or plan.rows_outside:
+            return None
+        if plan.row_tiles.parts == 1:
+            return None  # One steady stream, which the processor follows by itself.
+        pace = loops.let(dims.ceildiv(UNROLL * PANEL, self.frame.at_least_one(block.rows.length)))
+        done = row * pace * (block.k.length // UNROLL)
+        wraps = (
+            0
+            if plan.k_blocks == 1
+            else loops.let(dims.maximum(column + 2 - block.columns.length, 0))
         )
 
-        with loops.when(loops.less(self.k_blocks - 2, k_block)), loops.loop(height) as r:
-            position = loops.let(m + r, product.m)
+        def next_panel(offset: int) -> Dim:
+            first = block.columns.start * tile.columns + offset
+            beside = source.offset(block.batch, block.k.start, first + (column + 1) * tile.columns)
+            below = source.offset(block.batch, block.k.stop, first)
+            return loops.let(done + beside + wraps * (below - beside))
 
-            def finish(index: Dim) -> None:
-                total = self.sums.load(slot + r * tile.columns + index - n)
-                self.elements.finish(product.result_index(batch, position, index), total)
+        starts = [next_panel(vector * tile.width) for vector in range(tile.vectors)]
 
-            whole = product.n % tile.columns == 0
-            count = tile.columns if whole else loops.let(dims.minimum(tile.columns, product.n - n))
-            self.frame.sweep(count, tile.width, finish, n, product.n)
+        def prefetch(group: Dim) -> None:
+            for start in starts:
+                source.buffer.prefetch(start + group * pace, locality=T("LOC", 2))
 
+        return prefetch
 
-from hexir.dialect.types import I32 as dims_i32
+    def _epilogue_tensors(self) -> list[View]:
+        """The output, and whatever else the epilogue reads that is as large."""
+        elements, product = self.frame.elements, self.product
+        with elements.probe() as probe:
+            variables = elements.variables((product.batch, product.m, product.n))
+            elements.finish(product.result_index(*variables), scalar.constant(0, self.tile.dtype))
+        known = set().union(*map(dims.symbols, (*variables, *self.frame.kernel.sizes)))
+        views = (View.of(self.frame, value, variables, offset) for value, offset in probe.accesses)
+        return [
+            v for v in views if v.stride(1) != 0 != v.stride(2) and dims.symbols(v.formula) <= known
+        ]
 
+    def _prefetch_epilogue(self, batch: Dim, m: Dim, n: Dim) -> None:
+        if not T("PE", 1):
+            return
+        for view in self.epilogue_tensors:
+            for r in range(self.tile.rows):
+                for column in range(0, self.tile.columns, CACHE_LINE // view.dtype.itemsize):
+                    view.buffer.prefetch(view.offset(batch, m + r, n + column), T("PL", 3))
 
-def _at_most(count: int, needed: Dim) -> int:
-    return max(min(count, needed) if isinstance(needed, int) else count, 1)
+    def _finish_row(self, batch: Dim, m: Dim, n: Dim, slot: Dim) -> None:
+        product, columns = self.product, self.tile.columns
+        row = self.loops.let(m, product.m)
+
+        def finish(column: Dim) -> None:
+            total = self.sums.load(slot + column - n)
+            self.frame.elements.finish(product.result_index(batch, row, column), total)
+
+        count = (
+            columns
+            if product.n % columns == 0
+            else self.loops.let(dims.minimum(columns, product.n - n))
+        )
+        self.frame.sweep(Span(n, count), product.n, self.tile.width, finish)

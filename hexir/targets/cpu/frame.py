@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from mlir import ir
 from mlir.dialects import func, memref
@@ -22,6 +23,16 @@ CACHE_LINE = 64
 # Instructions on single elements that make a task worth handing to another thread.
 TASK_WORK = 1 << 15
 TASKS_PER_THREAD = 8
+
+
+@dataclass(frozen=True)
+class Span:
+    start: Dim
+    length: Dim
+
+    @property
+    def stop(self) -> Dim:
+        return self.start + self.length
 
 
 class Frame:
@@ -48,7 +59,7 @@ class Frame:
         with ir.InsertionPoint(self.function.entry_block):
             pairs = zip(arguments, dtypes, strict=False)
             *buffers, self._scratch = (self._buffer(pointer, dtype) for pointer, dtype in pairs)
-        self.inputs = dict(zip(kernel.inputs, buffers, strict=False))
+        self.buffers = dict(zip((*kernel.inputs, kernel.output), buffers, strict=False))
         self.elements = Elements(kernel, self.loops, buffers)
 
     def build(self, schedule: Callable[[Frame], None]) -> None:
@@ -86,40 +97,37 @@ class Frame:
         with loops.loop(stop, start=start, limit=units) as unit:
             yield 0 if units == 1 else unit
 
-    def sweep(
-        self,
-        length: Dim,
-        width: int,
-        body: Callable[[Dim], object],
-        start: Dim = 0,
-        limit: Dim | None = None,
-    ) -> None:
-        """Runs `body` on vectors of the indices in [start, start + length), all below `limit`."""
-        self.sweep_with(length, width, [], lambda index, _: (body(index), [])[1], start, limit)
+    def sweep(self, span: Span, limit: Dim, width: int, body: Callable[[Dim], object]) -> None:
+        """Runs `body` on vectors of the indices in `span`, which are all below `limit`."""
+
+        def step(index: Dim, nothing: list[Scalar]) -> list[Scalar]:
+            body(index)
+            return nothing
+
+        self.sweep_with(span, limit, width, [], step)
 
     def sweep_with(
         self,
-        length: Dim,
+        span: Span,
+        limit: Dim,
         width: int,
         initial: list[Scalar],
         step: Callable[[Dim, list[Scalar]], list[Scalar]],
-        start: Dim = 0,
-        limit: Dim | None = None,
     ) -> list[Scalar]:
         """A sweep that carries vectors. Lanes beyond the end keep their values."""
-        loops, bound = self.loops, start + length if limit is None else limit
+        loops = self.loops
 
         def vector(number: Dim, carried: list[Scalar], count: Dim) -> list[Scalar]:
-            with loops.vector(start + number * width, width, bound, count) as index:
+            with loops.vector(span.start + number * width, width, limit, count) as index:
                 stepped = [loops.spread(value) for value in step(index, carried)]
                 if (mask := loops.mask) is None:
                     return stepped
                 return [scalar.select(mask, *pair) for pair in zip(stepped, carried, strict=True)]
 
-        whole, rest = length // width, length % width
+        whole, rest = span.length // width, span.length % width
         values = [value.broadcast(width if width > 1 else None) for value in initial]
         if whole != 0:
-            values = loops.fold((whole,), values, lambda number, now: vector(*number, now, width))
+            values = loops.fold((whole,), values, lambda n, now: vector(n[0], now, width))
         if isinstance(rest, int):
             return vector(whole, values, rest) if rest else values
         # A loop that runs once or not at all.

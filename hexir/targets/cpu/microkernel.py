@@ -11,10 +11,10 @@ from hexir.dialect.loops import Index, Loops
 from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import DType
 from hexir.passes.pack_weights import PANEL
+from hexir.targets.cpu.frame import Span
 from hexir.targets.cpu.machines import Machine
 
 UNROLL = 4
-MultiplyAdd = Callable[[Scalar, Scalar, Scalar], Scalar]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,6 @@ class Tile:
     rows: int
     columns: int
     dtype: DType
-    multiply_add: MultiplyAdd = scalar.fma
 
     @staticmethod
     def for_machine(machine: Machine, dtype: DType, m: Dim, n: Dim) -> Tile:
@@ -59,14 +58,13 @@ class Split:
     def start(self, part: Dim) -> Dim:
         return part * self.total // self.parts
 
-    def range(self, loops: Loops, part: Dim) -> tuple[Dim, Dim]:
-        """A part's start and length."""
+    def span(self, loops: Loops, part: Dim) -> Span:
         if self.parts == 1:
-            return 0, self.total
+            return Span(0, self.total)
         if isinstance(self.parts, int) and self.total % self.parts == 0:
-            return self.start(part), self.total // self.parts
+            return Span(self.start(part), self.total // self.parts)
         start = loops.let(self.start(part))
-        return start, loops.let(self.start(part + 1) - start)
+        return Span(start, loops.let(self.start(part + 1) - start))
 
     def lengths(self, longest: int) -> Sequence[int]:
         """The lengths that a part may have."""
@@ -85,24 +83,28 @@ class Microkernel:
     lhs: Callable[[int, Index], Scalar]
     rhs: Callable[[Index, int], Scalar]
     put: Callable[[int, int, Scalar], None]
-    prefetch: Callable[[Dim], None] = lambda _: None
+    multiply_add: Callable[[Scalar, Scalar, Scalar], Scalar] = scalar.fma
+    prefetch: Callable[[Dim], None] | None = None
     """Called every `UNROLL` steps, with the number of calls so far."""
 
     def build(self, height: Dim, possible: Sequence[int]) -> None:
         """Registers cannot be indexed, so each possible height gets a loop of its own."""
-        *lower, tallest = [height] if isinstance(height, int) else possible
+        heights = [height] if isinstance(height, int) else possible
 
-        def at_height() -> list[Scalar]:
-            self._build(tallest)
-            return []
+        def among(count: int) -> list[Scalar]:
+            tallest = heights[count - 1]
 
-        def below() -> list[Scalar]:
-            self.build(height, lower)
-            return []
+            def exactly() -> list[Scalar]:
+                # Of many heights, all but two occur only in small products.
+                self._build(tallest, UNROLL if tallest in heights[-2:] else 1)
+                return []
 
-        self.loops.choose(bool(lower) and self.loops.less(height, tallest), [], below, at_height)
+            lower = count > 1 and self.loops.less(height, tallest)
+            return self.loops.choose(lower, [], lambda: among(count - 1), exactly)
 
-    def _build(self, height: int) -> None:
+        among(len(heights))
+
+    def _build(self, height: int, unroll: int) -> None:
         loops, tile = self.loops, self.tile
         places = [(row, vector) for row in range(height) for vector in range(tile.vectors)]
 
@@ -113,24 +115,25 @@ class Microkernel:
                 left = self.lhs(row, k).broadcast(tile.width)
                 totals = sums[row * tile.vectors : (row + 1) * tile.vectors]
                 stepped += [
-                    tile.multiply_add(left, *pair) for pair in zip(right, totals, strict=True)
+                    self.multiply_add(left, *pair) for pair in zip(right, totals, strict=True)
                 ]
             return stepped
 
         def along_last(outer: Index, sums: list[Scalar]) -> list[Scalar]:
             def unrolled(group: Index, now: list[Scalar]) -> list[Scalar]:
-                self.prefetch(group[0])
-                for offset in range(UNROLL):
-                    now = step((*outer, group[0] * UNROLL + offset), now)
+                if self.prefetch and unroll == UNROLL:
+                    self.prefetch(group[0])
+                for offset in range(unroll):
+                    now = step((*outer, group[0] * unroll + offset), now)
                 return now
 
-            groups, rest = self.depth[-1] // UNROLL, self.depth[-1] % UNROLL
+            groups, rest = self.depth[-1] // unroll, self.depth[-1] % unroll
             if groups != 0:
                 sums = loops.fold((groups,), sums, unrolled)
             if rest == 0:
                 return sums
             return loops.fold(
-                (rest,), sums, lambda k, now: step((*outer, groups * UNROLL + k[0]), now)
+                (rest,), sums, lambda k, now: step((*outer, groups * unroll + k[0]), now)
             )
 
         zeros = [scalar.constant(0, tile.dtype).broadcast(tile.width)] * len(places)

@@ -15,7 +15,7 @@ from hexir.dialect.loops import Index
 from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import DType
 from hexir.targets.common.memory import Buffer
-from hexir.targets.cpu.frame import CACHE_LINE, Frame
+from hexir.targets.cpu.frame import CACHE_LINE, Frame, Span
 from hexir.targets.cpu.microkernel import Tile
 
 Matrix = Callable[[Dim, Dim], Scalar]
@@ -23,30 +23,30 @@ Matrix = Callable[[Dim, Dim], Scalar]
 
 @dataclass(frozen=True)
 class View:
-    """An operand whose elements lie, just as they are needed, in one of the kernel's inputs."""
+    """Elements that lie in one of the kernel's buffers, at `formula` of the `variables`."""
 
     buffer: Buffer
+    dtype: DType
     size: Dim
     variables: Index
     formula: Dim
 
     @staticmethod
+    def of(frame: Frame, tensor: Value, variables: Index, formula: Dim) -> View:
+        return View(frame.buffers[tensor], tensor.dtype, tensor.type.size, variables, formula)
+
+    @staticmethod
     def find(
-        frame: Frame, shape: Shape, operand: Callable[..., tuple[Value, Index]], dtype: DType
+        frame: Frame, shape: Shape, operand: Callable[..., tuple[Value, Index]]
     ) -> View | None:
+        """The operand, unless computing an element takes more than a load."""
         with frame.elements.probe() as probe:
             variables = frame.elements.variables(shape)
-            value, index = operand(*variables)
-            frame.elements.at(value, index)
-        if (
-            len(probe.accesses) != 1
-            or probe.instructions
-            or probe.comparisons
-            or value.dtype != dtype
-        ):
+            frame.elements.at(*operand(*variables))
+        if len(probe.accesses) != 1 or probe.instructions or probe.comparisons:
             return None
         ((source, offset),) = probe.accesses
-        return View(frame.inputs[source], source.type.size, variables, offset)
+        return View.of(frame, source, variables, offset)
 
     def offset(self, *index: Dim) -> Dim:
         pairs = zip(self.variables, index, strict=True)
@@ -68,59 +68,63 @@ class RowCopy:
         self.stride = (-(-depth // line) | 1) * line
         self.buffer = frame.scratch(rows * self.stride, dtype)
 
-    def fill(self, source: Matrix, rows: Dim, start: Dim, depth: Dim, k: Dim, width: int) -> None:
-        """Copies source(row, step) for the steps in [start, start + depth), which are below `k`."""
+    def fill(self, source: Matrix, rows: Dim, steps: Span, limit: Dim, width: int) -> None:
+        """Copies source(row, step) for the given steps, which are below `limit`."""
         with self.frame.loops.loop(rows) as row:
 
             def copy(step: Dim) -> None:
-                self.buffer.store(row * self.stride + step - start, source(row, step))
+                self.buffer.store(row * self.stride + step - steps.start, source(row, step))
 
-            self.frame.sweep(depth, width, copy, start, k)
+            self.frame.sweep(steps, limit, width, copy)
 
-    def load(self, row: Dim, k: Dim) -> Scalar:
-        return self.buffer.load(row * self.stride + k)
+    def load(self, row: Dim, step: Dim) -> Scalar:
+        return self.buffer.load(row * self.stride + step)
 
 
 class PanelCopy:
     """Up to `depth` by `tiles` tiles of a right operand, in the order that the microkernel reads."""
 
-    def __init__(self, frame: Frame, tile: Tile, depth: int, tiles: int) -> None:
-        self.frame, self.tile = frame, tile
+    def __init__(
+        self, frame: Frame, tile: Tile, depth: int, tiles: int, *, by_panels: bool
+    ) -> None:
+        """`by_panels` goes down the source's columns, and otherwise it goes along the rows."""
+        self.loops, self.tile, self.by_panels = frame.loops, tile, by_panels
         self.stride = (depth | 1) * tile.columns
         self.buffer = frame.scratch(tiles * self.stride, tile.dtype)
 
-    def fill(self, source: Matrix, depth: Dim, first_tile: Dim, tiles: Dim, n: Dim) -> None:
-        """Copies source(k, column) for the tiles' columns that are below `n`; the rest are 0."""
-        loops, tile = self.frame.loops, self.tile
+    def fill(self, source: Matrix, depth: Dim, tiles: Span, n: Dim) -> None:
+        """Copies source(step, column) for the tiles' columns that are below `n`; the rest are 0."""
+        loops, tile = self.loops, self.tile
+        shape = (
+            (tiles.length, tile.vectors, depth)
+            if self.by_panels
+            else (depth, tiles.length, tile.vectors)
+        )
+        with loops.nest(shape) as index:
+            number, vector, step = index if self.by_panels else (*index[1:], index[0])
+            start = (tiles.start + number) * tile.columns + vector * tile.width
+            place, left = self._offset(number, step, vector), n - start
 
-        def read(k: Dim, start: Dim, count: Dim) -> list[Scalar]:
-            with loops.vector(start, tile.width, n, count) as column:
-                found = loops.spread(source(k, column))
-                return [found if loops.mask is None else scalar.select(loops.mask, found, 0)]
+            def copy(count: Dim) -> None:
+                with loops.vector(start, tile.width, n, count) as column:
+                    words = loops.spread(source(step, column))
+                    words = words if loops.mask is None else scalar.select(loops.mask, words, 0)
+                    self.buffer.store_vector(place, words)
 
-        def copy(k: Dim, number: Dim, vector: Dim, count: Dim) -> None:
-            start = (first_tile + number) * tile.columns + vector * tile.width
-            self.buffer.store_vector(self._offset(number, k, vector), *read(k, start, count))
-
-        with (
-            loops.loop(depth) as k,
-            loops.loop(tiles) as number,
-            loops.loop(tile.vectors) as vector,
-        ):
             if n % tile.columns == 0:
-                copy(k, number, vector, tile.width)
+                copy(tile.width)
                 return
-            left = n - (first_tile + number) * tile.columns - vector * tile.width
             with loops.when(loops.less(tile.width - 1, left)):
-                copy(k, number, vector, tile.width)
+                copy(tile.width)
             with loops.when(loops.less(left, tile.width)):
-                zeros = scalar.constant(0, tile.dtype).broadcast(tile.width)
-                self.buffer.store_vector(self._offset(number, k, vector), zeros)
+                self.buffer.store_vector(
+                    place, scalar.constant(0, tile.dtype).broadcast(tile.width)
+                )
                 with loops.when(loops.less(0, left)):
-                    copy(k, number, vector, left)
+                    copy(left)
 
-    def load(self, number: Dim, k: Dim, vector: int) -> Scalar:
-        return self.buffer.load_vector(self._offset(number, k, vector), self.tile.width)
+    def load(self, number: Dim, step: Dim, vector: int) -> Scalar:
+        return self.buffer.load_vector(self._offset(number, step, vector), self.tile.width)
 
-    def _offset(self, number: Dim, k: Dim, vector: Dim) -> Dim:
-        return number * self.stride + k * self.tile.columns + vector * self.tile.width
+    def _offset(self, number: Dim, step: Dim, vector: Dim) -> Dim:
+        return number * self.stride + step * self.tile.columns + vector * self.tile.width

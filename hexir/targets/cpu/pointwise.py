@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
-
-from mlir.dialects import vector
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim, Shape
@@ -15,7 +12,8 @@ from hexir.dialect.types import F32
 from hexir.passes.linalg.emitter import Role
 from hexir.targets.common.elements import Probe
 from hexir.targets.common.kernel import Structured
-from hexir.targets.cpu.frame import Frame
+from hexir.targets.cpu.frame import Frame, Span
+from hexir.targets.cpu.lanes import across_lanes
 
 # A long row is cut into pieces of this many elements, for threads to share.
 PIECE = 2048
@@ -49,7 +47,9 @@ def elementwise(frame: Frame) -> None:
             # In whole vectors, if the row is, so that no code is built for a remainder.
             grain = width if length % width == 0 else 1
             count = frame.loops.let(dims.minimum(piece, length - start) // grain) * grain
-        frame.sweep(count, width, lambda i: compute((*row, *delinearize(i, inner))), start, length)
+        frame.sweep(
+            Span(start, count), length, width, lambda i: compute((*row, *delinearize(i, inner)))
+        )
 
 
 def rows(frame: Frame) -> None:
@@ -65,7 +65,7 @@ def rows(frame: Frame) -> None:
         def compute(column: Dim) -> None:
             elements.finish((*row, column), elements.at(root, (*row, column)))
 
-        frame.sweep(length, _width(frame, length), compute)
+        frame.sweep(Span(0, length), length, _width(frame, length), compute)
 
 
 def reduction(frame: Frame) -> None:
@@ -88,21 +88,7 @@ def sequential(frame: Frame) -> None:
             if count % width == 0
             else frame.loops.let(dims.minimum(width, count - unit * width))
         )
-        frame.sweep(length, width, frame.elements.iterate, unit * width, count)
-
-
-def across_lanes(combine: Callable[[Scalar, Scalar], Scalar], lanes: Scalar) -> Scalar:
-    """A vector's lanes combined into one number, by halves."""
-    while (width := lanes.lanes) is not None and width > 1:
-        lanes = combine(*split_lanes(lanes, width // 2))
-    return Scalar(vector.extract(lanes.value, [], [0]), lanes.dtype) if width else lanes
-
-
-def split_lanes(lanes: Scalar, width: int) -> list[Scalar]:
-    """A vector cut into vectors of `width` lanes."""
-    starts = range(0, lanes.lanes or 0, width)
-    parts = (vector.shuffle(lanes.value, lanes.value, list(range(n, n + width))) for n in starts)
-    return [Scalar(part, lanes.dtype) for part in parts]
+        frame.sweep(Span(unit * width, length), count, width, frame.elements.iterate)
 
 
 def _reduce(frame: Frame, op: Structured, index: Index) -> Scalar:
@@ -113,7 +99,11 @@ def _reduce(frame: Frame, op: Structured, index: Index) -> Scalar:
 
     def along_row(row: Index, totals: list[Scalar]) -> list[Scalar]:
         return frame.sweep_with(
-            length, width, totals, lambda k, now: [elements.step(op, (*index, *row, k), now[0])]
+            Span(0, length),
+            length,
+            width,
+            totals,
+            lambda k, now: [elements.step(op, (*index, *row, k), now[0])],
         )
 
     start = elements.start(op).broadcast(width if width > 1 else None)

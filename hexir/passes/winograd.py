@@ -1,0 +1,64 @@
+"""Turns 3x3 convolutions on the CPU into matrix products with a half or a quarter of the work."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hexir.dialect import dims, ops
+from hexir.dialect.builder import Builder
+from hexir.dialect.dims import Shape
+from hexir.dialect.graph import HOST, Node, Program, Value
+from hexir.dialect.ops.winograd import POINTS, transforms
+from hexir.dialect.types import F32
+from hexir.passes.pack_weights import PANEL
+from hexir.passes.rewriting import constant_of, device_of, rewrite
+
+# In multiply-adds: fetching a weight from memory, and transforming one element of a tile.
+_WEIGHT_COST = 10
+_TRANSFORM_COST = 16
+# What an image of unknown size is taken to measure.
+_UNKNOWN_SIDE = 14
+
+
+def winograd(program: Program) -> None:
+    if any(isinstance(node.op, ops.Conv) for node in program.main.walk()):
+        rewrite(program, _convert)
+
+
+def _convert(g: Builder, node: Node) -> Value | None:
+    op = node.op
+    if not isinstance(op, ops.Conv) or not op.channels_last or device_of(node) != HOST:
+        return None
+    image, filter = node.operands
+    if op.strides + op.dilations != (1,) * 4 or op.groups != 1 or image.dtype != F32:
+        return None
+    weights = constant_of(g.program, filter) if filter.shape[:2] == (3, 3) else None
+    if weights is None or any(channels % PANEL for channels in weights.shape[2:]):
+        return None
+    batch, outputs, space = op.split(node.result.shape)
+    tile = _best_tile(batch if isinstance(batch, int) else 1, space, *weights.shape[2:])
+    if tile is None:
+        return None
+
+    matrix = transforms(tile).filter
+    mixed = np.kron(matrix, matrix) @ weights.reshape(9, -1)
+    matrices = g.constant(mixed.astype(F32).reshape(-1, *weights.shape[2:]))
+    tiles = tuple(dims.ceildiv(size, tile) for size in space)
+    patches = g(ops.WinogradInput(tile, op.low, tiles), image)
+    rows = g.reshape(patches, (batch * dims.product(tiles), *patches.shape[3:]))
+    products = g.transpose(g(ops.Linear(), g.transpose(rows, (1, 0, 2)), matrices), (1, 0, 2))
+    return g(ops.WinogradOutput(tile, space), g.reshape(products, (*patches.shape[:4], outputs)))
+
+
+def _best_tile(batch: int, space: Shape, inputs: int, outputs: int) -> int | None:
+    """A larger tile does less arithmetic, but has more weights and more overhang at the edges."""
+    height, width = (size if isinstance(size, int) else _UNKNOWN_SIDE for size in space)
+
+    def cost(tile: int | None) -> int:
+        if tile is None:
+            return 9 * inputs * outputs * (batch * height * width + _WEIGHT_COST)
+        tiles = batch * -(-height // tile) * -(-width // tile)
+        transforming = tiles * (inputs + outputs) * _TRANSFORM_COST
+        return (tile + 2) ** 2 * (inputs * outputs * (tiles + _WEIGHT_COST) + transforming)
+
+    return min((None, *POINTS), key=cost)
