@@ -16,7 +16,10 @@ from hexir.dialect.types import HALVES, working_dtype
 from hexir.passes.rewriting import operands_of
 
 _BLOCKS = 128
+_FEW_BLOCKS = 32
+# What one block computes of a product, and of one with only a few rows.
 _TILE = 64
+_MOST_VECTORS = 4
 _STEP = 16
 # A part must be worth more than storing it and reading it again.
 _LEAST_PRODUCTS = 256
@@ -50,7 +53,10 @@ def _parts(result: Value, matrices: Dim, length: Dim, taps: Dim = 1) -> int:
         return 1
     *leading, columns = result.type.static_shape
     rows = math.prod(leading) // max(matrices, 1)
-    tiles = matrices * math.ceil(rows / _TILE) * math.ceil(columns / _TILE)
+    height, width = (1, _STEP) if rows <= _MOST_VECTORS else (_TILE, _TILE)
+    tiles = matrices * math.ceil(rows / height) * math.ceil(columns / width)
+    if tiles > _FEW_BLOCKS:
+        return 1
     most = min(_BLOCKS // max(tiles, 1), length * taps // _LEAST_PRODUCTS)
     return next((parts for parts in range(most, 1, -1) if length % (parts * _STEP) == 0), 1)
 
@@ -84,7 +90,7 @@ def _reduction(g: Builder, op: ops.Reduce, x: Value, result: Value) -> Value | N
     """A size that is known only at run time is taken to be long."""
     side_by_side = 1 if x.rank - 1 in op.axes else _STEP
     long = [axis for axis in op.axes if not dims.at_most(x.shape[axis], _BLOCKS * _LEAST_TERMS - 1)]
-    if not long or not dims.at_most(result.type.size, _BLOCKS // 4 * side_by_side):
+    if not long or not dims.at_most(result.type.size, _FEW_BLOCKS * side_by_side):
         return None
     axis, wide = long[0], g.cast(x, working_dtype(x.dtype))
     part = dims.ceildiv(x.shape[axis], _BLOCKS * _STEP) * _STEP

@@ -32,6 +32,8 @@ class Operand:
     k: Dim
     along_k: bool
     """Whether k is the axis that is contiguous in global memory."""
+    widest: int
+    """The most elements that one load gets from each of the inputs behind it."""
 
     @staticmethod
     def probed(
@@ -47,9 +49,9 @@ class Operand:
             group.elements.at(tensor, index(*variables))
         offset = group.main_access(seen.accesses)
         along_outer, along_k = (is_contiguous(offset, v, variables) for v in variables[1:])
-        return Operand(
-            tensor, index, *shape[1:], usually_along_k if along_outer == along_k else along_k
-        )
+        along_k = usually_along_k if along_outer == along_k else along_k
+        widest = group.widest(tensor, *(source for source, _ in seen.accesses))
+        return Operand(tensor, index, shape[1], shape[2], along_k, widest)
 
     @property
     def contiguous_size(self) -> Dim:
@@ -93,7 +95,7 @@ class Copier:
         group = self.group = tile.group
         self.operand, self.tile = operand, tile
         along, across = (tile.depth, tile.outer) if operand.along_k else (tile.outer, tile.depth)
-        widest = run_length(along, min(group.widest(operand.tensor), tile.widest))
+        widest = run_length(along, min(operand.widest, tile.widest))
         width = self.width = run_length(operand.contiguous_size, widest)
         neighbours = along // width
         if operand.along_k != tile.along_k:

@@ -114,6 +114,9 @@ SIM_EXPORT Status cuDriverGetVersion(int *version) {
                   [&] { pointee(version) = driver().settings.driver_version; });
 }
 
+// NVRTC calls this undocumented function without checking that it exists.
+SIM_EXPORT Status cuGetExportTable(const void **, const void *) { return kNotSupported; }
+
 // The text lasts until this thread's next call.
 SIM_EXPORT const char *hexir_sim_counters() {
   thread_local std::string json;

@@ -1,0 +1,157 @@
+"""Builds a folder that checks and times Hexir on a GPU machine with no MLIR and no network.
+
+`make gpu-check` runs this, with the folders of the tests' cases on the module search path.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import click
+import cuda_cases
+import numpy as np
+import op_cases
+import op_checks
+import workloads
+from click.testing import CliRunner
+from schedule_cases import GROUPS
+
+import hexir
+from hexir import cli
+from hexir.dialect.types import BF16, F16, F32
+from hexir.targets.cpu import machines
+from hexir.targets.gpu.matmul import TILE_VARIABLE, TILES
+
+HERE = Path(__file__).resolve().parent
+CHECKOUT = HERE.parent
+RUNBOOK = {
+    "demo": [],
+    "all-gpu": ["-placement=hexir.linear=cuda,hexir.relu=cuda"],
+    "mixed": ["-placement=hexir.linear=cpu,hexir.relu=gpu"],
+}
+# Each way to multiply: the operands' type, and -precision.
+PRODUCTS = {"f32": (F32, "f32"), "tf32": (F32, "tf32"), "f16": (F16, "f32"), "bf16": (BF16, "f32")}
+
+
+class Bundle:
+    def __init__(self, folder: Path, chips: str, small: bool) -> None:
+        self.modules, self.chips, self.small = folder / "modules", chips, small
+        self.options = {"gpu_chip": chips, "cpu": machines.resolve(["portable"])[0].name}
+        self.manifest: dict[str, Any] = {"version": hexir.__version__, "chips": chips}
+        self.modules.mkdir(parents=True)
+
+    def write(self, name: str, module: bytes) -> str:
+        click.echo(f"{name}.hxb", err=True)
+        (self.modules / f"{name}.hxb").write_bytes(module)
+        return name
+
+    def add_runbook(self) -> None:
+        for name, flags in RUNBOOK.items():
+            output = ["-emit=hxb", "-o", str(self.modules / f"{name}.hxb")]
+            done = CliRunner().invoke(cli.main, [*output, f"-gpu-chip={self.chips}", *flags])
+            if done.exit_code:
+                raise click.ClickException(done.output)
+
+    def add_cases(
+        self,
+        name: str,
+        device: str,
+        module: bytes,
+        inputs: Any,
+        expected: Any,
+        tolerance: float | None = None,
+    ) -> None:
+        """NumPy's files know no bf16, so every array is stored as bytes."""
+        arrays = {f"input {k}": v for k, v in inputs.items()} | {
+            f"result {k}": v for k, v in expected.items()
+        }
+        as_bytes = {key: np.frombuffer(array.tobytes(), np.uint8) for key, array in arrays.items()}
+        np.savez_compressed(self.modules / f"{self.write(name, module)}.npz", **as_bytes)
+        shapes = {key: array.shape for key, array in arrays.items()}
+        entry = {"name": name, "device": device, "shapes": shapes, "tolerance": tolerance}
+        self.manifest.setdefault("cases", []).append(entry)
+
+    def add_ops(self, device: str) -> None:
+        for family in ["types"] if self.small else op_cases.FAMILIES:
+            compiled = op_checks.compile_family(family, placement=f"*={device}", **self.options)
+            self.add_cases(f"{device}-ops-{family}", device, *compiled)
+
+    def add_schedules(self) -> None:
+        for name, (cases, options, tolerance) in GROUPS.items():
+            if "gpu_chip" not in options:
+                inputs = cuda_cases.inputs_of(cases)
+                module = cuda_cases.compile_cases(cases, **options, **self.options)
+                expected = cuda_cases.expected_of(cases, inputs)
+                self.add_cases(
+                    f"cuda-schedules-{name}", "cuda", module, inputs, expected, tolerance
+                )
+
+    def add_streams(self) -> None:
+        case = {"y": cuda_cases.Case(workloads.two_products, [("n64", 64), (64, 64)])}
+        for name, rules in (("streams", "*=cuda"), ("two-gpus", "*=cuda:0,name:second=cuda:1")):
+            self.write(name, cuda_cases.compile_cases(case, placement=rules, **self.options))
+
+    def add_products(self) -> None:
+        """The tile that Hexir chooses and, for the middle size, each of the others."""
+        sizes = [64] if self.small else [1024, 2048, 4096]
+        others = [f"{rows}x{columns}" for rows, columns in TILES][-1 if self.small else 0 :]
+        for kind, (dtype, precision) in PRODUCTS.items():
+            for size in sizes:
+                case = {"y": cuda_cases.Case(cuda_cases.linear, [(size, size)] * 2, dtype)}
+                for tile in ["", *others] if size == sizes[len(sizes) // 2] else [""]:
+                    with mock.patch.dict(os.environ, {TILE_VARIABLE: tile}):
+                        module = cuda_cases.compile_cases(case, precision=precision, **self.options)
+                    name = self.write(f"product-{kind}-{size}-{tile or 'chosen'}", module)
+                    entry = {"name": name, "kind": kind, "size": size, "tile": tile or "chosen"}
+                    self.manifest.setdefault("products", []).append(entry)
+
+    def add_layers(self) -> None:
+        for layer, (build, full, small) in workloads.LAYERS.items():
+            shape = small if self.small else full
+            for precision in ("f32", "f16"):
+                case = {"y": cuda_cases.Case(build, [shape])}
+                module = cuda_cases.compile_cases(case, precision=precision, **self.options)
+                name = self.write(f"{layer}-{precision}", module)
+                entry = {"name": name, "layer": layer, "shape": shape, "precision": precision}
+                self.manifest.setdefault("layers", []).append(entry)
+
+
+def copy_sources(folder: Path) -> None:
+    caches = shutil.ignore_patterns("__pycache__", "*.so")
+    shutil.copytree(HERE / "bundle", folder, ignore=caches)
+    for tree in ("runtime", "hexir/host", "hexir/hxb"):
+        shutil.copytree(CHECKOUT / tree, folder / tree, ignore=caches)
+    for name in ("hexir/__init__.py", "hexir/errors.py", "LICENSE"):
+        shutil.copy(CHECKOUT / name, folder / name)
+
+
+@click.command(help=__doc__)
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--chips", default="sm_86,sm_75,sm_80,sm_89,sm_90", help="Tiles suit the first.")
+@click.option("--small", is_flag=True, help="Few cases and tiny sizes, for the simulator.")
+def main(folder: Path, chips: str, small: bool) -> None:
+    if (folder / "check.py").exists():
+        shutil.rmtree(folder)
+    elif folder.exists():
+        raise click.ClickException(f"{folder} exists, and this script did not build it")
+    copy_sources(folder)
+    bundle = Bundle(folder, chips, small)
+    bundle.add_runbook()
+    bundle.add_ops("cuda")
+    if not small:
+        bundle.add_schedules()
+    bundle.add_streams()
+    bundle.add_products()
+    bundle.add_layers()
+    (bundle.modules / "manifest.json").write_text(json.dumps(bundle.manifest))
+    size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    click.echo(f"Copy {folder} ({size / 1e6:.1f} MB) to a GPU machine, and run: python3 check.py")
+
+
+if __name__ == "__main__":
+    main()

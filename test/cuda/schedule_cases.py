@@ -1,0 +1,92 @@
+"""A case for each path through the GPU schedules."""
+
+from functools import partial
+
+from cuda_cases import Case, attention, conv, dense, flipped, linear
+
+from hexir.dialect import ops
+from hexir.dialect.types import BF16, BOOL, F16, F32, F64, I8, I32, I64, U8
+
+
+def apply(op):
+    return lambda g, *operands: g(op, *operands)
+
+
+def products(dtype):
+    return {
+        "ragged": Case(linear, [(70, 72), (72, 40)], dtype),
+        "odd": Case(linear, [(37, 45), (45, 19)], dtype),
+        "dynamic": Case(linear, [("n2", "n33", "n21"), ("n21", "n35")], dtype),
+        "no_terms": Case(linear, [(8, "n0"), ("n0", 8)], dtype),
+        "transposed": Case(
+            lambda g, a, b: linear(g, flipped(g, a), flipped(g, b)), [(40, 48), (24, 40)], dtype
+        ),
+        "packed": Case(dense(40), [("n3", 17, 64)], dtype),
+        "conv": Case(conv(24), [(2, 7, 6, 16)], dtype),
+        "strided_conv": Case(conv(20, stride=2, dilation=2), [(1, "n11", "n9", 3)], dtype),
+        "grouped_conv": Case(conv(32, groups=2), [(1, 6, 5, 16)], dtype),
+    }
+
+
+def attentions(dtype):
+    def heads(queries, keys, depth, columns):
+        return [(2, queries, depth), (2, keys, depth), (2, keys, columns)]
+
+    masked = partial(attention, nan_to_zero=True)
+    return {
+        "attention": Case(attention, heads(40, 72, 32, 32), dtype),
+        "dynamic_attention": Case(attention, heads("n19", "n67", 20, 7), dtype),
+        "no_keys": Case(attention, heads(3, "n0", 8, 8), dtype),
+        "masked_rows": Case(masked, [*heads(9, 40, 16, 16), (9, 1)], [dtype] * 3 + [BOOL]),
+        "masked_keys": Case(attention, [*heads(9, 40, 16, 16), (2, 1, 40)], [dtype] * 3 + [BOOL]),
+    }
+
+
+def reduce(combine, *axes):
+    return apply(ops.Reduce(combine, axes))
+
+
+PLAIN = {
+    "tail": Case(apply(ops.Tanh()), [("n1027",)]),
+    "broadcast": Case(apply(ops.Add()), [(5, 7), (7,)]),
+    "scalar": Case(apply(ops.Neg()), [()]),
+    "bytes": Case(apply(ops.Less()), [(3, 50), (3, 50)], U8),
+    "concat": Case(apply(ops.Concat(1)), [(6, 5), (6, 7)]),
+    "gather": Case(apply(ops.Gather(1)), [(3, 100), (12,)], [F32, I64]),
+    "reversed": Case(lambda g, x: g.slice(x, 1, 15, 16, -1), [(3, 16)]),
+    "transpose": Case(lambda g, x: g.transpose(x, (2, 1, 0)), [(45, 2, "n70")]),
+    "transposed_flags": Case(flipped, [(33, 40)], BOOL),
+    "scan": Case(apply(ops.Scan()), [(70, 9)]),
+    "row_sums": Case(reduce("sum", 1), [(5, 3000)]),
+    "column_sums": Case(reduce("sum", 0), [("n301", 20)]),
+    "outer_and_inner": Case(reduce("max", 0, 2), [(6, 5, "n37")], I64),
+    "sum_of_all": Case(reduce("sum", 0, 1), [(300, 1001)], F64),
+    "any": Case(reduce("max", 1), [(9, 3)], BOOL),
+    "least_byte": Case(reduce("min", 0), [(2000,)], I8),
+    "sum_of_nothing": Case(reduce("sum", 1), [(3, "n0")]),
+    "softmax": Case(apply(ops.Softmax()), [(7, 100)]),
+    "long_softmax": Case(apply(ops.Softmax()), [(2, 20001)]),
+    "dynamic_softmax": Case(apply(ops.Softmax()), [("n5", "n77")], F16),
+    "layer_norm": Case(apply(ops.LayerNorm()), [("n5", 384), (384,), (384,)]),
+    "vector_by_matrix": Case(dense(200), [(1, 300)]),
+    "matrix_by_vector": Case(linear, [(50, 300), (300, 1)]),
+    "depthwise": Case(conv(8, groups=8), [(1, 6, 5, 8)]),
+    "split_k": Case(dense(32), [(16, 2048)]),
+    "split_conv": Case(conv(32), [(1, 5, 5, 256)]),
+    "doubles": Case(linear, [(37, 46), (46, 70)], F64),
+    "quantised": Case(linear, [(37, 48), (48, 20)], [U8, I8]),
+    "integers": Case(linear, [(9, 11), (11, 13)], I32),
+    "double_attention": Case(attention, [(5, 256), (20, 256), (20, 256)], F64),
+    "wide_attention": Case(attention, [(70, 128), (40, 128), (40, 256)]),
+    "many_heads": Case(attention, [(90, 64, 8), (90, 70, 8), (90, 70, 8)]),
+}
+
+# The cases, the compiler's options, and the tolerance if it is not that of the result's type.
+GROUPS = {
+    "plain": (PLAIN, {}, None),
+    "f32": (products(F32) | attentions(F32), {}, None),
+    "f16": (products(F16) | attentions(F16), {}, None),
+    "bf16": ({**products(BF16), "attention": attentions(BF16)["attention"]}, {}, None),
+    "turing_f16": (products(F16) | attentions(F16), {"gpu_chip": "sm_75"}, None),
+    "tf32": (products(F32) | attentions(F32), {"precision": "tf32"}, 2e-3),
+}

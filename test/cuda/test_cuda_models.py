@@ -1,0 +1,42 @@
+"""Real models wholly on simulated CUDA, against ONNX Runtime."""
+
+import numpy as np
+import onnxruntime
+import pytest
+from cuda_cases import assert_close, random
+
+import hexir
+
+pytestmark = [pytest.mark.models, pytest.mark.filterwarnings("ignore:.*compiled the PTX")]
+
+# Of the largest output. docs/cuda.md states them.
+BOUNDS = {"f32": 1e-4, "tf32": 5e-3, "f16": 5e-3, "bf16": 5e-2}
+INPUTS = {
+    "minilm": {
+        "input_ids": np.random.default_rng(0).integers(1000, 30000, (1, 128)),
+        "attention_mask": (np.arange(128) < 100).astype(np.int64)[None],
+        "token_type_ids": np.zeros((1, 128), np.int64),
+    },
+    "resnet50": {"pixel_values": random((1, 3, 224, 224))},
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "precision"),
+    [*(("minilm", precision) for precision in BOUNDS), ("resnet50", "f32"), ("resnet50", "f16")],
+)
+def test_model(cuda_sim, model_path, name, precision):
+    path, inputs = model_path(name), INPUTS[name]
+    dims = {"batch_size": 1, "sequence_length": 128} if name == "minilm" else {}
+    options = {"placement": "*=cuda", "dims": dims, "precision": precision, "cpu": "native"}
+    module = hexir.compile(path, device="cuda", **options)
+    (found,) = module.run(inputs).values()
+    assert_close(found, onnxruntime.InferenceSession(path).run(None, inputs)[0], BOUNDS[precision])
+
+    if precision == "f16":  # The quickest to simulate.
+        cuda_sim.reset_counters()
+        module.run(inputs)
+        counters = cuda_sim.counters()
+        assert counters["htod_bytes"] == sum(array.nbytes for array in inputs.values())
+        assert counters["dtoh_bytes"] == found.nbytes
+        assert (counters["allocations"], counters["pinned_allocations"]) == (0, 0)

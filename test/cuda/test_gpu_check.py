@@ -1,0 +1,54 @@
+"""The folder that `make gpu-check` builds, at small sizes, on the simulator."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+SEARCH_PATH = [CHECKOUT / name for name in ("", "gpu_check/bundle", "test/ops", "test/cuda")]
+
+# As on a machine that has only NumPy.
+RUN_BARE = """
+import runpy, sys
+sys.modules.update(dict.fromkeys(["mlir", "onnx", "click", "rich", "ml_dtypes", "typing_extensions", "torch"]))
+sys.argv = ["check.py", "--seconds=0"]
+runpy.run_path("check.py", run_name="__main__")
+"""
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    built = tmp_path_factory.mktemp("bundle") / "gpu-check"
+    command = [sys.executable, CHECKOUT / "gpu_check/build.py", built, "--small", "--chips=sm_86"]
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, SEARCH_PATH))}
+    subprocess.run(command, env=env, check=True)
+    return built
+
+
+def check(folder, env):
+    bare = {
+        name: value for name, value in env.items() if name not in ("PYTHONPATH", "HEXIR_LIBRARY")
+    }
+    done = subprocess.run([sys.executable, "-c", RUN_BARE], cwd=folder, env=bare, check=False)
+    return done.returncode, (folder / "report.md").read_text()
+
+
+def test_everything_passes(folder, cuda_sim):
+    status, report = check(folder, cuda_sim.environment(devices=2))
+    assert status == 0
+    assert "FAILED" not in report
+    for row in ("cuda-ops-types", "a module on two GPUs", "f16, size 64, tile 32x32"):
+        assert f"| {row} | passed |" in report
+
+
+def test_a_wrong_kernel_is_reported(folder, cuda_sim):
+    status, report = check(folder, cuda_sim.environment(corrupt="linear_0"))
+    assert status == 1
+    for row in ("hexir-run demo.hxb --device=cuda", "Stream.LEGACY", "bf16, size 64, tile chosen"):
+        assert f"| {row} | FAILED |" in report
+    assert "| a module on two GPUs | skipped |" in report
