@@ -31,12 +31,14 @@ typedef struct hexir_buffer {
   uint64_t address; /* The driver sets only this: a pointer, a CUdeviceptr, or 0 for none. */
   hx_device *device;
   hx_extent extent;
-  uint64_t serial;      /* Never used twice, unlike the struct's own address. */
+  uint32_t
+      used_width;  /* Of a texture: its tensor lies in the top left corner, in rows this wide. */
+  uint64_t serial; /* Never used twice, unlike the struct's own address. */
   _Atomic size_t users; /* Of a user's tensor: the user, and each context at work on it. */
   bool is_reusable;
 } hx_memory;
 
-/* Part of a buffer, starting at a multiple of 256 on a GPU, or the whole of a texture. A kernel's
+/* Part of a buffer, starting at a multiple of 256 on a GPU, or the tensor in a texture. A kernel's
  * argument may be empty, and then `memory` may be NULL. */
 typedef struct {
   hx_memory *memory;

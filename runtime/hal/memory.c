@@ -9,6 +9,7 @@ static void label(hx_memory *memory, hx_device *device, hx_extent extent) {
   static _Atomic uint64_t last_serial;
   memory->device = device;
   memory->extent = extent;
+  memory->used_width = extent.width;
   memory->serial = atomic_fetch_add(&last_serial, 1) + 1;
 }
 
@@ -47,6 +48,10 @@ hexir_status hx_texture_extent(int64_t width, int64_t height, hexir_dtype dtype,
   size_t bytes = (size_t)(width * height) * 4 * hx_dtypes[dtype].size;
   *extent = (hx_extent){bytes, (uint32_t)width, (uint32_t)height, dtype};
   return HEXIR_OK;
+}
+
+size_t hx_row_bytes(const hx_memory *texture) {
+  return (size_t)texture->used_width * 4 * hx_dtypes[texture->extent.dtype].size;
 }
 
 hx_bytes_text hx_describe_bytes(uint64_t bytes) {

@@ -32,6 +32,9 @@ static inline void *hx_host_pointer(hx_span span) {
 hexir_status hx_texture_extent(int64_t width, int64_t height, hexir_dtype dtype, hx_extent *extent,
                                hexir_error *error);
 
+/* Of the tensor that a texture holds. */
+size_t hx_row_bytes(const hx_memory *texture);
+
 typedef struct {
   char text[24];
 } hx_bytes_text;

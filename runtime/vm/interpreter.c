@@ -71,7 +71,9 @@ static hexir_status texture(hexir_context *context, const uint32_t *operands, he
   HX_TRY(hx_texture_extent(context->registers[operands[3]], context->registers[operands[4]],
                            (hexir_dtype)operands[2], &extent, error));
   HX_TRY(hx_arena_reserve(context, operands[1], extent, error));
-  context->buffers[operands[0]] = (hx_span){context->arenas[operands[1]], 0, extent.bytes};
+  hx_memory *sheet = context->arenas[operands[1]];
+  if (sheet) sheet->used_width = extent.width;
+  context->buffers[operands[0]] = (hx_span){sheet, 0, extent.bytes};
   return HEXIR_OK;
 }
 

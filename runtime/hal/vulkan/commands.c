@@ -1,0 +1,134 @@
+#include "hal/vulkan/commands.h"
+
+enum { DESCRIPTORS_IN_POOL = HX_VULKAN_MAX_BINDINGS };
+
+static VkDescriptorPool *pool_at(const hx_vulkan_commands *commands, size_t index) {
+  return (VkDescriptorPool *)commands->descriptor_pools.data + index;
+}
+
+static size_t pool_count(const hx_vulkan_commands *commands) {
+  return commands->descriptor_pools.size / sizeof(VkDescriptorPool);
+}
+
+static hexir_status prepare(hx_vulkan_commands *commands, hexir_error *error) {
+  hx_vulkan_device *device = commands->device;
+  VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
+  VkCommandPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
+                                  .queueFamilyIndex = device->family};
+  if (!commands->fence)
+    HX_TRY(HX_VULKAN_CALL(device, error, vkCreateFence, device->handle, &fence, NULL,
+                          &commands->fence));
+  if (!commands->pool)
+    HX_TRY(HX_VULKAN_CALL(device, error, vkCreateCommandPool, device->handle, &pool, NULL,
+                          &commands->pool));
+  if (commands->buffer)
+    return HX_VULKAN_CALL(device, error, vkResetCommandPool, device->handle, commands->pool, 0);
+  VkCommandBufferAllocateInfo buffer = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+                                        .commandPool = commands->pool,
+                                        .level = VK_COMMAND_BUFFER_LEVEL_PRIMARY,
+                                        .commandBufferCount = 1};
+  return HX_VULKAN_CALL(device, error, vkAllocateCommandBuffers, device->handle, &buffer,
+                        &commands->buffer);
+}
+
+hexir_status hx_vulkan_begin(hx_vulkan_commands *commands, VkCommandBufferUsageFlags usage,
+                             hexir_error *error) {
+  hx_vulkan_device *device = commands->device;
+  HX_TRY(prepare(commands, error));
+  for (; commands->pools_in_use > 0; commands->pools_in_use--)
+    hx_vulkan.vkResetDescriptorPool(device->handle, *pool_at(commands, commands->pools_in_use - 1),
+                                    0);
+  commands->descriptors_left = 0;
+  VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+                                   .flags = usage};
+  HX_TRY(HX_VULKAN_CALL(device, error, vkBeginCommandBuffer, commands->buffer, &info));
+  commands->state = HX_VULKAN_RECORDING;
+  return HEXIR_OK;
+}
+
+hexir_status hx_vulkan_end(hx_vulkan_commands *commands, hexir_error *error) {
+  commands->state = HX_VULKAN_IDLE;
+  return HX_VULKAN_CALL(commands->device, error, vkEndCommandBuffer, commands->buffer);
+}
+
+hexir_status hx_vulkan_submit(hx_vulkan_commands *commands, VkCommandBuffer sequel,
+                              hexir_error *error) {
+  hx_vulkan_device *device = commands->device;
+  VkCommandBuffer buffers[] = {commands->buffer, sequel};
+  VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                       .commandBufferCount = sequel ? 2 : 1,
+                       .pCommandBuffers = buffers};
+  HX_TRY(hx_vulkan_end(commands, error));
+  HX_TRY(HX_VULKAN_CALL(device, error, vkResetFences, device->handle, 1, &commands->fence));
+  pthread_mutex_lock(&device->mutex);
+  hexir_status status =
+      HX_VULKAN_CALL(device, error, vkQueueSubmit, device->queue, 1, &info, commands->fence);
+  pthread_mutex_unlock(&device->mutex);
+  if (status == HEXIR_OK) commands->state = HX_VULKAN_PENDING;
+  return status;
+}
+
+hexir_status hx_vulkan_finish(hx_vulkan_commands *commands, hexir_error *error) {
+  if (commands->state != HX_VULKAN_PENDING) return HEXIR_OK;
+  hx_vulkan_device *device = commands->device;
+  HX_TRY(HX_VULKAN_CALL(device, error, vkWaitForFences, device->handle, 1, &commands->fence, true,
+                        UINT64_MAX));
+  commands->state = HX_VULKAN_IDLE;
+  return HEXIR_OK;
+}
+
+void hx_vulkan_destroy_commands(hx_vulkan_commands *commands) {
+  if (hx_vulkan_is_alive()) {
+    VkDevice device = commands->device->handle;
+    hx_vulkan_finish(commands, NULL);
+    hx_vulkan.vkDestroyCommandPool(device, commands->pool, NULL);
+    hx_vulkan.vkDestroyFence(device, commands->fence, NULL);
+    for (size_t i = 0; i < pool_count(commands); i++)
+      hx_vulkan.vkDestroyDescriptorPool(device, *pool_at(commands, i), NULL);
+  }
+  free(commands->descriptor_pools.data);
+}
+
+static hexir_status add_pool(hx_vulkan_commands *commands, hexir_error *error) {
+  hx_vulkan_device *device = commands->device;
+  VkDescriptorPoolSize sizes[] = {{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, DESCRIPTORS_IN_POOL},
+                                  {VK_DESCRIPTOR_TYPE_STORAGE_IMAGE, DESCRIPTORS_IN_POOL}};
+  VkDescriptorPoolCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
+                                     .maxSets = DESCRIPTORS_IN_POOL / 2,
+                                     .poolSizeCount = 2,
+                                     .pPoolSizes = sizes};
+  VkDescriptorPool pool = NULL;
+  HX_TRY(HX_VULKAN_CALL(device, error, vkCreateDescriptorPool, device->handle, &info, NULL, &pool));
+  hexir_status status = hx_vector_append(&commands->descriptor_pools, (const void *)&pool,
+                                         sizeof(VkDescriptorPool), error);
+  if (status != HEXIR_OK) hx_vulkan.vkDestroyDescriptorPool(device->handle, pool, NULL);
+  return status;
+}
+
+/* A set has at least two bindings: the output and the fault flag. */
+hexir_status hx_vulkan_new_set(hx_vulkan_commands *commands, VkDescriptorSetLayout layout,
+                               uint32_t binding_count, VkDescriptorSet *set, hexir_error *error) {
+  if (commands->descriptors_left < binding_count) {
+    if (commands->pools_in_use == pool_count(commands)) HX_TRY(add_pool(commands, error));
+    commands->pools_in_use++;
+    commands->descriptors_left = DESCRIPTORS_IN_POOL;
+  }
+  commands->descriptors_left -= binding_count;
+  VkDescriptorSetAllocateInfo info = {
+      .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
+      .descriptorPool = *pool_at(commands, commands->pools_in_use - 1),
+      .descriptorSetCount = 1,
+      .pSetLayouts = &layout};
+  hx_vulkan_device *device = commands->device;
+  return HX_VULKAN_CALL(device, error, vkAllocateDescriptorSets, device->handle, &info, set);
+}
+
+void hx_vulkan_barrier(VkCommandBuffer buffer) {
+  VkMemoryBarrier barrier = {
+      .sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
+      .srcAccessMask = HX_VULKAN_WRITES,
+      .dstAccessMask = HX_VULKAN_READS | HX_VULKAN_WRITES | VK_ACCESS_HOST_READ_BIT};
+  hx_vulkan.vkCmdPipelineBarrier(buffer, HX_VULKAN_STAGES,
+                                 HX_VULKAN_STAGES | VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &barrier, 0,
+                                 NULL, 0, NULL);
+}

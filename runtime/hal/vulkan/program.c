@@ -1,0 +1,149 @@
+#include "hal/vulkan/program.h"
+
+#include <inttypes.h>
+
+static const char target[] = "vulkan1.2", range_suffix[] = "+range=";
+
+struct hx_program {
+  hx_vulkan_device *device;
+  hx_vulkan_demands demands;
+  uint64_t largest_buffer;
+  VkShaderModule module; /* NULL if the device lacks something; `find` then names the kernel. */
+  hx_kernel *kernels;
+};
+
+int hx_vulkan_rank(hx_device *base, const hx_image *image) {
+  (void)base;
+  return image->format == HX_IMAGE_SPIRV && strncmp(image->target, target, strlen(target)) == 0;
+}
+
+static hexir_status create_module(hx_program *program, const hx_image *image, hexir_error *error) {
+  hx_vulkan_device *device = program->device;
+  const char *range = strstr(image->target, range_suffix);
+  if (range) program->largest_buffer = strtoull(range + strlen(range_suffix), NULL, 10);
+  HX_TRY(hx_vulkan_read_spirv(image, &device->features, &program->demands, error));
+  if (program->demands.lack) return HEXIR_OK;
+  VkShaderModuleCreateInfo info = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                                   .codeSize = image->size,
+                                   .pCode = (const uint32_t *)image->bytes};
+  return HX_VULKAN_CALL(device, error, vkCreateShaderModule, device->handle, &info, NULL,
+                        &program->module);
+}
+
+hexir_status hx_vulkan_load(hx_device *base, const hx_image *image, hx_program **loaded,
+                            hexir_error *error) {
+  HX_TRY(hx_vulkan_enter(hx_vulkan_device_of(base), error));
+  hx_program *program = calloc(1, sizeof *program);
+  if (!program) return hx_out_of_memory(error);
+  program->device = hx_vulkan_device_of(base);
+  hexir_status status = create_module(program, image, error);
+  if (status == HEXIR_OK)
+    *loaded = program;
+  else
+    free(program);
+  return status;
+}
+
+static uint32_t lesser(uint32_t a, uint32_t b) { return a < b ? a : b; }
+
+static hexir_status check_limits(const hx_program *program, const hx_entry *entry,
+                                 hexir_error *error) {
+  const hx_vulkan_device *device = program->device;
+  const VkPhysicalDeviceLimits *limits = &device->properties.limits;
+  uint64_t bindings = (uint64_t)entry->buffer_count + 1, textures = 0;
+  for (uint32_t i = 0; i < HX_VULKAN_MAX_BINDINGS; i++)
+    textures += i < bindings && program->demands.is_texture[i];
+  const uint32_t *block = entry->block;
+  const struct {
+    const char *what;
+    uint64_t needed, allowed;
+  } checks[] = {
+      {"bytes in one buffer", program->largest_buffer, hx_vulkan_buffer_range(device)},
+      {"bytes of workgroup memory", entry->scratch_bytes, limits->maxComputeSharedMemorySize},
+      {"threads along x", block[0], limits->maxComputeWorkGroupSize[0]},
+      {"threads along y", block[1], limits->maxComputeWorkGroupSize[1]},
+      {"threads along z", block[2], limits->maxComputeWorkGroupSize[2]},
+      {"threads in a workgroup", (uint64_t)block[0] * block[1] * block[2],
+       limits->maxComputeWorkGroupInvocations},
+      {"buffers", bindings - textures, limits->maxPerStageDescriptorStorageBuffers},
+      {"textures", textures, limits->maxPerStageDescriptorStorageImages},
+      {"bindings", bindings, lesser(limits->maxPerStageResources, HX_VULKAN_MAX_BINDINGS)},
+      {"sizes", entry->size_count, lesser(limits->maxPushConstantsSize / 4, HX_VULKAN_MAX_SIZES)},
+  };
+  if (program->demands.lack)
+    return hx_fail(error, HEXIR_UNAVAILABLE, "the kernel %s needs %s, which %s lacks",
+                   entry->symbol, program->demands.lack, device->base.name);
+  for (size_t i = 0; i < sizeof checks / sizeof *checks; i++)
+    if (checks[i].needed > checks[i].allowed)
+      return hx_fail(error, HEXIR_UNAVAILABLE,
+                     "the kernel %s needs %" PRIu64 " %s, and %s allows %" PRIu64, entry->symbol,
+                     checks[i].needed, checks[i].what, device->base.name, checks[i].allowed);
+  return HEXIR_OK;
+}
+
+static hexir_status create_layouts(hx_vulkan_device *device, hx_kernel *kernel,
+                                   hexir_error *error) {
+  VkDescriptorSetLayoutBinding bindings[HX_VULKAN_MAX_BINDINGS];
+  uint32_t count = kernel->entry.buffer_count + 1;
+  for (uint32_t i = 0; i < count; i++)
+    bindings[i] = (VkDescriptorSetLayoutBinding){i, hx_vulkan_binding_type(kernel, i), 1,
+                                                 VK_SHADER_STAGE_COMPUTE_BIT, NULL};
+  VkDescriptorSetLayoutCreateInfo set = {
+      .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
+      .bindingCount = count,
+      .pBindings = bindings};
+  HX_TRY(HX_VULKAN_CALL(device, error, vkCreateDescriptorSetLayout, device->handle, &set, NULL,
+                        &kernel->set_layout));
+  VkPushConstantRange sizes = {VK_SHADER_STAGE_COMPUTE_BIT, 0, kernel->entry.size_count * 4};
+  VkPipelineLayoutCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                                     .setLayoutCount = 1,
+                                     .pSetLayouts = &kernel->set_layout,
+                                     .pushConstantRangeCount = sizes.size > 0,
+                                     .pPushConstantRanges = &sizes};
+  return HX_VULKAN_CALL(device, error, vkCreatePipelineLayout, device->handle, &info, NULL,
+                        &kernel->layout);
+}
+
+hexir_status hx_vulkan_find(hx_program *program, const hx_entry *entry, hx_kernel **found,
+                            hexir_error *error) {
+  hx_vulkan_device *device = program->device;
+  HX_TRY(hx_vulkan_enter(device, error));
+  HX_TRY(check_limits(program, entry, error));
+  size_t name_bytes = strlen(entry->symbol) + 1;
+  hx_kernel *kernel = malloc(sizeof *kernel + name_bytes);
+  if (!kernel) return hx_out_of_memory(error);
+  *kernel = (hx_kernel){
+      .entry = *entry, .is_texture = program->demands.is_texture, .next = program->kernels};
+  kernel->entry.symbol = memcpy(kernel->name, entry->symbol, name_bytes);
+  program->kernels = kernel;
+
+  HX_TRY(create_layouts(device, kernel, error));
+  VkComputePipelineCreateInfo info = {
+      .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+      .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+                .module = program->module,
+                .pName = kernel->name},
+      .layout = kernel->layout};
+  HX_TRY(HX_VULKAN_CALL(device, error, vkCreateComputePipelines, device->handle, device->pipelines,
+                        1, &info, NULL, &kernel->pipeline));
+  *found = kernel;
+  return HEXIR_OK;
+}
+
+void hx_vulkan_unload(hx_program *program) {
+  VkDevice device = program->device->handle;
+  bool is_alive = hx_vulkan_is_alive();
+  while (program->kernels) {
+    hx_kernel *kernel = program->kernels;
+    program->kernels = kernel->next;
+    if (is_alive) {
+      hx_vulkan.vkDestroyPipeline(device, kernel->pipeline, NULL);
+      hx_vulkan.vkDestroyPipelineLayout(device, kernel->layout, NULL);
+      hx_vulkan.vkDestroyDescriptorSetLayout(device, kernel->set_layout, NULL);
+    }
+    free(kernel);
+  }
+  if (is_alive) hx_vulkan.vkDestroyShaderModule(device, program->module, NULL);
+  free(program);
+}
