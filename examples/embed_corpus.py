@@ -1,6 +1,6 @@
 """Embeds each line of a text file with MiniLM, on Ray Data, and writes embeddings/*.parquet.
 
-Usage: python embed_corpus.py [CORPUS.txt]. It needs hexir[ray], huggingface_hub and tokenizers.
+Usage: python embed_corpus.py [CORPUS.txt]. It needs hexir[ray], huggingface_hub and tokenizers 1.
 """
 
 import sys
@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import ray
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer, Truncation
 
 import hexir
 import hexir.ray
@@ -17,9 +17,9 @@ REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 LENGTH = 64
 SAMPLE = ["The cat sat on the mat.", "A kitten rests on a rug.", "Interest rates rose again."]
 
-tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-tokenizer.enable_truncation(LENGTH)
-tokenizer.enable_padding(length=LENGTH)
+vocabulary = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+vocabulary.truncation, vocabulary.padding = Truncation(LENGTH), Padding(length=LENGTH)
+tokenizer = vocabulary.compile()
 
 
 def tokenize(batch):

@@ -89,6 +89,12 @@ def test_a_cpu_equivalent_may_hold_several_reductions():
     assert_agrees(hexir.jit(increment(cpu=equivalent), device="cpu")(X), equivalent(X))
 
 
+def test_the_users_code_runs_on_the_device_and_the_equivalent_elsewhere(cuda_sim):
+    unlike = increment(cpu=np.negative)
+    for device, expected in (("cuda", [4, 6]), ("cpu", [-3, -5])):
+        assert hexir.jit(unlike, device=device)(np.int32([3, 5])).tolist() == expected
+
+
 def test_ptx_called_twice(cuda_sim):
     once = increment()
     twice = hexir.jit(lambda x: once(once(x)))
@@ -110,6 +116,7 @@ def test_without_an_equivalent_the_module_needs_its_device(tmp_path, hexir_run):
         ({"source": "__global__ void f() {} __global__ void g() {}"}, "kernels f, g with name="),
         ({"source": "__global__ void f(int *x, float a) {}"}, r"must take 1 pointer\(s\)"),
         ({"name": "incremnt"}, "did you mean"),
+        ({"source": INCREMENT.replace("add.u32", "add.u33")}, "the kernel 'increment'.*u33"),
         ({"sizes": 4}, r"and 1 integer\(s\) for sizes="),
         ({"block": (64, 64)}, "1 to 1024 threads"),
         ({"grid": (1, 1, 1, 1)}, "one to three sizes"),

@@ -44,6 +44,8 @@ CASES = {
         x.cumprod(1); np.add.reduce(m); np.maximum.accumulate(m); np.count_nonzero(b, 1); np.trace(k)
         np.linalg.norm(x); np.linalg.norm(m, 1, axis=0); np.linalg.norm(v, np.inf); np.sort(m, 0)
         np.nansum(np.sqrt(m)); np.argsort(k, stable=True); m[:0].sum(0); np.sum(t); np.sort(k, None)
+        np.nanmean(np.sqrt(m), 0); np.nanmax(np.sqrt(x - 1), 1); np.nanmin(k); np.average(k, 1, v * v)
+        np.average(m, weights=u.T); x.sum(0, out=None); np.reshape(m, 20, order="C")
     """,
     "products": """
         x @ m.T; m @ v; v @ m.T; v @ v; k @ u; u @ u.T; b @ b.T; x @ x.mT; h @ h.T; np.dot(x, u)

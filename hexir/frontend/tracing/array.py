@@ -55,10 +55,16 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Traced], ...]:
 
 def _method(function: object) -> Callable[..., Traced]:
     def method(*arguments: Any, **keywords: Any) -> Traced:
+        keywords = {k: v for k, v in keywords.items() if not _is_default(k, v)}
         result: Traced = RULES[function](*arguments, **keywords)
         return result
 
     return method
+
+
+def _is_default(keyword: str, value: Any) -> bool:
+    """Rules do not declare the keywords that they support only at NumPy's default."""
+    return (keyword == "out" and value is None) or (keyword == "order" and value == "C")
 
 
 def _needs_value(use: str, advice: str) -> Callable[..., NoReturn]:
@@ -132,7 +138,7 @@ class Traced:
     def __array_function__(self, function: Any, _: Any, arguments: Any, keywords: Any) -> Any:
         if function not in RULES:
             raise HexirError(f"{function.__module__}.{function.__name__} is not supported")
-        return RULES[function](*arguments, **keywords)
+        return _method(function)(*arguments, **keywords)
 
     def __getattr__(self, name: str) -> NoReturn:
         is_missing = not name.startswith("_") and hasattr(np.ndarray, name)

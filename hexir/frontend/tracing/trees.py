@@ -10,7 +10,7 @@ import numpy as np
 from hexir.dialect.dims import Expr
 from hexir.errors import HexirError
 from hexir.frontend.tracing.array import Traced
-from hexir.host.array import from_dlpack
+from hexir.host.array import DeviceArray, from_dlpack
 from hexir.host.streams import Stream
 
 Outline: TypeAlias = tuple[Any, ...]
@@ -42,7 +42,7 @@ def flatten(value: Any, leaves: list[Any]) -> Outline:
         leaves.append(value)
         return flatten(0, [])
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
-        seen = from_dlpack(value, Stream.DEFAULT)
+        seen = value if kind is DeviceArray else from_dlpack(value, Stream.DEFAULT)
         leaves.append(seen)
         return ARRAY, seen.dtype, seen.shape
     if (hasattr(value, "__array__") and not isinstance(value, type)) or kind is list:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from hexir.dialect import dims
+from hexir.dialect.custom import supplied_code
 from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Program
 from hexir.hxb.code import Entry, Image, ImageFormat
@@ -19,6 +20,7 @@ from hexir.targets.common.kernel import Kernel
 from hexir.targets.cuda import chips as known_chips
 from hexir.targets.cuda import codegen, ptxas
 from hexir.targets.cuda.nvvm import Nvvm, declare_shared_memory
+from hexir.targets.cuda.supplied import supplied_images, supplied_kernels
 from hexir.targets.gpu.launch import Launch, build_launch
 
 # Starting LLVM takes about as long as compiling a small kernel.
@@ -35,7 +37,18 @@ class Code:
 
 
 def compile_kernels(program: Program, chips: Sequence[str]) -> tuple[list[Image], dict[str, Shape]]:
-    """The images, each with every kernel, and each kernel's grid in terms of its named sizes."""
+    """The images, and each kernel's grid in terms of its named sizes."""
+    images, grids = _compile_generated(program, chips)
+    for name, code in supplied_kernels(program).items():
+        images += supplied_images(name, code, chips)
+        grids[name] = code.grid
+    return images, grids
+
+
+def _compile_generated(
+    program: Program, chips: Sequence[str]
+) -> tuple[list[Image], dict[str, Shape]]:
+    """Each image has every kernel."""
     if not cuda_kernels(program):
         return [], {}
     assembler = ptxas.find()
@@ -70,7 +83,7 @@ def generate(program: Program, chips: Sequence[str]) -> dict[str, Code]:
 
 
 def cuda_kernels(program: Program) -> list[Kernel]:
-    functions = kernel_functions(program)
+    functions = (f for f in kernel_functions(program) if not supplied_code(f))
     return [Kernel(f) for f in functions if f.attributes["device"].value.startswith("cuda")]
 
 

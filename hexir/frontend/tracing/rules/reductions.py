@@ -123,6 +123,39 @@ def std(*arguments: Any, **keywords: Any) -> Any:
     return np.sqrt(var(*arguments, **keywords))
 
 
+@implements(np.average)
+def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Traced:
+    if weights is None:
+        return mean(a, axis, keepdims=keepdims)
+    x, weights = lift(a), lift(weights)
+    if weights.shape != x.shape:
+        along = axes_of(x, axis)
+        fits = len(along) == 1 and weights.shape == (x.shape[along[0]],)
+        require(fits, f"the weights {weights.shape} do not fit axis {axis} of {x.shape}")
+        weights = reshaped(weights, replaced((1,) * x.ndim, along[0], weights.size))
+    weights = cast(weights, np.result_type(_as_floats(x, None).dtype, weights.dtype))
+    return (x * weights).sum(axis, keepdims=keepdims) / weights.sum(axis, keepdims=keepdims)
+
+
+@implements(np.nanmean)
+def nanmean(a: Traced, axis: Any = None, *, keepdims: bool = False) -> Traced:
+    x = _as_floats(a, None)
+    total = _of_numbers(np.add, widened(x), axis, keepdims=keepdims)
+    return cast(total / cast(count_nonzero(x == x, axis, keepdims=keepdims), total.dtype), x.dtype)
+
+
+def _extreme_number(ufunc: np.ufunc, a: Traced, axis: Any = None, *, keepdims: bool = False) -> Any:
+    if a.dtype not in FLOATS:
+        return _reduce(ufunc, a, axis, keepdims=keepdims)
+    initial = -np.inf if ufunc is np.maximum else np.inf
+    found = _of_numbers(ufunc, a, axis, keepdims=keepdims, initial=initial)
+    return RULES[np.where]((a == a).any(axis, keepdims=keepdims), found, np.nan)
+
+
+RULES[np.nanmax] = partial(_extreme_number, np.maximum)
+RULES[np.nanmin] = partial(_extreme_number, np.minimum)
+
+
 @implements(np.ptp)
 def ptp(a: Traced, axis: Any = None, *, keepdims: bool = False) -> Traced:
     return a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims)

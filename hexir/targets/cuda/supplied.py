@@ -1,0 +1,46 @@
+"""Images for the kernels whose PTX a user supplied."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from mlir.dialects import func
+
+from hexir.dialect.custom import SuppliedCode, supplied_code
+from hexir.dialect.graph import Program
+from hexir.errors import HexirError
+from hexir.hxb.code import Entry, Image, ImageFormat
+from hexir.targets.cuda import chips as known_chips
+from hexir.targets.cuda import ptxas
+
+
+def supplied_kernels(program: Program) -> dict[str, SuppliedCode]:
+    functions = (view for view in program.module.body.operations if isinstance(view, func.FuncOp))
+    return {
+        function.name.value: code
+        for function in functions
+        if (code := supplied_code(function))
+        and function.attributes["device"].value.startswith("cuda")
+    }
+
+
+def supplied_images(kernel: str, code: SuppliedCode, chips: Sequence[str]) -> list[Image]:
+    target = re.search(r"\.target\s+(sm_\d+)", code.code)
+    if target is None:
+        raise HexirError(f"the PTX of '{code.symbol}' has no .target")
+    x, y, z = code.block
+    entries = (Entry(kernel, code.symbol, code.shared_bytes, (x, y, z)),)
+    images = [Image(ImageFormat.PTX, target[1], code.code.encode(), entries)]
+    assembler = ptxas.find()
+    for chip in chips:
+        if assembler and known_chips.number(chip) >= known_chips.number(target[1]):
+            try:
+                cubin = ptxas.assemble(assembler, code.code, chip)
+            except HexirError as error:
+                # PTX from a newer toolkit than this ptxas is left for the driver to compile.
+                if "Unsupported .version" in str(error):
+                    break
+                raise HexirError(f"the kernel '{code.symbol}': {error}") from None
+            images.insert(0, Image(ImageFormat.CUBIN, chip, cubin, entries))
+    return images
