@@ -24,7 +24,7 @@ from hexir.passes.placement import rules
 from hexir.passes.placement.auto import Chooser
 from hexir.passes.placement.bounces import bounce_warning
 from hexir.passes.placement.costs import load_costs
-from hexir.targets import cpu, cuda
+from hexir.targets import cpu, cuda, vulkan
 
 *_LAY_OUT_AND_FUSE, _LOWER = AFTER_PARTITION
 
@@ -123,8 +123,9 @@ def build(lowered: Sequence[Plan], options: Options) -> hxb.Module:
     variants = []
     for each in lowered:
         images, grids = cuda.compile_kernels(each.program, options.gpu_chips)
-        images += cpu.compile_kernels(each.program, options.cpus)
-        variants.append(plan.Variant(each.program, images, grids, each.label))
+        shaders, shader_grids = vulkan.compile_kernels(each.program)
+        images += shaders + cpu.compile_kernels(each.program, options.cpus)
+        variants.append(plan.Variant(each.program, images, grids | shader_grids, each.label))
     return plan.build_module(variants)
 
 

@@ -1,0 +1,112 @@
+"""From a `gpu.launch` to the bytes of a SPIR-V module."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import reduce
+
+from mlir import ir
+from mlir.dialects import arith, gpu, spirv, vector
+from mlir.passmanager import PassManager
+
+# What a shader may use. It ends up declaring only what it does use, which the runtime then checks.
+_ENVIRONMENT = """#spirv.target_env<#spirv.vce<v1.5,
+    [Shader, Float64, Int64, Int16, Int8, StorageBuffer16BitAccess, StorageBuffer8BitAccess,
+     SignedZeroInfNanPreserve],
+    [SPV_KHR_storage_buffer_storage_class, SPV_KHR_16bit_storage, SPV_KHR_8bit_storage,
+     SPV_KHR_float_controls]>, api=Vulkan, #spirv.resource_limits<>>"""
+_OUTLINE = "builtin.module(gpu-kernel-outlining, gpu.module(canonicalize, cse, arith-expand))"
+_TO_SPIRV = """builtin.module(
+    gpu.module(convert-math-to-spirv), convert-gpu-to-spirv{{use-64bit-index={is_wide}}},
+    reconcile-unrealized-casts, spirv.module(spirv-lower-abi-attrs))"""
+_ROUNDING = ("spirv.FAdd", "spirv.FSub", "spirv.FMul", "spirv.FDiv", "spirv.GL.Fma")
+
+
+def to_spirv(module: ir.Module, threads: int, index_bits: int) -> bytes:
+    """The module holds one launch, which takes no values from outside. It is used up."""
+    _each(module.operation, _replace_unconvertible)
+    PassManager.parse(_OUTLINE).run(module.operation)
+    alone = ir.Module.create()
+    alone.operation.attributes["spirv.target_env"] = ir.Attribute.parse(_ENVIRONMENT)
+    outlined = _only(module.operation, "gpu.module")
+    alone.body.append(outlined)
+    abi = f"#spirv.entry_point_abi<workgroup_size = [{threads}, 1, 1]>"
+    _only(outlined, "gpu.func").attributes["spirv.entry_point_abi"] = ir.Attribute.parse(abi)
+    PassManager.parse(_TO_SPIRV.format(is_wide=int(index_bits > 32))).run(alone.operation)
+    shader = _only(alone.operation, "spirv.module")
+    _keep_floats_exact(shader)
+    _complete_header(shader)
+    return _serialise(shader)
+
+
+def _each(root: ir.Operation, visit: Callable[[ir.Operation], None]) -> None:
+    def step(operation: ir.Operation) -> ir.WalkResult:
+        visit(operation)
+        return ir.WalkResult.ADVANCE
+
+    root.walk(step)
+
+
+def _only(parent: ir.Operation, name: str) -> ir.Operation:
+    (child,) = (x.operation for x in parent.regions[0].blocks[0] if x.operation.name == name)
+    return child
+
+
+def _replace_unconvertible(operation: ir.Operation) -> None:
+    if operation.name == "llvm.intr.fmuladd":
+        with ir.InsertionPoint(operation):
+            operands = list(operation.operands)
+            value = ir.Operation.create("math.fma", [operation.result.type], operands).result
+    elif operation.name == "vector.reduction":  # Only ever "is any lane true".
+        flags = operation.operands[0]
+        with ir.InsertionPoint(operation):
+            value = reduce(
+                arith.ori, [vector.extract(flags, [], [i]) for i in range(flags.type.shape[0])]
+            )
+    else:
+        return
+    operation.result.replace_all_uses_with(value)
+    operation.erase()
+
+
+def _keep_floats_exact(shader: ir.Operation) -> None:
+    """A driver is otherwise free to reassociate, and to assume that nothing is NaN or infinite."""
+
+    def forbid_contraction(operation: ir.Operation) -> None:
+        if operation.name in _ROUNDING:
+            operation.attributes["no_contraction"] = ir.UnitAttr.get()
+
+    _each(shader, forbid_contraction)
+    mode = {
+        "fn": ir.FlatSymbolRefAttr.get(_only(shader, "spirv.func").attributes["sym_name"].value),
+        "execution_mode": ir.Attribute.parse("#spirv.execution_mode<SignedZeroInfNanPreserve>"),
+        "values": ir.Attribute.parse("[32 : i32]"),
+    }
+    ir.Operation.create(
+        "spirv.ExecutionMode", attributes=mode, ip=ir.InsertionPoint(shader.regions[0].blocks[0])
+    )
+
+
+def _complete_header(shader: ir.Operation) -> None:
+    """MLIR finds the capabilities. The version is fixed, as the rules for an interface vary."""
+    shader.attributes["spirv.target_env"] = ir.Attribute.parse(_ENVIRONMENT)
+    PassManager.parse("spirv.module(spirv-update-vce)").run(shader)
+    needs = re.sub(r"v1\.\d", "v1.5", str(shader.attributes["vce_triple"]))
+    shader.attributes["vce_triple"] = ir.Attribute.parse(needs)
+    variables = [x for x in shader.regions[0].blocks[0] if isinstance(x, spirv.GlobalVariableOp)]
+    function = _only(shader, "spirv.func")
+    for variable in variables:
+        variable.move_before(function)
+    names = [ir.FlatSymbolRefAttr.get(variable.sym_name.value) for variable in variables]
+    _only(shader, "spirv.EntryPoint").attributes["interface"] = ir.ArrayAttr.get(names)
+
+
+def _serialise(shader: ir.Operation) -> bytes:
+    module, environment = ir.Module.create(), ir.Attribute.parse(_ENVIRONMENT)
+    with ir.InsertionPoint(module.body):
+        holder = gpu.GPUModuleOp("shader", targets=ir.ArrayAttr.get([environment]))
+    holder.bodyRegion.blocks.append().append(shader)
+    PassManager.parse("builtin.module(gpu-module-to-binary)").run(module.operation)
+    (compiled,) = _only(module.operation, "gpu.binary").attributes["objects"]
+    return bytes(gpu.ObjectAttr(compiled).object)

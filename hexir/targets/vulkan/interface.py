@@ -1,0 +1,77 @@
+"""The variables through which a shader reaches its arguments and its workgroup's memory."""
+
+from __future__ import annotations
+
+from mlir import ir
+from mlir.dialects import spirv
+
+from hexir.dialect import scalar
+from hexir.dialect.types import I32, DType
+
+_FORMATS = {1: "Rgba8ui", 2: "Rgba16ui", 4: "Rgba32ui"}
+
+
+class Interface:
+    """Declares each variable in the module when it is first used, and gives pointers into it."""
+
+    def __init__(self, module: ir.Module) -> None:
+        self._module = module
+        self._declared: set[str] = set()
+
+    def buffer_element(
+        self, binding: int, dtype: DType, width: int, index: ir.Value, *, read_only: bool
+    ) -> ir.Value:
+        """A buffer has a variable for each width of access, since a pointer cannot be cast."""
+        element = scalar.register_type(dtype, width if width > 1 else None)
+        array = f"!spirv.rtarray<{element}, stride={width * dtype.itemsize}>"
+        block = f"!spirv.struct<({array} [0{', NonWritable' * read_only}]), Block>"
+        name = f"buffer{binding}_by{width}"
+        base = self._address(name, block, "StorageBuffer", binding, aliased=not read_only)
+        return _access(base, [_number(0), index], element, "StorageBuffer")
+
+    def image(self, binding: int, dtype: DType, *, read_only: bool) -> ir.Value:
+        """The channels are unsigned integers of the dtype's size, which keep every bit."""
+        traits = "Dim2D, NoDepth, NonArrayed, SingleSampled, NoSampler"
+        kind = f"!spirv.image<ui32, {traits}, {_FORMATS[dtype.itemsize]}>"
+        access = {"non_writable" if read_only else "non_readable": True}
+        pointer = self._address(f"texture{binding}", kind, "UniformConstant", binding, **access)
+        return load(pointer, ir.Type.parse(kind))
+
+    def size(self, position: int, count: int) -> ir.Value:
+        members = ", ".join(f"i32 [{4 * i}]" for i in range(count))
+        base = self._address("sizes", f"!spirv.struct<({members}), Block>", "PushConstant")
+        word = scalar.register_type(I32)
+        return load(_access(base, [_number(position)], word, "PushConstant"), word)
+
+    def shared_element(self, name: str, dtype: DType, count: int, index: ir.Value) -> ir.Value:
+        element = scalar.register_type(dtype)
+        base = self._address(name, f"!spirv.array<{count} x {element}>", "Workgroup")
+        return _access(base, [index], element, "Workgroup")
+
+    def _address(
+        self, name: str, pointee: str, storage: str, binding: int | None = None, **decorations: bool
+    ) -> ir.Value:
+        kind = ir.Type.parse(f"!spirv.ptr<{pointee}, {storage}>")
+        if name not in self._declared:
+            self._declared.add(name)
+            place = {} if binding is None else {"binding": binding, "descriptor_set": 0}
+            with ir.InsertionPoint.at_block_begin(self._module.body):
+                variable = spirv.GlobalVariableOp(ir.TypeAttr.get(kind), name, **place)
+            for decoration in filter(decorations.__getitem__, decorations):
+                variable.attributes[decoration] = ir.UnitAttr.get()
+        return spirv.AddressOfOp(kind, name).result
+
+
+def load(pointer: ir.Value, kind: ir.Type) -> ir.Value:
+    return spirv.LoadOp(kind, pointer).result
+
+
+def _number(number: int) -> ir.Value:
+    """A structure's member must be chosen by a constant that the verifier can see."""
+    word = scalar.register_type(I32)
+    return spirv.ConstantOp(word, ir.IntegerAttr.get(word, number)).result
+
+
+def _access(base: ir.Value, indices: list[ir.Value], element: ir.Type, storage: str) -> ir.Value:
+    kind = ir.Type.parse(f"!spirv.ptr<{element}, {storage}>")
+    return spirv.AccessChainOp(kind, base, indices).result

@@ -1,0 +1,62 @@
+"""Storage buffers and workgroup memory."""
+
+from __future__ import annotations
+
+from mlir import ir
+from mlir.dialects import spirv
+
+from hexir.dialect import scalar
+from hexir.dialect.dims import Dim
+from hexir.dialect.loops import Loops
+from hexir.dialect.scalar import Scalar
+from hexir.dialect.types import I32, DType
+from hexir.targets.gpu.lanes import pack, unpack
+from hexir.targets.gpu.memory import GpuMemory
+from hexir.targets.vulkan.interface import Interface, load
+
+WIDEST = 4
+
+
+class StorageBuffer(GpuMemory):
+    def __init__(
+        self, loops: Loops, dtype: DType, interface: Interface, binding: int, *, read_only: bool
+    ) -> None:
+        super().__init__(loops, dtype, WIDEST)
+        self._interface, self._binding, self._read_only = interface, binding, read_only
+
+    def read(self, offset: Dim, width: int) -> Scalar:
+        kind = scalar.register_type(self.dtype, width if width > 1 else None)
+        return Scalar(load(self._pointer(offset, width), kind), self.dtype)
+
+    def write(self, offset: Dim, run: Scalar) -> None:
+        spirv.StoreOp(self._pointer(offset, run.lanes or 1), run.value)
+
+    def _pointer(self, offset: Dim, width: int) -> ir.Value:
+        index = self.loops.number(offset // width, I32).value
+        return self._interface.buffer_element(
+            self._binding, self.dtype, width, index, read_only=self._read_only
+        )
+
+
+class WorkgroupArray(GpuMemory):
+    """An array of single elements, as it can have no second view. Drivers merge the accesses."""
+
+    def __init__(
+        self, loops: Loops, dtype: DType, interface: Interface, name: str, count: int
+    ) -> None:
+        super().__init__(loops, dtype, WIDEST)
+        self._interface, self._name, self._count = interface, name, count
+
+    def read(self, offset: Dim, width: int) -> Scalar:
+        kind = scalar.register_type(self.dtype)
+        return pack(
+            [Scalar(load(self._pointer(offset + lane), kind), self.dtype) for lane in range(width)]
+        )
+
+    def write(self, offset: Dim, run: Scalar) -> None:
+        for lane, element in enumerate(unpack(run)):
+            spirv.StoreOp(self._pointer(offset + lane), element.value)
+
+    def _pointer(self, offset: Dim) -> ir.Value:
+        index = self.loops.number(offset, I32).value
+        return self._interface.shared_element(self._name, self.dtype, self._count, index)

@@ -1,0 +1,68 @@
+"""Vulkan as the schedules see it. One shader serves every device, so it assumes little."""
+
+from __future__ import annotations
+
+from mlir import ir
+from mlir.dialects import arith, gpu
+
+from hexir.dialect import dims, scalar
+from hexir.dialect.dims import Dim
+from hexir.dialect.loops import Loops
+from hexir.dialect.types import DType
+from hexir.targets.gpu.memory import GpuMemory
+from hexir.targets.gpu.multiplier import Multiplier
+from hexir.targets.gpu.target import Target
+from hexir.targets.gpu.workgroup import Workgroup
+from hexir.targets.vulkan.interface import Interface
+from hexir.targets.vulkan.memory import WIDEST, StorageBuffer, WorkgroupArray
+
+# Along one axis, on every device.
+_MOST_BLOCKS = 65535
+
+
+class _ShallowTiles(Multiplier):
+    """Two stages of the largest tiles must fit in 32 KiB."""
+
+    @classmethod
+    def plan(cls, shape: tuple[int, int], dtype: DType) -> tuple[tuple[int, int], int]:
+        return super().plan(shape, dtype)[0], 8
+
+
+class Vulkan(Target):
+    """For one kernel, whose variables go in `module`."""
+
+    processors = 16
+    subgroup = 1  # Neither its size nor which threads it holds is known ahead.
+    max_threads = 256
+    max_shared_bytes = 24 << 10  # Of 32 KiB; threads exchange their sums through the rest.
+    exact_grid = False
+
+    def __init__(self, module: ir.Module) -> None:
+        self.interface = Interface(module)
+
+    def widest(self, dtype: DType) -> int:
+        return WIDEST
+
+    def buffer_type(self, dtype: DType) -> ir.Type:
+        return ir.MemRefType.get([ir.ShapedType.get_dynamic_size()], scalar.register_type(dtype))
+
+    def global_memory(
+        self, loops: Loops, argument: ir.Value, dtype: DType, *, read_only: bool
+    ) -> GpuMemory:
+        return StorageBuffer(loops, dtype, self.interface, argument.arg_number, read_only=read_only)
+
+    def shared_memory(self, group: Workgroup, dtype: DType, count: int) -> GpuMemory:
+        return WorkgroupArray(
+            group.loops, dtype, self.interface, f"shared{group.shared_bytes}", count
+        )
+
+    def grid(self, blocks: Dim) -> dims.Shape:
+        rows = dims.ceildiv(blocks, _MOST_BLOCKS)
+        return dims.ceildiv(blocks, dims.maximum(rows, 1)), rows, 1
+
+    def block_index(self, launch: gpu.LaunchOp) -> ir.Value:
+        column, row, *_, columns = launch.body.blocks[0].arguments[:7]
+        return arith.addi(arith.muli(row, columns), column)
+
+    def matrix_unit(self, dtype: DType) -> type[Multiplier]:
+        return _ShallowTiles
