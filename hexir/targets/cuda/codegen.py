@@ -52,6 +52,9 @@ def to_llvm_ir(module: ir.Module, launches: Sequence[Launch]) -> str:
     names = set()
     for part, launch in zip(outlined, launches, strict=True):
         PassManager.parse(_TO_NVVM.format(bits=launch.index_bits)).run(part.operation)
+        if launch.resident_blocks > 1:
+            count = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), launch.resident_blocks)
+            ir.SymbolTable(part.operation)[launch.kernel].attributes["nvvm.minctasm"] = count
         for view in list(part.regions[0].blocks[0].operations):
             if view.sym_name.value not in names:
                 names.add(view.sym_name.value)

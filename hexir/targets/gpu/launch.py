@@ -43,6 +43,7 @@ class Launch:
     grid: Shape
     threads: int
     shared_bytes: int
+    resident_blocks: int
     index_bits: int
 
 
@@ -89,7 +90,9 @@ def build_launch(kernel: Kernel, target: Target, bounds: Mapping[str, tuple[int,
         for position, size in enumerate((*grid, group.threads)):
             launch.operands[position] = host.value(size)
     bits = index_bits(kernel, bounds)
-    return Launch(kernel.name, function, grid, group.threads, group.shared_bytes, bits)
+    return Launch(
+        kernel.name, function, grid, group.threads, group.shared_bytes, group.resident_blocks, bits
+    )
 
 
 def _spell_out_lane_numbers(operation: ir.Operation) -> ir.WalkResult:

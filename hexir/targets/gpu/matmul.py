@@ -49,6 +49,8 @@ def _tiled(group: Workgroup, product: Contraction) -> None:
     down, across = dims.ceildiv(product.m, rows), dims.ceildiv(product.n, columns)
     band = run_length(down, _BAND)
 
+    # Two blocks cover each other's barriers, but leave no registers for intricate indices.
+    group.resident_blocks = 1 if len(product.op.reduced) > 1 or group.kernel.sizes else 2
     grid = (product.batch, down // band, across, band)
     with group.run(grid, math.prod(warps) * WARP) as (batch, band_index, column, row):
         top, left = (band_index * band + row) * rows, column * columns

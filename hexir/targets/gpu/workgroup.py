@@ -22,8 +22,8 @@ from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.target import Target
 
 SHARED_ALIGNMENT = 128
-# What a named size with no bounds is taken to be, when a schedule is chosen.
-_USUAL_SIZE = 64
+# What the unbounded names in a size are taken to come to together, when a schedule is chosen.
+_USUAL_SIZE = 512
 
 
 class Workgroup:
@@ -40,6 +40,8 @@ class Workgroup:
         self.threads = 1
         self.thread: Dim = 0
         self.shared_bytes = 0
+        self.resident_blocks = 1
+        """How many blocks a processor should have the registers for."""
         self._bounds = bounds
 
     @contextmanager
@@ -86,8 +88,9 @@ class Workgroup:
 
     def estimate(self, size: Dim) -> int:
         """A size to tune for. It is never relied on."""
-        names = (symbol.name for symbol in dims.symbols(size))
-        guesses = {name: self._bounds.get(name, (0, _USUAL_SIZE))[1] for name in names}
+        names = {symbol.name for symbol in dims.symbols(size)}
+        usual = round(_USUAL_SIZE ** (1 / max(len(names - self._bounds.keys()), 1)))
+        guesses = {name: self._bounds.get(name, (0, usual))[1] for name in names}
         guess = dims.substitute(size, {name: max(n, 1) for name, n in guesses.items()})
         assert isinstance(guess, int)
         return max(guess, 1)
