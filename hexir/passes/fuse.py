@@ -9,8 +9,8 @@ from mlir.dialects import builtin, func
 
 from hexir.dialect import attributes, dims, locations, ops, types
 from hexir.dialect.dims import Dim
-from hexir.dialect.graph import Block, Node, Program, Value
-from hexir.passes.grouping import Group, find_groups, is_computed_in_place
+from hexir.dialect.graph import Node, Program, Value
+from hexir.passes.grouping import Group, find_groups, recipe
 from hexir.passes.rewriting import device_of, identity
 from hexir.passes.work import flops
 
@@ -20,8 +20,12 @@ SIZE = "hexir.size"
 def fuse(program: Program) -> None:
     program.remove_dead_code()
     outliner = _Outliner(program)
+    calls = []
     for block in program.main.blocks():
-        outliner.outline(block)
+        order = {node: position for position, node in enumerate(block.nodes)}
+        calls += [(group.last.result, outliner.call(group, order)) for group in find_groups(block)]
+    for old, new in calls:
+        old.mlir.replace_all_uses_with(new)
     for node in list(program.main.walk()):
         if isinstance(node.op, ops.Region):
             _dissolve(node)
@@ -33,19 +37,13 @@ class _Outliner:
         self.program = program
         self.kernels: dict[Hashable, str] = {}
 
-    def outline(self, block: Block) -> None:
-        order = {node: position for position, node in enumerate(block.nodes)}
-        calls = [(group.last.result, self.call(group, order)) for group in find_groups(block)]
-        for old, new in calls:
-            old.mlir.replace_all_uses_with(new)
-
     def call(self, group: Group, order: dict[Node, int]) -> ir.Value:
         members = sorted(group.nodes, key=order.__getitem__)
         outside = dict.fromkeys(
             x for n in members for x in n.operands if x.producer not in group.nodes
         )
-        inputs = [value for value in outside if not is_computed_in_place(value.op)]
-        nodes = [p for value in outside if value not in inputs and (p := value.producer)] + members
+        inputs = [value for value in outside if not recipe(value)]
+        nodes = [*dict.fromkeys(step for value in outside for step in recipe(value)), *members]
         sizes = _sizes(inputs, nodes)
         device = device_of(group.last)
         notes = {"device": ir.StringAttr.get(device)}

@@ -56,11 +56,16 @@ class _Read:
     budget: float = math.inf
 
 
-def is_computed_in_place(op: Op | None) -> bool:
-    """Whether every kernel that reads this op's result computes it, wherever the op stands."""
-    if isinstance(op, ops.Constant):
-        return bool(op.value.is_splat)
-    return isinstance(op, ops.Sizes | ops.Iota)
+def recipe(value: Value) -> list[Node]:
+    """The nodes from which every kernel that reads `value` computes it, wherever they stand."""
+    match value.producer, value.op:
+        case Node() as node, ops.Sizes() | ops.Iota():
+            return [node]
+        case Node() as node, ops.Constant(elements) if elements.is_splat:
+            return [node]
+        case Node() as node, ops.Reshape() if source := recipe(node.operands[0]):
+            return [*source, node]
+    return []
 
 
 def find_groups(block: Block) -> list[Group]:
@@ -79,21 +84,20 @@ def find_groups(block: Block) -> list[Group]:
     for node in reversed(nodes):
         if node in rooted:
             reads[node] = [_Read(rooted[node])]
+        elif len(node.results) == 1 and (steps := recipe(node.result)):
+            # The host takes a constant as it is, but needs a kernel to compute anything else.
+            for_host = any(not isinstance(user.op, _LIGHT + _ROOTS) for user in node.result.users)
+            if for_host and not isinstance(steps[0].op, ops.Constant):
+                groups.append(Group(node, {node}))
         elif isinstance(node.op, _LIGHT) and (inlined := _inlined(node, reads)):
             reads[node] = inlined
-        elif (isinstance(node.op, _LIGHT) and not isinstance(node.op, ops.Reshape)) or (
-            isinstance(node.op, ops.Sizes | ops.Iota) and any(map(_is_host, node.result.users))
-        ):
+        elif isinstance(node.op, _LIGHT) and not isinstance(node.op, ops.Reshape):
             reads[node] = [_Read(Group(node))]
         for read in reads.get(node, ()):
             read.group.nodes.add(node)
             if read.group.last == node:
                 groups.append(read.group)
     return groups[::-1]
-
-
-def _is_host(node: Node) -> bool:
-    return isinstance(node.op, ops.Reshape) or not isinstance(node.op, _LIGHT + _ROOTS)
 
 
 def _inlined(node: Node, reads: dict[Node, list[_Read]]) -> list[_Read]:

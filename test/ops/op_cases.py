@@ -171,7 +171,11 @@ def _reductions():
 
     for combine in ops.COMBINERS:
         for axes in ((2,), (0,), (0, 2)):
-            add(f"{combine}{axes}", ops.Reduce(combine, axes), 1 + data(3, 5, 37) / 4)
+            add(
+                f"{combine}_{len(axes)}_{axes[0]}",
+                ops.Reduce(combine, axes),
+                1 + data(3, 5, 37) / 4,
+            )
     add("all", ops.Reduce("sum", (0, 1)), data(301, 257) + 1)
     add("any", ops.Reduce("max", (1,)), rng.random((19, 7)) < 0.1)
     add("integers", ops.Reduce("min", (1,)), data(5, 37, dtype=I64))

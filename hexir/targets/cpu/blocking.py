@@ -29,7 +29,8 @@ class Blocking:
     lhs: View | None
     """Where an operand is read in place; else it is copied."""
     rhs: View | None
-    rhs_is_packed: bool
+    packed: View | None
+    """The right operand, if it is stored as panels."""
     depth: int
     """The most steps in a block of k."""
     k_blocks: Dim
@@ -48,7 +49,7 @@ def choose_blocking(factors: Factors) -> Blocking:
     column_tiles = dims.ceildiv(product.n, tile.columns)
 
     rhs = View.find(factors.frame, (product.batch, product.k, product.n), product.rhs)
-    packed = rhs is not None and rhs.stride(1) == PANEL
+    packed = rhs if rhs and rhs.stride(1) == PANEL else None
     read_once = row_tiles.parts == 1
     if rhs and not ((packed or read_once) and _holds_whole_vectors(factors, rhs, tile.width)):
         rhs = None
@@ -64,8 +65,8 @@ def choose_blocking(factors: Factors) -> Blocking:
     block_rows = _at_most(
         machine.l2_bytes * T("L2", 10) // 16 // (tile.rows * depth * word), row_tiles.parts
     )
-    # A copy of the right operand pays off over many rows; one in place has no such cost.
-    task_rows = _at_most(block_rows * (1 if rhs else T("TR", 6)), row_tiles.parts)
+    # A copy of the right operand pays off over many rows; panels have no such cost.
+    task_rows = _at_most(block_rows * (1 if rhs or packed else T("TR", 6)), row_tiles.parts)
     columns = 4096 if read_once and rhs else T("NC", 1024) if rhs else T("NCS", 1024)
     return Blocking(
         tile=tile,
@@ -73,13 +74,14 @@ def choose_blocking(factors: Factors) -> Blocking:
         column_tiles=column_tiles,
         lhs=_lhs_in_place(factors, k_blocks),
         rhs=rhs,
-        rhs_is_packed=packed,
+        packed=packed,
         depth=depth,
         k_blocks=k_blocks,
         block_rows=block_rows,
         task_rows=task_rows,
         task_columns=_at_most(columns // tile.columns, column_tiles),
-        rows_outside=product.batch == 1
+        rows_outside=bool(rhs or not packed)
+        and product.batch == 1
         and dims.at_most(factors.depth * product.n * word, machine.l2_bytes * T("RO", 4) // 16),
     )
 

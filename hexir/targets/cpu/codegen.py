@@ -52,6 +52,7 @@ def to_object(llvm_ir: str, machine: Machine) -> bytes:
         "-filetype=obj",
         "-relocation-model=pic",
         "-align-loops=32",
+        "-x86-machine-combiner=false",
         *__import__("os").environ.get("LLC", "").replace(":", "=").split(),
     ]
     code = run_llvm("llc", [*target, *options], bitcode)

@@ -51,12 +51,14 @@ class _Schedule:
         # The steps of one tile: the loops over a window if they are read in place, else flat.
         self.nested = plan.lhs is not None and plan.k_blocks == 1
 
+        self.unroll = T("UN", UNROLL)
+
         unfinished = 1 if plan.k_blocks == 1 else plan.task_rows * plan.task_columns
         self.sums = frame.scratch(unfinished * tile.size, tile.dtype)
         self.lhs = plan.lhs or RowCopy(frame, plan.block_rows * tile.rows, plan.depth, tile.dtype)
-        self.rhs = plan.rhs or PanelCopy(
-            frame, tile, plan.depth, plan.task_columns, by_panels=plan.rhs_is_packed
-        )
+        # Packed weights that need converting are copied a panel at a time, straight into L1.
+        copied = 1 if plan.packed else plan.task_columns
+        self.rhs = plan.rhs or PanelCopy(frame, tile, plan.depth, copied, by_panels=copied == 1)
         self.epilogue_tensors = self._epilogue_tensors()
 
     def build(self) -> None:
@@ -92,13 +94,9 @@ class _Schedule:
 
     def _k_block(self, batch: Dim, task_rows: Span, columns: Span, k_block: Dim) -> None:
         loops, plan, factors = self.loops, self.plan, self.factors
-        k = self._steps(k_block)
-        if isinstance(self.rhs, PanelCopy):
-
-            def word(step: Dim, n: Dim) -> Scalar:
-                return factors.rhs(batch, loops.let(k.start + step, factors.depth), n)
-
-            self.rhs.fill(word, k.length, columns, self.product.n)
+        k = self.frame.piece(factors.depth, plan.depth, k_block, DEPTH_GRAIN)
+        if not plan.packed:
+            self._copy_rhs(batch, k, columns)
 
         blocks = Split(task_rows.length, 1)
         if plan.task_rows > plan.block_rows:
@@ -111,22 +109,22 @@ class _Schedule:
                 batch, rows, columns, k, k_block, loops.let(plan.row_tiles.start(rows.start))
             )
             self._copy_lhs(block)
-            order = slice(None, None, -1 if plan.rows_outside else 1)
-            with loops.nest((columns.length, rows.length)[order]) as position:
-                column, row = position[order]
-                slot = within.start * plan.task_columns + column * rows.length + row
-                self._tile(block, row, column, 0 if plan.k_blocks == 1 else slot * self.tile.size)
+            with loops.loop(rows.length if plan.rows_outside else columns.length) as outer:
+                if plan.packed:
+                    self._copy_rhs(batch, k, Span(columns.start + outer, 1))
+                with loops.loop(columns.length if plan.rows_outside else rows.length) as inner:
+                    row, column = (outer, inner) if plan.rows_outside else (inner, outer)
+                    slot = within.start * plan.task_columns + column * rows.length + row
+                    self._tile(
+                        block, row, column, 0 if plan.k_blocks == 1 else slot * self.tile.size
+                    )
 
-    def _steps(self, k_block: Dim) -> Span:
-        total, depth = self.factors.depth, self.plan.depth
-        if self.plan.k_blocks == 1:
-            return Span(0, total)
-        if total % depth == 0:
-            return Span(k_block * depth, depth)
-        # Saying that it is a whole number of vectors spares the code for a remainder.
-        grain = DEPTH_GRAIN if total % DEPTH_GRAIN == depth % DEPTH_GRAIN == 0 else 1
-        length = dims.minimum(depth, total - k_block * depth)
-        return Span(k_block * depth, self.loops.let(length // grain) * grain)
+    def _copy_rhs(self, batch: Dim, k: Span, columns: Span) -> None:
+        def word(step: Dim, n: Dim) -> Scalar:
+            return self.factors.rhs(batch, self.loops.let(k.start + step, self.factors.depth), n)
+
+        if isinstance(self.rhs, PanelCopy):
+            self.rhs.fill(word, k.length, columns, self.product.n)
 
     def _copy_lhs(self, block: _Block) -> None:
         if not isinstance(self.lhs, RowCopy):
@@ -169,6 +167,7 @@ class _Schedule:
             put,
             self.factors.multiply_add,
             self._panel_prefetcher(block, row, column),
+            self.unroll,
         ).build(rows.length, plan.row_tiles.lengths(tile.rows))
         with loops.when(is_last), loops.loop(rows.length) as r:
             self._finish_row(block.batch, rows.start + r, n, slot + r * tile.columns)
@@ -192,7 +191,7 @@ class _Schedule:
     def _rhs_reader(self, block: _Block, column: Dim) -> Callable[[Dim, int], Scalar]:
         source, tile, n = self.rhs, self.tile, self.product.n
         if isinstance(source, PanelCopy):
-            return lambda step, vector: source.load(column, step, vector)
+            return lambda step, vector: source.load(0 if self.plan.packed else column, step, vector)
 
         def read(step: Dim, vector: int) -> Scalar:
             number = (block.columns.start + column) * tile.vectors + vector
@@ -208,26 +207,28 @@ class _Schedule:
         self, block: _Block, row: Dim, column: Dim
     ) -> Callable[[Dim], None] | None:
         """Weights come from main memory, so the tiles of one panel fetch the next between them."""
-        loops, plan, tile, source = self.loops, self.plan, self.tile, self.rhs
-        if not isinstance(source, View) or not plan.rhs_is_packed or plan.rows_outside:
+        loops, plan, tile, source = self.loops, self.plan, self.tile, self.plan.packed
+        # A single tile makes one steady stream, which the processor follows by itself.
+        if not source or plan.rows_outside or plan.row_tiles.parts == 1:
             return None
-        if plan.row_tiles.parts == 1:
-            return None  # One steady stream, which the processor follows by itself.
-        pace = loops.let(dims.ceildiv(UNROLL * PANEL, self.frame.at_least_one(block.rows.length)))
-        done = row * pace * (block.k.length // UNROLL)
-        wraps = (
-            0
-            if plan.k_blocks == 1
-            else loops.let(dims.maximum(column + 2 - block.columns.length, 0))
+        pace = loops.let(
+            dims.ceildiv(self.unroll * PANEL, self.frame.at_least_one(block.rows.length))
         )
+        done = row * pace * (block.k.length // self.unroll)
+        is_last = loops.let(dims.maximum(column + 2 - block.columns.length, 0))
 
-        def next_panel(offset: int) -> Dim:
-            first = block.columns.start * tile.columns + offset
-            beside = source.offset(block.batch, block.k.start, first + (column + 1) * tile.columns)
-            below = source.offset(block.batch, block.k.stop, first)
-            return loops.let(done + beside + wraps * (below - beside))
+        def next_panel(k: Dim, n: int) -> Dim:
+            first = block.columns.start * tile.columns + n
+            beside = source.offset(
+                block.batch, k + block.k.start, first + (column + 1) * tile.columns
+            )
+            below = source.offset(block.batch, k + block.k.stop, first)
+            return loops.let(
+                done + beside + (0 if plan.k_blocks == 1 else is_last * (below - beside))
+            )
 
-        starts = [next_panel(vector * tile.width) for vector in range(tile.vectors)]
+        halves = (0, self.factors.depth) if self.factors.paired else (0,)
+        starts = [next_panel(k, n) for k in halves for n in range(0, tile.columns, PANEL)]
 
         def prefetch(group: Dim) -> None:
             for start in starts:

@@ -97,6 +97,17 @@ class Frame:
         with loops.loop(stop, start=start, limit=units) as unit:
             yield 0 if units == 1 else unit
 
+    def piece(self, total: Dim, size: int, number: Dim, grain: int) -> Span:
+        """One of the pieces of `size` that [0, total) is cut into; the last may be shorter."""
+        if dims.at_most(total, size):
+            return Span(0, total)
+        if total % size == 0:
+            return Span(number * size, size)
+        # Showing that it is a whole number of grains, if it is, spares the code for a remainder.
+        grain = grain if total % grain == size % grain == 0 else 1
+        length = dims.minimum(size, total - number * size)
+        return Span(number * size, self.loops.let(length // grain) * grain)
+
     def sweep(self, span: Span, limit: Dim, width: int, body: Callable[[Dim], object]) -> None:
         """Runs `body` on vectors of the indices in `span`, which are all below `limit`."""
 

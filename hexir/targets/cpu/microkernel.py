@@ -85,7 +85,8 @@ class Microkernel:
     put: Callable[[int, int, Scalar], None]
     multiply_add: Callable[[Scalar, Scalar, Scalar], Scalar] = scalar.fma
     prefetch: Callable[[Dim], None] | None = None
-    """Called every `UNROLL` steps, with the number of calls so far."""
+    """Called every `unroll` steps, with the number of calls so far."""
+    unroll: int = UNROLL
 
     def build(self, height: Dim, possible: Sequence[int]) -> None:
         """Registers cannot be indexed, so each possible height gets a loop of its own."""
@@ -96,7 +97,7 @@ class Microkernel:
 
             def exactly() -> list[Scalar]:
                 # Of many heights, all but two occur only in small products.
-                self._build(tallest, UNROLL if tallest in heights[-2:] else 1)
+                self._build(tallest, self.unroll if tallest in heights[-2:] else 1)
                 return []
 
             lower = count > 1 and self.loops.less(height, tallest)
@@ -121,7 +122,7 @@ class Microkernel:
 
         def along_last(outer: Index, sums: list[Scalar]) -> list[Scalar]:
             def unrolled(group: Index, now: list[Scalar]) -> list[Scalar]:
-                if self.prefetch and unroll == UNROLL:
+                if self.prefetch and unroll == self.unroll:
                     self.prefetch(group[0])
                 for offset in range(unroll):
                     now = step((*outer, group[0] * unroll + offset), now)

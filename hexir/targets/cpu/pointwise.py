@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 
+import numpy as np
+
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.loops import Index, delinearize
@@ -17,6 +19,7 @@ from hexir.targets.cpu.lanes import across_lanes
 
 # A long row is cut into pieces of this many elements, for threads to share.
 PIECE = 2048
+SHORT_ROW = 4
 
 
 def elementwise(frame: Frame) -> None:
@@ -29,27 +32,32 @@ def elementwise(frame: Frame) -> None:
     with elements.probe() as probe:
         sample = elements.variables(root.shape)
         compute(sample)
-    split = _first_contiguous_axis(probe, sample, root.shape)
-    outer, inner = root.shape[:split], root.shape[split:]
-    length = dims.product(inner)
-    reducing = frame.kernel.structured.get(root)
-    cost = (probe.instructions + len(probe.accesses)) * dims.product(
-        reducing.reduced if reducing else ()
-    )
-    width = _width(frame, length)
-    piece = 4 * width if frame.kernel.role == Role.REDUCTION else PIECE
+    end = root.rank
+    begin = _first_contiguous_axis(probe, sample, root.shape)
+    if begin and dims.at_most(dims.product(root.shape[begin:]), SHORT_ROW):
+        # Colour channels, say: each gets its own code, with vectors along the axis before.
+        end, begin = begin, _first_contiguous_axis(probe, sample[:begin], root.shape)
+    outer, inner = root.shape[:begin], root.shape[begin:end]
+    unrolled = list(np.ndindex(root.type.with_shape(root.shape[end:]).static_shape))
 
+    reducing = frame.kernel.structured.get(root)
+    steps = dims.product(reducing.reduced) if reducing else 1
+    work = root.type.size * steps * (probe.instructions + len(probe.accesses))
+    length = dims.product(inner)
+    # A long reduction takes wide strips, to use more of each page that it passes through.
+    is_long = frame.kernel.role == Role.REDUCTION
+    width = _width(frame, length, registers=8 if is_long else 2)
+    piece = width if is_long else PIECE
     pieces = dims.ceildiv(length, piece)
-    with frame.parallel(dims.product(outer) * pieces, root.type.size * cost) as unit:
+
+    with frame.parallel(dims.product(outer) * pieces, work) as unit:
         *row, number = _position(frame, unit, (*outer, pieces))
-        start, count = number * piece, length
-        if pieces != 1:
-            # In whole vectors, if the row is, so that no code is built for a remainder.
-            grain = width if length % width == 0 else 1
-            count = frame.loops.let(dims.minimum(piece, length - start) // grain) * grain
-        frame.sweep(
-            Span(start, count), length, width, lambda i: compute((*row, *delinearize(i, inner)))
-        )
+
+        def compute_lanes(position: Dim) -> None:
+            for rest in unrolled:
+                compute((*row, *delinearize(position, inner), *rest))
+
+        frame.sweep(frame.piece(length, piece, number, width), length, width, compute_lanes)
 
 
 def rows(frame: Frame) -> None:
@@ -83,12 +91,7 @@ def sequential(frame: Frame) -> None:
     count, work = frame.elements.iterations(), 8 * frame.kernel.output.type.size
     width = _width(frame, count) if frame.kernel.role == Role.COLUMNS else 1
     with frame.parallel(dims.ceildiv(count, width), work) as unit:
-        length = (
-            width
-            if count % width == 0
-            else frame.loops.let(dims.minimum(width, count - unit * width))
-        )
-        frame.sweep(Span(unit * width, length), count, width, frame.elements.iterate)
+        frame.sweep(frame.piece(count, width, unit, width), count, width, frame.elements.iterate)
 
 
 def _reduce(frame: Frame, op: Structured, index: Index) -> Scalar:
