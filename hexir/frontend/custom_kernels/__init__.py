@@ -17,7 +17,7 @@ from hexir.dialect.types import Array, TensorType
 from hexir.frontend.custom_kernels import ptx
 from hexir.frontend.tracing.launch import Launch
 from hexir.passes.fuse import SIZE
-from hexir.passes.grouping import is_computed_in_place
+from hexir.passes.grouping import recipe
 
 
 def call_custom_kernel(
@@ -42,7 +42,7 @@ def call_custom_kernel(
 
 def _stored_constants(twin: Program) -> dict[Value, Array]:
     results = (node.result for node in twin.main.nodes if node.results)
-    found = {x: twin.constant(x) for x in results if not is_computed_in_place(x.op)}
+    found = {x: twin.constant(x) for x in results if not recipe(x)}
     return {value: array for value, array in found.items() if array is not None}
 
 
