@@ -9,7 +9,7 @@ from hexir.passes.fuse import fuse
 from hexir.passes.linalg import lower_to_linalg
 from hexir.passes.pack_weights import pack_weights
 from hexir.passes.simplify import simplify
-from hexir.passes.split_for_gpu import split_for_gpu
+from hexir.passes.split_sums import split_sums
 from hexir.passes.winograd import winograd
 
 Pass = Callable[[Program], None]
@@ -18,7 +18,7 @@ BEFORE_PLACEMENT: list[Pass] = [check_sizes, simplify]
 AFTER_PARTITION: list[Pass] = [
     channels_last,
     winograd,
-    split_for_gpu,
+    split_sums,
     pack_weights,
     fuse,
     lower_to_linalg,

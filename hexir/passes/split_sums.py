@@ -1,0 +1,138 @@
+"""Splits a long sum with few results into parts that are added afterwards.
+
+A result is the work of one CPU thread or one GPU block, so such an op would leave the others idle.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+
+from hexir.dialect import dims, ops
+from hexir.dialect.builder import Builder
+from hexir.dialect.dims import Dim
+from hexir.dialect.graph import HOST, Node, Program, Value
+from hexir.dialect.types import HALVES, working_dtype
+from hexir.passes.rewriting import operands_of
+
+_GPU_BLOCKS = 128
+_FEW_BLOCKS = 32
+_CPU_PARTS = 16
+# What one block computes of a product, and of one with only a few rows.
+_TILE = 64
+_MOST_VECTORS = 4
+_STEP = 16
+
+
+def split_sums(program: Program) -> None:
+    for node in program.main.walk():
+        is_sum = isinstance(node.op, ops.Reduce | ops.Linear | ops.Conv)
+        if (
+            is_sum
+            and node.result.type.is_static
+            and (value := _split(Builder(program, node), node))
+        ):
+            node.replace(value)
+
+
+def _split(g: Builder, node: Node) -> Value | None:
+    on_gpu, result, operands = node.device not in (None, HOST), node.result, node.operands
+    match node.op:
+        case ops.Reduce() as op:
+            (x,) = operands
+            axis, parts, length = (_gpu_reduction if on_gpu else _cpu_reduction)(op, x, result)
+            return _reduce_in_parts(g, op, x, axis, (parts, length)) if parts > 1 else None
+        case _ if result.dtype in HALVES:
+            return None  # The parts would be rounded to 16 bits.
+        case ops.Linear() if not operands_of(operands[0], ops.Softmax):
+            *batch, k, _ = operands[1].shape
+            parts = (
+                _gpu_product(result, dims.product(batch), k) if on_gpu else _cpu_product(result, k)
+            )
+            return _linear_in_parts(g, operands[0], operands[1], parts) if parts > 1 else None
+        case ops.Conv(channels_last=True, groups=1) as op if on_gpu:
+            _, channels, window = op.split_filter(operands[1].shape)
+            parts = _gpu_product(result, 1, channels, dims.product(window))
+            return _conv_in_parts(g, op, operands[0], operands[1], parts) if parts > 1 else None
+    return None
+
+
+def _largest_divisor(number: int, most: int) -> int:
+    return next((divisor for divisor in range(most, 1, -1) if number % divisor == 0), 1)
+
+
+def _cpu_product(result: Value, length: Dim) -> int:
+    if isinstance(length, int) and length >= 1 << 14 and dims.at_most(result.type.size, 4096):
+        return _largest_divisor(length, _CPU_PARTS)
+    return 1
+
+
+def _gpu_product(result: Value, matrices: Dim, length: Dim, taps: Dim = 1) -> int:
+    """Into how many equal parts to cut an axis of a product that gives so many matrices."""
+    if not (isinstance(matrices, int) and isinstance(length, int) and isinstance(taps, int)):
+        return 1
+    *leading, columns = result.type.static_shape
+    rows = math.prod(leading) // max(matrices, 1)
+    height, width = (1, _STEP) if rows <= _MOST_VECTORS else (_TILE, _TILE)
+    tiles = matrices * math.ceil(rows / height) * math.ceil(columns / width)
+    if not 0 < tiles <= _FEW_BLOCKS or length % _STEP:
+        return 1
+    # With fewer terms than this, a part is not worth storing and reading again.
+    return _largest_divisor(length // _STEP, min(_GPU_BLOCKS // tiles, length * taps // 256))
+
+
+def _cpu_reduction(op: ops.Reduce, x: Value, result: Value) -> tuple[int, int, Dim]:
+    """The axis to cut, into how many parts, and their length."""
+    terms = dims.product(x.shape[axis] for axis in op.axes)
+    if not (isinstance(terms, int) and terms >= 1 << 18 and dims.at_most(result.type.size, 4)):
+        return 0, 1, 0
+    shape = x.type.static_shape
+    axis = max(op.axes, key=lambda axis: _largest_divisor(shape[axis], _CPU_PARTS))
+    parts = _largest_divisor(shape[axis], _CPU_PARTS)
+    return axis, parts, shape[axis] // parts
+
+
+def _gpu_reduction(op: ops.Reduce, x: Value, result: Value) -> tuple[int, int, Dim]:
+    """A size that is known only at run time is taken to be long."""
+    side_by_side = 1 if x.rank - 1 in op.axes else _STEP
+    terms = dims.product(x.shape[axis] for axis in op.axes)
+    long = [axis for axis in op.axes if not dims.at_most(x.shape[axis], _GPU_BLOCKS - 1)]
+    is_small = dims.at_most(terms, 1 << 16) or not long
+    if is_small or not dims.at_most(result.type.size, _FEW_BLOCKS * side_by_side):
+        return 0, 1, 0
+    size, step = x.shape[long[0]], _STEP if long[0] == x.rank - 1 else 1
+    return long[0], _GPU_BLOCKS, dims.ceildiv(size, _GPU_BLOCKS * step) * step
+
+
+def _linear_in_parts(g: Builder, lhs: Value, rhs: Value, parts: int) -> Value:
+    *batch, k, n = rhs.shape
+    pieces, rows = g.reshape(lhs, (*lhs.shape[:-1], parts, k // parts)), lhs.rank - 2
+    left = g.transpose(pieces, (*range(rows), rows + 1, rows, rows + 2))
+    partial = g(ops.Linear(), left, g.reshape(rhs, (*batch, parts, k // parts, n)))
+    return g(ops.Reduce("sum", (partial.rank - 3,)), partial)
+
+
+def _conv_in_parts(g: Builder, op: ops.Conv, image: Value, filter: Value, parts: int) -> Value:
+    """Each part of the channels is a group, with all the outputs."""
+    outputs, channels, window = op.split_filter(filter.shape)
+    pieces = g.reshape(filter, (dims.product(window), parts, channels // parts, outputs))
+    grouped = g.transpose(pieces, (0, 2, 1, 3))
+    grouped = g.reshape(grouped, (*window, channels // parts, parts * outputs))
+    partial = g(dataclasses.replace(op, groups=parts), image, grouped)
+    partial = g.reshape(partial, (*partial.shape[:-1], parts, outputs))
+    return g(ops.Reduce("sum", (partial.rank - 2,)), partial)
+
+
+def _reduce_in_parts(
+    g: Builder, op: ops.Reduce, x: Value, axis: int, cut: tuple[int, Dim]
+) -> Value:
+    """`cut` is the number of parts and their length, which together may be more than `axis` has."""
+    wide = g.cast(x, working_dtype(x.dtype))
+    high = tuple(dims.product(cut) - size if a == axis else 0 for a, size in enumerate(x.shape))
+    if any(size != 0 for size in high):
+        identity = ops.COMBINERS[op.combine].identity(wide.dtype)
+        wide = g(ops.Pad((0,) * x.rank, high), wide, identity)
+    pieces = g.reshape(wide, (*x.shape[:axis], *cut, *x.shape[axis + 1 :]))
+    partial = g(ops.Reduce(op.combine, tuple(a + (a >= axis) for a in op.axes)), pieces)
+    position = axis - sum(a < axis for a in op.axes)
+    return g.cast(g(ops.Reduce(op.combine, (position,)), partial), x.dtype)
