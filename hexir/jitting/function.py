@@ -168,17 +168,12 @@ class _Call:
     def __init__(self, module: Module, tape: Tape, results: Outline) -> None:
         self._module, self._results = module, results
         names = [step.attributes["name"] for step in tape.inputs]
-        self._ranges = [
-            (position, name, np.iinfo(dtype))
-            for position, name in enumerate(names)
-            for dtype in tape.narrowed.get(name, ())
-            if dtype != np.int64
-        ]
+        self._limits = {limit: names.index(limit.input) for limit in tape.limits}
 
     def run(self, inputs: list[Any]) -> Any:
-        for position, name, limits in self._ranges:
-            if not limits.min <= int(inputs[position]) <= limits.max:
-                raise HexirError(f"{name} is {inputs[position]}, which {limits.dtype} cannot hold")
+        for limit, position in self._limits.items():
+            if not limit.low <= int(inputs[position]) <= limit.high:
+                raise HexirError(f"{limit.input} is {inputs[position]}, {limit.complaint}")
         results = [x if x.ndim else x[()] for x in self._module._call(inputs)]
         if self._results[0] is ARRAY:
             return results[0]

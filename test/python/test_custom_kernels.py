@@ -103,9 +103,9 @@ def test_ptx_called_twice(cuda_sim):
 
 def test_without_an_equivalent_the_module_needs_its_device(tmp_path, hexir_run):
     increment().save(tmp_path / "m.hxb", np.zeros(4, np.int32))
-    with pytest.raises(hexir.HexirError, match=r"needs a cuda device.*increment"):
+    with pytest.raises(hexir.HexirError, match=r"needs cuda.*increment.*has no CPU code"):
         hexir.load(tmp_path / "m.hxb", device="cpu")
-    assert "needs a cuda device" in hexir_run(tmp_path / "m.hxb", "--device=cpu", status=1).stderr
+    assert "needs cuda" in hexir_run(tmp_path / "m.hxb", "--device=cpu", status=1).stderr
 
 
 @pytest.mark.parametrize(

@@ -211,6 +211,8 @@ def test_the_users_own_exception_passes_through():
         (lambda: hexir.jit(stale_view)(X), "shares memory"),
         (lambda: hexir.jit(lambda x: None)(X), "returns no array"),
         (lambda: hexir.jit(np.add)(np.ones(2, np.uint8), -1), "-1, which uint8 cannot hold"),
+        (lambda: hexir.jit(lambda a, b: a**b)(2, -1), "b is -1, but an integer cannot"),
+        (lambda: hexir.jit(lambda x: np.ones(x.shape), axes={"x": {0: "n"}})(X), "test_jit.py:"),
         (lambda: hexir.jit(lambda x, i: x[i])(X, 3), "out of range"),
         (lambda: hexir.jit(np.sin).save("unused.hxb"), "pass example arguments"),
         (lambda: scaled(X, 2**70), "does not fit in int64"),

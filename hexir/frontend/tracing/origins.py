@@ -1,6 +1,7 @@
 """Finding the user's line among the frames of Hexir and NumPy."""
 
 import linecache
+import re
 import sys
 import traceback
 from collections.abc import Iterator
@@ -32,7 +33,7 @@ def pointing_at_users_line() -> Iterator[None]:
         cause = error.__cause__ if isinstance(error.__cause__, HexirError) else error
         frames = list(traceback.walk_tb(error.__traceback__))
         users = [(frame, line) for frame, line in frames if _is_users(frame)]
-        is_about_tracing = isinstance(cause, HexirError) or "Traced" in str(error)
+        is_about_tracing = isinstance(cause, HexirError) or re.search("Traced|'Expr'", str(error))
         if users[-1:] == frames[-1:] and not is_about_tracing:
             raise
         if not users:

@@ -27,13 +27,22 @@ class Step:
     """The function and line that asked for this step."""
 
 
+@dataclass(frozen=True)
+class Limit:
+    """The values of a Python int among the inputs for which NumPy would raise no error."""
+
+    input: str
+    low: int
+    high: int
+    complaint: str
+
+
 @dataclass(repr=False)
 class Tape:
     steps: list[Step] = field(default_factory=list)
     constants: list[Array] = field(default_factory=list)
     outputs: dict[str, int] = field(default_factory=dict)
-    narrowed: dict[str, set[DType]] = field(default_factory=dict)
-    """The types that each Python int among the inputs must fit."""
+    limits: list[Limit] = field(default_factory=list)
 
     def __repr__(self) -> str:
         """A digest, which is equal only for equal programs, whatever the process."""

@@ -25,10 +25,11 @@ from hexir.frontend.tracing.recording import (
 )
 from hexir.frontend.tracing.rules import products, reductions
 from hexir.frontend.tracing.rules.ufuncs import COMPOSITES, PRIMITIVES, SMALL_POWERS
-from hexir.frontend.tracing.tape import DType
+from hexir.frontend.tracing.tape import DType, Limit
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 _BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+_NEGATIVE_POWER = "an integer cannot have a negative power"
 _PRODUCTS = {"matmul": products.matmul, "vecdot": products.vecdot}
 
 
@@ -86,8 +87,10 @@ def _call(ufunc: np.ufunc, *inputs: Any, dtype: Any = None) -> Any:
     operands = [_convert(x, kind) for x, kind in zip(inputs, kinds, strict=True)]
     if name in _PRODUCTS:
         return _PRODUCTS[name](*operands)
+    if ufunc is np.power and kinds[0] not in FLOATS:
+        _limit(inputs[1], 0, np.iinfo(INT64).max, f"but {_NEGATIVE_POWER}")
     if ufunc is np.power and type(exponent := inputs[1]) in (int, float):
-        require(kinds[0] in FLOATS or exponent >= 0, "an integer cannot have a negative power")
+        require(kinds[0] in FLOATS or exponent >= 0, _NEGATIVE_POWER)
         if exponent in SMALL_POWERS:
             return cast(SMALL_POWERS[exponent](widened(operands[0])), results[0])
     if name in PRIMITIVES:
@@ -118,9 +121,14 @@ def _exact_type(number: Any) -> DType:
 
 
 def _convert(x: Any, dtype: DType) -> Traced:
-    if isinstance(x, Traced) and x.is_python and x.step.op == "input" and dtype.kind in "iu":
-        x.tape.narrowed.setdefault(x.step.attributes["name"], set()).add(dtype)
+    if dtype.kind in "iu" and dtype != INT64:
+        _limit(x, np.iinfo(dtype).min, np.iinfo(dtype).max, f"which {dtype} cannot hold")
     return lift(x, dtype)
+
+
+def _limit(x: Any, low: int, high: int, complaint: str) -> None:
+    if isinstance(x, Traced) and x.is_python and x.step.op == "input":
+        x.tape.limits.append(Limit(x.step.attributes["name"], low, high, complaint))
 
 
 def _is_python_number(x: Any) -> bool:
