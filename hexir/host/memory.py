@@ -24,7 +24,7 @@ class OwnedTensor(Tensor):
 
 
 def address_of(array: Array) -> int:
-    """NumPy's `PyArray_DATA`, which its ABI fixes. `array.ctypes.data` takes six times as long."""
+    """NumPy's `PyArray_DATA`, which its ABI fixes. `array.ctypes.data` takes over a microsecond."""
     return _pointer_at(id(array) + _DATA_FIELD).value
 
 
