@@ -84,10 +84,10 @@ def _sink(g: Builder, node: Node) -> Value | None:
             moved = ops.Slice(_moved(starts), _moved(steps), _moved(shape))
         case ops.Reduce(combine, axes) if axes == tuple(range(2, rank)):
             return g(
-                ops.Reduce(combine, tuple(range(1, rank - 1))), _to_last(g, *node.operands, rank)
+                ops.Reduce(combine, tuple(range(1, rank - 1))), _to_last(g, node.operands[0], rank)
             )
         case ops.Transpose(perm):
-            return g.transpose(_to_last(g, *node.operands, rank), [place[axis] for axis in perm])
+            return g.transpose(_to_last(g, node.operands[0], rank), [place[axis] for axis in perm])
         case _:
             return None
     return g(_to_first(rank), g(moved, *(_to_last(g, x, rank) for x in node.operands)))

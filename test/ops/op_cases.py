@@ -142,6 +142,11 @@ def _movement():
     add("concat_aligned", ops.Concat(1), data(5, 32, dtype=BOOL), data(5, 16, dtype=BOOL))
     add("concat_empty", ops.Concat(1), data(5, 0), data(5, 7))
     add("pad", ops.Pad((1, 0, 3), (2, 1, 20)), data(3, 5, 19), np.array(7, F32))
+    add(
+        "positions",
+        lambda g, x: g(ops.Add(), x, g.reshape(g(ops.Iota(x.shape[0])), (x.shape[0], 1))),
+        data(19, 3, dtype=I64),
+    )
     add("iota", lambda g, x: g(ops.Iota(x.shape[0])), data(37))
     add("sizes", lambda g, x: g(ops.Sizes((*x.shape, x.type.size), (3,))), data(5, 37))
     add(

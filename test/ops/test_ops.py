@@ -1,5 +1,9 @@
 """Every op agrees with its NumPy meaning on every device."""
 
+import ctypes
+import mmap
+
+import numpy as np
 import pytest
 from op_cases import FAMILIES, build_program
 from op_checks import check_results, compile_family
@@ -19,11 +23,23 @@ def test_the_cases_use_every_op(ir_context):
     assert {node.op.name for program in programs for node in program.main.walk()} == computing
 
 
+def before_a_guard_page(array):
+    """A copy that ends where memory does, so that reading past it is a crash."""
+    room = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, room + mmap.PAGESIZE), np.uint8)
+    guard = ctypes.c_void_p(pages.ctypes.data + room)
+    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    copy = pages[room - array.nbytes : room].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
 @pytest.mark.parametrize(("family", "sizes"), VARIANTS)
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_op(family, sizes, device, request):
     simulator = request.getfixturevalue("cuda_sim") if device == "cuda" else None
     options = {"placement": f"*={device}", "cpu": "native", "symbolic": sizes == "symbolic"}
     module, inputs, expected = compile_family(family, **options)
+    inputs = {name: before_a_guard_page(array) for name, array in inputs.items()}
     check_results(family, hexir.load(module, device=device, threads=3).run(inputs), expected)
     assert not simulator or simulator.counters()["launches"] > len(expected) // 2

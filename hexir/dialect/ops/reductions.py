@@ -66,7 +66,7 @@ class Scan(Op):
         return x
 
     def reference(self, x: Array) -> Array:
-        return COMBINERS[self.combine].ufunc.accumulate(widened(x), -1).astype(x.dtype)
+        return np.asarray(COMBINERS[self.combine].ufunc.accumulate(widened(x), -1)).astype(x.dtype)
 
 
 @op("hexir.argsort")
