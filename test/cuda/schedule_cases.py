@@ -42,6 +42,12 @@ def attentions(dtype):
     }
 
 
+def layouts(dtype):
+    """Fewer cases, which still have operands that are contiguous along each axis, or along none."""
+    cases = products(dtype) | attentions(dtype)
+    return {name: cases[name] for name in ("ragged", "odd", "transposed", "conv", "attention")}
+
+
 def reduce(combine, *axes):
     return apply(ops.Reduce(combine, axes))
 
@@ -57,6 +63,9 @@ PLAIN = {
     "transpose": Case(lambda g, x: g.transpose(x, (2, 1, 0)), [(45, 2, "n70")]),
     "transposed_flags": Case(flipped, [(33, 40)], BOOL),
     "scan": Case(apply(ops.Scan()), [(70, 9)]),
+    "sort": Case(apply(ops.ArgSort(descending=True)), [(3, "n700")]),
+    "scatter": Case(apply(ops.Scatter("sum")), [(100, 37), (150,), (150, 37)], [F32, I64, F32]),
+    "one_update": Case(apply(ops.Scatter("sum")), [(100,), (1,), (1,)], [F32, I64, F32]),
     "row_sums": Case(reduce("sum", 1), [(5, 3000)]),
     "column_sums": Case(reduce("sum", 0), [("n301", 20)]),
     "outer_and_inner": Case(reduce("max", 0, 2), [(6, 5, "n37")], I64),
@@ -86,7 +95,7 @@ GROUPS = {
     "plain": (PLAIN, {}, None),
     "f32": (products(F32) | attentions(F32), {}, None),
     "f16": (products(F16) | attentions(F16), {}, None),
-    "bf16": ({**products(BF16), "attention": attentions(BF16)["attention"]}, {}, None),
-    "turing_f16": (products(F16) | attentions(F16), {"gpu_chip": "sm_75"}, None),
-    "tf32": (products(F32) | attentions(F32), {"precision": "tf32"}, 2e-3),
+    "bf16": (layouts(BF16), {}, None),
+    "turing_f16": (layouts(F16), {"gpu_chip": "sm_75"}, None),
+    "tf32": (layouts(F32), {"precision": "tf32"}, 2e-3),
 }

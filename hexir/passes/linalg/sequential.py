@@ -5,7 +5,8 @@ Each is an `scf.parallel` of independent rows or columns that writes its result 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from mlir import ir
 from mlir.dialects import bufferization, memref, scf
@@ -18,6 +19,22 @@ from hexir.dialect.scalar import Scalar, select
 from hexir.dialect.types import I64, TensorType, working_dtype
 from hexir.passes.linalg.emitter import Emitter, Role, signed, signless
 from hexir.passes.linalg.rules import checked_index, lower
+
+INDEPENDENT = "independent"
+
+
+@contextmanager
+def _storing_loop(e: Emitter, stop: Dim, *, independent: bool) -> Iterator[Dim]:
+    """A GPU deals out each such loop to its threads, so it stays a loop even if it has one step.
+
+    Independent steps may run in any order, or at once.
+    """
+    loop = scf.ForOp(e.value(0), e.value(stop), e.value(1))
+    if independent:
+        loop.attributes[INDEPENDENT] = ir.UnitAttr.get()
+    with e.scope(loop.body):
+        yield e.variable(loop.induction_variable, stop)
+        scf.YieldOp([])
 
 
 class InPlace:
@@ -70,9 +87,9 @@ def _scatter(
     out, dtype = InPlace(e, result), working_dtype(x.dtype)
 
     def scatter(column: Index) -> None:
-        with e.loop(x.shape[0]) as row:
+        with _storing_loop(e, x.shape[0], independent=True) as row:
             out[(row, *column)] = e.extract(x, (row, *column))
-        with e.loop(indices.shape[0]) as number:
+        with _storing_loop(e, indices.shape[0], independent=False) as number:
             place = (checked_index(e, e.extract(indices, (number,)), x.shape[0]), *column)
             update = e.extract(updates, (number, *column))
             if op.combine != "replace":
@@ -101,9 +118,13 @@ def _argsort(op: ops.ArgSort, e: Emitter, result: TensorType, x: Value) -> Value
         )
 
     def sort(row: Index) -> None:
-        with e.loop(length) as place:
+        with _storing_loop(e, length, independent=True) as place:
             out[(*row, place)] = e.number(place, I64)
-        with e.loop(_bits(e, length)) as stage, e.loop(stage + 1) as step, e.loop(length) as low:
+        with (
+            e.loop(_bits(e, length)) as stage,
+            e.loop(stage + 1) as step,
+            _storing_loop(e, length, independent=True) as low,
+        ):
             bit = scalar.constant(1, I64) << e.number(stage - step, I64)
             # A stage's first step mirrors each block; the others compare at a fixed distance.
             flip = select(e.number(step, I64).equals(0), 2 * bit - 1, bit)

@@ -41,6 +41,7 @@ class Nvvm(Target):
     subgroup = WARP
     max_threads = 1024
     max_shared_bytes = 64 << 10  # What every chip has.
+    barrier_orders_global_memory = True
     arithmetic = _Arithmetic()
 
     def widest(self, dtype: DType) -> int:

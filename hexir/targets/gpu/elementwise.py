@@ -31,15 +31,6 @@ def elementwise(group: Workgroup) -> None:
         _flat(group, [tensor for tensor, _ in seen.accesses])
 
 
-def sequential(group: Workgroup) -> None:
-    """A thread for each independent row or column."""
-    count, threads = group.elements.iterations(), 64
-    with group.run((dims.ceildiv(count, threads),), threads) as (block,):
-        position = block * threads + group.thread
-        with group.within(position, count) as iteration:
-            group.elements.iterate(iteration)
-
-
 def _flat(group: Workgroup, inputs: list[Value]) -> None:
     elements, output = group.elements, group.kernel.output
     size = output.type.size

@@ -17,11 +17,12 @@ from hexir.targets.common.elements import Elements
 from hexir.targets.common.kernel import Kernel
 from hexir.targets.common.memory import stored_dtype
 from hexir.targets.gpu.attention import attention
-from hexir.targets.gpu.elementwise import elementwise, sequential
+from hexir.targets.gpu.elementwise import elementwise
 from hexir.targets.gpu.index_width import index_bits
 from hexir.targets.gpu.matmul import matmul
 from hexir.targets.gpu.reduction import reduction
 from hexir.targets.gpu.rows import rows
+from hexir.targets.gpu.sequential import sequential
 from hexir.targets.gpu.target import Target
 from hexir.targets.gpu.workgroup import Workgroup
 

@@ -44,8 +44,12 @@ def _tiled(group: Workgroup, product: Contraction) -> None:
     lhs, rhs = _operands(group, product)
     dtype = product.op.result.dtype
     kind = group.target.matrix_unit(lhs.tensor.dtype) or Multiplier
-    rows, columns = shape = _choose_tile(group, product, (lhs, rhs))
+    # Wide sums take many registers, and so do operands that are copied an element at a time.
+    is_heavy = dtype.itemsize > 4 or any(run_length(x.contiguous_size, 4) < 4 for x in (lhs, rhs))
+    rows, columns = shape = _choose_tile(group, product, is_heavy)
     warps, depth = kind.plan(shape, dtype)
+    if is_heavy:
+        depth = min(depth, 16)
     down, across = dims.ceildiv(product.m, rows), dims.ceildiv(product.n, columns)
     band = run_length(down, _BAND)
 
@@ -83,9 +87,7 @@ def _operands(group: Workgroup, product: Contraction) -> tuple[Operand, Operand]
     )
 
 
-def _choose_tile(
-    group: Workgroup, product: Contraction, operands: tuple[Operand, Operand]
-) -> tuple[int, int]:
+def _choose_tile(group: Workgroup, product: Contraction, is_heavy: bool) -> tuple[int, int]:
     """The tile with which the busiest processor is done first."""
     batch, m, n = map(group.estimate, (product.batch, product.m, product.n))
 
@@ -93,10 +95,6 @@ def _choose_tile(
         blocks = batch * math.ceil(m / tile[0]) * math.ceil(n / tile[1])
         return math.ceil(blocks / group.target.processors) * math.prod(tile) / TILES[tile]
 
-    # Wide sums, and operands that are copied an element at a time, take many registers.
-    is_heavy = product.op.result.dtype.itemsize > 4 or any(
-        run_length(operand.contiguous_size, 4) < 4 for operand in operands
-    )
     tiles = [tile for tile in TILES if math.prod(tile) <= 64 * 64 or not is_heavy]
     forced = _forced_tile()
     return forced if forced in tiles else min(tiles, key=time)

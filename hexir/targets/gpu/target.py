@@ -32,6 +32,7 @@ class Target(ABC):
     max_shared_bytes: int
     exact_grid: bool = True
     """If not, a kernel may be given more blocks than it asks for, and the rest do nothing."""
+    barrier_orders_global_memory: bool = False
     arithmetic: Arithmetic = Arithmetic()
 
     @abstractmethod
