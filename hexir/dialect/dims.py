@@ -28,6 +28,10 @@ class Symbol:
     limit: Dim | None = None
 
     def __str__(self) -> str:
+        return self.text
+
+    @cached_property
+    def text(self) -> str:
         plain = self.name.isascii() and self.name.isidentifier()
         return self.name if plain and not keyword.iskeyword(self.name) else repr(self.name)
 
@@ -44,7 +48,8 @@ class Apply:
     lhs: Dim
     rhs: Dim
 
-    def __str__(self) -> str:
+    @cached_property
+    def text(self) -> str:
         if self.function == "floordiv":
             return f"({_grouped(self.lhs)} // {_grouped(self.rhs)})"
         return f"{self.function}({self.lhs}, {self.rhs})"
@@ -58,19 +63,20 @@ Atom: TypeAlias = Symbol | Apply
 Monomial: TypeAlias = tuple[Atom, ...]
 Term: TypeAlias = tuple[Monomial, int]
 
+_text = operator.attrgetter("text")
+
 
 class Expr:
     """A sum of terms, never a plain number. Start from `symbol` and use the operators."""
 
-    __slots__ = ("_hash", "_text", "terms")
+    __slots__ = ("_hash", "terms")
 
     def __init__(self, terms: tuple[Term, ...]) -> None:
         self.terms = terms
         self._hash = hash(terms)
-        self._text = " + ".join(map(_format_term, terms)).replace(" + -", " - ")
 
     def __repr__(self) -> str:
-        return self._text
+        return " + ".join(map(_format_term, self.terms)).replace(" + -", " - ")
 
     def __hash__(self) -> int:
         return self._hash
@@ -82,11 +88,15 @@ class Expr:
         return Expr, (self.terms,)  # Hashes of strings differ between processes.
 
     def __add__(self, other: Dim) -> Dim:
-        return _collect((*self.terms, *terms(other)))
+        return self if other == 0 else _collect((*self.terms, *terms(other)))
 
     def __mul__(self, other: Dim) -> Dim:
+        if other == 1:
+            return self
+        if isinstance(other, int) and other:
+            return Expr(tuple((monomial, factor * other) for monomial, factor in self.terms))
         return _collect(
-            (tuple(sorted(left + right, key=str)), a * b)
+            (tuple(sorted(left + right, key=_text)), a * b)
             for left, a in self.terms
             for right, b in terms(other)
         )
@@ -190,7 +200,8 @@ def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
             return values.get(atom.name, from_atom(atom))
         return FUNCTIONS[atom.function](substitute(atom.lhs, values), substitute(atom.rhs, values))
 
-    return sum(factor * product(map(replace, monomial)) for monomial, factor in terms(dim))
+    parts = (factor * product(map(replace, monomial)) for monomial, factor in terms(dim))
+    return _collect(term for part in parts for term in terms(part))
 
 
 def stride(dim: Dim, variable: Expr) -> Dim | None:
@@ -243,7 +254,7 @@ def _collect(summands: Iterable[Term]) -> Dim:
     kept = [term for term in factors.items() if term[1]]
     if not any(monomial for monomial, _ in kept):
         return factors.get((), 0)
-    return Expr(tuple(sorted(kept, key=lambda term: (-len(term[0]), *map(str, term[0])))))
+    return Expr(tuple(sorted(kept, key=lambda term: (-len(term[0]), *map(_text, term[0])))))
 
 
 def _atoms(dim: Dim) -> list[Atom]:
@@ -256,7 +267,7 @@ def _depth(dim: Dim) -> int:
 
 def _format_term(term: Term) -> str:
     monomial, factor = term
-    names = " * ".join(map(str, monomial))
+    names = " * ".join(map(_text, monomial))
     if not monomial:
         return str(factor)
     return {1: names, -1: f"-{names}"}.get(factor, f"{factor} * {names}")

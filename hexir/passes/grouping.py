@@ -23,6 +23,7 @@ _RECOMPUTE_IN_ROOT = 2
 _RECOMPUTE_IN_GRID = 64
 
 _VIEWS = (ops.Reshape, ops.Transpose, ops.Broadcast, ops.Slice)
+_WINDOWED = (ops.Windowed, ops.WinogradInput)
 _LIGHT = (ops.Elementwise, ops.Movement, ops.Gather)
 # These read their own result back, so they can have no epilogue.
 _IN_PLACE = (ops.ArgSort, ops.Scatter)
@@ -114,9 +115,16 @@ def _inlined(node: Node, reads: dict[Node, list[_Read]]) -> list[_Read]:
     found = [_Read(group, path, budget) for (group, path), budget in budgets.items()]
     if any(len(read.group.nodes) >= MAX_NODES for read in found):
         return []
+    if _scatters(node.op) and any(isinstance(user.op, _WINDOWED) for user in users):
+        return []  # Overlapping windows would repeat every scattered load.
     if isinstance(node.op, _VIEWS):
         return found
     return found if len(found) == 1 and _cost(node.op) <= found[0].budget else []
+
+
+def _scatters(op: Op) -> bool:
+    """Whether neighbours along the last axis cease to be so."""
+    return isinstance(op, ops.Transpose) and op.perm[-1] != len(op.perm) - 1
 
 
 def _cost(op: Op) -> int:
@@ -160,7 +168,7 @@ def _epilogue(root: Node, order: dict[Node, int], taken: dict[Node, Group]) -> l
                 arrangement[node.result] = arrangement[inside[0]]
             case ops.Reshape():
                 arrangement[node.result] = node
-            case ops.Transpose(perm) if perm[-1] == len(perm) - 1:
+            case ops.Transpose() if not _scatters(node.op):
                 arrangement[node.result] = node
             case _:
                 break
