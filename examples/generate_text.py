@@ -43,9 +43,11 @@ def main() -> None:
     parser.add_argument("--placement", help="such as '*=cuda'")
     arguments = parser.parse_args()
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(arguments.tokenizer, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(
+        hf_hub_download(arguments.tokenizer, "tokenizer.json")
+    ).compile()
     ends = {tokenizer.token_to_id(name) for name in END_OF_TEXT}
-    tokens = tokenizer.encode(arguments.prompt).ids
+    tokens = list(map(int, tokenizer.encode(arguments.prompt).ids))
     if not tokens:
         parser.error("the prompt is empty")
     module = hexir.compile(arguments.model, placement=arguments.placement, cpu="native")

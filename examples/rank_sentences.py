@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import CompiledTokenizer, Padding, Tokenizer
 
 import hexir
 
@@ -21,7 +21,7 @@ SAMPLE = [
 ]
 
 
-def embed(module: hexir.Module, tokenizer: Tokenizer, sentences: list[str]) -> np.ndarray:
+def embed(module: hexir.Module, tokenizer: CompiledTokenizer, sentences: list[str]) -> np.ndarray:
     """A unit vector for each sentence: the mean over its tokens."""
     encodings = tokenizer.encode_batch(sentences)
     tokens = np.array([encoding.ids for encoding in encodings], np.int64)
@@ -34,10 +34,10 @@ def embed(module: hexir.Module, tokenizer: Tokenizer, sentences: list[str]) -> n
 def main() -> None:
     query, *candidates = sys.argv[1:] or SAMPLE
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.enable_padding()
+    tokenizer.padding = Padding()
     # With no `dims`, one module serves any number of sentences of any length.
     module = hexir.compile(hf_hub_download(REPOSITORY, "onnx/model.onnx"), cpu="native")
-    vectors = embed(module, tokenizer, [query, *candidates])
+    vectors = embed(module, tokenizer.compile(), [query, *candidates])
     print(query)
     for similarity, sentence in sorted(zip(vectors[1:] @ vectors[0], candidates, strict=True))[
         ::-1

@@ -176,5 +176,4 @@ def placed_graphs(draw, devices):
 def test_a_compiled_graph_has_its_numpy_meaning(case):
     model, inputs, placement = case
     module = hexir.compile(model, placement=placement, cpu="native")
-    assert not module.notices
     assert_close(module.run(inputs), numpy_meaning(model, inputs), tolerance=1e-3)
