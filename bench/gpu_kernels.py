@@ -83,7 +83,8 @@ def main_loop(cubin: Path) -> Counter[str]:
             names.append(instruction[1])
             if (target := re.search(r"BRA.*`\((\S+)\)", line)) and target[1] in labels:
                 loops.append(names[labels[target[1]] :])
-    return Counter(max(loops, key=len))
+    longest = max(loops, key=len)
+    return Counter(longest)
 
 
 def simulate(source: Path, size: int, dtype: type[np.generic], chip: str) -> tuple[float, float]:

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import gzip
 import json
 import os
 import shutil
@@ -47,7 +48,7 @@ class Bundle:
 
     def write(self, name: str, module: bytes) -> str:
         click.echo(f"{name}.hxb", err=True)
-        (self.modules / f"{name}.hxb").write_bytes(module)
+        (self.modules / f"{name}.hxb.gz").write_bytes(gzip.compress(module, compresslevel=6))
         return name
 
     def add_runbook(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 import os
 import platform
 import subprocess
@@ -30,11 +31,12 @@ TOLERANCES = {np.dtype("f8"): 1e-12, np.dtype("f4"): 2e-5, np.dtype("f2"): 2e-3,
 
 
 def load(name: str, device: str = "cuda") -> hexir.Module:
-    return hexir.load(HERE / "modules" / f"{name}.hxb", device=device)
+    packed = (HERE / "modules" / f"{name}.hxb.gz").read_bytes()
+    return hexir.load(gzip.decompress(packed), device=device)
 
 
 def hexir_run(*arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
-    command, env = [HERE / "bin/hexir-run", *arguments], {**os.environ, **variables}
+    command, env = [str(HERE / "bin/hexir-run"), *arguments], {**os.environ, **variables}
     return subprocess.run(command, capture_output=True, text=True, cwd=HERE / "modules", env=env)
 
 
@@ -94,7 +96,7 @@ def _run_cases(
 
     def read(role: str, port: Any) -> Array:
         key = f"{role} {port.name}"
-        return stored[key].view(port.dtype).reshape(shapes[key])
+        return np.frombuffer(stored[key], port.dtype).reshape(shapes[key])
 
     def agrees(port: Any) -> bool:
         expected = read("result", port)

@@ -58,7 +58,7 @@ def _time_module(module: hexir.Module, arrays: list[Array], seconds: float) -> t
     given = (hexir.DeviceArray.from_numpy(array, "cuda") for array in arrays)
     inputs = dict(zip((port.name for port in module.inputs), given, strict=True))
     start = partial(module.run, inputs, keep_on_device=True, wait=False)
-    return _time(start, lambda last: last["y"].wait(), seconds), start()["y"].numpy()
+    return _time(start, lambda last: last["y"].wait(), seconds), np.asarray(start()["y"])
 
 
 def _product(name: str, kind: str, size: int, seconds: float) -> tuple[str, ...]:
@@ -73,8 +73,18 @@ def _product(name: str, kind: str, size: int, seconds: float) -> tuple[str, ...]
     ours = speed(*_time_module(module, [a, b], seconds))
     if _cublas() is None:
         return f"{ours:.3g}", "not installed"
-    theirs = speed(*_time_cublas(a, b, kind, seconds))
-    return f"{ours:.3g}", f"{theirs:.3g}", f"{ours / theirs:.2f}"
+    return _beside(ours, lambda: speed(*_time_cublas(a, b, kind, seconds)), lambda x: ours / x)
+
+
+def _beside(
+    ours: float, peer: Callable[[], float], ratio: Callable[[float], float]
+) -> tuple[str, ...]:
+    """A peer's failure is not Hexir's, and does not cost the report Hexir's own figure."""
+    try:
+        theirs = peer()
+    except (RuntimeError, ValueError) as error:
+        return f"{ours:.3g}", f"failed: {error}"
+    return f"{ours:.3g}", f"{theirs:.3g}", f"{ratio(theirs):.2f}"
 
 
 def _narrowed(array: Array, dtype: np.dtype[Any]) -> Array:
@@ -125,15 +135,19 @@ def _layer(
 ) -> tuple[str, ...]:
     x, tolerance = random(7, *shape), LAYER_TOLERANCES[precision]
     expected = load(f"{layer}-f32", "cpu").run({"y.0": x})["y"]
-    ours, found = _time_module(load(name), [x], seconds)
+    duration, found = _time_module(load(name), [x], seconds)
     require_close(found, expected, tolerance)
-    if (torch := _torch()) is None:
-        return f"{ours * 1e3:.3g}", "not installed for CUDA"
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cudnn.benchmark = True
-    dtype = torch.float16 if precision == "f16" else torch.float32
-    with torch.inference_mode():
-        run = layers.IN_PYTORCH[layer](torch.from_numpy(x).to("cuda", dtype))
-        theirs = _time(run, lambda _: torch.cuda.synchronize(), seconds)
-        require_close(run().cpu().numpy(), expected, tolerance)
-    return f"{ours * 1e3:.3g}", f"{theirs * 1e3:.3g}", f"{theirs / ours:.2f}"
+    ours, torch = duration * 1e3, _torch()
+    if torch is None:
+        return f"{ours:.3g}", "not installed for CUDA"
+
+    def in_pytorch() -> float:
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+        torch.backends.cudnn.benchmark = True
+        dtype = torch.float16 if precision == "f16" else torch.float32
+        with torch.inference_mode():
+            run = layers.IN_PYTORCH[layer](torch.from_numpy(x).to("cuda", dtype))
+            require_close(run().cpu().numpy(), expected, tolerance)
+            return _time(run, lambda _: torch.cuda.synchronize(), seconds) * 1e3
+
+    return _beside(ours, in_pytorch, lambda theirs: theirs / ours)

@@ -22,7 +22,7 @@ from hexir.dialect.types import BF16, F16, F32, I64, U8
 from hexir.hxb import ImageFormat
 from hexir.options import Options
 from hexir.targets import cuda
-from hexir.targets.cuda import ptxas
+from hexir.targets.cuda import codegen, ptxas
 from hexir.targets.gpu.matmul import TILE_VARIABLE
 
 needs_ptxas = pytest.mark.skipif(not ptxas.find(), reason="needs ptxas")
@@ -87,6 +87,17 @@ def test_a_chip_that_is_too_old_is_told_how_to_compile(hexir_run, cuda_sim, tmp_
     env = cuda_sim.environment(chip="sm_75")
     done = hexir_run(tmp_path / "m.hxb", "--device=cuda", status=1, env=env)
     assert "-gpu-chip=sm_75" in done.stderr
+
+
+@needs_ptxas
+def test_supplied_ptx_joins_the_generated_kernels_in_one_file(ir_context):
+    supplied = "// Mine\n.version 7.8\n.target sm_75\n.address_size 64\n.entry mine() { ret; }\n"
+    generated = cuda.ptx(lowered(product(F16)), ["sm_86"])
+    linked = codegen.link([codegen.Ptx(generated), codegen.Ptx(supplied)])
+    assert linked.isa == codegen.Isa(chip=80, version=78)
+    cubin = ptxas.assemble(ptxas.find(), linked.text, "sm_86")
+    assert b".text.mine" in cubin
+    assert b".text.linear_0" in cubin
 
 
 def test_a_module_is_the_same_each_time():

@@ -34,8 +34,8 @@ def run_ir(cuda_sim, tmp_path):
     return run
 
 
-def llvm_ir_of(build):
-    program, options = Program.create({}), Options.parse(placement="*=cuda,hexir.less=cpu")
+def llvm_ir_of(build, placement):
+    program, options = Program.create({}), Options.parse(placement=placement)
     build(Builder(program))
     program.set_outputs({})
     (plan,) = pipeline.make_plans(program, options)
@@ -61,7 +61,7 @@ def test_a_loop_whose_tensor_grows_and_a_branch(run_ir, ir_context):
         for value in (x, g.cast(y, F16), count):
             g.effect(ops.Print(), value)
 
-    done, counters = run_ir(llvm_ir_of(build))
+    done, counters = run_ir(llvm_ir_of(build, "*=cuda,hexir.less=cpu"))
     lines = [list(map(float, line.split())) for line in done.stdout.splitlines()]
     assert lines == [[1, 2, 10, 20, 10, 20, 100, 200], [1, 2], [2]]
     assert counters["launches"] >= 4
@@ -73,5 +73,5 @@ def test_a_bad_index_fails_the_program(run_ir, ir_context):
         table, rows = g.constant(np.array([1, 2], F32)), g.constant(np.array([0, 5]))
         g.effect(ops.Print(), g(ops.Gather(), table, rows))
 
-    done, _ = run_ir(llvm_ir_of(build))
+    done, _ = run_ir(llvm_ir_of(build, "*=cuda"))
     assert (done.returncode, done.stderr) == (1, "error: an index is out of range\n")

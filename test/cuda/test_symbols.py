@@ -23,6 +23,13 @@ CHECKS = """
 
 HX_CUDA_FUNCTIONS(FUNCTION)
 HX_CUDA_CONSTANTS(CONSTANT)
+
+#define MEMBER(type, member) \\
+  _Static_assert(sizeof(type) == sizeof(HX_##type) && \\
+                 __builtin_offsetof(type, member) == __builtin_offsetof(HX_##type, member), #member);
+MEMBER(CUDA_ARRAY3D_DESCRIPTOR, Format) MEMBER(CUDA_ARRAY3D_DESCRIPTOR, Flags)
+MEMBER(CUDA_RESOURCE_DESC, res.array.hArray)
+MEMBER(CUDA_MEMCPY2D, srcArray) MEMBER(CUDA_MEMCPY2D, dstArray) MEMBER(CUDA_MEMCPY2D, Height)
 """
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs the CUDA toolkit's headers")

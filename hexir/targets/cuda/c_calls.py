@@ -44,24 +44,14 @@ class CCalls:
 
     def __call__(self, name: str, *arguments: Argument) -> ir.Value:
         """An int is passed as the parameter's type, text as a C string, and None as NULL."""
-        symbols = ir.SymbolTable(self._module.operation)
-        if name not in symbols:
-            declared = ir.TypeAttr.get(ir.Type.parse(f"!llvm.func<{_SIGNATURES[name]}>"))
-            llvm.LLVMFuncOp(name, declared, ip=ir.InsertionPoint(self._module.body))
-            return self(name, *arguments)
-        signature = symbols[name].attributes["function_type"]
+        signature = self._signature(name)
         result, _, parameters = str(signature.value)[len("!llvm.func<") : -2].partition(" (")
         kinds = parameters.split(", ") + [""] * len(arguments)
-        call = llvm.CallOp(
-            {"void": None, "ptr": self._pointer}[result]
-            if result[0] != "i"
-            else ir.Type.parse(result),
-            [self._value(argument, kind) for argument, kind in zip(arguments, kinds, strict=False)],
-            [],
-            [],
-            callee=name,
-            var_callee_type=signature if "..." in parameters else None,
-        )
+        values = list(map(self._value, arguments, kinds))
+        returned = {"void": None, "ptr": self._pointer}
+        kind = returned[result] if result in returned else ir.Type.parse(result)
+        variadic = signature if "..." in parameters else None
+        call = llvm.CallOp(kind, values, [], [], callee=name, var_callee_type=variadic)
         return next(iter(call.results), None)
 
     def data(self, content: bytes) -> ir.Value:
@@ -89,6 +79,14 @@ class CCalls:
         for value, slot in zip(values, slots, strict=True):
             llvm.store(value, slot)
         return slots
+
+    def _signature(self, name: str) -> ir.TypeAttr:
+        symbols = ir.SymbolTable(self._module.operation)
+        if name in symbols:
+            return symbols[name].attributes["function_type"]
+        declared = ir.TypeAttr.get(ir.Type.parse(f"!llvm.func<{_SIGNATURES[name]}>"))
+        llvm.LLVMFuncOp(name, declared, ip=ir.InsertionPoint(self._module.body))
+        return declared
 
     def _function_entry(self) -> ir.Block:
         owner = ir.InsertionPoint.current.block.owner.operation

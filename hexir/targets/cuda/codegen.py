@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -25,11 +26,11 @@ _INTRINSICS = {
     "math.roundeven": "llvm.roundeven",
     "math.sqrt": "llvm.sqrt",
 }
-_END_OF_HEADER = ".address_size 64\n"
+_HEADER = re.compile(r"^\s*(//|\.version|\.target|\.address_size).*\n", re.MULTILINE)
 _SHARED_DECLARATION = ".extern .shared"
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Isa:
     """The oldest chip and the oldest PTX version, times ten, that have some instructions."""
 
@@ -39,8 +40,13 @@ class Isa:
 
 @dataclass(frozen=True)
 class Ptx:
-    isa: Isa
     text: str
+
+    @property
+    def isa(self) -> Isa:
+        chip = re.search(r"^\s*\.target\s+sm_(\d+)", self.text, re.MULTILINE)
+        version = re.search(r"^\s*\.version\s+(\d+)\.(\d)", self.text, re.MULTILINE)
+        return Isa(int(chip[1]), int(version[1] + version[2])) if chip and version else Isa()
 
 
 def to_llvm_ir(module: ir.Module, launches: Sequence[Launch]) -> str:
@@ -67,16 +73,17 @@ def to_ptx(llvm_ir: str) -> Ptx:
     target = ["-mtriple=nvptx64-nvidia-cuda", f"-mcpu=sm_{isa.chip}", f"-mattr=+ptx{isa.version}"]
     target.append("-nvptx-short-ptr")
     bitcode = run_llvm("opt", [*target, "-O2", "-vectorize-slp=false"], llvm_ir.encode())
-    return Ptx(isa, run_llvm("llc", [*target, "-O3"], bitcode).decode())
+    return Ptx(run_llvm("llc", [*target, "-O3"], bitcode).decode())
 
 
 def link(parts: Sequence[Ptx]) -> Ptx:
     """One file, for the oldest chip that runs every part."""
-    isa = max((part.isa for part in parts), default=Isa())
-    header = f".version {isa.version / 10}\n.target sm_{isa.chip}\n{_END_OF_HEADER}"
-    lines = [x for part in parts for x in part.text.partition(_END_OF_HEADER)[2].splitlines(True)]
-    shared = {line for line in lines if line.startswith(_SHARED_DECLARATION)}
-    return Ptx(isa, "".join([header, *shared, *(line for line in lines if line not in shared)]))
+    needs = [Isa(), *(part.isa for part in parts)]
+    chip, version = max(isa.chip for isa in needs), max(isa.version for isa in needs)
+    header = f".version {version / 10}\n.target sm_{chip}\n.address_size 64\n"
+    lines = [line for part in parts for line in _HEADER.sub("", part.text).splitlines(True)]
+    shared = dict.fromkeys(line for line in lines if line.startswith(_SHARED_DECLARATION))
+    return Ptx("".join([header, *shared, *(line for line in lines if line not in shared)]))
 
 
 def _use_intrinsic(operation: ir.Operation) -> ir.WalkResult:

@@ -214,10 +214,16 @@ class HostProgram:
                 c("printf", "\n")
 
     def _is_gpu(self, node: Node | None) -> bool:
-        while node and isinstance(node.op, ops.Reshape):
-            node = node.operands[0].producer
-        is_placed = node and isinstance(node.op, ops.Dispatch | ops.Transfer)
-        return bool(self.stream and node and is_placed and (node.device or "").startswith("cuda"))
+        """Whether a node's result is on CUDA. Any kernel that Hexir did not generate for it runs
+        as its CPU twin."""
+        if node is None or self.stream is None:
+            return False
+        match op := node.op:
+            case ops.Reshape():
+                return self._is_gpu(node.operands[0].producer)
+            case ops.Dispatch():
+                return op.kernel in self.code.grids
+        return isinstance(op, ops.Transfer) and (node.device or "").startswith("cuda")
 
     def _on(self, on_gpu: bool, tensor: Value) -> ir.Value:
         address = self.addresses[tensor]

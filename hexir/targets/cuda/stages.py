@@ -15,7 +15,9 @@ from hexir.targets.common.kernel import Kernel
 from hexir.targets.cpu import codegen, machines
 from hexir.targets.cuda import chips as known_chips
 from hexir.targets.cuda import kernels
+from hexir.targets.cuda.codegen import Ptx, link
 from hexir.targets.cuda.host_program import HostProgram
+from hexir.targets.cuda.supplied import supplied_kernels
 
 _TIDY = "builtin.module(canonicalize, cse)"
 _HOST_TO_LLVM = """builtin.module(
@@ -45,7 +47,8 @@ def gpu_ir(program: Program, chips: Sequence[str]) -> str:
 
 def ptx(program: Program, chips: Sequence[str]) -> str:
     """For the oldest of the chips, so that ptxas takes it for any of them."""
-    return _code(program, chips).ptx.text
+    supplied = dict.fromkeys(Ptx(code.code) for code in supplied_kernels(program).values())
+    return link([_code(program, chips).ptx, *supplied]).text
 
 
 def llvm_dialect_ir(program: Program, chips: Sequence[str]) -> str:

@@ -110,6 +110,7 @@ class _TensorCores(Multiplier):
     stages = 3
 
     ptx_type: ClassVar[str]
+    half: ClassVar[DType | None]
     held_as: ClassVar[DType] = U16
     tile_class: ClassVar[type[_SwizzledTile]] = _AsynchronousTile
 
@@ -129,8 +130,7 @@ class _TensorCores(Multiplier):
         return self.tile_class(self.group, self.held_as, outer, depth, stages, along_k=along_k)
 
     def operand(self, run: Scalar) -> Scalar:
-        half = {"f16": types.F16, "bf16": types.BF16}.get(self.ptx_type)
-        return run if half is None else self.group.target.arithmetic.narrow(run, half)
+        return run if self.half is None else self.group.target.arithmetic.narrow(run, self.half)
 
     def accumulate(self, lhs: Tile, rhs: Tile, stage: Dim, sums: Sums) -> Sums:
         def fragments(tile: Tile, start: Dim, size: int, k: int) -> list[list[ir.Value]]:
@@ -181,10 +181,12 @@ class _TensorCores(Multiplier):
 
 class Bf16(_TensorCores):
     ptx_type = "bf16"
+    half = types.BF16
 
 
 class Tf32(_TensorCores):
     ptx_type = "tf32"
+    half = None
     held_as = F32
 
     def register(self, word: Scalar) -> ir.Value:
@@ -196,6 +198,7 @@ class Tf32(_TensorCores):
 
 class F16(_TensorCores):
     ptx_type = "f16"
+    half = types.F16
 
     def register(self, word: Scalar) -> ir.Value:
         return llvm.bitcast(scalar.register_type(types.F16, 2), word.value)

@@ -20,8 +20,9 @@ from hexir.targets.gpu.reduction import reduction
 from hexir.targets.gpu.tiles import Copier, Operand
 from hexir.targets.gpu.workgroup import Workgroup
 
-# A block's rows and columns, and its guessed speed against the largest, which reuses the most.
-TILES = {(128, 128): 1.0, (128, 64): 0.9, (64, 64): 0.75, (32, 32): 0.45}
+# A block's rows and columns, and its guessed speed against the largest, which reuses the most:
+# with plain arithmetic, and on a matrix unit, which is sooner starved of operands.
+TILES = {(128, 128): (1, 1), (128, 64): (0.9, 0.8), (64, 64): (0.75, 0.55), (32, 32): (0.45, 0.3)}
 TILE_VARIABLE = "HEXIR_GPU_TILE"
 
 # A product with so few rows or columns is bound by memory, and tiles would be mostly empty.
@@ -46,7 +47,7 @@ def _tiled(group: Workgroup, product: Contraction) -> None:
     kind = group.target.matrix_unit(lhs.tensor.dtype) or Multiplier
     # Wide sums take many registers, and so do operands that are copied an element at a time.
     is_heavy = dtype.itemsize > 4 or any(run_length(x.contiguous_size, 4) < 4 for x in (lhs, rhs))
-    rows, columns = shape = _choose_tile(group, product, is_heavy)
+    rows, columns = shape = _choose_tile(group, product, kind, is_heavy)
     warps, depth = kind.plan(shape, dtype)
     if is_heavy:
         depth = min(depth, 16)
@@ -87,13 +88,16 @@ def _operands(group: Workgroup, product: Contraction) -> tuple[Operand, Operand]
     )
 
 
-def _choose_tile(group: Workgroup, product: Contraction, is_heavy: bool) -> tuple[int, int]:
+def _choose_tile(
+    group: Workgroup, product: Contraction, kind: type[Multiplier], is_heavy: bool
+) -> tuple[int, int]:
     """The tile with which the busiest processor is done first."""
     batch, m, n = map(group.estimate, (product.batch, product.m, product.n))
 
     def time(tile: tuple[int, int]) -> float:
         blocks = batch * math.ceil(m / tile[0]) * math.ceil(n / tile[1])
-        return math.ceil(blocks / group.target.processors) * math.prod(tile) / TILES[tile]
+        speed = TILES[tile][kind is not Multiplier]
+        return math.ceil(blocks / group.target.processors) * math.prod(tile) / speed
 
     tiles = [tile for tile in TILES if math.prod(tile) <= 64 * 64 or not is_heavy]
     forced = _forced_tile()
