@@ -147,6 +147,7 @@ def _movement():
         lambda g, x: g(ops.Add(), x, g.reshape(g(ops.Iota(x.shape[0])), (x.shape[0], 1))),
         data(19, 3, dtype=I64),
     )
+    add("at_most_two", lambda g, x: g.slice(x, 1, 0, dims.minimum(x.shape[1], 2)), data(5, 37))
     add("iota", lambda g, x: g(ops.Iota(x.shape[0])), data(37))
     add("sizes", lambda g, x: g(ops.Sizes((*x.shape, x.type.size), (3,))), data(5, 37))
     add(
@@ -293,6 +294,12 @@ def _images():
         data(1, 9, 7, 5),
         data(11, 9, 3, 3),
         fixed=[3],
+    )
+    case(
+        "images",
+        "max_of_bytes",
+        ops.Pool("max", (2, 2), **window(low=1)),
+        data(1, 3, 5, 5, dtype=U8),
     )
     for combine in ("max", "sum"):
         case(

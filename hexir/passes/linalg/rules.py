@@ -284,7 +284,7 @@ def _pool(op: ops.Pool, e: Emitter, result: TensorType, x: Value) -> Value:
     wide = _working(result)
     image = _padded(op, e, x, ops.COMBINERS[op.combine].identity(x.dtype))
     # As in linalg's own pooling ops, an operand that is never read gives the window its size.
-    window = e.empty(TensorType(op.window, wide.dtype))
+    window = e.empty(TensorType(op.window, I32))
 
     def reads(index: Index, tap: Index) -> list[Read]:
         n, channel, position = op.split(index)

@@ -42,14 +42,17 @@ class Factors:
         return self._word(lambda k: self.product.rhs(batch, k, n), step)
 
     def multiply_add(self, a: Scalar, b: Scalar, total: Scalar) -> Scalar:
+        """`a` is the same word in every lane."""
         if not self.paired:
             return scalar.fma(a, b, total)
         lanes, intrinsic = self.frame.lanes(I32), self.frame.machine.pair_product
         words, halves = scalar.register_type(I32, lanes), scalar.register_type(I16, 2 * lanes)
-        products = []
-        for pair in zip(split_lanes(a, lanes), split_lanes(b, lanes), strict=True):
-            operands = [vector.bitcast(halves, side.value) for side in pair]
-            products.append(Scalar(llvm.call_intrinsic(words, intrinsic, operands, [], []), I32))
+        left = vector.bitcast(halves, split_lanes(a, lanes)[0].value)
+        rights = (vector.bitcast(halves, part.value) for part in split_lanes(b, lanes))
+        products = [
+            Scalar(llvm.call_intrinsic(words, intrinsic, [left, right], [], []), I32)
+            for right in rights
+        ]
         return total + join_lanes(products)
 
     def _word(self, element: Callable[[Dim], tuple[Value, Index]], step: Dim) -> Scalar:

@@ -34,7 +34,7 @@ def elementwise(frame: Frame) -> None:
         compute(sample)
     end = root.rank
     begin = _first_contiguous_axis(probe, sample, root.shape)
-    if begin and dims.at_most(dims.product(root.shape[begin:]), SHORT_ROW):
+    if begin and dims.product(root.shape[begin:]) in range(SHORT_ROW + 1):
         # Colour channels, say: each gets its own code, with vectors along the axis before.
         end, begin = begin, _first_contiguous_axis(probe, sample[:begin], root.shape)
     outer, inner = root.shape[:begin], root.shape[begin:end]
