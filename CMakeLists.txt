@@ -42,6 +42,8 @@ else()
   message(STATUS "No C++ compiler: the CUDA simulator is left out, and its tests are skipped")
 endif()
 
+add_subdirectory(gpu_check)
+
 add_custom_target(check-hexir
   COMMAND ${HEXIR_PYTHON} -c "import lit.main; lit.main.main()" --succinct --verbose
           --param build=${CMAKE_BINARY_DIR} ${PROJECT_SOURCE_DIR}/test/lit

@@ -87,6 +87,8 @@ class Options:
         auto = rules[:1] == ["auto"]
         if not isinstance(dims or {}, Mapping):
             raise UsageError(f"dims must map names to sizes, not be {dims!r}")
+        if not isinstance(costs or "", str | os.PathLike):
+            raise UsageError(f"costs must be the path of a JSON file, not {costs!r}")
         return Options(
             rules=tuple(_rule(text, device_name) for text in rules[auto:]),
             auto=auto,

@@ -99,3 +99,20 @@ def model_path():
         return Path(hf_hub_download(*PUBLISHED_MODELS[name]))
 
     return fetch
+
+
+@pytest.fixture
+def hexir_main(tmp_path, monkeypatch):
+    """Like `hexir_cli`, but in this process, which is quicker, and in a temporary folder."""
+    from click.testing import CliRunner
+
+    from hexir.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0, input=None):
+        done = CliRunner().invoke(main, list(map(str, arguments)), input, catch_exceptions=False)
+        assert done.exit_code == status, done.stderr
+        return done
+
+    return run

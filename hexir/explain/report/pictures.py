@@ -62,7 +62,8 @@ def draw_memory(device: str, use: DeviceMemory) -> str:
         f'<svg viewBox="0 0 {_CHART_WIDTH} {_CHART_HEIGHT}" preserveAspectRatio="none" role="img" '
         f'aria-label="Live tensors at each step"><path d="M0 {_CHART_HEIGHT}{outline}Z"/></svg>'
     )
-    caption = f"peak {format_size(use.peak_bytes)}: {weights}, arena {format_size(use.arena_bytes)}"
+    arena = f"arena {format_size(use.arena_bytes)}, whose use over the run is drawn"
+    caption = f"peak {format_size(use.peak_bytes)}: {weights}, {arena}"
     return _figure(device, caption, chart)
 
 

@@ -38,7 +38,8 @@ def bounce_warning(program: Program, costs: CostModel, least_saving: float) -> s
     copied = [
         flow
         for flow in problem.flows
-        if problem.copies(flow, devices)
+        if flow.producer != HOST_TASK
+        and problem.copies(flow, devices)
         and not detours.keys().isdisjoint({flow.producer, *flow.readers})
     ]
     between = " and ".join(sorted({*detours.values(), *(devices[task] for task in detours)}))

@@ -1,0 +1,229 @@
+"""How `hexir` and `hexir.compile` take their input, and how they refuse it."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+import hexir
+from hexir import cli, pipeline, stages
+from hexir.options import Budget, Options, Rule
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+DOUBLE = """func.func @main(%x: tensor<?x2xf32>) -> tensor<?x2xf32> {
+  %twice = hexir.add %x, %x : tensor<?x2xf32>
+  return %twice : tensor<?x2xf32>
+}"""
+WEIGHT = np.arange(120, dtype=np.float32).reshape(10, 12)
+
+
+@pytest.fixture
+def model():
+    graph = helper.make_graph(
+        [helper.make_node("MatMul", ["x", "w"], ["y"], "dense[0]")],
+        "layer",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, ["batch", 10])],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, ["batch", 12])],
+        [numpy_helper.from_array(WEIGHT, "w")],
+    )
+    return helper.make_model(graph)
+
+
+def test_options_are_read_as_users_spell_them():
+    options = Options.parse(
+        placement="auto, name:a=b=gpu:01",
+        dims={"a": "3", "b": "1..8", "c": (np.int64(2), 2)},
+        gpu_chip=["sm_80,sm_90", "sm_80"],
+        memory=["gpu=1.5GiB,cpu=2 MB", "cuda=100"],
+    )
+    assert (options.auto, options.rules) == (True, (Rule("name:a=b", "cuda:1"),))
+    assert options.dims == {"a": 3, "b": (1, 8), "c": 2}
+    assert options.gpu_chips == ("sm_80", "sm_90")
+    assert options.budgets[0] == Budget((("cuda", 3 << 29), ("cpu", 2_000_000)))
+    assert list(map(str, options.budgets)) == ["cuda=1536MiB,cpu=2MB", "cuda=100B"]
+
+
+@pytest.mark.parametrize("flags", ["-emit=mlir", "--emit=mlir", "-emit mlir", "--emit mlir -o -"])
+def test_a_flag_takes_one_dash_or_two(flags, hexir_main):
+    assert "hexir.relu" in hexir_main(*flags.split()).stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "message"),
+    [
+        ("", 2, "say what to produce"),
+        ("-emit=hbx", 2, "unknown stage 'hbx'; did you mean 'hxb'?"),
+        ("-emit=hxb -output=x", 2, "-output"),
+        ("-emit=hxb -placment=auto", 2, "-placement"),
+        ("-emit=hxb -o", 2, "requires an argument"),
+        ("-emit=hxb -placement=cuda", 2, "'cuda' is not a rule"),
+        (
+            "-emit=hxb -placement=linear=cuda",
+            2,
+            "unknown op 'linear' in the rule 'linear=cuda'; did you mean 'hexir.linear'?",
+        ),
+        ("-emit=hxb -placement=*=cude", 2, "unknown device 'cude'; did you mean 'cuda'?"),
+        ("-emit=hxb -placement=*=cuda:x", 2, "unknown device 'cuda:x'"),
+        ("-emit=hxb -placement=*=cpu,auto", 2, "'auto' can only be the first"),
+        ("-emit=hxb -placement=name:prodct=cuda", 1, "matches no node; did you mean 'product'?"),
+        ("-emit=hxb -gpu-chip=86", 2, "unknown GPU chip '86'"),
+        ("-emit=hxb -cpu=avx2", 2, "unknown CPU 'avx2'; the choices are x86-64-v2,"),
+        ("-emit=hxb -precision=fp16", 2, "did you mean 'f16'?"),
+        ("-emit=hxb -memory=2GiB", 2, "write one as in cuda=2GiB"),
+        ("-emit=hxb -memory=cuda=2G", 2, "'2G' is not a size"),
+        ("-emit=hxb -dim=n=8..1", 2, "the dimension 'n' needs a size"),
+        ("-emit=hxb -dim=n=8", 1, "no input has a dimension 'n'"),
+        ("-emit=hxb -input=x=x.npy", 2, "go with -emit=jit or -verify"),
+        ("-emit=hxb missing.onnx", 1, "cannot read missing.onnx: No such file"),
+        ("-emit=hxb .", 1, "cannot read .: Is a directory"),
+        ("-emit=mlir -o no/such/folder.mlir", 1, "cannot write no/such/folder.mlir"),
+        ("-emit=mlir -o /dev/full", 1, "No space left"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_no_file(flags, status, message, hexir_main, tmp_path):
+    done = hexir_main(*flags.split(), status=status)
+    assert message in done.stderr.splitlines()[-1]
+    assert (done.stdout, list(tmp_path.iterdir())) == ("", [])
+
+
+@pytest.mark.parametrize("stage", cli.STAGES)
+def test_rules_are_checked_at_every_stage(stage, hexir_main):
+    flags = ["-", f"-emit={stage}", "-placement=name:nothing*=cuda"]
+    assert "matches no node" in hexir_main(*flags, input=DOUBLE, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("flag", "subject"),
+    [
+        ("-placement=hexir.conv=cuda", "the rule 'hexir.conv=cuda'"),
+        ("-precision=f16", "the precision f16"),
+        ("-memory=cuda=1GiB", "the budget cuda=1GiB"),
+    ],
+)
+def test_a_flag_with_no_effect_is_a_warning(flag, subject, hexir_main):
+    done = hexir_main("-emit=mlir-hetero", "-placement=*=cpu", flag)
+    assert done.stderr.startswith(f"hexir: warning: {subject} has no effect")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "there is no function"),
+        (b"\0\1\2", "is neither an ONNX model nor MLIR text"),
+        (b"\x08\x07\x12", "cut off or damaged"),
+        (
+            DOUBLE.replace("add %x, %x", 'add %x, %x {device = "tpu"}').encode(),
+            ":2:12: hexir.add: unknown device 'tpu'",
+        ),
+    ],
+)
+def test_a_failure_keeps_the_old_output(content, message, hexir_main, tmp_path):
+    (tmp_path / "input").write_bytes(content)
+    (tmp_path / "out.hxb").write_text("old")
+    assert message in hexir_main("input", "-emit=hxb", status=1).stderr
+    assert (tmp_path / "out.hxb").read_text() == "old"
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_an_interrupt_leaves_nothing(hexir_main, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("hexir.hxb.writer._stream_weights", interrupt)
+    hexir_main("-emit=hxb", "-cpu=native", "-placement=*=cpu", status=1)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_printed_model_reads_its_weights_back(hexir_main, model, tmp_path):
+    onnx.save(model, tmp_path / "a model.txt", format="protobuf")
+    hexir_main("a model.txt", "-emit=mlir", "-dim=batch=1..4", "-o", "graph.onnx")
+    assert (tmp_path / "graph.onnx").stat().st_size < WEIGHT.nbytes * 2
+    np.save(tmp_path / "x.npy", np.eye(10, dtype=np.float32)[3:4])
+    flags = ["graph.onnx", "-emit=jit", "-input=x=x.npy", "-placement=name:dense[0]=cpu"]
+    printed = hexir_main(*flags).stdout.splitlines()
+    assert printed == ["y: f32[1, 12]", " ".join(f"{n}.000000" for n in range(36, 48))]
+    (tmp_path / "a model.txt").unlink()
+    assert "a model.txt" in hexir_main(*flags, status=1).stderr
+
+
+def test_jit_prints_what_hexir_run_does(hexir_main, hexir_run, tmp_path):
+    np.save(tmp_path / "x.npy", np.arange(1200, dtype=np.float32).reshape(600, 2))
+    hexir_main("-", "-emit=hxb", "-cpu=native", input=DOUBLE)
+    printed = hexir_main("-", "-emit=jit", "-input=arg0=x.npy", input=DOUBLE).stdout
+    assert printed == hexir_run("out.hxb", "--input=arg0=x.npy").stdout
+    assert "missing input 'arg0'" in hexir_main("-", "-emit=jit", input=DOUBLE, status=1).stderr
+
+
+def test_the_same_input_gives_the_same_bytes(hexir_cli, tmp_path):
+    flags = ["-emit=hxb", "-o", "-", "-cpu=native", "-placement=auto,hexir.add=cuda"]
+    modules = []
+    for seed, name in enumerate(["one.mlir", "other.mlir"]):
+        (tmp_path / name).write_text(DOUBLE)
+        env = {**os.environ, "PYTHONHASHSEED": str(seed)}
+        modules.append(hexir_cli(tmp_path / name, *flags, text=False, env=env).stdout)
+    assert modules[0] == modules[1] != b""
+
+
+def test_compile_takes_a_proto_a_path_and_text(model, tmp_path):
+    onnx.save(model, tmp_path / "model.onnx")
+    x = np.eye(10, dtype=np.float32)[:2]
+    for source in (model, tmp_path / "model.onnx", str(tmp_path / "model.onnx")):
+        module = hexir.compile(source, dims={"batch": (1, 2)}, cpu="native", threads=1)
+        np.testing.assert_array_equal(module.run({"x": x})["y"], WEIGHT[:2])
+    doubled = hexir.compile(DOUBLE, cpu="native").run({"arg0": x[:, :2]})
+    np.testing.assert_array_equal(doubled["result0"], [[2, 0], [0, 2]])
+
+
+@pytest.mark.parametrize(
+    ("source", "keywords"),
+    [
+        (42, {}),
+        ("missing.onnx", {}),
+        (DOUBLE, {"placement": 1}),
+        (DOUBLE, {"dims": [1]}),
+        (DOUBLE, {"dims": {"arg0:0": 1.5}}),
+        (DOUBLE, {"memory": 1 << 30}),
+        (DOUBLE, {"costs": 1}),
+    ],
+)
+def test_every_error_of_compile_is_a_hexir_error(source, keywords):
+    with pytest.raises(hexir.HexirError):
+        hexir.compile(source, **keywords)
+
+
+def test_loading_imports_no_mlir(hexir_main):
+    hexir_main("-", "-emit=hxb", "-cpu=native", input=DOUBLE)
+    script = "import sys, hexir; hexir.load('out.hxb'); print({'mlir', 'onnx'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_the_public_surface_is_as_released():
+    assert " ".join(hexir.__all__) == (
+        "DeviceArray HexirError HexirWarning Module Stream compile conv2d devices jit kernel load"
+    )
+    assert all(getattr(hexir, name) for name in hexir.__all__)
+    flags = [option.opts[0] for option in cli.main.params[1:]]
+    assert " ".join(flags) == (
+        "-emit -o -placement -dim -gpu-chip -cpu -precision -storage -memory -costs -verify "
+        "-input -device -trace -version"
+    )
+    manual = (CHECKOUT / "docs" / "cli.md").read_text()
+    assert [name for name in (*flags, *cli.STAGES) if f"`{name}" not in manual] == []
+    assert {*stages.TEXT_STAGES, "hxb", "jit"} == set(cli.STAGES)
+
+
+def test_the_versions_agree(hexir_main, hexir_run):
+    assert hexir_main("--version").stdout == f"hexir {hexir.__version__}\n"
+    assert hexir_run("--version").stdout.split()[1] == hexir.__version__
+    assert f'\nversion = "{hexir.__version__}"' in (CHECKOUT / "pyproject.toml").read_text()
+
+
+def test_each_pass_and_each_stage_has_a_lit_test():
+    suite = CHECKOUT / "test" / "lit"
+    assert set(pipeline.named_passes(Options())) <= {p.stem for p in (suite / "passes").iterdir()}
+    assert set(cli.STAGES) <= {path.stem for path in (suite / "stages").iterdir()}
