@@ -73,9 +73,9 @@ class Node:
     @property
     def op(self) -> Op:
         found = self.mlir.attributes
-        return _decode(
-            self.mlir.name, tuple((found[i].name, found[i].attr) for i in range(len(found)))
-        )
+        keys = found.keys()
+        pairs = [(key, found[key]) for key in keys if key not in attributes.ANNOTATIONS]
+        return _decode(self.mlir.name, tuple(pairs))
 
     @property
     def operands(self) -> list[Value]:
@@ -91,6 +91,8 @@ class Node:
 
     @property
     def bodies(self) -> list[Block]:
+        if self.mlir.name not in _CONTROL:
+            return []  # Iterating over no regions ends in a C++ exception, which is slow.
         blocks = [Block(region.blocks[0]) for region in self.mlir.regions]
         return blocks[1:] if self.mlir.name == ops.While.name else blocks
 
@@ -264,7 +266,7 @@ class Program:
             for glue in [view.operation for view in block.mlir.operations if view.name in _GLUE]:
                 if Node(glue).is_dead:
                     glue.erase()
-        used = (node.op for node in self.main.walk())
+        used = (node.op for node in self.main.walk() if node.mlir.name == ops.Weight.name)
         self.weights.keep_only(op for op in used if isinstance(op, ops.Weight))
 
     def copy(self) -> Program:
