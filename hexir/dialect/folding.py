@@ -78,14 +78,14 @@ def _equal(a: Dim, b: Dim) -> bool:
     return a == b
 
 
-def _division(function: Callable[[Dim, Dim], Dim]) -> Callable[[Dim, Dim], Dim]:
-    def divide(a: Dim, b: Dim) -> Dim:
-        # Only then do truncating and flooring agree.
-        if b == 0 or not (dims.at_most(0, a) and dims.at_most(0, b)):
-            raise _UndecidedError
-        return function(a, b)
+def _floored(a: Dim, b: Dim) -> Dim:
+    if b == 0 or not dims.at_most(0, b):
+        raise _UndecidedError
+    return a // b
 
-    return divide
+
+def _truncated(a: Dim, b: Dim) -> Dim:
+    return _floored(dims.maximum(a, 0), b) - _floored(dims.maximum(-a, 0), b)
 
 
 _ON_SIZES: dict[type[Op], Callable[..., object]] = {
@@ -93,9 +93,9 @@ _ON_SIZES: dict[type[Op], Callable[..., object]] = {
     ops.Sub: operator.sub,
     ops.Mul: operator.mul,
     ops.Neg: operator.neg,
-    ops.Div: _division(operator.floordiv),
-    ops.Mod: _division(operator.mod),
-    ops.Rem: _division(operator.mod),
+    ops.Div: _truncated,
+    ops.Mod: lambda a, b: a - b * _floored(a, b),
+    ops.Rem: lambda a, b: a - b * _truncated(a, b),
     ops.Max: dims.maximum,
     ops.Min: dims.minimum,
     ops.Abs: lambda a: dims.maximum(a, -a),

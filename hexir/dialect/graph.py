@@ -194,6 +194,8 @@ class Program:
 
     module: ir.Module
     weights: Weights = field(default_factory=Weights)
+    # Of all the source's nodes, even those that left no op, such as an Identity.
+    source_names: set[str] = field(default_factory=set)
 
     @staticmethod
     def create(inputs: Mapping[str, TensorType], *, imported: bool = False) -> Program:
@@ -271,7 +273,7 @@ class Program:
 
     def copy(self) -> Program:
         text = self.module.operation.get_asm(enable_debug_info=True, print_generic_op_form=True)
-        return Program(ir.Module.parse(text), self.weights.copy())
+        return Program(ir.Module.parse(text), self.weights.copy(), self.source_names)
 
     def _names(self, key: str, prefix: str, count: int) -> list[str]:
         found = self.function.attributes

@@ -63,6 +63,18 @@ CASES = {
         }""",
         **_ints(zero=[0], two=[2], minus_one=[-1], huge=[2**63 - 1]),
     ),
+    "divisions of sizes": parse(
+        """(float[n, m, h] x) => (quotient, floored, truncated, windows) {
+            shape = Shape(x)
+            signed = Sub(shape, eight)
+            quotient = Div(signed, two)
+            floored = Mod(signed, shape)
+            truncated = Mod<fmod = 1>(signed, two)
+            last = Sub(shape, one)
+            windows = Div(last, two)
+        }""",
+        **_ints(one=1, two=2, eight=8),
+    ),
     "sizes that are equal under different names": parse(
         """(float[m, 4] x) => (a, b) {
             length = Shape<end = 1>(x)

@@ -26,9 +26,11 @@ def test_products_between_dequantisations_work_on_bytes(ir_context):
     assert {x.dtype.itemsize for node in products for x in node.operands} == {1}
 
 
-def test_shape_arithmetic_reads_no_data(ir_context):
-    program = import_model(CASES["shape arithmetic"])
-    assert not any(isinstance(node.op, ops.Bind) for node in program.main.nodes)
+def test_shape_arithmetic_is_folded_into_sizes(ir_context):
+    shaped = import_model(CASES["shape arithmetic"])
+    assert not any(isinstance(node.op, ops.Bind) for node in shaped.main.nodes)
+    divided = import_model(CASES["divisions of sizes"])
+    assert all(isinstance(x.op, ops.Sizes) for x in divided.main.outputs)
 
 
 def test_four_bit_weights_are_dequantised():
@@ -37,3 +39,9 @@ def test_four_bit_weights_are_dequantised():
     model.graph.initializer.append(weights)
     result = hexir.compile(model, cpu="native").run({"scales": np.float32([[1, 2], [10, 0.5]])})
     assert result["y"].tolist() == [[-8, -1, 0, 14], [10, 20, 1.5, 2]]
+
+
+def test_a_rule_may_name_a_node_that_leaves_no_op():
+    model = parse("(float[2] x) => (y) { [gone] t = Identity(x) y = Neg(t) }")
+    module = hexir.compile(model, placement="name:gone=cuda", cpu="native")
+    assert module.run({"x": np.float32([1, -2])})["y"].tolist() == [-1, 2]

@@ -138,6 +138,7 @@ class _Importer:
     def build_nodes(self, nodes: Iterable[NodeProto], scope: _Scope) -> None:
         for index, node in enumerate(nodes):
             name = scope.standard_caller or scope.prefix + (node.name or f"{node.op_type}_{index}")
+            self.g.program.source_names.add(name)
             results: Sequence[Item | _Refused] = [_Refused()] * len(node.output)
             try:
                 results = self.build_node(node, name, scope)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from hexir.dialect import ops
@@ -37,8 +37,9 @@ def check_selectors(rules: Sequence[Rule]) -> None:
 def check_names(program: Program, rules: Sequence[Rule]) -> None:
     """A glob that matches nothing is a mistake."""
     for rule in (rule for rule in rules if rule.selector.startswith(BY_NAME)):
-        if not any(_matches(rule, node) for node in program.main.walk()):
-            names = dict.fromkeys(name for node in program.main.walk() for name in node.names)
+        built = (name for node in program.main.walk() for name in node.names)
+        names = dict.fromkeys([*built, *sorted(program.source_names)])
+        if not _matches_a_name(rule, names):
             hint = suggest(rule.selector.removeprefix(BY_NAME), names)
             raise HexirError(f"the rule '{rule}' matches no node{hint}")
 
@@ -53,5 +54,9 @@ def warn_of_absent_ops(program: Program, rules: Sequence[Rule]) -> None:
 def _matches(rule: Rule, node: Node) -> bool:
     if not rule.selector.startswith(BY_NAME):
         return rule.selector in ("*", source_op(node))
+    return _matches_a_name(rule, node.names)
+
+
+def _matches_a_name(rule: Rule, names: Iterable[str]) -> bool:
     glob = rule.selector.removeprefix(BY_NAME)
-    return any(name == glob or fnmatchcase(name, glob) for name in node.names)
+    return any(name == glob or fnmatchcase(name, glob) for name in names)

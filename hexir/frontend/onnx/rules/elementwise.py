@@ -5,10 +5,11 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
-from hexir.dialect import ops
-from hexir.dialect.op import Op
+from hexir.dialect import dims, folding, ops
+from hexir.dialect.dims import Dim
+from hexir.dialect.op import Op, broadcast_shapes
 from hexir.dialect.types import BOOL, F64
-from hexir.frontend.compose.tensor import Tensor, elementwise, maximum, minimum, total
+from hexir.frontend.compose.tensor import Tensor, elementwise, from_sizes, maximum, minimum, total
 from hexir.frontend.onnx.arguments import Single
 from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.onnx.stored import dtype_from_onnx
@@ -30,7 +31,6 @@ _PRIMITIVES: dict[str, Op] = {
     "Ceil": ops.Ceil(),
     "Cos": ops.Cos(),
     "Cosh": ops.Cosh(),
-    "Div": ops.Div(),
     "Equal": ops.Equal(),
     "Erf": ops.Erf(),
     "Exp": ops.Exp(),
@@ -70,6 +70,28 @@ def _primitive(op: Op) -> Callable[..., Tensor]:
 
 for _op_type, _op in _PRIMITIVES.items():
     onnx_rule(_op_type)(_primitive(_op))
+
+
+@onnx_rule("Div")
+def divide(a: Tensor, b: Tensor) -> Tensor:
+    """Exporters spell a window's output size as (size - 1) / stride + 1.
+
+    That is the window's own expression only if truncating is flooring, which is so for every
+    size but 0. The program checks that, and keeps the shapes that follow simple.
+    """
+    if isinstance(a.value.op, ops.Sizes) and (divisor := b.known) is not None and b.size == 1:
+        sizes, (step,) = a.value.op.values, folding.as_dims(divisor)
+        if isinstance(step, int) and step > 0 and all(map(_negative_only_if_empty, sizes)):
+            for size in sizes:
+                a.g.require(size, f"the size {size} is negative: an input is empty")
+            quotients = from_sizes(a.g, [size // step for size in sizes]).cast(a.dtype)
+            return quotients.reshape(broadcast_shapes(a.shape, b.shape))
+    return a / b
+
+
+def _negative_only_if_empty(size: Dim) -> bool:
+    from_one = {symbol.name: dims.from_atom(symbol) + 1 for symbol in dims.symbols(size)}
+    return dims.at_most(0, dims.substitute(size, from_one))
 
 
 @onnx_rule("Greater")
