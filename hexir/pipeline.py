@@ -24,6 +24,7 @@ from hexir.passes.placement import rules
 from hexir.passes.placement.auto import Chooser
 from hexir.passes.placement.bounces import bounce_warning
 from hexir.passes.placement.costs import load_costs
+from hexir.passes.storage import assign_storage
 from hexir.targets import cpu, cuda, vulkan
 
 *_LAY_OUT_AND_FUSE, _LOWER = AFTER_PARTITION
@@ -68,10 +69,11 @@ def prepare(program: Program, options: Options) -> None:
 
 
 def check_options(program: Program, options: Options) -> None:
-    """For a stage that stops before placement. Uses up `program`."""
+    """For a stage that stops before placement."""
     load_costs(options.costs)
+    check_limits(program)
     if options.rules or options.storage or options.budgets:
-        prepare(program, options)
+        prepare(program.copy(), options)
 
 
 def make_plans(
@@ -96,6 +98,8 @@ def make_plans(
         plans.append(Plan(program, HOST))
     if not options.auto and (warning := bounce_warning(plans[0].program, costs, least_bounce)):
         warn(warning)
+    if options.precision != "f32" and not any(map(_uses_cuda, plans)):
+        warn(f"the precision {options.precision} has no effect: it is for products placed on CUDA")
     return plans
 
 
@@ -108,6 +112,7 @@ def run_to_fused(placed: Program, options: Options) -> None:
     run_to_regions(placed, options)
     for run in _LAY_OUT_AND_FUSE:
         run(placed)
+    assign_storage(placed, options.storage)
 
 
 def run_to_linalg(placed: Program, options: Options) -> None:
@@ -131,11 +136,14 @@ def build(lowered: Sequence[Plan], options: Options) -> hxb.Module:
 
 def named_passes(options: Options) -> dict[str, Pass]:
     """Every pass in its order, by the name that `hexir-opt` knows it by."""
-    passes = {
-        **{run.__name__: run for run in (check_limits, *BEFORE_PLACEMENT)},
+    passes: dict[str, Pass] = {
+        "check_limits": check_limits,
+        **{run.__name__: run for run in BEFORE_PLACEMENT},
         "place": partial(_place, options=options),
         **_after_placement(options),
-        **{run.__name__: run for run in AFTER_PARTITION},
+        **{run.__name__: run for run in _LAY_OUT_AND_FUSE},
+        "assign_storage": partial(assign_storage, rules=options.storage),
+        _LOWER.__name__: _LOWER,
     }
     return {name.replace("_", "-"): run for name, run in passes.items()}
 
@@ -153,6 +161,10 @@ def _place(program: Program, options: Options) -> None:
         chooser = Chooser(program, options.rules, load_costs(options.costs), ["cuda"])
         suggested = chooser.choices(chooser.fastest)
     place(program, options.rules, suggested)
+
+
+def _uses_cuda(each: Plan) -> bool:
+    return any((node.device or "").startswith("cuda") for node in each.program.main.walk())
 
 
 def _undo_partition(program: Program) -> None:

@@ -13,8 +13,7 @@ from hexir.dialect.syntax import format_program
 from hexir.explain import placement
 from hexir.explain.report import write_report
 from hexir.options import Options
-from hexir.passes.check_limits import check_limits
-from hexir.targets import cuda
+from hexir.targets import cuda, vulkan
 from hexir.targets.header import export_header
 
 
@@ -29,16 +28,13 @@ class Job:
 
 
 def _graph(job: Job) -> str:
-    check_limits(job.program)
-    text = format_program(job.program, self_contained=True)
     pipeline.check_options(job.program, job.options)
-    return text
+    return format_program(job.program, self_contained=True)
 
 
 def _header(job: Job) -> str:
-    text = export_header(job.program, job.title)
     pipeline.check_options(job.program, job.options)
-    return text
+    return export_header(job.program, job.title)
 
 
 def _regions(job: Job) -> str:
@@ -51,6 +47,10 @@ def _lowered(show: Callable[[Program, Sequence[str]], str], job: Job) -> str:
     program = pipeline.make_plans(job.program, job.options)[0].program
     pipeline.run_to_linalg(program, job.options)
     return show(program, job.options.gpu_chips)
+
+
+def _launches(program: Program, chips: Sequence[str]) -> str:
+    return cuda.gpu_ir(program, chips) + vulkan.gpu_ir(program)
 
 
 def _placement(job: Job) -> str:
@@ -69,7 +69,7 @@ TEXT_STAGES: dict[str, Callable[[Job], str]] = {
     "mlir": _graph,
     "mlir-hetero": _regions,
     "mlir-linalg": partial(_lowered, lambda program, _: format_program(program)),
-    "mlir-gpu": partial(_lowered, cuda.gpu_ir),
+    "mlir-gpu": partial(_lowered, _launches),
     "mlir-llvm": partial(_lowered, cuda.llvm_dialect_ir),
     "llvm": partial(_lowered, cuda.llvm_ir),
     "ptx": partial(_lowered, cuda.ptx),

@@ -31,12 +31,20 @@ class Transfer(NamedTuple):
     """Bytes at the upper bounds, or a formula if there are none."""
 
 
+class Stored(NamedTuple):
+    value: str
+    storage: str
+    reason: str
+
+
 @dataclass(frozen=True)
 class Placement:
     label: str
     ops: list[PlacedOp]
     transfers: list[Transfer]
     memory: dict[str, DeviceMemory]
+    storage: list[Stored]
+    """Empty unless a rule or an attribute speaks of storage."""
 
 
 def describe(plan: pipeline.Plan, options: Options) -> Placement:
@@ -47,7 +55,12 @@ def describe(plan: pipeline.Plan, options: Options) -> Placement:
     bounds = Bounds(program.bounds)
     copies = [node for node in program.main.walk() if isinstance(node.op, ops.Transfer)]
     transfers = [describe_transfer(node, bounds) for node in copies]
-    return Placement(plan.label, placed, transfers, memory_use(program))
+    stored = [
+        Stored(_names(node)[-1], kind, node.annotation("reason") or "")
+        for node in program.main.walk()
+        if isinstance(node.op, ops.Dispatch | ops.Transfer) and (kind := node.annotation("storage"))
+    ]
+    return Placement(plan.label, placed, transfers, memory_use(program), stored)
 
 
 def describe_transfer(node: Node, bounds: Bounds) -> Transfer:
@@ -64,10 +77,12 @@ def as_json(placements: Sequence[Placement]) -> str:
 
     def entries(placement: Placement) -> dict[str, object]:
         keys = ("value", "from", "to", "bytes")
+        stored = [tensor._asdict() for tensor in placement.storage]
         return {
             "ops": [op._asdict() for op in placement.ops],
             "transfers": [dict(zip(keys, copy, strict=True)) for copy in placement.transfers],
             "peak_bytes": {device: use.peak_bytes for device, use in placement.memory.items()},
+            **({"storage": stored, "textures": _textures(placement)} if stored else {}),
         }
 
     document = entries(placements[0])
@@ -84,12 +99,25 @@ def as_text(placements: Sequence[Placement]) -> str:
         sections.append(_table(("name", "op", "device", "reason"), placement.ops))
         copies = [(*copy[:3], str(copy.size)) for copy in placement.transfers]
         sections += [_table(("transfer", "from", "to", "bytes"), copies)] if copies else []
+        if placement.storage:
+            sections.append(_table(("value", "storage", "reason"), placement.storage))
+        if textures := _textures(placement):
+            rows = [(device, *map(_bytes, sizes.values())) for device, sizes in textures.items()]
+            sections.append(_table(("device", "bytes of all textures", "planned"), rows))
         peaks = [
             (device, _bytes(use.peak_bytes), _bytes(use.weight_bytes), _bytes(use.arena_bytes))
             for device, use in placement.memory.items()
         ]
         sections.append(_table(("device", "peak bytes", "weights", "arena"), peaks))
     return "\n".join(sections)
+
+
+def _textures(placement: Placement) -> dict[str, dict[str, int]]:
+    return {
+        device: {"bytes": use.texture_bytes, "planned_bytes": use.sheet_bytes}
+        for device, use in placement.memory.items()
+        if use.texture_bytes
+    }
 
 
 def _names(node: Node) -> list[str]:

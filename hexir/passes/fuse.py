@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Hashable
 
 from mlir import ir
@@ -36,6 +37,7 @@ class _Outliner:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.kernels: dict[Hashable, str] = {}
+        self.numbers = itertools.count(len(program.module.body.operations) - 1)
 
     def call(self, group: Group, order: dict[Node, int]) -> ir.Value:
         members = sorted(group.nodes, key=order.__getitem__)
@@ -47,14 +49,15 @@ class _Outliner:
         sizes = _sizes(inputs, nodes)
         device = device_of(group.last)
         notes = {"device": ir.StringAttr.get(device)}
-        if storage := group.last.annotation("storage"):
+        written = filter(None, (node.annotation("storage") for node in reversed(members)))
+        if storage := next(written, None):
             notes["storage"] = ir.StringAttr.get(storage)
 
         numbers = {value: n for n, value in enumerate([*inputs, *(node.result for node in nodes)])}
         body = tuple((identity(node), *map(numbers.get, node.operands)) for node in nodes)
         key = (device, storage, *(value.type for value in inputs), body)
         if key not in self.kernels:
-            self.kernels[key] = f"{_title(members)}_{len(self.kernels)}"
+            self.kernels[key] = f"{_title(members)}_{next(self.numbers)}"
             self.define(self.kernels[key], inputs, sizes, nodes, notes)
 
         dispatch = ops.Dispatch(self.kernels[key], sizes, sum(map(flops, members)))

@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from hexir.dialect import dims, ops
+from mlir import ir
+
+from hexir.dialect import dims, ops, storage
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import HOST, Block, Node, Program, Value
 from hexir.dialect.types import TensorType
@@ -50,6 +52,7 @@ class _Input:
 class _Flattener:
     def __init__(self, program: Program, grid_of: GridOf) -> None:
         self._program = program
+        self._kernels = ir.SymbolTable(program.module.operation)
         self._grid_of = grid_of
         self._bounds = Bounds(program.bounds)
         self._lines: list[Line] = []
@@ -128,8 +131,11 @@ class _Flattener:
         needed = names_in(kind.shape)
         scope = next(scope for scope in self._frames[-1].scopes if needed <= scope.known)
         buffer = Buffer(node.device or HOST, kind.nbytes, scope, tuple(node.names))
-        if node.annotation("storage") == "texture2d" and buffer.device != HOST:
-            buffer.texture = Texture(kind.shape[-2], dims.product(kind.shape[:-2]), kind.dtype)
+        if node.annotation("storage") == storage.TEXTURE and isinstance(node.op, ops.Dispatch):
+            widths = storage.texture_widths(self._kernels[node.op.kernel])
+            assert widths is not None
+            height = kind.size // (widths[-1] * storage.CHANNELS)
+            buffer.texture = Texture(widths[-1], height, kind.dtype)
         self._sources[node.result] = buffer
         return buffer
 

@@ -8,6 +8,7 @@ from hexir.dialect.graph import HOST, Program
 from hexir.plan.arenas import Arena, padded
 from hexir.plan.layout import Layout, lay_out
 from hexir.plan.steps import Scope
+from hexir.plan.textures import Sheet
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class DeviceMemory:
     least_bytes: int
     """What even the smallest inputs need, weights included."""
     buffers: tuple[BufferUse, ...]
+    texture_bytes: int = 0
+    """Of all textures, if none shared its memory."""
+    sheet_bytes: int = 0
+    """The part of the arena that they share."""
 
     @property
     def peak_bytes(self) -> int | None:
@@ -55,6 +60,7 @@ def _measure(layout: Layout, device: str) -> DeviceMemory:
     peaks = [layout.peak_bytes(store) for store in stores]
     outermost = next(line for line in layout.lines if isinstance(line, Scope))
     certain = [store for store in stores if isinstance(store, Arena) and store.scope is outermost]
+    sheets = [store for store in stores if isinstance(store, Sheet)]
     return DeviceMemory(
         weight_bytes,
         None if None in peaks else sum(peak or 0 for peak in peaks),
@@ -64,4 +70,6 @@ def _measure(layout: Layout, device: str) -> DeviceMemory:
             for buffer, lifetime in layout.lifetimes.items()
             if buffer.device == device
         ),
+        sum(bounds.typical(buffer.nbytes) for sheet in sheets for buffer in sheet.tenants),
+        sum(sheet.nbytes(bounds.typical) for sheet in sheets),
     )

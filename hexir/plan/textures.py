@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from functools import cache
 
 from hexir.dialect.dims import Dim
+from hexir.dialect.storage import CHANNELS
 from hexir.dialect.types import DType
 from hexir.plan.arenas import Lifetime
 from hexir.plan.bounds import Bounds
 from hexir.plan.steps import Buffer, Texture
-
-CHANNELS = 4
 
 
 @dataclass(eq=False)

@@ -33,6 +33,10 @@ hexir_status hx_lanes_copy(hx_lanes *lanes, hx_span to, hx_span from, hexir_erro
   if (source != target && !hx_is_cpu(source) && !hx_is_cpu(target))
     return copy_through_host(lanes, to, from, error);
 
+  bool is_between_textures = source == target && hx_is_texture(to) && hx_is_texture(from);
+  if (is_between_textures && !hx_is_cpu(source) && hx_granule(to) != hx_granule(from))
+    return copy_through_host(lanes, to, from, error);
+
   hx_device *device = hx_is_cpu(target) ? source : target;
   hx_lane *lane = NULL;
   HX_TRY(hx_lane_for(lanes, device, &lane, error));

@@ -50,8 +50,20 @@ hexir_status hx_texture_extent(int64_t width, int64_t height, hexir_dtype dtype,
   return HEXIR_OK;
 }
 
-size_t hx_row_bytes(const hx_memory *texture) {
-  return (size_t)texture->used_width * 4 * hx_dtypes[texture->extent.dtype].size;
+hexir_status hx_require_texture_fits(const hx_device *device, hx_extent extent,
+                                     uint32_t largest_side, hexir_error *error) {
+  if (hx_dtypes[extent.dtype].size > 4)
+    return hx_fail(error, HEXIR_BAD_ARGUMENT, "no texture on %s holds %s", device->name,
+                   hx_dtypes[extent.dtype].name);
+  if (extent.width <= largest_side && extent.height <= largest_side) return HEXIR_OK;
+  return hx_fail(error, HEXIR_BAD_ARGUMENT,
+                 "a texture of %u by %u texels is too large for %s, which allows %u by %u",
+                 extent.width, extent.height, device->name, largest_side, largest_side);
+}
+
+size_t hx_granule(hx_span span) {
+  if (!hx_is_texture(span)) return 1;
+  return (size_t)span.memory->used_width * 4 * hx_dtypes[span.memory->extent.dtype].size;
 }
 
 hx_bytes_text hx_describe_bytes(uint64_t bytes) {

@@ -32,8 +32,14 @@ static inline void *hx_host_pointer(hx_span span) {
 hexir_status hx_texture_extent(int64_t width, int64_t height, hexir_dtype dtype, hx_extent *extent,
                                hexir_error *error);
 
-/* Of the tensor that a texture holds. */
-size_t hx_row_bytes(const hx_memory *texture);
+/* For a GPU, whose textures have no 64-bit channels. */
+hexir_status hx_require_texture_fits(const hx_device *device, hx_extent extent,
+                                     uint32_t largest_side, hexir_error *error);
+
+static inline bool hx_is_texture(hx_span span) { return span.memory && span.memory->extent.width; }
+
+/* The bytes that a copy of the span can be cut at: a texture's row, or 1. */
+size_t hx_granule(hx_span span);
 
 typedef struct {
   char text[24];

@@ -14,6 +14,7 @@ from hexir.targets.common.bodies import Arithmetic
 from hexir.targets.cuda import tensor_cores
 from hexir.targets.cuda.chips import AMPERE
 from hexir.targets.cuda.pointers import ACCESS_BYTES, Pointer
+from hexir.targets.cuda.surfaces import Surface
 from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.multiplier import WARP, Multiplier
 from hexir.targets.gpu.target import Target
@@ -54,6 +55,11 @@ class Nvvm(Target):
         self, loops: Loops, argument: ir.Value, dtype: DType, *, read_only: bool
     ) -> GpuMemory:
         return Pointer(loops, dtype, self.widest(dtype), argument, read_only=read_only)
+
+    def texture(
+        self, loops: Loops, argument: ir.Value, dtype: DType, width: int, *, read_only: bool
+    ) -> GpuMemory:
+        return Surface(loops, dtype, width, argument)
 
     def shared_memory(self, group: Workgroup, dtype: DType, count: int) -> GpuMemory:
         kind = llvm.PointerType.get(_SHARED_SPACE)

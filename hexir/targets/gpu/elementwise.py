@@ -6,6 +6,7 @@ from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.loops import Index, delinearize
+from hexir.dialect.storage import CHANNELS
 from hexir.dialect.types import BOOL
 from hexir.targets.common.memory import stored_dtype
 from hexir.targets.gpu.lanes import is_contiguous, run_length
@@ -31,15 +32,25 @@ def elementwise(group: Workgroup) -> None:
         _flat(group, [tensor for tensor, _ in seen.accesses])
 
 
+def texels(group: Workgroup) -> None:
+    """A thread for each texel of a texture, which is the least that can be stored in one."""
+    _in_runs(group, CHANNELS)
+
+
 def _flat(group: Workgroup, inputs: list[Value]) -> None:
-    elements, output = group.elements, group.kernel.output
-    size = output.type.size
+    output = group.kernel.output
     width = group.widest(output, *inputs)
     if group.kernel.role is not None:
         # A reduction's loops would be built twice, and its lanes would not share their bounds.
         width = run_length(output.shape[-1] if output.shape else 1, width)
-    elif group.estimate(size) < width:
+    elif group.estimate(output.type.size) < width:
         width = 1
+    _in_runs(group, width)
+
+
+def _in_runs(group: Workgroup, width: int) -> None:
+    elements, output = group.elements, group.kernel.output
+    size = output.type.size
     whole = size // width * width
 
     def compute(position: Dim) -> None:

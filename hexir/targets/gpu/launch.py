@@ -11,19 +11,22 @@ from mlir.dialects import arith, builtin, func, gpu
 from hexir.dialect import scalar
 from hexir.dialect.dims import Shape
 from hexir.dialect.loops import Loops
+from hexir.dialect.storage import texture_widths
 from hexir.dialect.types import I32, I64
 from hexir.passes.linalg.emitter import Role
 from hexir.targets.common.elements import Elements
 from hexir.targets.common.kernel import Kernel
 from hexir.targets.common.memory import stored_dtype
 from hexir.targets.gpu.attention import attention
-from hexir.targets.gpu.elementwise import elementwise
+from hexir.targets.gpu.elementwise import elementwise, texels
 from hexir.targets.gpu.index_width import index_bits
 from hexir.targets.gpu.matmul import matmul
+from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.reduction import reduction
 from hexir.targets.gpu.rows import rows
 from hexir.targets.gpu.sequential import sequential
 from hexir.targets.gpu.target import Target
+from hexir.targets.gpu.textures import PartialTexel
 from hexir.targets.gpu.workgroup import Workgroup
 
 _SCHEDULES: dict[Role | None, Callable[[Workgroup], None]] = {
@@ -50,9 +53,26 @@ class Launch:
 
 def build_launch(kernel: Kernel, target: Target, bounds: Mapping[str, tuple[int, int]]) -> Launch:
     """Builds `@<kernel>_launch(inputs..., output, fault flag, sizes...)` at the insertion point."""
+    try:
+        schedule = attention if kernel.attention else _SCHEDULES.get(kernel.role, elementwise)
+        return _build(kernel, target, bounds, schedule)
+    except PartialTexel:
+        block = ir.InsertionPoint.current.block
+        block.operations[len(block.operations) - 1].erase()
+        return _build(kernel, target, bounds, texels)
+
+
+def _build(
+    kernel: Kernel,
+    target: Target,
+    bounds: Mapping[str, tuple[int, int]],
+    schedule: Callable[[Workgroup], None],
+) -> Launch:
     dtypes = [*(stored_dtype(tensor.dtype) for tensor in (*kernel.inputs, kernel.output)), I32]
-    size_types = [scalar.register_type(I64)] * len(kernel.sizes)
-    parameters = [*map(target.buffer_type, dtypes), *size_types]
+    widths = dict(enumerate(texture_widths(kernel.function) or ()))
+    integer = scalar.register_type(I64)
+    parameters = [integer if widths.get(i) else target.buffer_type(x) for i, x in enumerate(dtypes)]
+    parameters += [integer] * len(kernel.sizes)
     function = func.FuncOp(f"{kernel.name}_launch", (parameters, []))
     arguments = list(function.add_entry_block().arguments)
 
@@ -61,6 +81,16 @@ def build_launch(kernel: Kernel, target: Target, bounds: Mapping[str, tuple[int,
         for size, argument in zip(kernel.sizes, arguments[len(dtypes) :], strict=True):
             loops.define(size, arith.index_cast(ir.IndexType.get(), argument))
         return loops
+
+    def memory(loops: Loops, position: int) -> GpuMemory:
+        argument, dtype, read_only = (
+            arguments[position],
+            dtypes[position],
+            position < len(kernel.inputs),
+        )
+        if width := widths.get(position):
+            return target.texture(loops, argument, dtype, width, read_only=read_only)
+        return target.global_memory(loops, argument, dtype, read_only=read_only)
 
     with ir.InsertionPoint(function.entry_block):
         host = new_loops()
@@ -74,14 +104,10 @@ def build_launch(kernel: Kernel, target: Target, bounds: Mapping[str, tuple[int,
         # Outlining orders a kernel's parameters by their first use, and leaves out the unused.
         builtin.UnrealizedConversionCastOp([ir.NoneType.get()], arguments)
         loops = new_loops()
-        buffers = [
-            target.global_memory(loops, argument, dtype, read_only=position < len(kernel.inputs))
-            for position, (argument, dtype) in enumerate(zip(arguments, dtypes, strict=False))
-        ]
+        buffers = [memory(loops, position) for position in range(len(dtypes))]
         elements = Elements(kernel, loops, buffers, target.arithmetic)
         group = Workgroup(target, launch, elements, bounds)
         if kernel.output.type.size != 0:
-            schedule = attention if kernel.attention else _SCHEDULES.get(kernel.role, elementwise)
             schedule(group)
         gpu.TerminatorOp()
 

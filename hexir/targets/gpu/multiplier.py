@@ -29,6 +29,8 @@ class Multiplier:
     sharing_a_row: ClassVar[int] = 8
     granule: ClassVar[int] = 8
     """What a warp's rows and columns, and a tile's depth, must be multiples of."""
+    unrolled: ClassVar[int] = 16
+    """How many steps along a tile's depth are written out."""
     stages: ClassVar[int] = 2
     """How many tiles of each operand are in shared memory at once."""
 
@@ -96,7 +98,7 @@ class Multiplier:
                 carried = [scalar.fma(a, b, c) for (a, b), c in zip(pairs, carried, strict=True)]
             return carried
 
-        unrolled = run_length(lhs.depth, 16)
+        unrolled = run_length(lhs.depth, self.unrolled)
         return self.grouped(self.group.loops.fold((lhs.depth // unrolled,), flat(sums), steps))
 
     def commit_copies(self) -> None:

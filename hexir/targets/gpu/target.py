@@ -49,11 +49,20 @@ class Target(ABC):
     ) -> GpuMemory: ...
 
     @abstractmethod
+    def texture(
+        self, loops: Loops, argument: ir.Value, dtype: DType, width: int, *, read_only: bool
+    ) -> GpuMemory:
+        """The argument is an i64 handle."""
+
+    @abstractmethod
     def shared_memory(self, group: Workgroup, dtype: DType, count: int) -> GpuMemory:
         """New memory of the block, after the `group.shared_bytes` that it already has."""
 
     def grid(self, blocks: Dim) -> dims.Shape:
         return blocks, 1, 1
+
+    def has_spare_blocks(self, blocks: Dim) -> bool:
+        return not self.exact_grid or dims.product(self.grid(blocks)) != blocks
 
     def block_index(self, launch: gpu.LaunchOp) -> ir.Value:
         """The block's position in `grid`, as one number."""

@@ -22,6 +22,8 @@ from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.target import Target
 
 SHARED_ALIGNMENT = 128
+# With no shuffles, how many threads' values are combined between two barriers.
+_PEERS = 4
 # What the unbounded names in a size are taken to come to together, when a schedule is chosen.
 _USUAL_SIZE = 512
 
@@ -52,7 +54,7 @@ class Workgroup:
         self.thread = loops.variable(self.launch.body.blocks[0].arguments[3], threads)
         position = loops.variable(self.target.block_index(self.launch))
         with ExitStack() as stack:
-            if not self.target.exact_grid:
+            if self.target.has_spare_blocks(self.blocks):
                 stack.enter_context(loops.when(loops.less(position, self.blocks)))
             yield self.split(loops.let(position, self.blocks), grid)
 
@@ -124,8 +126,16 @@ class Workgroup:
             stride *= 2
         if stride == span:
             return run
-        width, dtype = run.lanes or 1, stored_dtype(run.dtype)
-        exchange, slot = self.shared(dtype, self.threads * width), self.thread
+        exchange = self.shared(stored_dtype(run.dtype), self.threads * (run.lanes or 1))
+        while stride < span:
+            reach = min(span, stride * max(self.target.subgroup, _PEERS))
+            run = reduce(combine, self._exchange(exchange, run, reach, stride))
+            stride = reach
+        return run
+
+    def _exchange(self, exchange: GpuMemory, run: Scalar, span: int, stride: int) -> list[Scalar]:
+        """What the threads that are `stride` apart in each `span` pass."""
+        width, dtype, slot = run.lanes or 1, exchange.dtype, self.thread
         for lane, element in enumerate(unpack(run.convert(dtype))):
             exchange.write(lane * self.threads + slot, element)
         self.barrier()
@@ -135,7 +145,7 @@ class Workgroup:
             for peer in range(0, span, stride)
         ]
         self.barrier()  # In a loop, the next round would overwrite what is being read.
-        return reduce(combine, (part.convert(run.dtype) for part in parts))
+        return [part.convert(run.dtype) for part in parts]
 
     def _shuffle(self, element: Scalar, distance: int) -> Scalar:
         dtype = element.dtype

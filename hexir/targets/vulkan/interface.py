@@ -32,7 +32,7 @@ class Interface:
     def image(self, binding: int, dtype: DType, *, read_only: bool) -> ir.Value:
         """The channels are unsigned integers of the dtype's size, which keep every bit."""
         traits = "Dim2D, NoDepth, NonArrayed, SingleSampled, NoSampler"
-        kind = f"!spirv.image<ui32, {traits}, {_FORMATS[dtype.itemsize]}>"
+        kind = f"!spirv.image<i32, {traits}, {_FORMATS[dtype.itemsize]}>"
         access = {"non_writable" if read_only else "non_readable": True}
         pointer = self._address(f"texture{binding}", kind, "UniformConstant", binding, **access)
         return load(pointer, ir.Type.parse(kind))

@@ -1,4 +1,4 @@
-"""Storage buffers and workgroup memory."""
+"""Storage buffers, storage images and workgroup memory."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ from hexir.dialect import scalar
 from hexir.dialect.dims import Dim
 from hexir.dialect.loops import Loops
 from hexir.dialect.scalar import Scalar
-from hexir.dialect.types import I32, DType
+from hexir.dialect.storage import CHANNELS
+from hexir.dialect.types import I32, U32, DType
 from hexir.targets.gpu.lanes import pack, unpack
 from hexir.targets.gpu.memory import GpuMemory
+from hexir.targets.gpu.textures import Texture
 from hexir.targets.vulkan.interface import Interface, load
 
 WIDEST = 4
@@ -36,6 +38,22 @@ class StorageBuffer(GpuMemory):
         return self._interface.buffer_element(
             self._binding, self.dtype, width, index, read_only=self._read_only
         )
+
+
+class StorageImage(Texture):
+    """Whatever the size of its channels, an image gives and takes 32 bits for each."""
+
+    def __init__(self, loops: Loops, dtype: DType, width: int, image: ir.Value) -> None:
+        super().__init__(loops, dtype, width)
+        self._image = image
+
+    def read_texel(self, x: Scalar, y: Scalar) -> Scalar:
+        kind = scalar.register_type(U32, CHANNELS)
+        texel = spirv.ImageReadOp(kind, self._image, pack([x, y]).value, []).result
+        return Scalar(texel, U32).convert(self.bits)
+
+    def write_texel(self, x: Scalar, y: Scalar, texel: Scalar) -> None:
+        spirv.ImageWriteOp(self._image, pack([x, y]).value, texel.convert(U32).value, [])
 
 
 class WorkgroupArray(GpuMemory):

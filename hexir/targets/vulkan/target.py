@@ -14,7 +14,7 @@ from hexir.targets.gpu.multiplier import Multiplier
 from hexir.targets.gpu.target import Target
 from hexir.targets.gpu.workgroup import Workgroup
 from hexir.targets.vulkan.interface import Interface
-from hexir.targets.vulkan.memory import WIDEST, StorageBuffer, WorkgroupArray
+from hexir.targets.vulkan.memory import WIDEST, StorageBuffer, StorageImage, WorkgroupArray
 
 # Along one axis, on every device.
 _MOST_BLOCKS = 65535
@@ -22,6 +22,8 @@ _MOST_BLOCKS = 65535
 
 class _ShallowTiles(Multiplier):
     """Two stages of the largest tiles must fit in 32 KiB."""
+
+    unrolled = 1  # The driver knows better how much of this pays.
 
     @classmethod
     def plan(cls, shape: tuple[int, int], dtype: DType) -> tuple[tuple[int, int], int]:
@@ -35,7 +37,6 @@ class Vulkan(Target):
     subgroup = 1  # Neither its size nor which threads it holds is known ahead.
     max_threads = 256
     max_shared_bytes = 24 << 10  # Of 32 KiB; threads exchange their sums through the rest.
-    exact_grid = False
 
     def __init__(self, module: ir.Module) -> None:
         self.interface = Interface(module)
@@ -50,6 +51,12 @@ class Vulkan(Target):
         self, loops: Loops, argument: ir.Value, dtype: DType, *, read_only: bool
     ) -> GpuMemory:
         return StorageBuffer(loops, dtype, self.interface, argument.arg_number, read_only=read_only)
+
+    def texture(
+        self, loops: Loops, argument: ir.Value, dtype: DType, width: int, *, read_only: bool
+    ) -> GpuMemory:
+        image = self.interface.image(argument.arg_number, dtype, read_only=read_only)
+        return StorageImage(loops, dtype, width, image)
 
     def shared_memory(self, group: Workgroup, dtype: DType, count: int) -> GpuMemory:
         return WorkgroupArray(

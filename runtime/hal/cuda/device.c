@@ -70,6 +70,7 @@ static hexir_status acquire(hx_cuda_device *device, int index, hexir_error *erro
       {&device->integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED},
       {&device->max_threads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK},
       {&device->max_shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN},
+      {&device->max_texture_size, CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_HEIGHT},
       {&device->max_grid[0], CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X},
       {&device->max_grid[1], CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y},
       {&device->max_grid[2], CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z},
@@ -106,6 +107,7 @@ hexir_status hx_cuda_describe(hx_device *base, hexir_device_info *info, hexir_er
   hx_append(info->features, sizeof info->features, "f16 f64 i64");
   info->total_bytes = info->max_buffer_bytes = total_bytes;
   info->free_bytes = free_bytes;
+  info->max_texture_size = (uint32_t)device->max_texture_size;
   info->max_threads = (uint32_t)device->max_threads;
   info->max_shared_bytes = (uint32_t)device->max_shared_bytes;
   for (int axis = 0; axis < 3; axis++) info->max_grid[axis] = (uint32_t)device->max_grid[axis];

@@ -12,7 +12,7 @@ typedef struct {
   CUdevice handle;
   CUcontext context;
   int major, minor, integrated;
-  int max_threads, max_shared_bytes, max_grid[3];
+  int max_threads, max_shared_bytes, max_grid[3], max_texture_size;
   _Atomic CUresult fatal; /* The sticky error that ruined the context, if one did. */
 } hx_cuda_device;
 

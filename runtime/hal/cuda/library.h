@@ -6,9 +6,9 @@
 #include "hal/cuda/symbols.h"
 
 typedef unsigned CUresult, CUdevice_attribute, CUfunction_attribute, CUpointer_attribute,
-    CUjit_option, CUstreamCaptureMode;
+    CUjit_option, CUstreamCaptureMode, CUmemorytype;
 typedef int CUdevice;
-typedef unsigned long long CUdeviceptr;
+typedef unsigned long long CUdeviceptr, CUsurfObject;
 typedef struct CUctx_st *CUcontext;
 typedef struct CUmod_st *CUmodule;
 typedef struct CUfunc_st *CUfunction;
@@ -16,6 +16,10 @@ typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
 typedef struct CUgraph_st *CUgraph;
 typedef struct CUgraphExec_st *CUgraphExec;
+typedef struct CUarray_st *CUarray;
+typedef HX_CUDA_ARRAY3D_DESCRIPTOR CUDA_ARRAY3D_DESCRIPTOR;
+typedef HX_CUDA_RESOURCE_DESC CUDA_RESOURCE_DESC;
+typedef HX_CUDA_MEMCPY2D CUDA_MEMCPY2D;
 
 #define HX_CUDA_ENUMERATOR(name, value) name = (value),
 enum { HX_CUDA_CONSTANTS(HX_CUDA_ENUMERATOR) };

@@ -3,10 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-typedef struct {
-  hx_memory base;
-  bool owned;
-} cuda_memory;
+#include "hal/cuda/texture.h"
 
 static double mebibytes(size_t bytes) { return (double)bytes / (1 << 20); }
 
@@ -27,18 +24,18 @@ static hexir_status reserve(hx_cuda_device *device, size_t bytes, CUdeviceptr *a
 hexir_status hx_cuda_allocate(hx_device *base, hx_extent extent, hx_memory **allocated,
                               hexir_error *error) {
   hx_cuda_device *device = hx_cuda_device_of(base);
-  if (extent.width) return hx_fail(error, HEXIR_UNAVAILABLE, "%s has no textures", base->name);
   HX_TRY(hx_cuda_enter(device, error));
-  cuda_memory *memory = malloc(sizeof *memory);
+  hx_cuda_memory *memory = calloc(1, sizeof *memory);
+  if (!memory) return hx_cuda_leave(hx_out_of_memory(error));
   CUdeviceptr address = 0;
-  hexir_status status =
-      memory ? reserve(device, extent.bytes, &address, error) : hx_out_of_memory(error);
-  if (status == HEXIR_OK) {
-    *memory = (cuda_memory){.base.address = address, .owned = true};
+  hexir_status status = extent.width ? hx_cuda_create_texture(device, extent, memory, error)
+                                     : reserve(device, extent.bytes, &address, error);
+  memory->base.address = address;
+  memory->owned = true;
+  if (status == HEXIR_OK)
     *allocated = &memory->base;
-  } else {
+  else
     free(memory);
-  }
   return hx_cuda_leave(status);
 }
 
@@ -56,17 +53,20 @@ hexir_status hx_cuda_wrap(hx_device *base, uint64_t address, size_t bytes, hx_me
   hx_cuda_device *device = hx_cuda_device_of(base);
   HX_TRY(hx_cuda_enter(device, error));
   HX_TRY(hx_cuda_leave(bytes ? require_resident(device, address, error) : HEXIR_OK));
-  cuda_memory *memory = malloc(sizeof *memory);
+  hx_cuda_memory *memory = malloc(sizeof *memory);
   if (!memory) return hx_out_of_memory(error);
-  *memory = (cuda_memory){.base.address = address};
+  *memory = (hx_cuda_memory){.base.address = address};
   *wrapped = &memory->base;
   return HEXIR_OK;
 }
 
 void hx_cuda_release(hx_memory *base) {
-  cuda_memory *memory = (cuda_memory *)base;
+  hx_cuda_memory *memory = (hx_cuda_memory *)base;
   if (memory->owned && hx_cuda_enter_to_release(hx_cuda_device_of(base->device))) {
-    hx_cuda.cuMemFree(base->address);
+    if (memory->array)
+      hx_cuda_destroy_texture(memory);
+    else
+      hx_cuda.cuMemFree(base->address);
     hx_cuda_leave(HEXIR_OK);
   }
   free(memory);

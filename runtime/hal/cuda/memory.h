@@ -4,6 +4,20 @@
 
 #include "hal/cuda/device.h"
 
+typedef struct {
+  hx_memory base;
+  bool owned;
+  CUarray array; /* Of a texture, which has no address. */
+  CUsurfObject surface;
+} hx_cuda_memory;
+
+/* What a kernel is given: an address, or a texture's surface object. */
+static inline uint64_t hx_cuda_argument(hx_span span) {
+  const hx_cuda_memory *memory = (const hx_cuda_memory *)span.memory;
+  if (!memory) return 0;
+  return memory->array ? memory->surface : memory->base.address + span.offset;
+}
+
 static inline CUdeviceptr hx_cuda_address(hx_span span) {
   return span.memory ? span.memory->address + span.offset : 0;
 }

@@ -152,7 +152,7 @@ static hexir_status start_kernel(hx_cuda_device *device, CUstream stream, CUdevi
   void *arguments[MAX_ARGUMENTS];
   size_t count = 0;
   for (uint32_t i = 0; i < entry->buffer_count; i++)
-    values[count++] = hx_cuda_address(launch->buffers[i]);
+    values[count++] = hx_cuda_argument(launch->buffers[i]);
   values[count++] = fault_flag;
   for (uint32_t i = 0; i < entry->size_count; i++) values[count++] = (uint64_t)launch->sizes[i];
   for (size_t i = 0; i < count; i++) arguments[i] = &values[i];

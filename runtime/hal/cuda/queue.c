@@ -5,6 +5,8 @@
 #include "hal/cuda/memory.h"
 #include "hal/cuda/program.h"
 #include "hal/cuda/staging.h"
+#include "hal/cuda/texture.h"
+#include "hal/memory.h"
 
 typedef struct {
   hx_queue base;
@@ -63,24 +65,25 @@ void hx_cuda_close_queue(hx_queue *base) {
 hexir_status hx_cuda_upload(hx_queue *base, hx_span to, const void *from, hexir_error *error) {
   cuda_queue *queue = queue_of(base);
   HX_TRY(hx_cuda_stream_begin(&queue->stream, error));
-  hexir_status status = hx_cuda_staging_upload(&queue->staging, &queue->stream, hx_cuda_address(to),
-                                               from, to.size, error);
+  hexir_status status = hx_cuda_staging_upload(&queue->staging, &queue->stream, to, from, error);
   return hx_cuda_stream_end(&queue->stream, status, error);
 }
 
 hexir_status hx_cuda_download(hx_queue *base, void *to, hx_span from, hexir_error *error) {
   cuda_queue *queue = queue_of(base);
   HX_TRY(hx_cuda_stream_begin(&queue->stream, error));
-  hexir_status status = hx_cuda_staging_download(&queue->staging, &queue->stream, to,
-                                                 hx_cuda_address(from), from.size, error);
+  hexir_status status = hx_cuda_staging_download(&queue->staging, &queue->stream, to, from, error);
   return hx_cuda_stream_end(&queue->stream, status, error);
 }
 
 hexir_status hx_cuda_copy(hx_queue *base, hx_span to, hx_span from, hexir_error *error) {
   hx_cuda_stream *stream = &queue_of(base)->stream;
   HX_TRY(hx_cuda_stream_begin(stream, error));
-  hexir_status status = HX_CUDA_CALL(stream->device, error, cuMemcpyDtoDAsync, hx_cuda_address(to),
-                                     hx_cuda_address(from), from.size, stream->handle);
+  hexir_status status =
+      hx_is_texture(to) || hx_is_texture(from)
+          ? hx_cuda_copy_rows(stream->device, stream->handle, to, from, NULL, error)
+          : HX_CUDA_CALL(stream->device, error, cuMemcpyDtoDAsync, hx_cuda_address(to),
+                         hx_cuda_address(from), from.size, stream->handle);
   return hx_cuda_stream_end(stream, status, error);
 }
 

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "hal/cuda/texture.h"
+#include "hal/memory.h"
+
 enum { ALIGNMENT = 256 };
 
 /* Part of a page, set aside for one copy. */
@@ -29,45 +32,59 @@ static hexir_status drain(hx_cuda_page *page, hx_cuda_device *device, hexir_erro
   return HEXIR_OK;
 }
 
-/* Sets aside up to `wanted` bytes, and at least one. */
-static hexir_status take_slot(hx_cuda_staging *staging, hx_cuda_device *device, size_t wanted,
-                              slot *taken, hexir_error *error) {
+/* Sets aside room for the span from `done` on, or for as much of it as fits. */
+static hexir_status take_slot(hx_cuda_staging *staging, hx_cuda_device *device, hx_span span,
+                              size_t done, slot *taken, hexir_error *error) {
+  size_t wanted = span.size - done, granule = hx_granule(span);
   HX_TRY(prepare(staging, device, error));
   hx_cuda_page *page = &staging->pages[staging->current];
-  if (page->used == HX_CUDA_PAGE_BYTES || page->delivery_count == HX_CUDA_PAGE_DELIVERIES) {
+  if (page->used + granule > HX_CUDA_PAGE_BYTES ||
+      page->delivery_count == HX_CUDA_PAGE_DELIVERIES) {
     size_t next = (staging->current + 1) % HX_CUDA_PAGES;
     page = &staging->pages[next];
     HX_TRY(drain(page, device, error));
     staging->current = next;
   }
-  size_t room = HX_CUDA_PAGE_BYTES - page->used;
+  size_t room = (HX_CUDA_PAGE_BYTES - page->used) / granule * granule;
   uint8_t *start = (uint8_t *)staging->pinned + staging->current * HX_CUDA_PAGE_BYTES;
   *taken = (slot){page, start + page->used, wanted < room ? wanted : room};
   page->used += (taken->size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
   return HEXIR_OK;
 }
 
-hexir_status hx_cuda_staging_upload(hx_cuda_staging *staging, hx_cuda_stream *stream,
-                                    CUdeviceptr to, const void *from, size_t size,
-                                    hexir_error *error) {
+static hexir_status copy_in(hx_cuda_stream *stream, hx_span to, void *from, hexir_error *error) {
+  if (hx_is_texture(to))
+    return hx_cuda_copy_rows(stream->device, stream->handle, to, (hx_span){0}, from, error);
+  return HX_CUDA_CALL(stream->device, error, cuMemcpyHtoDAsync, hx_cuda_address(to), from, to.size,
+                      stream->handle);
+}
+
+static hexir_status copy_out(hx_cuda_stream *stream, void *to, hx_span from, hexir_error *error) {
+  if (hx_is_texture(from))
+    return hx_cuda_copy_rows(stream->device, stream->handle, (hx_span){0}, from, to, error);
+  return HX_CUDA_CALL(stream->device, error, cuMemcpyDtoHAsync, to, hx_cuda_address(from),
+                      from.size, stream->handle);
+}
+
+hexir_status hx_cuda_staging_upload(hx_cuda_staging *staging, hx_cuda_stream *stream, hx_span to,
+                                    const void *from, hexir_error *error) {
   slot part = {0};
-  for (size_t done = 0; done < size; done += part.size) {
-    HX_TRY(take_slot(staging, stream->device, size - done, &part, error));
+  for (size_t done = 0; done < to.size; done += part.size) {
+    HX_TRY(take_slot(staging, stream->device, to, done, &part, error));
     memcpy(part.bytes, (const uint8_t *)from + done, part.size);
-    HX_TRY(HX_CUDA_CALL(stream->device, error, cuMemcpyHtoDAsync, to + done, part.bytes, part.size,
-                        stream->handle));
+    HX_TRY(copy_in(stream, (hx_span){to.memory, to.offset + done, part.size}, part.bytes, error));
     HX_TRY(hx_cuda_stream_mark(stream, part.page->copied, error));
   }
   return HEXIR_OK;
 }
 
 hexir_status hx_cuda_staging_download(hx_cuda_staging *staging, hx_cuda_stream *stream, void *to,
-                                      CUdeviceptr from, size_t size, hexir_error *error) {
+                                      hx_span from, hexir_error *error) {
   slot part = {0};
-  for (size_t done = 0; done < size; done += part.size) {
-    HX_TRY(take_slot(staging, stream->device, size - done, &part, error));
-    HX_TRY(HX_CUDA_CALL(stream->device, error, cuMemcpyDtoHAsync, part.bytes, from + done,
-                        part.size, stream->handle));
+  for (size_t done = 0; done < from.size; done += part.size) {
+    HX_TRY(take_slot(staging, stream->device, from, done, &part, error));
+    HX_TRY(
+        copy_out(stream, part.bytes, (hx_span){from.memory, from.offset + done, part.size}, error));
     HX_TRY(hx_cuda_stream_mark(stream, part.page->copied, error));
     part.page->deliveries[part.page->delivery_count++] =
         (hx_cuda_delivery){(uint8_t *)to + done, part.bytes, part.size};

@@ -28,11 +28,10 @@ typedef struct {
   hx_cuda_page pages[HX_CUDA_PAGES];
 } hx_cuda_staging;
 
-hexir_status hx_cuda_staging_upload(hx_cuda_staging *staging, hx_cuda_stream *stream,
-                                    CUdeviceptr to, const void *from, size_t size,
-                                    hexir_error *error);
+hexir_status hx_cuda_staging_upload(hx_cuda_staging *staging, hx_cuda_stream *stream, hx_span to,
+                                    const void *from, hexir_error *error);
 hexir_status hx_cuda_staging_download(hx_cuda_staging *staging, hx_cuda_stream *stream, void *to,
-                                      CUdeviceptr from, size_t size, hexir_error *error);
+                                      hx_span from, hexir_error *error);
 
 /* Waits for the downloads and delivers them. With HX_WAIT_ALL, waits for the uploads too. */
 hexir_status hx_cuda_staging_finish(hx_cuda_staging *staging, hx_cuda_device *device, hx_wait what,

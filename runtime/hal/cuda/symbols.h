@@ -26,6 +26,11 @@
   X(cuMemcpyHtoDAsync, _v2, 3020, (CUdeviceptr, const void *, size_t, CUstream)) \
   X(cuMemcpyDtoHAsync, _v2, 3020, (void *, CUdeviceptr, size_t, CUstream)) \
   X(cuMemcpyDtoDAsync, _v2, 3020, (CUdeviceptr, CUdeviceptr, size_t, CUstream)) \
+  X(cuMemcpy2DAsync, _v2, 3020, (const CUDA_MEMCPY2D *, CUstream)) \
+  X(cuArray3DCreate, _v2, 3020, (CUarray *, const CUDA_ARRAY3D_DESCRIPTOR *)) \
+  X(cuArrayDestroy, , 2000, (CUarray)) \
+  X(cuSurfObjectCreate, , 5000, (CUsurfObject *, const CUDA_RESOURCE_DESC *)) \
+  X(cuSurfObjectDestroy, , 5000, (CUsurfObject)) \
   X(cuModuleLoadDataEx, , 2010, (CUmodule *, const void *, unsigned, CUjit_option *, void **)) \
   X(cuModuleGetFunction, , 2000, (CUfunction *, CUmodule, const char *)) \
   X(cuModuleUnload, , 2000, (CUmodule)) \
@@ -78,10 +83,19 @@
   X(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, 6) \
   X(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, 7) \
   X(CU_DEVICE_ATTRIBUTE_INTEGRATED, 18) \
+  X(CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_HEIGHT, 57) \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
   X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
   X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9) \
+  X(CU_AD_FORMAT_UNSIGNED_INT8, 1) \
+  X(CU_AD_FORMAT_UNSIGNED_INT16, 2) \
+  X(CU_AD_FORMAT_UNSIGNED_INT32, 3) \
+  X(CUDA_ARRAY3D_SURFACE_LDST, 2) \
+  X(CU_RESOURCE_TYPE_ARRAY, 0) \
+  X(CU_MEMORYTYPE_HOST, 1) \
+  X(CU_MEMORYTYPE_DEVICE, 2) \
+  X(CU_MEMORYTYPE_ARRAY, 3) \
   X(CU_JIT_ERROR_LOG_BUFFER, 5) \
   X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6) \
   X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
@@ -89,6 +103,17 @@
   X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1) \
   X(CU_EVENT_DISABLE_TIMING, 2) \
   X(CU_MEMHOSTALLOC_DEVICEMAP, 2)
+
+#define HX_CUDA_ARRAY3D_DESCRIPTOR \
+  struct { size_t Width, Height, Depth; unsigned Format, NumChannels, Flags; }
+#define HX_CUDA_RESOURCE_DESC \
+  struct { unsigned resType; union { struct { CUarray hArray; } array; int reserved[32]; } res; \
+           unsigned flags; }
+#define HX_CUDA_MEMCPY2D \
+  struct { size_t srcXInBytes, srcY; CUmemorytype srcMemoryType; const void *srcHost; \
+           CUdeviceptr srcDevice; CUarray srcArray; size_t srcPitch; \
+           size_t dstXInBytes, dstY; CUmemorytype dstMemoryType; void *dstHost; \
+           CUdeviceptr dstDevice; CUarray dstArray; size_t dstPitch; size_t WidthInBytes, Height; }
 /* clang-format on */
 
 #endif

@@ -28,14 +28,9 @@ static hexir_status create_buffer(hx_vulkan_device *device, hx_vulkan_memory *me
 }
 
 /* Every device can store to these. */
-static hexir_status choose_format(hexir_dtype dtype, VkFormat *format, hexir_error *error) {
-  size_t size = hx_dtypes[dtype].size;
-  if (size > 4)
-    return hx_fail(error, HEXIR_BAD_ARGUMENT, "a texture cannot hold %s", hx_dtypes[dtype].name);
-  *format = size == 4   ? VK_FORMAT_R32G32B32A32_UINT
-            : size == 2 ? VK_FORMAT_R16G16B16A16_UINT
-                        : VK_FORMAT_R8G8B8A8_UINT;
-  return HEXIR_OK;
+static VkFormat format_for(hexir_dtype dtype) {
+  if (hx_dtypes[dtype].size == 4) return VK_FORMAT_R32G32B32A32_UINT;
+  return hx_dtypes[dtype].size == 2 ? VK_FORMAT_R16G16B16A16_UINT : VK_FORMAT_R8G8B8A8_UINT;
 }
 
 static hexir_status change_layout(hx_vulkan_commands *commands, VkImage image, hexir_error *error) {
@@ -57,13 +52,11 @@ static hexir_status change_layout(hx_vulkan_commands *commands, VkImage image, h
 static hexir_status create_texture(hx_vulkan_device *device, hx_vulkan_memory *memory,
                                    hexir_error *error) {
   hx_extent extent = memory->base.extent;
-  uint32_t most = device->properties.limits.maxImageDimension2D;
-  if (extent.width > most || extent.height > most)
-    return hx_fail(error, HEXIR_BAD_ARGUMENT,
-                   "a texture of %u by %u texels is too large for %s, which allows %u by %u",
-                   extent.width, extent.height, device->base.name, most, most);
+  HX_TRY(hx_require_texture_fits(&device->base, extent,
+                                 device->properties.limits.maxImageDimension2D, error));
   VkImageCreateInfo info = {.sType = VK_STRUCTURE_TYPE_IMAGE_CREATE_INFO,
                             .imageType = VK_IMAGE_TYPE_2D,
+                            .format = format_for(extent.dtype),
                             .extent = {extent.width, extent.height, 1},
                             .mipLevels = 1,
                             .arrayLayers = 1,
@@ -72,7 +65,6 @@ static hexir_status create_texture(hx_vulkan_device *device, hx_vulkan_memory *m
                             .usage = VK_IMAGE_USAGE_STORAGE_BIT | VK_IMAGE_USAGE_TRANSFER_SRC_BIT |
                                      VK_IMAGE_USAGE_TRANSFER_DST_BIT};
   VkMemoryRequirements needs;
-  HX_TRY(choose_format(extent.dtype, &info.format, error));
   HX_TRY(hx_vulkan_require_heap(device, HX_VULKAN_TEXTURES, extent.bytes, error));
   HX_TRY(HX_VULKAN_CALL(device, error, vkCreateImage, device->handle, &info, NULL, &memory->image));
   hx_vulkan.vkGetImageMemoryRequirements(device->handle, memory->image, &needs);
@@ -135,16 +127,12 @@ void hx_vulkan_release(hx_memory *base) {
   free(memory);
 }
 
-size_t hx_vulkan_granule(hx_span span) {
-  return span.memory->extent.width ? hx_row_bytes(span.memory) : 1;
-}
-
 static VkOffset3D first_row(hx_span texture) {
-  return (VkOffset3D){0, (int32_t)(texture.offset / hx_vulkan_granule(texture)), 0};
+  return (VkOffset3D){0, (int32_t)(texture.offset / hx_granule(texture)), 0};
 }
 
 static VkExtent3D rows(hx_span texture) {
-  uint32_t count = (uint32_t)(texture.size / hx_vulkan_granule(texture));
+  uint32_t count = (uint32_t)(texture.size / hx_granule(texture));
   return (VkExtent3D){texture.memory->used_width, count, 1};
 }
 

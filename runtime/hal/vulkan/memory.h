@@ -27,7 +27,4 @@ void hx_vulkan_release(hx_memory *base);
 /* Records a copy. A span of a texture is a run of whole rows. */
 void hx_vulkan_record_copy(VkCommandBuffer commands, hx_span to, hx_span from);
 
-/* The bytes that copies of the span are cut at: a texture's row, or 1. */
-size_t hx_vulkan_granule(hx_span span);
-
 #endif

@@ -99,7 +99,7 @@ static hexir_status send_batch(vulkan_queue *queue, VkCommandBuffer sequel, hexi
 /* Sets aside room in a page for the start of `rest`, and cuts `rest` down to what fits. */
 static hexir_status stage(vulkan_queue *queue, hx_span *rest, batch **owner, hx_span *slot,
                           hexir_error *error) {
-  size_t granule = hx_vulkan_granule(*rest);
+  size_t granule = hx_granule(*rest);
   if (granule > PAGE_BYTES)
     return hx_fail(error, HEXIR_BAD_ARGUMENT, "the texture is too wide to copy");
   HX_TRY(open_batch(queue, owner, error));
@@ -148,9 +148,6 @@ hexir_status hx_vulkan_download(hx_queue *base, void *to, hx_span from, hexir_er
 
 hexir_status hx_vulkan_copy(hx_queue *base, hx_span to, hx_span from, hexir_error *error) {
   if (to.memory == from.memory && to.offset == from.offset) return HEXIR_OK;
-  if (to.memory->extent.width && from.memory->extent.width &&
-      hx_vulkan_granule(to) != hx_vulkan_granule(from))
-    return hx_fail(error, HEXIR_BAD_ARGUMENT, "textures of different widths cannot be copied");
   batch *open = NULL;
   HX_TRY(open_batch(queue_of(base), &open, error));
   hx_vulkan_record_copy(open->commands.buffer, to, from);
