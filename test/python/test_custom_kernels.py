@@ -123,7 +123,7 @@ def test_without_an_equivalent_the_module_needs_its_device(tmp_path, hexir_run):
         ({"result": 4}, r"\(shape, dtype\)"),
         ({"cpu": lambda x: x * 0.5}, r"gives float64\[4\], not int32\[4\]"),
         ({"cpu": np.sort}, "cannot use hexir.argsort"),
-        ({"device": "vulkan"}, "cannot run on vulkan"),
+        ({"device": "cpu"}, "cannot run on cpu"),
     ],
 )
 def test_mistakes(changes, complaint):

@@ -14,7 +14,7 @@ from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Program, Value
 from hexir.dialect.op import Op, require
 from hexir.dialect.types import Array, TensorType
-from hexir.frontend.custom_kernels import ptx
+from hexir.frontend.custom_kernels import ptx, spirv
 from hexir.frontend.tracing.launch import Launch
 from hexir.passes.fuse import SIZE
 from hexir.passes.grouping import recipe
@@ -30,14 +30,24 @@ def call_custom_kernel(
     names = list(map(dims.from_atom, sorted(set().union(*map(dims.symbols, used)), key=str)))
     given = [dims.symbol(f"_given{i}") for i in range(len(launch.sizes))]
 
-    entry = ptx.find_entry(launch.source, launch.name)
-    code = entry.adapted(len(operands), len(tables), len(launch.sizes), len(names))
-    function = _declare(g.program, entry.name, inputs, (*given, *names), result)
+    code = _adapted(launch, len(operands), len(tables), len(names))
+    function = _declare(g.program, code.symbol, inputs, (*given, *names), result)
     function.attributes["device"] = ir.StringAttr.get(launch.device)
-    SuppliedCode(code, entry.name, launch.grid, launch.block, launch.shared_bytes).attach(function)
+    code.attach(function)
     if twin:
         _copy_body(twin, [*twin.main.inputs, *tables], function)
     return _call(g, function, inputs, (*launch.sizes, *names))
+
+
+def _adapted(launch: Launch, inputs: int, spare_inputs: int, spare_sizes: int) -> SuppliedCode:
+    if launch.device.startswith("vulkan"):
+        shader = spirv.Shader(launch.source, launch.name)
+        code = shader.adapted(inputs, spare_inputs, len(launch.sizes)).hex()
+        return SuppliedCode(code, shader.name, launch.grid, shader.block, shader.shared_bytes)
+    assert isinstance(launch.source, str)
+    entry = ptx.find_entry(launch.source, launch.name)
+    code = entry.adapted(inputs, spare_inputs, len(launch.sizes), spare_sizes)
+    return SuppliedCode(code, entry.name, launch.grid, launch.block, launch.shared_bytes)
 
 
 def _stored_constants(twin: Program) -> dict[Value, Array]:

@@ -22,7 +22,7 @@ _MOST_THREADS = 1024
 
 @dataclass(frozen=True)
 class Launch:
-    source: str
+    source: str | bytes
     name: str | None
     device: str
     grid: Shape
