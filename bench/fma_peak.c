@@ -16,13 +16,15 @@ int main(void) {
   for (int try = 0; try < TRIES; try++) {
     __m256 sums[CHAINS];
     __m256 factor = _mm256_set1_ps(1e-3F);
+#pragma GCC unroll 12
     for (int chain = 0; chain < CHAINS; chain++) sums[chain] = _mm256_set1_ps((float)chain);
     double start = now();
     for (int step = 0; step < STEPS; step++) {
 #pragma GCC unroll 12
       for (int chain = 0; chain < CHAINS; chain++) {
-        sums[chain] = _mm256_fmadd_ps(factor, factor, sums[chain]);
-        __asm__ volatile("" : "+x"(sums[chain])); /* Keeps the compiler from dropping the work. */
+        __m256 sum = _mm256_fmadd_ps(factor, factor, sums[chain]);
+        __asm__ volatile("" : "+x"(sum)); /* Keeps the compiler from dropping the work. */
+        sums[chain] = sum;
       }
     }
     double rate = 16.0 * CHAINS * STEPS / (now() - start) / 1e9;
