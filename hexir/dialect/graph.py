@@ -291,7 +291,7 @@ def _glue_of(value: ir.Value) -> ir.Operation | None:
 
 
 def _tensors(operands: Sequence[ir.Value]) -> list[Value]:
-    found = []
+    found: list[Value] = []
     for operand in operands:
         glue = _glue_of(operand)
         found += [Value(operand)] if glue is None else map(Value, glue.operands)

@@ -27,7 +27,10 @@ DTYPE_NAMES: dict[DType, str] = {
     BOOL: "i1",
     **{dtype: f"i{dtype.itemsize * 8}" for dtype in (I8, I16, I32, I64)},
     **{dtype: f"ui{dtype.itemsize * 8}" for dtype in (U8, U16, U32, U64)},
-    **{F16: "f16", BF16: "bf16", F32: "f32", F64: "f64"},
+    F16: "f16",
+    BF16: "bf16",
+    F32: "f32",
+    F64: "f64",
 }
 _DTYPES_BY_NAME = {name: dtype for dtype, name in DTYPE_NAMES.items()}
 

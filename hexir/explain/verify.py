@@ -68,7 +68,7 @@ def _expose_results(fused: Program) -> list[Value]:
             node.mlir.erase()
     makers = [n for n in fused.main.nodes if isinstance(n.op, ops.Dispatch | ops.Control)]
     exposed = [result for node in makers for result in node.results]
-    outputs = {}
+    outputs: dict[str, Value] = {}
     for value in exposed:
         if value.producer and value.producer.device not in (None, HOST):
             g = Builder(fused)

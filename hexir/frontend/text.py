@@ -44,7 +44,7 @@ def _parse(text: str, name: str) -> ir.Module:
 
 
 def _functions(module: ir.Module, name: str) -> dict[str, ir.Operation]:
-    functions = {}
+    functions: dict[str, ir.Operation] = {}
     pending = list(module.body.operations)[::-1]
     while pending:
         operation = pending.pop().operation

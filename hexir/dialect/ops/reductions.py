@@ -82,7 +82,8 @@ class ArgSort(Op):
     def reference(self, x: Array) -> Array:
         if not self.descending:
             return np.argsort(widened(x), -1, kind="stable")
-        return x.shape[-1] - 1 - np.argsort(widened(x)[..., ::-1], -1, kind="stable")[..., ::-1]
+        from_the_end = np.argsort(widened(x)[..., ::-1], -1, kind="stable")
+        return np.asarray(x.shape[-1] - 1 - from_the_end[..., ::-1])
 
 
 @op("hexir.softmax")
