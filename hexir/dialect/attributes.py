@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import typing
-from collections.abc import Callable
 from functools import cache
 from typing import Any, Literal
 
@@ -21,13 +20,11 @@ from hexir.errors import HexirError
 ANNOTATIONS = frozenset({"device", "reason", "storage", "part_of"})
 
 
-def _fields(definition: type[Op]) -> dict[str, tuple[Any, Any]]:
+@cache
+def fields(definition: Any) -> dict[str, tuple[Any, Any]]:
     """Each attribute's annotation and default."""
     hints = typing.get_type_hints(definition)
     return {f.name: (hints[f.name], f.default) for f in dataclasses.fields(definition)}
-
-
-fields: Callable[[type[Op]], dict[str, tuple[Any, Any]]] = cache(_fields)
 
 
 def required(definition: type[Op]) -> list[str]:

@@ -82,7 +82,9 @@ def load_costs(path: Path | None) -> CostModel:
                 model = CostModel({**model.devices, device: new}, model.link)
     except OSError as error:
         raise HexirError(f"cannot read {path}: {error.strerror}") from None
-    except (HexirError, ValueError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
+        raise HexirError(f"{path} is not JSON: {error}") from None
+    except HexirError as error:
         raise HexirError(f"{path}: {error}") from None
     return model
 
