@@ -13,10 +13,13 @@ from hexir.dialect import ops
 from hexir.dialect.graph import Block, Node, Value
 from hexir.dialect.op import Op
 from hexir.dialect.types import FLOATS
+from hexir.passes.rewriting import device_of
 
 # Bounds the time that LLVM takes over a kernel, and the number of its arguments.
 MAX_NODES = 96
 MAX_HEAD_SIZE = 256
+# Tiles of wider heads do not fit in a Vulkan workgroup's memory.
+_VULKAN_HEAD_BYTES = 512
 
 # The cost per element that is still worth paying again, rather than storing the element.
 _RECOMPUTE_IN_ROOT = 2
@@ -180,6 +183,12 @@ def _epilogue(root: Node, order: dict[Node, int], taken: dict[Node, Group]) -> l
     return members[:best]
 
 
+def _largest_head(scores: Node) -> int:
+    if device_of(scores).startswith("vulkan"):
+        return _VULKAN_HEAD_BYTES // scores.result.dtype.itemsize
+    return MAX_HEAD_SIZE
+
+
 def _attention(scores: Node, order: dict[Node, int], taken: dict[Node, Group]) -> list[Node]:
     """A product, elementwise ops, a softmax and a second product; or nothing."""
     if not isinstance(scores.op, ops.Linear) or scores.result.dtype not in FLOATS:
@@ -203,6 +212,6 @@ def _attention(scores: Node, order: dict[Node, int], taken: dict[Node, Group]) -
         and weights.dtype == scores.result.dtype
         and all(node in order for node in members)
         and members[-1].result.shape[:-1] == weights.shape[:-1]
-        and all(isinstance(size, int) and size <= MAX_HEAD_SIZE for size in heads)
+        and all(isinstance(size, int) and size <= _largest_head(scores) for size in heads)
     )
     return members if fits else []
