@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 
 from hexir.dialect import dims
@@ -15,10 +14,12 @@ from hexir.targets.cpu.operands import View
 PAGE = 4096
 # Blocks of k start on a multiple of this, so that copies go by whole vectors.
 DEPTH_GRAIN = 16
-
-
-def T(name, default):
-    return int(os.environ.get(name, default))
+# Enough of each operand to make the copying of the other a small part of a task.
+TASK_COLUMNS = 1024
+ROWS_PER_COPY = 1024
+# Depths for an operand that is read only once.
+WHOLE_PANEL = 8192
+ROWS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -54,20 +55,18 @@ def choose_blocking(factors: Factors) -> Blocking:
     if rhs and not ((packed or read_once) and _holds_whole_vectors(factors, rhs, tile.width)):
         rhs = None
 
-    # A panel of the right operand fills most of L1, or all of it if rows are wider than a panel.
-    depth = machine.l1_bytes * T("KC", 12) // 16 // (min(tile.columns, PANEL) * word)
+    # Storing and reloading unfinished sums costs more than streaming a deep panel from L2.
+    depth = machine.l2_bytes // 8 // (tile.columns * word)
     if rhs and read_once:
         # Nothing is reused, so go through memory in order: down a panel, or along a few rows.
-        depth = 1 << 13 if packed else T("GV", 8)
+        depth = WHOLE_PANEL if packed else ROWS_AT_ONCE
     depth = _even_blocks(factors.depth, depth)
     k_blocks = dims.maximum(dims.ceildiv(factors.depth, depth), 1)
 
-    block_rows = _at_most(
-        machine.l2_bytes * T("L2", 10) // 16 // (tile.rows * depth * word), row_tiles.parts
-    )
-    # A copy of the right operand pays off over many rows; panels have no such cost.
-    task_rows = _at_most(block_rows * (1 if rhs or packed else T("TR", 6)), row_tiles.parts)
-    columns = 4096 if read_once and rhs else T("NC", 1024) if rhs else T("NCS", 1024)
+    block_rows = _at_most(machine.l2_bytes // 2 // (tile.rows * depth * word), row_tiles.parts)
+    task_rows = block_rows if rhs or packed else ROWS_PER_COPY // tile.rows
+    columns = TASK_COLUMNS * (4 if rhs and read_once else 1)
+    is_small = dims.at_most(factors.depth * product.n * word, machine.l2_bytes // 4)
     return Blocking(
         tile=tile,
         row_tiles=row_tiles,
@@ -78,11 +77,9 @@ def choose_blocking(factors: Factors) -> Blocking:
         depth=depth,
         k_blocks=k_blocks,
         block_rows=block_rows,
-        task_rows=task_rows,
+        task_rows=_at_most(max(task_rows, block_rows), row_tiles.parts),
         task_columns=_at_most(columns // tile.columns, column_tiles),
-        rows_outside=bool(rhs or not packed)
-        and product.batch == 1
-        and dims.at_most(factors.depth * product.n * word, machine.l2_bytes * T("RO", 4) // 16),
+        rows_outside=is_small and product.batch == 1 and bool(rhs or not packed),
     )
 
 
@@ -107,8 +104,7 @@ def _lhs_in_place(factors: Factors, k_blocks: Dim) -> View | None:
     row_stride = view.stride(1)
     # Rows that are whole pages apart compete for the same few cache sets.
     crowded = (
-        isinstance(row_stride, int)
-        and row_stride * view.dtype.itemsize % T("CROWD", PAGE) == 0 != row_stride
+        isinstance(row_stride, int) and row_stride * view.dtype.itemsize % PAGE == 0 != row_stride
     )
     slow = crowded or view.stride(-1) not in (0, 1)
     return None if slow and not dims.at_most(product.n, 256) else view

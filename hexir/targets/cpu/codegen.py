@@ -47,13 +47,13 @@ def to_llvm_ir(module: ir.Module, kernels: list[str]) -> str:
 def to_object(llvm_ir: str, machine: Machine) -> bytes:
     target = [f"-mtriple={machine.triple}", f"-mcpu={machine.llvm_cpu}"]
     bitcode = run_llvm("opt", [*target, f"-passes={_OPTIMISE}"], llvm_ir.encode())
+    # The machine combiner would regroup the microkernel's integer sums, and spill them.
     options = [
         "-O2",
         "-filetype=obj",
         "-relocation-model=pic",
         "-align-loops=32",
         "-x86-machine-combiner=false",
-        *__import__("os").environ.get("LLC", "").replace(":", "=").split(),
     ]
     code = run_llvm("llc", [*target, *options], bitcode)
     if needed := _undefined_symbols(code):

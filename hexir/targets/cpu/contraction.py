@@ -3,7 +3,7 @@
 for each task, a range of rows by a range of columns      shared among threads
   for each block of k                                     copy the right operand, if needed
     for each block of rows                                copy the left one; it stays in L2
-      for each tile of columns                            its panel stays in L1
+      for each tile of columns                            its panel is fetched ahead
         for each tile of rows                             microkernel, then the epilogue
 """
 
@@ -18,7 +18,7 @@ from hexir.dialect.loops import Index, delinearize, linearize
 from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import I32
 from hexir.passes.pack_weights import PANEL
-from hexir.targets.cpu.blocking import DEPTH_GRAIN, T, choose_blocking
+from hexir.targets.cpu.blocking import DEPTH_GRAIN, choose_blocking
 from hexir.targets.cpu.factors import Factors
 from hexir.targets.cpu.frame import CACHE_LINE, Frame, Span
 from hexir.targets.cpu.microkernel import UNROLL, Microkernel, Split
@@ -51,12 +51,10 @@ class _Schedule:
         # The steps of one tile: the loops over a window if they are read in place, else flat.
         self.nested = plan.lhs is not None and plan.k_blocks == 1
 
-        self.unroll = T("UN", UNROLL)
-
         unfinished = 1 if plan.k_blocks == 1 else plan.task_rows * plan.task_columns
         self.sums = frame.scratch(unfinished * tile.size, tile.dtype)
         self.lhs = plan.lhs or RowCopy(frame, plan.block_rows * tile.rows, plan.depth, tile.dtype)
-        # Packed weights that need converting are copied a panel at a time, straight into L1.
+        # Packed weights that need converting are copied a panel at a time, just in time.
         copied = 1 if plan.packed else plan.task_columns
         self.rhs = plan.rhs or PanelCopy(frame, tile, plan.depth, copied, by_panels=copied == 1)
         self.epilogue_tensors = self._epilogue_tensors()
@@ -167,7 +165,6 @@ class _Schedule:
             put,
             self.factors.multiply_add,
             self._panel_prefetcher(block, row, column),
-            self.unroll,
         ).build(rows.length, plan.row_tiles.lengths(tile.rows))
         with loops.when(is_last), loops.loop(rows.length) as r:
             self._finish_row(block.batch, rows.start + r, n, slot + r * tile.columns)
@@ -211,10 +208,8 @@ class _Schedule:
         # A single tile makes one steady stream, which the processor follows by itself.
         if not source or plan.rows_outside or plan.row_tiles.parts == 1:
             return None
-        pace = loops.let(
-            dims.ceildiv(self.unroll * PANEL, self.frame.at_least_one(block.rows.length))
-        )
-        done = row * pace * (block.k.length // self.unroll)
+        pace = loops.let(dims.ceildiv(UNROLL * PANEL, self.frame.at_least_one(block.rows.length)))
+        done = row * pace * (block.k.length // UNROLL)
         is_last = loops.let(dims.maximum(column + 2 - block.columns.length, 0))
 
         def next_panel(k: Dim, n: int) -> Dim:
@@ -232,7 +227,7 @@ class _Schedule:
 
         def prefetch(group: Dim) -> None:
             for start in starts:
-                source.buffer.prefetch(start + group * pace, locality=T("LOC", 2))
+                source.buffer.prefetch(start + group * pace, locality=2)
 
         return prefetch
 
@@ -249,12 +244,10 @@ class _Schedule:
         ]
 
     def _prefetch_epilogue(self, batch: Dim, m: Dim, n: Dim) -> None:
-        if not T("PE", 1):
-            return
         for view in self.epilogue_tensors:
             for r in range(self.tile.rows):
                 for column in range(0, self.tile.columns, CACHE_LINE // view.dtype.itemsize):
-                    view.buffer.prefetch(view.offset(batch, m + r, n + column), T("PL", 3))
+                    view.buffer.prefetch(view.offset(batch, m + r, n + column))
 
     def _finish_row(self, batch: Dim, m: Dim, n: Dim, slot: Dim) -> None:
         product, columns = self.product, self.tile.columns

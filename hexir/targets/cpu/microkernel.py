@@ -85,8 +85,7 @@ class Microkernel:
     put: Callable[[int, int, Scalar], None]
     multiply_add: Callable[[Scalar, Scalar, Scalar], Scalar] = scalar.fma
     prefetch: Callable[[Dim], None] | None = None
-    """Called every `unroll` steps, with the number of calls so far."""
-    unroll: int = UNROLL
+    """Called every `UNROLL` steps, with the number of calls so far."""
 
     def build(self, height: Dim, possible: Sequence[int]) -> None:
         """Registers cannot be indexed, so each possible height gets a loop of its own."""
@@ -97,7 +96,7 @@ class Microkernel:
 
             def exactly() -> list[Scalar]:
                 # Of many heights, all but two occur only in small products.
-                self._build(tallest, self.unroll if tallest in heights[-2:] else 1)
+                self._build(tallest, UNROLL if tallest in heights[-2:] else 1)
                 return []
 
             lower = count > 1 and self.loops.less(height, tallest)
@@ -122,7 +121,7 @@ class Microkernel:
 
         def along_last(outer: Index, sums: list[Scalar]) -> list[Scalar]:
             def unrolled(group: Index, now: list[Scalar]) -> list[Scalar]:
-                if self.prefetch and unroll == self.unroll:
+                if self.prefetch and unroll == UNROLL:
                     self.prefetch(group[0])
                 for offset in range(unroll):
                     now = step((*outer, group[0] * unroll + offset), now)
