@@ -20,9 +20,13 @@ from hexir.errors import HexirError
 ANNOTATIONS = frozenset({"device", "reason", "storage", "part_of"})
 
 
-@cache
-def fields(definition: Any) -> dict[str, tuple[Any, Any]]:
+def fields(definition: type[Op]) -> dict[str, tuple[Any, Any]]:
     """Each attribute's annotation and default."""
+    return _fields(definition)  # type: ignore[arg-type]  # To mypy, a dataclass is no Hashable.
+
+
+@cache
+def _fields(definition: type[Op]) -> dict[str, tuple[Any, Any]]:
     hints = typing.get_type_hints(definition)
     return {f.name: (hints[f.name], f.default) for f in dataclasses.fields(definition)}
 
