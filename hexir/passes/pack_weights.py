@@ -7,11 +7,12 @@ The product sees the matrix through views, so no op and no target needs to know 
 from __future__ import annotations
 
 import numpy as np
+from mlir import ir
 
 from hexir.dialect import folding, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Program, Value
-from hexir.dialect.types import Array
+from hexir.dialect.types import I8, Array
 from hexir.passes.rewriting import constant_of
 
 PANEL = 16
@@ -34,6 +35,12 @@ def pack_weights(program: Program) -> None:
             continue
         if (weight, batch_rank) not in packed:
             packed[weight, batch_rank] = program.weights.add(_panels(array, batch_rank))
+        if (
+            node.op == ops.Linear()
+            and array.dtype == I8
+            and -64 <= array.min() <= array.max() <= 64
+        ):
+            node.mlir.attributes["reduced_range"] = ir.BoolAttr.get(True)
         g = Builder(program, node)
         rows = g.transpose(g(packed[weight, batch_rank]), (0, 2, 1, 3))
         padded = g.reshape(rows, (*weight.shape[:-1], rows.shape[2] * PANEL))

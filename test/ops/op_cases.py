@@ -236,6 +236,14 @@ def _products():
     for dtype in (F64, I32, I64):
         add(f"linear_{dtype}", ops.Linear(), data(13, 19, dtype=dtype), data(19, 21, dtype=dtype))
     add("bytes", ops.Linear(), data(13, 37, dtype=U8), data(37, 21, dtype=I8))
+    for limit in (64, 65):  # Two products of 255 and 65 overflow 16 bits.
+        extremes = rng.choice(np.array([-limit, limit], I8), (77, 21))
+        add(
+            f"bytes_within_{limit}",
+            lambda g, x, weight=extremes: g(ops.Linear(), x, g.constant(weight)),
+            np.maximum(data(13, 77, dtype=U8), 254),
+            fixed=[77],
+        )
     weight = data(1603, 37, dtype=I8)
     add(
         "bytes_packed",

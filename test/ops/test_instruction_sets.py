@@ -36,7 +36,7 @@ def test_the_avx512_schedule(family, monkeypatch):
     if native != wide:
         compile_family(family, cpu=wide.name)
         stand_in = dataclasses.replace(
-            native, vector_bytes=64, registers=32, l2_bytes=wide.l2_bytes, pair_product=None
+            native, vector_bytes=64, registers=32, l2_bytes=wide.l2_bytes, pair_products=()
         )
         monkeypatch.setitem(machines.MACHINES, native.name, stand_in)
     module, inputs, expected = compile_family(family, cpu=native.name)

@@ -35,6 +35,9 @@ def _factors(a: Array, b: Array) -> tuple[Array, Array, DType]:
 class Linear(Op):
     """[..., m, k] x [..., k, n] -> [..., m, n]. The leading axes broadcast."""
 
+    reduced_range: bool = False
+    """A promise that the right operand is bytes within [-64, 64], as quantisers can arrange."""
+
     def infer(self, lhs: TensorType, rhs: TensorType) -> TensorType:
         require(min(lhs.rank, rhs.rank) >= 2, f"needs two matrices, got {lhs} and {rhs}")
         dtype = product_dtype(lhs, rhs)

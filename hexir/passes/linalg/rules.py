@@ -210,12 +210,8 @@ def _layer_norm(
     return e.map(result, reads, normalise, Role.ROWS)
 
 
-class _Product:
-    def __init__(self, dtype: DType) -> None:
-        self.dtype = dtype
-
-    def __call__(self, a: Scalar, b: Scalar) -> Scalar:
-        return a.convert(self.dtype) * b.convert(self.dtype)
+def _product(dtype: DType) -> Callable[[Scalar, Scalar], Scalar]:
+    return lambda a, b: a.convert(dtype) * b.convert(dtype)
 
 
 @lower.register
@@ -231,7 +227,9 @@ def _linear(op: ops.Linear, e: Emitter, result: TensorType, lhs: Value, rhs: Val
             (rhs, (*broadcast_index(rhs, index)[:-2], *k, n)),
         ]
 
-    total = e.reduce(wide, lhs.shape[-1:], "sum", reads, _Product(wide.dtype), Role.CONTRACTION)
+    total = e.reduce(wide, lhs.shape[-1:], "sum", reads, _product(wide.dtype), Role.CONTRACTION)
+    if op.reduced_range:
+        total.mlir.owner.attributes["reduced_range"] = ir.UnitAttr.get()
     return e.cast(total, result.dtype)
 
 
@@ -274,7 +272,7 @@ def _conv(op: ops.Conv, e: Emitter, result: TensorType, x: Value, filter: Value)
     shape = (batch, *space, op.groups, per_group) if grouped else result.shape
     role = Role.CONTRACTION if op.channels_last and not depthwise else Role.WINDOW
     total = e.reduce(
-        TensorType(shape, dtype), (*window, inputs), "sum", reads, _Product(dtype), role
+        TensorType(shape, dtype), (*window, inputs), "sum", reads, _product(dtype), role
     )
     return e.cast(e.reshape(total, result.shape), result.dtype)
 

@@ -45,7 +45,8 @@ class Blocking:
 
 def choose_blocking(factors: Factors) -> Blocking:
     product, machine, word = factors.product, factors.frame.machine, factors.dtype.itemsize
-    tile = Tile.for_machine(machine, factors.dtype, product.m, product.n)
+    temporaries = 3 if factors.per_word == 4 else 2
+    tile = Tile.for_machine(machine, factors.dtype, product.m, product.n, temporaries)
     row_tiles = Split(product.m, dims.ceildiv(product.m, tile.rows))
     column_tiles = dims.ceildiv(product.n, tile.columns)
 

@@ -222,8 +222,8 @@ class _Schedule:
                 done + beside + (0 if plan.k_blocks == 1 else is_last * (below - beside))
             )
 
-        halves = (0, self.factors.depth) if self.factors.paired else (0,)
-        starts = [next_panel(k, n) for k in halves for n in range(0, tile.columns, PANEL)]
+        parts = [part * self.factors.depth for part in range(self.factors.per_word)]
+        starts = [next_panel(k, n) for k in parts for n in range(0, tile.columns, PANEL)]
 
         def prefetch(group: Dim) -> None:
             for start in starts:

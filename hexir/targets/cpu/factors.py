@@ -1,12 +1,13 @@
 """The two matrices of a contraction, as the words that the microkernel multiplies.
 
-A word is normally one element. Bytes are widened to 16 bits and go two to a word, where the
-machine can multiply such pairs and add the two products in one instruction.
+A word is normally one element. On x86, bytes go two to a word as 16-bit numbers, whose products
+one instruction adds. They go four to a word if no two products can overflow 16 bits.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from mlir.dialects import llvm, vector
 
@@ -15,7 +16,7 @@ from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.loops import Index
 from hexir.dialect.scalar import Scalar
-from hexir.dialect.types import I16, I32
+from hexir.dialect.types import I8, I16, I32, U8, DType
 from hexir.targets.common.kernel import Contraction
 from hexir.targets.cpu.frame import Frame
 from hexir.targets.cpu.lanes import join_lanes, split_lanes
@@ -28,12 +29,8 @@ class Factors:
         self.frame = frame
         self.product = product = Contraction(frame.kernel.structured[frame.kernel.root])
         self.dtype = product.op.result.dtype
-        self.paired = (
-            self.dtype == I32
-            and product.op.inputs[0].dtype.itemsize == 1
-            and frame.machine.pair_product is not None
-        )
-        self.depth = dims.ceildiv(product.k, 2) if self.paired else product.k
+        self.per_word = self._elements_per_word()
+        self.depth = dims.ceildiv(product.k, self.per_word)
 
     def lhs(self, batch: Dim, m: Dim, step: Dim) -> Scalar:
         return self._word(lambda k: self.product.lhs(batch, m, k), step)
@@ -43,28 +40,45 @@ class Factors:
 
     def multiply_add(self, a: Scalar, b: Scalar, total: Scalar) -> Scalar:
         """`a` is the same word in every lane."""
-        if not self.paired:
+        if self.per_word == 1:
             return scalar.fma(a, b, total)
-        lanes, intrinsic = self.frame.lanes(I32), self.frame.machine.pair_product
-        words, halves = scalar.register_type(I32, lanes), scalar.register_type(I16, 2 * lanes)
-        left = vector.bitcast(halves, split_lanes(a, lanes)[0].value)
-        rights = (vector.bitcast(halves, part.value) for part in split_lanes(b, lanes))
-        products = [
-            Scalar(llvm.call_intrinsic(words, intrinsic, [left, right], [], []), I32)
-            for right in rights
-        ]
-        return total + join_lanes(products)
+        lanes = self.frame.lanes(I32)
+        left = split_lanes(a, lanes)[0]
+        return total + join_lanes([self._dot(left, right) for right in split_lanes(b, lanes)])
+
+    def _elements_per_word(self) -> int:
+        op = self.product.op
+        lhs, rhs = (operand.dtype for operand in op.inputs)
+        if self.dtype != I32 or lhs.itemsize != 1 or not self.frame.machine.pair_products:
+            return 1
+        return 4 if (lhs, rhs) == (U8, I8) and "reduced_range" in op.operation.attributes else 2
+
+    def _dot(self, a: Scalar, b: Scalar) -> Scalar:
+        """For each word of a register, the sum of its elements' products."""
+        if self.per_word == 4:
+            a = self._pair_products(a, b, I8, I16)
+            b = a.like(1).broadcast(a.lanes)
+        return self._pair_products(a, b, I16, I32)
+
+    def _pair_products(self, a: Scalar, b: Scalar, narrow: DType, wide: DType) -> Scalar:
+        source, result = (scalar.register_type(x, self.frame.lanes(x)) for x in (narrow, wide))
+        operands = [vector.bitcast(source, side.value) for side in (a, b)]
+        intrinsic = self.frame.machine.pair_products[narrow == I16]
+        return Scalar(llvm.call_intrinsic(result, intrinsic, operands, [], []), wide)
 
     def _word(self, element: Callable[[Dim], tuple[Value, Index]], step: Dim) -> Scalar:
-        def read(k: Dim) -> Scalar:
-            return self.frame.elements.number(*element(k), self.dtype)
+        """A word's elements are `depth` apart, so that each is read as a run of neighbours."""
+        loops, bits = self.frame.loops, 32 // self.per_word
 
-        if not self.paired:
-            return read(step)
-        # Partners are half of k apart, so that both are read as runs of neighbours.
-        loops, partner = self.frame.loops, step + self.depth
-        exists = loops.less(partner, self.product.k)
-        (high,) = loops.choose(
-            exists, [I32], lambda: [read(partner)], lambda: [scalar.constant(0, I32)]
-        )
-        return (read(step) & 0xFFFF) | (high << 16)
+        def read(k: Dim) -> list[Scalar]:
+            return [self.frame.elements.number(*element(k), self.dtype)]
+
+        (word,) = read(step)
+        for part in range(1, self.per_word):
+            k = step + part * self.depth
+            exists = loops.less(k, self.product.k)
+            (high,) = loops.choose(
+                exists, [I32], partial(read, k), lambda: [scalar.constant(0, I32)]
+            )
+            word = (word & ((1 << part * bits) - 1)) | (high << part * bits)
+        return word

@@ -24,8 +24,8 @@ class Machine:
     registers: int
     l1_bytes: int
     l2_bytes: int
-    pair_product: str | None = None
-    """An intrinsic that multiplies vectors of i16 and adds neighbouring products into i32."""
+    pair_products: tuple[str, ...] = ()
+    """Intrinsics that multiply vectors and add neighbouring products: of u8 by i8, and of i16."""
     cpu_flags: str = ""
     """What Linux lists for a processor that has this instruction set."""
 
@@ -38,11 +38,13 @@ MACHINES = {
     machine.name: machine
     for machine in (
         Machine("x86-64-v2", "x86_64", "x86-64-v2", 16, 16, 32 * KIB, 256 * KIB,
-                "llvm.x86.sse2.pmadd.wd"),
+                ("llvm.x86.ssse3.pmadd.ub.sw.128", "llvm.x86.sse2.pmadd.wd")),
         Machine("x86-64-v3", "x86_64", "x86-64-v3", 32, 16, 32 * KIB, 512 * KIB,
-                "llvm.x86.avx2.pmadd.wd", "avx2 bmi1 bmi2 f16c fma movbe"),
+                ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
+                "avx2 bmi1 bmi2 f16c fma movbe"),
         Machine("x86-64-v4", "x86_64", "x86-64-v4", 64, 32, 32 * KIB, 1024 * KIB,
-                "llvm.x86.avx512.pmaddw.d.512", "avx512f avx512bw avx512cd avx512dq avx512vl"),
+                ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
+                "avx512f avx512bw avx512cd avx512dq avx512vl"),
         Machine("aarch64", "aarch64", "generic", 16, 32, 64 * KIB, 1024 * KIB),
     )
 }  # fmt: skip

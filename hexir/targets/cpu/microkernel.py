@@ -26,13 +26,13 @@ class Tile:
     dtype: DType
 
     @staticmethod
-    def for_machine(machine: Machine, dtype: DType, m: Dim, n: Dim) -> Tile:
-        """As many sums as fit beside a row of the right operand and two temporaries."""
+    def for_machine(machine: Machine, dtype: DType, m: Dim, n: Dim, temporaries: int = 2) -> Tile:
+        """As many sums as fit beside a row of the right operand and the temporaries."""
         lanes = machine.vector_bytes // max(dtype.itemsize, 4)
         vectors = 8 if m == 1 else machine.registers // 8
         while vectors > 2 and dims.at_most(n, vectors // 2 * lanes):
             vectors //= 2
-        rows = min(max((machine.registers - vectors - 2) // vectors, 1), 8)
+        rows = min(max((machine.registers - vectors - temporaries) // vectors, 1), 8)
         return Tile(rows, vectors * lanes, dtype)
 
     @property
