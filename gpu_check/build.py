@@ -82,6 +82,12 @@ class Bundle:
             compiled = op_checks.compile_family(family, placement=f"*={device}", **self.options)
             self.add_cases(f"{device}-ops-{family}", device, *compiled)
 
+    def add_textures(self) -> None:
+        for device in ("cuda", "vulkan"):
+            options = {"placement": f"*={device}", "storage": "*=texture2d", **self.options}
+            compiled = op_checks.compile_family("types" if self.small else "images", **options)
+            self.add_cases(f"{device}-textures", device, *compiled)
+
     def add_schedules(self) -> None:
         for name, (cases, options, tolerance) in GROUPS.items():
             if "gpu_chip" not in options:
@@ -144,6 +150,8 @@ def main(folder: Path, chips: str, small: bool) -> None:
     bundle = Bundle(folder, chips, small)
     bundle.add_runbook()
     bundle.add_ops("cuda")
+    bundle.add_ops("vulkan")
+    bundle.add_textures()
     if not small:
         bundle.add_schedules()
     bundle.add_streams()

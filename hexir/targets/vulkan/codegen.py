@@ -7,8 +7,13 @@ from collections.abc import Callable
 from functools import reduce
 
 from mlir import ir
-from mlir.dialects import arith, gpu, spirv, vector
+from mlir.dialects import arith, gpu, spirv
 from mlir.passmanager import PassManager
+
+from hexir.dialect.scalar import Scalar
+from hexir.dialect.types import BOOL, I64, DType, dtype_from_mlir
+from hexir.targets.gpu.lanes import unpack
+from hexir.targets.vulkan.arithmetic import extend_sign
 
 # What a shader may use. It ends up declaring only what it does use, which the runtime then checks.
 _ENVIRONMENT = """#spirv.target_env<#spirv.vce<v1.5,
@@ -25,7 +30,8 @@ _ROUNDING = ("spirv.FAdd", "spirv.FSub", "spirv.FMul", "spirv.FDiv", "spirv.GL.F
 
 def to_spirv(module: ir.Module, threads: int, index_bits: int) -> bytes:
     """The module holds one launch, which takes no values from outside. It is used up."""
-    _each(module.operation, _replace_unconvertible)
+    _each(module.operation, _respell)
+    _each(module.operation, _allow_no_iterations)
     PassManager.parse(_OUTLINE).run(module.operation)
     alone = ir.Module.create()
     alone.operation.attributes["spirv.target_env"] = ir.Attribute.parse(_ENVIRONMENT)
@@ -53,21 +59,37 @@ def _only(parent: ir.Operation, name: str) -> ir.Operation:
     return child
 
 
-def _replace_unconvertible(operation: ir.Operation) -> None:
-    if operation.name == "llvm.intr.fmuladd":
-        with ir.InsertionPoint(operation):
-            operands = list(operation.operands)
-            value = ir.Operation.create("math.fma", [operation.result.type], operands).result
-    elif operation.name == "vector.reduction":  # Only ever "is any lane true".
-        flags = operation.operands[0]
-        with ir.InsertionPoint(operation):
-            value = reduce(
-                arith.ori, [vector.extract(flags, [], [i]) for i in range(flags.type.shape[0])]
-            )
-    else:
+def _respell(operation: ir.Operation) -> None:
+    if operation.name not in ("llvm.intr.fmuladd", "vector.reduction", "arith.extsi"):
         return
+    (first, *rest), kind = operation.operands, operation.result.type
+    with ir.InsertionPoint(operation):
+        if operation.name == "llvm.intr.fmuladd":
+            value = ir.Operation.create("math.fma", [kind], [first, *rest]).result
+        elif operation.name == "vector.reduction":  # Only ever "is any lane true".
+            value = reduce(arith.ori, [flag.value for flag in unpack(Scalar(first, BOOL))])
+        elif _dtype(kind) == I64 and _dtype(first.type) != BOOL:
+            value = extend_sign(Scalar(first, _dtype(first.type))).value
+        else:
+            return
     operation.result.replace_all_uses_with(value)
     operation.erase()
+
+
+def _dtype(kind: ir.Type) -> DType:
+    return dtype_from_mlir(kind.element_type if isinstance(kind, ir.VectorType) else kind)
+
+
+def _allow_no_iterations(loop: ir.Operation) -> None:
+    """MLIR leaves the results of a loop undefined if its body never runs."""
+    if loop.name != "scf.for":
+        return
+    start, stop, _, *initial = loop.operands
+    with ir.InsertionPoint.after(loop):
+        has_run = arith.cmpi(arith.CmpIPredicate.slt, start, stop)
+        for result, first in zip(loop.results, initial, strict=True):
+            chosen = arith.SelectOp(has_run, result, first)
+            result.replace_all_uses_except(chosen.result, chosen.operation)
 
 
 def _keep_floats_exact(shader: ir.Operation) -> None:

@@ -22,7 +22,7 @@ class Interface:
         self, binding: int, dtype: DType, width: int, index: ir.Value, *, read_only: bool
     ) -> ir.Value:
         """A buffer has a variable for each width of access, since a pointer cannot be cast."""
-        element = scalar.register_type(dtype, width if width > 1 else None)
+        element = run_type(dtype, width)
         array = f"!spirv.rtarray<{element}, stride={width * dtype.itemsize}>"
         block = f"!spirv.struct<({array} [0{', NonWritable' * read_only}]), Block>"
         name = f"buffer{binding}_by{width}"
@@ -43,10 +43,10 @@ class Interface:
         word = scalar.register_type(I32)
         return load(_access(base, [_number(position)], word, "PushConstant"), word)
 
-    def shared_element(self, name: str, dtype: DType, count: int, index: ir.Value) -> ir.Value:
-        element = scalar.register_type(dtype)
-        base = self._address(name, f"!spirv.array<{count} x {element}>", "Workgroup")
-        return _access(base, [index], element, "Workgroup")
+    def shared_element(
+        self, name: str, array: str, indices: list[ir.Value], element: ir.Type
+    ) -> ir.Value:
+        return _access(self._address(name, array, "Workgroup"), indices, element, "Workgroup")
 
     def _address(
         self, name: str, pointee: str, storage: str, binding: int | None = None, **decorations: bool
@@ -60,6 +60,10 @@ class Interface:
             for decoration in filter(decorations.__getitem__, decorations):
                 variable.attributes[decoration] = ir.UnitAttr.get()
         return spirv.AddressOfOp(kind, name).result
+
+
+def run_type(dtype: DType, width: int) -> ir.Type:
+    return scalar.register_type(dtype, width if width > 1 else None)
 
 
 def load(pointer: ir.Value, kind: ir.Type) -> ir.Value:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from mlir import ir
 from mlir.dialects import spirv
 
@@ -14,7 +16,7 @@ from hexir.dialect.types import I32, U32, DType
 from hexir.targets.gpu.lanes import pack, unpack
 from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.textures import Texture
-from hexir.targets.vulkan.interface import Interface, load
+from hexir.targets.vulkan.interface import Interface, load, run_type
 
 WIDEST = 4
 
@@ -27,7 +29,7 @@ class StorageBuffer(GpuMemory):
         self._interface, self._binding, self._read_only = interface, binding, read_only
 
     def read(self, offset: Dim, width: int) -> Scalar:
-        kind = scalar.register_type(self.dtype, width if width > 1 else None)
+        kind = run_type(self.dtype, width)
         return Scalar(load(self._pointer(offset, width), kind), self.dtype)
 
     def write(self, offset: Dim, run: Scalar) -> None:
@@ -57,24 +59,27 @@ class StorageImage(Texture):
 
 
 class WorkgroupArray(GpuMemory):
-    """An array of single elements, as it can have no second view. Drivers merge the accesses."""
+    """It can have no second view, so it holds vectors, and shorter runs are their components."""
 
     def __init__(
         self, loops: Loops, dtype: DType, interface: Interface, name: str, count: int
     ) -> None:
         super().__init__(loops, dtype, WIDEST)
-        self._interface, self._name, self._count = interface, name, count
+        vector = scalar.register_type(dtype, WIDEST)
+        self._interface, self._name = interface, name
+        self._array = f"!spirv.array<{math.ceil(count / WIDEST)} x {vector}>"
 
     def read(self, offset: Dim, width: int) -> Scalar:
-        kind = scalar.register_type(self.dtype)
-        return pack(
-            [Scalar(load(self._pointer(offset + lane), kind), self.dtype) for lane in range(width)]
-        )
+        if width not in (1, WIDEST):
+            return pack([self.read(offset + lane, 1) for lane in range(width)])
+        return Scalar(load(self._pointer(offset, width), run_type(self.dtype, width)), self.dtype)
 
     def write(self, offset: Dim, run: Scalar) -> None:
-        for lane, element in enumerate(unpack(run)):
-            spirv.StoreOp(self._pointer(offset + lane), element.value)
+        for lane, part in enumerate([run] if run.lanes == WIDEST else unpack(run)):
+            spirv.StoreOp(self._pointer(offset + lane, part.lanes or 1), part.value)
 
-    def _pointer(self, offset: Dim) -> ir.Value:
-        index = self.loops.number(offset, I32).value
-        return self._interface.shared_element(self._name, self.dtype, self._count, index)
+    def _pointer(self, offset: Dim, width: int) -> ir.Value:
+        path = [offset // WIDEST] if width == WIDEST else [offset // WIDEST, offset % WIDEST]
+        indices = [self.loops.number(item, I32).value for item in path]
+        kind = run_type(self.dtype, width)
+        return self._interface.shared_element(self._name, self._array, indices, kind)

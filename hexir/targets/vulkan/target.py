@@ -13,6 +13,7 @@ from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.multiplier import Multiplier
 from hexir.targets.gpu.target import Target
 from hexir.targets.gpu.workgroup import Workgroup
+from hexir.targets.vulkan.arithmetic import ShaderArithmetic
 from hexir.targets.vulkan.interface import Interface
 from hexir.targets.vulkan.memory import WIDEST, StorageBuffer, StorageImage, WorkgroupArray
 
@@ -37,6 +38,7 @@ class Vulkan(Target):
     subgroup = 1  # Neither its size nor which threads it holds is known ahead.
     max_threads = 256
     max_shared_bytes = 24 << 10  # Of 32 KiB; threads exchange their sums through the rest.
+    arithmetic = ShaderArithmetic()
 
     def __init__(self, module: ir.Module) -> None:
         self.interface = Interface(module)

@@ -1,0 +1,67 @@
+"""Every test here runs under the validation layers, and has its SPIR-V checked by spirv-val."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from vulkan_support import VALIDATION, assert_valid
+
+import hexir
+from hexir.targets import vulkan as target
+
+
+def _start_with_layers():
+    """What is missing, if anything. The runtime makes one instance, so this precedes all tests."""
+    try:
+        with mock.patch.dict(os.environ, VALIDATION):
+            array = hexir.DeviceArray.empty([1], "f4", "vulkan")
+    except hexir.HexirError as error:
+        return str(error)
+    del array
+    if "libVkLayer_khronos_validation" not in Path("/proc/self/maps").read_text():
+        return "vulkan-validationlayers is not installed"
+    return None if shutil.which("spirv-val") else "spirv-tools is not installed"
+
+
+MISSING = _start_with_layers()
+
+
+@pytest.fixture
+def require():
+    """`require(present, what)` skips the test, but in CI it fails."""
+
+    def check(present, what):
+        if not present:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+    return check
+
+
+@pytest.fixture
+def vulkan(require, monkeypatch, capfd):
+    """The images that the test compiles."""
+    require(not MISSING, MISSING)
+    compile_kernels, compiled = target.compile_kernels, []
+
+    def recording(program):
+        images, grids = compile_kernels(program)
+        for image in images:
+            command = ["spirv-val", "--target-env", "vulkan1.2", "-"]
+            done = subprocess.run(command, input=image.data, capture_output=True)
+            assert done.returncode == 0, done.stderr.decode()
+        compiled.extend(images)
+        return images, grids
+
+    monkeypatch.setattr(target, "compile_kernels", recording)
+    yield compiled
+    assert_valid(capfd.readouterr().out)
+
+
+@pytest.fixture(params=["cpu", "cuda", "vulkan"])
+def device(request):
+    if request.param != "cpu":
+        request.getfixturevalue({"cuda": "cuda_sim", "vulkan": "vulkan"}[request.param])
+    return request.param

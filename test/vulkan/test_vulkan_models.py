@@ -1,0 +1,48 @@
+"""Real models wholly on Vulkan, against ONNX Runtime."""
+
+import json
+
+import numpy as np
+import onnxruntime
+import pytest
+from cuda_cases import assert_close, random
+from vulkan_support import disassemble
+
+import hexir
+
+pytestmark = pytest.mark.models
+
+IMAGE = {"pixel_values": random((1, 3, 224, 224))}
+
+
+def check_model(path, inputs, **options):
+    module = hexir.compile(path, placement="*=vulkan", device="vulkan", cpu="native", **options)
+    (found,) = module.run(inputs).values()
+    assert_close(found, onnxruntime.InferenceSession(path).run(None, inputs)[0], 1e-4)
+
+
+def test_minilm_with_dynamic_shapes(vulkan, model_path):
+    inputs = {
+        "input_ids": np.random.default_rng(0).integers(1000, 30000, (2, 21)),
+        "attention_mask": (np.arange(21) < [[21], [13]]).astype(np.int64),
+        "token_type_ids": np.zeros((2, 21), np.int64),
+    }
+    check_model(model_path("minilm"), inputs)
+
+
+def test_resnet50(vulkan, model_path):
+    check_model(model_path("resnet50"), IMAGE)
+
+
+def test_resnet50_in_textures(vulkan, model_path):
+    check_model(model_path("resnet50"), IMAGE, storage="*=texture2d")
+    convolutions = [image for image in vulkan if image.entries[0].kernel.startswith("conv")]
+    assert convolutions
+    assert all("OpImageRead" in disassemble(image) for image in convolutions)
+
+
+def test_resnet50s_textures_share_their_memory(hexir_cli, model_path, tmp_path):
+    flags = ["-placement=*=vulkan", "-storage=*=texture2d", "-emit=placement"]
+    hexir_cli(model_path("resnet50"), *flags, "-o", tmp_path / "plan.json")
+    textures = json.loads((tmp_path / "plan.json").read_text())["textures"]["vulkan"]
+    assert 0 < textures["planned_bytes"] <= textures["bytes"] / 2

@@ -1,0 +1,91 @@
+"""Every op, and each path through the schedules, against the ops' NumPy meaning."""
+
+import numpy as np
+import pytest
+from cuda_cases import Case, assert_close, compile_cases, dense, expected_of, inputs_of
+from op_cases import FAMILIES
+from op_checks import check_results, compile_family
+from schedule_cases import PLAIN, apply, attentions, products
+from vulkan_support import disassemble
+
+import hexir
+from hexir.dialect import ops
+from hexir.dialect.types import F32, I8, I16, I32, I64, U8
+from hexir.targets.gpu.matmul import TILE_VARIABLE, TILES
+
+ON_VULKAN = {"placement": "*=vulkan", "cpu": "native"}
+SYMBOLIC = [family for family in FAMILIES if family not in ("f32", "f64", "integers")]
+
+
+def check_cases(cases):
+    inputs = inputs_of(cases)
+    found = hexir.load(compile_cases(cases, **ON_VULKAN), device="vulkan").run(inputs)
+    for name, expected in expected_of(cases, inputs).items():
+        assert_close(found[name], expected)
+
+
+@pytest.mark.parametrize(
+    ("family", "symbolic"),
+    [
+        *(pytest.param(x, False, marks=[] if x == "types" else pytest.mark.slow) for x in FAMILIES),
+        *(pytest.param(family, True, marks=pytest.mark.slow) for family in SYMBOLIC),
+    ],
+)
+def test_op(vulkan, family, symbolic):
+    module, inputs, expected = compile_family(family, symbolic=symbolic, **ON_VULKAN)
+    check_results(family, hexir.load(module, device="vulkan").run(inputs), expected)
+    assert len(vulkan) > len(expected) // 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "cases", [PLAIN, products(F32) | attentions(F32)], ids=["plain", "products"]
+)
+def test_schedules(vulkan, cases):
+    check_cases(cases)
+
+
+@pytest.mark.parametrize("tile", TILES, ids=str)
+def test_products_are_tiled_in_32_kib_of_workgroup_memory(vulkan, monkeypatch, tile):
+    monkeypatch.setenv(TILE_VARIABLE, "x".join(map(str, tile)))
+    check_cases({"y": Case(dense(136), [(130, 40)])})
+    (image,) = vulkan
+    assert sum(tile) * 4 < image.entries[0].scratch_bytes <= 32 << 10
+    assert "OpControlBarrier" in disassemble(image)
+
+
+def test_f32_kernels_need_no_optional_type(vulkan):
+    compile_cases(
+        {"y": Case(lambda g, x: g(ops.Softmax(), g(ops.Sin(), x)), [("n5", "n77")])}, **ON_VULKAN
+    )
+    lines = [line.split() for image in vulkan for line in disassemble(image).splitlines()]
+    capabilities = {words[1] for words in lines if words[0] == "OpCapability"}
+    assert capabilities == {"Matrix", "Shader", "SignedZeroInfNanPreserve"}
+
+
+@pytest.mark.slow
+def test_more_workgroups_than_one_axis_allows(vulkan):
+    module = hexir.load(compile_cases({"y": Case(apply(ops.Neg()), [("n0",)], U8)}, **ON_VULKAN))
+    x = np.resize(np.arange(251, dtype=U8), 65536 * 1024 + 3)
+    assert np.array_equal(module.run({"y.0": x})["y"], -x)
+
+
+def test_loops_that_the_driver_cuts_short_are_an_error(vulkan):
+    module = hexir.load(compile_cases({"y": Case(apply(ops.Scan()), [("n0",)])}, **ON_VULKAN))
+
+    def sums(length):
+        return module.run({"y.0": np.ones(length, F32)})["y"]
+
+    try:
+        assert sums(100_000)[-1] == 100_000
+    except hexir.HexirError as error:
+        assert "ended a kernel's loops early" in str(error)
+    assert sums(60_000)[-1] == 60_000
+
+
+def test_widened_integers_keep_their_sign_and_order(vulkan):
+    def compare(wide):
+        return lambda g, x: g(ops.Less(), g.cast(g(ops.Sub(), x, 50), wide), -3)
+
+    pairs = [(I8, I16), (I8, I32), (I16, I32), (I8, I64), (I16, I64), (I32, I64)]
+    check_cases({f"{a} {b}": Case(compare(b), [(41,)], a) for a, b in pairs})
