@@ -19,6 +19,7 @@ from hexir.dialect.verifier import from_diagnostics
 from hexir.errors import HexirError
 from hexir.frontend import text
 from hexir.options import Options, UsageError
+from hexir.passes.placement.rules import check_selectors
 from hexir.spelling import suggest
 from hexir.terminal import STANDARD_STREAM, Command, write_output
 
@@ -45,6 +46,7 @@ def main(
 ) -> None:
     """Runs passes on each function of FILE, which is MLIR text, and prints the results."""
     options = Options.parse(placement=placement, precision=precision, storage=storage)
+    check_selectors((*options.rules, *options.storage))
     known = pipeline.named_passes(options)
     known |= {name: partial(_run_upstream, name) for name in _UPSTREAM_PASSES}
     if list_passes:
@@ -57,7 +59,7 @@ def main(
             for run in chosen:
                 run(program)
             program.function.attributes["sym_name"] = ir.StringAttr.get(name)
-            printed.append(format_program(program, self_contained=False))
+            printed.append(format_program(program))
     write_output("".join(printed), output)
 
 

@@ -19,6 +19,10 @@ from typing import Literal, TypeAlias
 
 from hexir.errors import HexirError
 
+# A short formula can expand to very many terms, and proofs take long on deep ones.
+_MOST_TERMS = 256
+_DEEPEST = 32
+
 
 @dataclass(frozen=True)
 class Symbol:
@@ -228,6 +232,12 @@ def parse(text: str) -> Dim:
     }
 
     def read(node: ast.expr) -> Dim:
+        dim = evaluate(node)
+        if len(terms(dim)) > _MOST_TERMS or _depth(dim) > _DEEPEST:
+            raise HexirError(f"the size '{text[:40]}...' is too complex")
+        return dim
+
+    def evaluate(node: ast.expr) -> Dim:
         match node:
             case ast.Constant(value=int(number)):
                 return int(number)

@@ -7,7 +7,7 @@ from mlir import ir
 from hexir.dialect import dims, locations, ops
 from hexir.dialect.builder import infer
 from hexir.dialect.graph import Block, Program
-from hexir.dialect.op import require
+from hexir.dialect.op import Op, require
 from hexir.errors import HexirError
 
 
@@ -42,14 +42,21 @@ def _verify_block(block: Block, named: set[str]) -> None:
                 expected = infer(op, [operand.type for operand in node.operands])
                 for result in node.results:
                     require(result.type == expected, f"gives {expected}, not {result.type}")
+            for name in _names_defined(op):
+                require(name not in named, f"the size '{name}' is already defined")
+                named.add(name)
+            for result in node.results if node.bodies else ():
+                _require_named(set().union(*map(dims.symbols, result.shape)), named)
         except HexirError as error:
             raise node.error(error) from None
-        if isinstance(op, ops.Bind):
-            named.add(op.symbol)
-        if isinstance(op, ops.Control):
-            named.update(op.defines)
         for body in node.bodies:
-            _verify_block(body, named)
+            _verify_block(body, set(named))
+
+
+def _names_defined(op: Op) -> tuple[str, ...]:
+    if isinstance(op, ops.Bind):
+        return (op.symbol,)
+    return op.defines if isinstance(op, ops.Control) else ()
 
 
 def _require_named(used: set[dims.Symbol], named: set[str]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from mlir import ir
 
-from hexir.dialect import ops
+from hexir.dialect import attributes, dims, ops, types
 from hexir.dialect.graph import Node, Program
 from hexir.dialect.op import require
 from hexir.dialect.syntax import parse_module
@@ -24,18 +24,18 @@ def decode(data: bytes) -> str:
     return data.decode("utf-16" if is_wide else "utf-8", errors="replace")
 
 
-def read_functions(text: str, name: str, dims: Mapping[str, Extent]) -> dict[str, Program]:
+def read_functions(text: str, name: str, extents: Mapping[str, Extent]) -> dict[str, Program]:
     """Each function of the text as a program of its own."""
     module = _parse(text, name)
-    return {key: _program(body, dims) for key, body in _functions(module, name).items()}
+    return {key: _program(body, extents) for key, body in _functions(module, name).items()}
 
 
-def read_program(text: str, name: str, dims: Mapping[str, Extent]) -> Program:
+def read_program(text: str, name: str, extents: Mapping[str, Extent]) -> Program:
     """The function `main`, or the only one."""
     module = _parse(text, name)
     functions = _functions(module, name)
     require("main" in functions or len(functions) == 1, f"{name}: there is no function @main")
-    return _program(functions.get("main") or next(iter(functions.values())), dims)
+    return _program(functions.get("main") or next(iter(functions.values())), extents)
 
 
 def _parse(text: str, name: str) -> ir.Module:
@@ -58,14 +58,14 @@ def _functions(module: ir.Module, name: str) -> dict[str, ir.Operation]:
     return functions
 
 
-def _program(function: ir.Operation, dims: Mapping[str, Extent]) -> Program:
+def _program(function: ir.Operation, extents: Mapping[str, Extent]) -> Program:
     program = Program(ir.Module.create())
     for key in function.parent.attributes:
         program.module.operation.attributes[key] = function.parent.attributes[key]
     program.module.body.append(function)
     function.attributes["sym_name"] = ir.StringAttr.get("main")
     _check_structure(program)
-    settle_sizes(program, dims)
+    settle_sizes(program, extents)
     verify(program)
     if any(isinstance(node.op, ops.Weight) for node in program.main.walk()):
         from hexir.frontend.onnx import resolve_weights  # Importing onnx takes a while.
@@ -77,7 +77,11 @@ def _program(function: ir.Operation, dims: Mapping[str, Extent]) -> Program:
 def _check_structure(program: Program) -> None:
     """MLIR allows more than a graph does; the views rely on what this checks."""
     for operation in operations(program.function.operation):
-        if complaint := _complaint(operation, program):
+        try:
+            complaint = _complaint(operation, program)
+        except HexirError as error:
+            complaint = str(error)
+        if complaint:
             raise Node(operation).error(complaint)
     found = program.module.operation.attributes
     try:
@@ -94,6 +98,9 @@ def _check_structure(program: Program) -> None:
 def _complaint(operation: ir.Operation, program: Program) -> str | None:
     if any(len(region.blocks) > 1 for region in operation.regions):
         return "has a body of several blocks"
+    for key in sorted(attributes.ANNOTATIONS.intersection(operation.attributes.keys())):
+        if not isinstance(operation.attributes[key], ir.StringAttr):
+            return f"its {key} must be a string"
     users = [use.owner.operation for result in operation.results for use in result.uses]
     match operation.name:
         case "func.func" | "builtin.module" if operation != program.function.operation:
@@ -107,7 +114,9 @@ def _complaint(operation: ir.Operation, program: Program) -> str | None:
         case "tensor.extract" if any(u.name not in ("scf.if", "scf.condition") for u in users):
             return "can only give the condition of scf.if or scf.while"
         case "builtin.unrealized_conversion_cast" if not _only_renames(operation, users):
-            return "can only rename the sizes of a value that enters or leaves a body"
+            return (
+                "can only give a value that enters or leaves a body the sizes that the body defines"
+            )
     return None
 
 
@@ -130,10 +139,15 @@ def _has_plain_head(loop: ir.Operation) -> bool:
 
 
 def _only_renames(cast: ir.Operation, users: list[ir.Operation]) -> bool:
-    kinds = [value.type for value in (*cast.operands, *cast.results)]
-    return (
-        len(cast.operands) == len(cast.results) == 1
-        and all(isinstance(kind, ir.RankedTensorType) for kind in kinds)
-        and len({(kind.rank, kind.element_type) for kind in kinds}) == 1
-        and all(user.name in ("scf.yield", "scf.while") for user in users)
+    """Whether each size that it changes gets a name that the body's owner defines."""
+    if len(cast.operands) != 1 or len(cast.results) != 1:
+        return False
+    old, new = (types.type_from_mlir(values[0].type) for values in (cast.operands, cast.results))
+    changed = {
+        after for before, after in zip(old.shape, new.shape, strict=False) if before != after
+    }
+    owners = (Node(user.parent if user.name == "scf.yield" else user).op for user in users)
+    return (old.rank, old.dtype) == (new.rank, new.dtype) and all(
+        isinstance(op, ops.If | ops.While) and changed <= set(map(dims.symbol, op.defines))
+        for op in owners
     )

@@ -28,6 +28,7 @@ func.func @main(%x: tensor<3x2xf64>) -> tensor<3x2xf64> {
   return %r : tensor<3x2xf64>
 }
 """
+PRODUCT_OF_SUMS = "*".join(f"(n + m{i})" for i in range(30))
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -151,6 +152,10 @@ def test_text_as_people_save_it(content):
         ("2x2xf64", "2x2xf80", "2:8: hexir.constant: the element type f80 is not supported"),
         ("hexir.add %y, %x", "hexir.transpose %y", "4:8: hexir.transpose needs the attribute"),
         ("hexir.add", "hexir.linear", "4:8: hexir.linear: the inner sizes of f64[3, 2] and"),
+        ('"cuda"', "1", "3:8: hexir.linear: its device must be a string"),
+        ('"cuda"', r'"\FF"', "3:38: this string is not UTF-8"),
+        ('"cuda"', '"cuda", n = 1 : i128', "3:54: the type i128 is not supported"),
+        ("2x2xf64", "4294967296 x 4294967296xf64", "2:58: this tensor has too many elements"),
         ("[0.5", "[" * 70, "brackets nest more than 64 deep"),
         ("%s =", "%s\u00a0=", "4:5: unexpected '\\xa0'"),
     ],
@@ -160,6 +165,21 @@ def test_a_mistake_is_reported_with_its_place(old, new, message):
         read_program(SAMPLE.replace(old, new), "m.mlir", {})
     assert str(caught.value).startswith("m.mlir:")
     assert message in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('symbol = "_size1"', 'symbol = "n"', "the size 'n' is already defined"),
+        ('defines = ["_size2"]', "defines = []", "can only give a value"),
+        ('size = "n - 2"', f'size = "{PRODUCT_OF_SUMS}"', "too complex"),
+        ('size = "n - 2"', 'size = "n' + " // m" * 200 + '"', "too complex"),
+    ],
+    ids=["defined twice", "not defined", "wide", "deep"],
+)
+def test_sizes_are_checked(old, new, message):
+    with pytest.raises(HexirError, match=message):
+        read_program(format_program(program_with_every_kind_of_op()).replace(old, new), "m", {})
 
 
 UNNAMED = """

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from bisect import bisect_right
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from hexir.errors import HexirError
 MAX_NESTING = 64
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
+_ESCAPE = re.compile(rb"\\(?:([0-9A-Fa-f]{2})|.)")
+_INTEGER_TYPE = re.compile(r"[su]?i(\d+)")
 _TOKEN = re.compile(
     r"""
       (?P<space>  \s+ | //[^\n]* )
@@ -48,6 +51,9 @@ class Source:
         self._line_starts = [0, *(newline.end() for newline in re.finditer("\n", text))]
         self._scan()
         self._match_brackets()
+        for index, token in enumerate(self.tokens):
+            if complaint := self._hazard(index, token):
+                raise self.error(token.start, complaint)
 
     def place(self, offset: int) -> tuple[int, int]:
         """Line and column, from 1."""
@@ -71,6 +77,24 @@ class Source:
                 self.tokens.append(Token(str(found.lastgroup), found[0], offset))
             offset = found.end()
         self.tokens.append(Token("end", "", offset))
+
+    def _hazard(self, index: int, token: Token) -> str | None:
+        """What MLIR or its bindings would abort on."""
+        if token.kind == "string" and "\\" in token.text:
+            raw = _ESCAPE.sub(
+                lambda found: bytes.fromhex((found[1] or b"").decode()), token.text.encode()
+            )
+            if raw.decode(errors="ignore").encode() != raw:
+                return "this string is not UTF-8"
+        elif token.text == "tensor" and index + 1 in self.closer:
+            inside = self.tokens[index + 2 : self.closer[index + 1]]
+            shape = re.match(r"[\dx?]*", "".join(part.text for part in inside))
+            sizes = re.findall(r"\d+", shape[0] if shape else "")
+            if math.prod(max(float(size), 1) for size in sizes) >= 2**62:
+                return "this tensor has too many elements"
+        elif (width := _INTEGER_TYPE.fullmatch(token.text)) and not 0 < float(width[1]) <= 64:
+            return f"the type {token.text} is not supported"
+        return None
 
     def _match_brackets(self) -> None:
         opened: list[int] = []
