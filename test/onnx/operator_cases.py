@@ -160,6 +160,11 @@ CASES = {
         }""",
         opset=20,
     ),
+    "short-time transform of a signal without its last axis": parse(
+        "(float[n, h] x) => (y) { y = STFT(x, step, window) }",
+        **_ints(step=2),
+        **_weights(window=(4,)),
+    ),
     "einsum": parse(
         """(float[n, m, h] x, float[h, w] y, float[w, w] z) => (a, b, c, d) {
             a = Einsum<equation = "...ij,jk,kk->...ki">(x, y, z)

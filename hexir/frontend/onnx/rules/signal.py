@@ -56,6 +56,8 @@ def stft(
     *,
     onesided: int = 1,
 ) -> Tensor:
+    # Exporters leave out the last axis of a real signal.
+    signal = signal.unsqueeze(2) if signal.rank == 2 else signal
     whole = signal.shape[1] if window is None else window.shape[0]
     length: Dim = whole if frame_length is None else frame_length
     signal.g.require(frame_step - 1, "frame_step must be positive")
