@@ -11,14 +11,13 @@ from functools import partial
 
 from hexir import hxb, plan
 from hexir.budgets import fit_budget, require_bounds
-from hexir.dialect import ops
 from hexir.dialect.graph import HOST, Program
 from hexir.host.notices import warn
 from hexir.options import Options
 from hexir.passes import AFTER_PARTITION, BEFORE_PLACEMENT, Pass
 from hexir.passes.check_limits import check_limits
 from hexir.passes.lower_precision import lower_precision
-from hexir.passes.partition import dissolve_regions, partition
+from hexir.passes.partition import partition, undo_partition
 from hexir.passes.place import place
 from hexir.passes.placement import rules
 from hexir.passes.placement.auto import Chooser
@@ -62,7 +61,7 @@ def prepare(program: Program, options: Options) -> None:
     rules.check_names(program, all_rules)
     if options.budgets:
         require_bounds(program)
-    _undo_partition(program)
+    undo_partition(program)
     for run in BEFORE_PLACEMENT:
         run(program)
     rules.warn_of_absent_ops(program, all_rules)
@@ -165,11 +164,3 @@ def _place(program: Program, options: Options) -> None:
 
 def _uses_cuda(each: Plan) -> bool:
     return any((node.device or "").startswith("cuda") for node in each.program.main.walk())
-
-
-def _undo_partition(program: Program) -> None:
-    """Text that `-emit=mlir-hetero` printed keeps its devices, and is partitioned anew."""
-    dissolve_regions(program)
-    for node in program.main.walk():
-        if isinstance(node.op, ops.Transfer):
-            node.replace(node.operands[0])

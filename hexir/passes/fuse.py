@@ -12,6 +12,7 @@ from hexir.dialect import attributes, dims, locations, ops, types
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Node, Program, Value
 from hexir.passes.grouping import Group, find_groups, recipe
+from hexir.passes.partition import dissolve_regions
 from hexir.passes.rewriting import device_of, identity
 from hexir.passes.work import flops
 
@@ -27,9 +28,7 @@ def fuse(program: Program) -> None:
         calls += [(group.last.result, outliner.call(group, order)) for group in find_groups(block)]
     for old, new in calls:
         old.mlir.replace_all_uses_with(new)
-    for node in list(program.main.walk()):
-        if isinstance(node.op, ops.Region):
-            _dissolve(node)
+    dissolve_regions(program)
     program.remove_dead_code()
 
 
@@ -121,12 +120,3 @@ def _title(nodes: list[Node]) -> str:
     ):
         return "attention"
     return (heavy or nodes)[-1].op.name.removeprefix("hexir.")
-
-
-def _dissolve(region: Node) -> None:
-    (body,) = region.bodies
-    for result, output in zip(region.results, body.outputs, strict=True):
-        result.mlir.replace_all_uses_with(output.mlir)
-    for view in list(body.mlir.operations)[:-1]:
-        view.move_before(region.mlir)
-    region.mlir.erase()

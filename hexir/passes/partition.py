@@ -23,13 +23,21 @@ def partition(program: Program) -> None:
                 _wrap(run)
 
 
+def undo_partition(program: Program) -> None:
+    """For text that `-emit=mlir-hetero` printed. Ops keep their devices, or take their region's."""
+    for node in program.main.walk():
+        if isinstance(node.op, ops.Transfer):
+            node.replace(node.operands[0])
+        elif isinstance(node.op, ops.Region) and node.device:
+            for inner in node.bodies[0].nodes:
+                inner.annotate(device=inner.device or node.device)
+    dissolve_regions(program)
+
+
 def dissolve_regions(program: Program) -> None:
-    """The inverse of `partition`, but for the transfers. Ops inherit their region's device."""
+    """Moves the ops of each region out of it."""
     for region in [node for node in program.main.walk() if isinstance(node.op, ops.Region)]:
         body = region.bodies[0]
-        for node in body.nodes:
-            if region.device and not node.device:
-                node.annotate(device=region.device)
         for view in list(body.mlir.operations)[:-1]:
             view.move_before(region.mlir)
         for result, value in zip(region.mlir.results, body.terminator.mlir.operands, strict=True):
