@@ -89,3 +89,10 @@ def test_widened_integers_keep_their_sign_and_order(vulkan):
 
     pairs = [(I8, I16), (I8, I32), (I16, I32), (I8, I64), (I16, I64), (I32, I64)]
     check_cases({f"{a} {b}": Case(compare(b), [(41,)], a) for a, b in pairs})
+
+
+def test_a_workgroup_shares_a_long_sort(vulkan):
+    check_cases({"y": Case(apply(ops.ArgSort()), [(2, 5000)])})
+    (image,) = vulkan
+    assert "Coherent" in disassemble(image)
+    assert f"%uint_{0x8 | 0x40 | 0x100}\n" in disassemble(image)  # A barrier for buffers too.

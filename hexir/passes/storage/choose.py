@@ -61,7 +61,7 @@ def _wish(node: Node, flow: Flow, rules: Sequence[Rule]) -> Choice | None:
     selectors = {member.op.name for member in flow.members(node)}
     matching = (x for x in reversed(rules) if x.selector in selectors or deciding_rule([x], node))
     rule = next(matching, None)
-    return rule and Choice(rule.choice, f"rule {rule}")
+    return Choice(rule.choice, f"rule {rule}") if rule else None
 
 
 def _granted(wish: Choice, node: Node, flow: Flow, program: Program) -> Choice:

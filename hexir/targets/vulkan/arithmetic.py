@@ -7,7 +7,7 @@ from collections.abc import Callable
 from hexir.dialect.scalar import Scalar, apply, select
 from hexir.dialect.types import F64, I32, U32, U64
 from hexir.targets.common.bodies import Arithmetic
-from hexir.targets.common.math import copysign
+from hexir.targets.common.math.floats import copysign
 
 _WHOLE_FROM = 2.0**52
 

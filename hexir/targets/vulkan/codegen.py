@@ -42,6 +42,7 @@ def to_spirv(module: ir.Module, threads: int, index_bits: int) -> bytes:
     PassManager.parse(_TO_SPIRV.format(is_wide=int(index_bits > 32))).run(alone.operation)
     shader = _only(alone.operation, "spirv.module")
     _keep_floats_exact(shader)
+    _order_coherent_buffers(shader)
     _complete_header(shader)
     return _serialise(shader)
 
@@ -108,6 +109,18 @@ def _keep_floats_exact(shader: ir.Operation) -> None:
     ir.Operation.create(
         "spirv.ExecutionMode", attributes=mode, ip=ir.InsertionPoint(shader.regions[0].blocks[0])
     )
+
+
+def _order_coherent_buffers(shader: ir.Operation) -> None:
+    """MLIR's barrier orders only workgroup memory."""
+    both = "#spirv.memory_semantics<AcquireRelease|UniformMemory|WorkgroupMemory>"
+
+    def widen(operation: ir.Operation) -> None:
+        if operation.name == "spirv.ControlBarrier":
+            operation.attributes["memory_semantics"] = ir.Attribute.parse(both)
+
+    if any("coherent" in view.attributes for view in shader.regions[0].blocks[0]):
+        _each(shader, widen)
 
 
 def _complete_header(shader: ir.Operation) -> None:

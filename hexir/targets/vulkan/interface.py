@@ -14,8 +14,9 @@ _FORMATS = {1: "Rgba8ui", 2: "Rgba16ui", 4: "Rgba32ui"}
 class Interface:
     """Declares each variable in the module when it is first used, and gives pointers into it."""
 
-    def __init__(self, module: ir.Module) -> None:
-        self._module = module
+    def __init__(self, module: ir.Module, *, is_coherent: bool) -> None:
+        """`is_coherent` lets a thread read what the others of its workgroup stored in a buffer."""
+        self._module, self._is_coherent = module, is_coherent
         self._declared: set[str] = set()
 
     def buffer_element(
@@ -26,7 +27,8 @@ class Interface:
         array = f"!spirv.rtarray<{element}, stride={width * dtype.itemsize}>"
         block = f"!spirv.struct<({array} [0{', NonWritable' * read_only}]), Block>"
         name = f"buffer{binding}_by{width}"
-        base = self._address(name, block, "StorageBuffer", binding, aliased=not read_only)
+        traits = {} if read_only else {"aliased": True, "coherent": self._is_coherent}
+        base = self._address(name, block, "StorageBuffer", binding, **traits)
         return _access(base, [_number(0), index], element, "StorageBuffer")
 
     def image(self, binding: int, dtype: DType, *, read_only: bool) -> ir.Value:

@@ -87,7 +87,7 @@ def _generated(kernel: Kernel, program: Program) -> _Shader:
 
 def _schedule(kernel: Kernel, program: Program) -> tuple[ir.Module, Launch]:
     module = ir.Module.create()
-    target = Vulkan(module)
+    target = Vulkan(module, kernel.role)
     with ir.InsertionPoint(module.body):
         launch = build_launch(kernel, target, program.bounds)
     (operation,) = (x for x in launch.function.entry_block if isinstance(x, gpu.LaunchOp))

@@ -9,6 +9,7 @@ from hexir.dialect import dims, scalar
 from hexir.dialect.dims import Dim
 from hexir.dialect.loops import Loops
 from hexir.dialect.types import DType
+from hexir.passes.linalg.emitter import Role
 from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.multiplier import Multiplier
 from hexir.targets.gpu.target import Target
@@ -40,8 +41,9 @@ class Vulkan(Target):
     max_shared_bytes = 24 << 10  # Of 32 KiB; threads exchange their sums through the rest.
     arithmetic = ShaderArithmetic()
 
-    def __init__(self, module: ir.Module) -> None:
-        self.interface = Interface(module)
+    def __init__(self, module: ir.Module, role: Role | None) -> None:
+        self.barrier_orders_global_memory = role in (Role.SEQUENTIAL, Role.COLUMNS)
+        self.interface = Interface(module, is_coherent=self.barrier_orders_global_memory)
 
     def widest(self, dtype: DType) -> int:
         return WIDEST

@@ -3,15 +3,17 @@
 #include "base/dtype.h"
 #include "hal/memory.h"
 
+static unsigned format_for(hexir_dtype dtype) {
+  if (hx_dtypes[dtype].size == 4) return CU_AD_FORMAT_UNSIGNED_INT32;
+  return hx_dtypes[dtype].size == 2 ? CU_AD_FORMAT_UNSIGNED_INT16 : CU_AD_FORMAT_UNSIGNED_INT8;
+}
+
 hexir_status hx_cuda_create_texture(hx_cuda_device *device, hx_extent extent,
                                     hx_cuda_memory *memory, hexir_error *error) {
-  size_t size = hx_dtypes[extent.dtype].size;
   HX_TRY(hx_require_texture_fits(&device->base, extent, (uint32_t)device->max_texture_size, error));
   CUDA_ARRAY3D_DESCRIPTOR shape = {.Width = extent.width,
                                    .Height = extent.height,
-                                   .Format = size == 4   ? CU_AD_FORMAT_UNSIGNED_INT32
-                                             : size == 2 ? CU_AD_FORMAT_UNSIGNED_INT16
-                                                         : CU_AD_FORMAT_UNSIGNED_INT8,
+                                   .Format = format_for(extent.dtype),
                                    .NumChannels = 4,
                                    .Flags = CUDA_ARRAY3D_SURFACE_LDST};
   HX_TRY(HX_CUDA_CALL(device, error, cuArray3DCreate, &memory->array, &shape));

@@ -10,10 +10,12 @@ typedef struct {
   const char *name;
 } need;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define FEATURE(capability, what, version, field) \
   {capability, 1, offsetof(hx_vulkan_features, version.field), what " (" #field ")"}
 #define SUBGROUP(capability, bit) \
   {capability, bit, offsetof(hx_vulkan_features, subgroups.supportedOperations), #bit}
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static const need needs[] = {
     FEATURE(9, "f16 arithmetic", v12, shaderFloat16),
