@@ -1,0 +1,214 @@
+"""The HAL's choices and failures, on devices that a fake loader makes worse than the real one."""
+
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cuda_cases import Case, compile_cases
+from schedule_cases import apply
+from vulkan_support import VALIDATION, assert_valid
+
+import hexir
+from hexir.dialect import ops
+from hexir.dialect.types import F16, F32, F64, I64
+
+HERE = Path(__file__).resolve().parent
+RUNTIME = HERE.parents[1] / "runtime"
+HEADER = Path("/usr/include/vulkan/vulkan_core.h")
+
+
+@pytest.fixture(scope="session")
+def fake_loader(tmp_path_factory):
+    if not HEADER.exists():
+        return None
+    folder = tmp_path_factory.mktemp("loader")
+    mapped = Path("/proc/self/maps").read_text().split()
+    real = next((path for path in mapped if "/libvulkan.so" in path), "")
+    flags = ["-shared", "-fPIC", "-Wall", "-Werror", f'-DREAL_LOADER="{real}"', "-ldl"]
+    subprocess.run(
+        ["cc", HERE / "fake_loader.c", *flags, "-o", folder / "libvulkan.so.1"], check=True
+    )
+    return folder
+
+
+@pytest.fixture
+def faked(vulkan, require, fake_loader, build_dir):
+    """Runs hexir-run, and gives the process with its `calls` counted and taken out of stderr."""
+    require(fake_loader, "libvulkan-dev is not installed")
+
+    def run(fake, *arguments, valid=True, **variables):
+        env = {**os.environ, **VALIDATION, "LD_LIBRARY_PATH": str(fake_loader), "FAKE": fake}
+        command = [build_dir / "hexir-run", *arguments]
+        done = subprocess.run(command, env=env | variables, capture_output=True, text=True)
+        lines = done.stderr.splitlines()
+        done.calls = Counter(line[5:] for line in lines if line.startswith("call "))
+        done.stderr = "\n".join(line for line in lines if not line.startswith("call "))
+        if valid:
+            assert_valid(done.stdout)
+        return done
+
+    return run
+
+
+@pytest.fixture
+def negation(tmp_path):
+    """Writes a module and its input, and gives the arguments that run it."""
+
+    def write(dtype=F32, placement="*=vulkan", **options):
+        case = Case(lambda g, x: g(ops.Neg(), g(ops.Scan("max"), x)), [(4,)], dtype)
+        (tmp_path / "m.hxb").write_bytes(compile_cases({"y": case}, placement=placement, **options))
+        np.save(tmp_path / "x.npy", np.arange(4).astype(dtype))
+        return tmp_path / "m.hxb", f"--input=y.0={tmp_path / 'x.npy'}"
+
+    return write
+
+
+def negates(done):
+    return done.returncode == 0 and [float(x) for x in done.stdout.split()[-4:]] == [0, -1, -2, -3]
+
+
+def test_the_declarations_compile_to_the_same_code_as_the_real_header(require, tmp_path):
+    require(HEADER.exists(), "libvulkan-dev is not installed")
+    (tmp_path / "hal/vulkan").mkdir(parents=True)
+    (tmp_path / "hal/vulkan/api.h").write_text(f'#include "{HEADER}"\n')
+
+    def code(source, *first):
+        flags = [*first, f"-I{RUNTIME}", f"-I{RUNTIME}/include", "-D_GNU_SOURCE", "-O1", "-Werror"]
+        subprocess.run(["cc", *flags, "-c", source, "-o", tmp_path / "x.o"], check=True)
+        return subprocess.check_output(["objdump", "-s", tmp_path / "x.o"])
+
+    for source in (RUNTIME / "hal/vulkan").glob("*.c"):
+        assert code(source) == code(source, f"-I{tmp_path}"), source.name
+
+
+def test_a_discrete_gpu_comes_first_and_others_by_index(faked, negation):
+    lines = faked("two devices", "--list-devices").stdout.splitlines()
+    first, second = (line for line in lines if line.startswith("vulkan:"))
+    assert "(discrete," in first
+    assert "(cpu," in second
+    for flags, kind in (([], "discrete"), (["--device=vulkan:1"], "cpu")):
+        done = faked("two devices", *negation(), *flags)
+        assert negates(done)
+        assert [call for call in done.calls if "Device" in call] == [f"CreateDevice({kind})"]
+
+
+def test_one_module_uses_two_devices(faked, negation):
+    done = faked("two devices", *negation(placement="*=vulkan:0,hexir.neg=vulkan:1"))
+    assert negates(done)
+    assert done.calls["CreateDevice(discrete)"] == done.calls["CreateDevice(cpu)"] == 1
+
+
+@pytest.mark.parametrize(
+    ("fake", "dtype", "placement", "reason"),
+    [
+        ("no types", F64, "*=vulkan", "needs f64 (shaderFloat64)"),
+        ("no types", I64, "*=vulkan", "needs i64 (shaderInt64)"),
+        ("no types", F16, "*=vulkan", "needs 16-bit types (shaderInt16)"),
+        (
+            "few threads",
+            F32,
+            "hexir.neg=vulkan",
+            "256 threads in a workgroup, and vulkan:0 allows 128",
+        ),
+        ("few buffers", F32, "*=vulkan", "needs 3 buffers"),
+        ("old version", F32, "*=vulkan", "older than Vulkan 1.2"),
+        ("", F32, "*=vulkan:3", "there is no vulkan:3"),
+    ],
+)
+def test_what_a_device_lacks_is_a_fallback_or_an_error(
+    faked, negation, fake, dtype, placement, reason
+):
+    arguments = negation(dtype, placement)
+    done = faked(fake, *arguments)
+    assert negates(done)
+    assert reason in done.stderr
+    assert "run on the CPU" in done.stderr
+    required = faked(fake, *arguments, "--device=vulkan")
+    assert required.returncode == 1
+    assert reason in required.stderr
+
+
+def test_f32_runs_on_a_device_with_no_optional_type(faked, negation):
+    assert negates(faked("no types", *negation(), "--device=vulkan"))
+    assert "f64" not in faked("no types", "--list-devices").stdout.partition("vulkan:0")[2]
+
+
+def test_a_buffer_over_the_range_is_refused_at_load(faked, tmp_path):
+    case = Case(apply(ops.Neg()), [(40_000_000,)])
+    (tmp_path / "m.hxb").write_bytes(compile_cases({"y": case}, placement="*=vulkan"))
+    done = faked("", tmp_path / "m.hxb", "--device=vulkan")
+    assert "needs 160000000 bytes in one buffer, and vulkan:0 allows 134217728" in done.stderr
+
+
+def test_a_buffer_that_grows_over_the_range_is_an_error(vulkan):
+    most = next(x for x in hexir.devices() if x.name == "vulkan:0").max_buffer_bytes
+    case = Case(lambda g, x: g(ops.Reduce("sum", (0,)), x), [("n1",)])
+    module = hexir.load(compile_cases({"y": case}, placement="*=vulkan"), device="vulkan")
+    with pytest.raises(hexir.HexirError, match=r"bytes in one buffer|out of memory"):
+        module.run({"y.0": np.zeros(most // 4 + 1, F32)})
+    assert module.run({"y.0": np.ones(9, F32)})["y"] == 9
+
+
+def test_with_no_driver_the_cpu_stands_in(vulkan, hexir_run, negation):
+    env = {**os.environ, "VK_ICD_FILENAMES": "/nonexistent"}
+    done = hexir_run(*negation(), env=env)
+    assert negates(done)
+    assert "no Vulkan driver offers a device" in done.stderr
+
+
+def test_warm_calls_record_no_kernel_and_allocate_nothing(faked, negation):
+    few, many = (faked("", *negation(), f"--benchmark={runs}").calls for runs in (5, 25))
+    assert set(many - few) == {"QueueSubmit"}
+    assert many["AllocateMemory"] == 2 < many["CreateBuffer"]
+
+
+def test_pipelines_are_cached_in_a_file_that_may_be_damaged(faked, negation, tmp_path):
+    def starts():
+        done = faked("", *negation(), HEXIR_CACHE_DIR=str(tmp_path))
+        assert negates(done)
+        return "warm" if done.calls["CreatePipelineCache(warm)"] else "cold"
+
+    assert [starts(), starts()] == ["cold", "warm"]
+    (cache,) = tmp_path.glob("vulkan-*")
+    cache.write_bytes(b"x" + cache.read_bytes()[1:])
+    assert [starts(), starts()] == ["cold", "warm"]
+
+
+def test_a_lost_device_is_an_error(faked, negation):
+    done = faked("lost", *negation())
+    assert done.returncode == 1
+    assert "vulkan:0 was lost" in done.stderr
+
+
+@pytest.mark.slow
+def test_any_call_may_fail_and_nothing_leaks(faked, negation):
+    """The layers report what is left at the end."""
+    arguments = *negation(storage="*=texture2d"), "--device=vulkan"
+    calls = faked("", *arguments).calls
+    for number in range(1, calls.total() - calls["CmdDispatch"] + 1):
+        done = faked("", *arguments, FAIL=str(number))
+        assert negates(done) or (done.returncode == 1 and "vulkan:0" in done.stderr), number
+
+
+def test_the_layers_would_notice_a_missing_barrier(faked, negation):
+    assert "SYNC-HAZARD" in faked("no barriers", *negation(), valid=False).stdout
+
+
+def test_a_forked_child_is_told_to_spawn(vulkan):
+    script = """if True:
+        import os, hexir
+        kept = hexir.DeviceArray.empty([4], "f4", "vulkan")
+        if os.fork() == 0:
+            try:
+                kept.numpy()
+            except hexir.HexirError as error:
+                del kept
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60)
+    assert "does not survive a fork" in printed
