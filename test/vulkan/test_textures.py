@@ -161,3 +161,11 @@ def test_an_unknown_storage_is_an_error(hexir_cli):
       return %y : tensor<4xf32> }"""
     done = hexir_cli("-", "-emit=placement", input=source, status=1)
     assert "unknown storage 'texture'; did you mean" in done.stderr
+
+
+def test_the_mgpu_stages_refuse_textures():
+    source = "func.func @main(%x: T) -> T { %y = hexir.relu %x : T return %y : T }"
+    flags = ["-", "-placement=*=cuda", "-storage=*=texture2d", "-emit=llvm"]
+    done = CliRunner().invoke(cli.main, flags, input=source.replace("T", "tensor<4xf32>"))
+    assert done.exit_code == 1
+    assert "know no textures" in done.output

@@ -9,6 +9,8 @@ from mlir.dialects import gpu, llvm
 from mlir.passmanager import PassManager
 
 from hexir.dialect.graph import Program
+from hexir.dialect.storage import texture_widths
+from hexir.errors import HexirError
 from hexir.passes.linalg import kernel_functions
 from hexir.targets import cpu
 from hexir.targets.common.kernel import Kernel
@@ -77,6 +79,8 @@ def _code(program: Program, chips: Sequence[str]) -> kernels.Code:
 
 
 def _host_module(program: Program, chips: Sequence[str]) -> tuple[ir.Module, kernels.Code]:
+    if any(texture_widths(kernel.function) for kernel in kernels.cuda_kernels(program)):
+        raise HexirError("MLIR's mgpu calls know no textures: use -emit=ptx, or leave out -storage")
     code = _code(program, chips)
     on_cpu = [Kernel(f) for f in kernel_functions(program) if f.name.value not in code.grids]
     module, entries = cpu.schedule(on_cpu, machines.resolve(["portable"])[0])
