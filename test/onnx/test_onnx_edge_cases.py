@@ -193,8 +193,10 @@ def test_more_elements_than_65535_workgroups_hold(build):
 
 
 @pytest.mark.slow
-def test_offsets_beyond_2_gb(build):
+def test_offsets_beyond_2_gb(build, device):
     table = np.zeros((262144, 8960), np.uint8)
+    if device == "vulkan":
+        pytest.skip("a tensor on Vulkan must be under 2 GiB")
     table[239674] = np.arange(8960) % 251
     module = build(
         parse("(uint8[262144, 8960] table, int64 row) => (y) { y = Gather(table, row) }")

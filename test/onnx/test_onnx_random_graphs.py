@@ -1,5 +1,7 @@
 """Random graphs under random placements, compiled, against the ops' NumPy meaning."""
 
+import warnings
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -175,5 +177,7 @@ def placed_graphs(draw, devices):
 @given(placed_graphs(["cpu", "cuda"]))
 def test_a_compiled_graph_has_its_numpy_meaning(case):
     model, inputs, placement = case
-    module = hexir.compile(model, placement=placement, cpu="native")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "values bounce")
+        module = hexir.compile(model, placement=placement, cpu="native")
     assert_close(module.run(inputs), numpy_meaning(model, inputs), tolerance=1e-3)

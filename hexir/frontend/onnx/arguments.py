@@ -63,9 +63,11 @@ def _size(x: Tensor) -> Dim:
     return sizes(_single(x))[0]
 
 
-def _offsets(x: Tensor) -> Shape:
+def offsets(x: Tensor, reach: Dim = HUGE) -> Shape:
+    """Those that are read at run time are first brought within `reach` of 0."""
+
     def signed(offset: Tensor) -> Dim:
-        offset = clip(offset, -HUGE, HUGE)
+        offset = clip(offset, -reach, reach)
         return maximum(offset, 0).as_size() - maximum(-offset, 0).as_size()
 
     return _each(x, signed)
@@ -83,7 +85,7 @@ Ints = Annotated[tuple[int, ...], _ints]
 # Integers that may depend on sizes, or on data. Only offsets may be negative.
 Size = Annotated[Dim, _size]
 Sizes = Annotated[Shape, sizes]
-Offsets = Annotated[Shape, _offsets]
+Offsets = Annotated[Shape, offsets]
 
 # One element, as a tensor of rank 0.
 Single = Annotated[Tensor, _single]

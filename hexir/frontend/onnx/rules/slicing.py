@@ -14,15 +14,24 @@ from hexir.frontend.compose.tensor import (
     require_equal,
     where,
 )
-from hexir.frontend.onnx.arguments import HUGE, Ints, Offsets, Single, Sizes, is_negative
+from hexir.frontend.onnx.arguments import HUGE, Ints, Offsets, Single, Sizes, is_negative, offsets
 from hexir.frontend.onnx.registry import onnx_rule
 
 PadMode = Literal["constant", "reflect", "edge", "wrap"]
 
 
+@onnx_rule("Slice", since=10)
+def slice_by_inputs(
+    x: Tensor, starts: Tensor, ends: Tensor, axes: Ints | None = None, steps: Ints | None = None
+) -> Tensor:
+    # A bound that means "to the end" would be too large a size for some devices.
+    beyond = sum(x.shape) + 1
+    return slice_(x, offsets(starts, beyond), offsets(ends, beyond), axes, steps)
+
+
 @onnx_rule("Slice")
 def slice_(
-    x: Tensor, starts: Offsets, ends: Offsets, axes: Ints | None = None, steps: Ints | None = None
+    x: Tensor, starts: Shape, ends: Shape, axes: Ints | None = None, steps: Ints | None = None
 ) -> Tensor:
     axes = x.axes(range(len(starts)) if axes is None else axes)
     for axis, start, end, step in zip(axes, starts, ends, steps or [1] * len(axes), strict=True):
