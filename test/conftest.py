@@ -52,6 +52,31 @@ def build_dir():
     return BUILD
 
 
+@pytest.fixture(scope="session")
+def build_runtime(tmp_path_factory):
+    """`build_runtime("-DOPTION=...")` builds the runtime alone, once, and gives the folder."""
+    folders = {}
+
+    def build(*options):
+        if options not in folders:
+            folder = tmp_path_factory.mktemp("runtime")
+            configure = [
+                "cmake",
+                "-S",
+                CHECKOUT / "runtime",
+                "-B",
+                folder,
+                "-DCMAKE_BUILD_TYPE=Debug",
+                *options,
+            ]
+            subprocess.run(configure, check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(["cmake", "--build", folder], check=True, stdout=subprocess.DEVNULL)
+            folders[options] = folder
+        return folders[options]
+
+    return build
+
+
 @pytest.fixture
 def cuda_sim():
     """The `simulator` module, with this process's counters at zero."""

@@ -4,7 +4,6 @@ import dataclasses
 import platform
 import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +14,6 @@ from hexir.targets.cpu import machines
 
 # The families whose code depends on the number and width of the registers.
 TILED = ["products", "attention", "images"]
-RUNTIME = Path(__file__).resolve().parents[2] / "runtime"
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
 
 
@@ -44,18 +42,11 @@ def test_the_avx512_schedule(family, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def aarch64_run(tmp_path_factory):
+def aarch64_run(build_runtime):
     compiler = "aarch64-linux-gnu-gcc"
     if not (shutil.which(compiler) and shutil.which("qemu-aarch64")):
         pytest.skip(f"needs {compiler} and qemu-aarch64")
-    build = tmp_path_factory.mktemp("aarch64")
-    cross = [
-        f"-DCMAKE_C_COMPILER={compiler}",
-        "-DCMAKE_SYSTEM_NAME=Linux",
-        "-DCMAKE_SYSTEM_PROCESSOR=aarch64",
-    ]
-    subprocess.run(["cmake", "-S", RUNTIME, "-B", build, *cross], check=True)
-    subprocess.run(["cmake", "--build", build, "--target", "hexir-run"], check=True)
+    build = build_runtime(f"-DCMAKE_C_COMPILER={compiler}")
     return ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", build / "hexir-run"]
 
 

@@ -1,13 +1,10 @@
 import itertools
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from hexir import host, hxb
-
-RUNTIME = Path(__file__).resolve().parents[2] / "runtime"
 
 
 @pytest.fixture
@@ -28,23 +25,6 @@ def files(tmp_path):
         return [path, *(f"--input={name}={tmp_path / name}.npy" for name in inputs)]
 
     return save
-
-
-@pytest.fixture(scope="session")
-def build_runtime(tmp_path_factory):
-    """`build_runtime("-DOPTION=...")` builds the runtime alone, once, and gives the folder."""
-    folders = {}
-
-    def build(*options):
-        if options not in folders:
-            folder = tmp_path_factory.mktemp("runtime")
-            configure = ["cmake", "-S", RUNTIME, "-B", folder, "-DCMAKE_BUILD_TYPE=Debug", *options]
-            subprocess.run(configure, check=True, stdout=subprocess.DEVNULL)
-            subprocess.run(["cmake", "--build", folder], check=True, stdout=subprocess.DEVNULL)
-            folders[options] = folder
-        return folders[options]
-
-    return build
 
 
 @pytest.fixture(
