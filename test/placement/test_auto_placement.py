@@ -109,8 +109,8 @@ def test_bad_figures_are_refused(content, message, hexir_main, tmp_path):
 
 @pytest.mark.slow
 def test_a_graph_of_5000_ops_is_planned_within_a_budget(hexir_main):
-    graph = random_graph(0, 5000, 128, [64, 256])
-    flags = ["-placement=auto", "-memory=cuda=20MiB"]
+    graph = random_graph(0, 5000, 1024, [16, 32], distinct_weights=True)  # 4 MiB of them.
+    flags = ["-placement=auto", "-memory=cuda=3MiB"]
     devices = devices_of(hexir_main, "-", *flags, input=graph.text)
     assert len(devices) == 5000
     assert set(devices.values()) == {"cpu", "cuda"}

@@ -107,6 +107,8 @@ def test_fuzzing_finds_nothing(build_runtime, harness, tmp_path):
         np.save(tmp_path / "columns", np.ones((2, 3), ">f2", order="F"))
     seconds = os.environ.get("HEXIR_FUZZ_SECONDS")
     limits = [f"-max_total_time={seconds}"] if seconds else ["-runs=5000", "-seed=1"]
+    # A process inherits its parent's peak memory, so each allocation is limited instead.
+    limits += ["-rss_limit_mb=0", "-malloc_limit_mb=2048"]
     run("setarch", "-R", program, tmp_path, *limits, cwd=tmp_path)
 
 
