@@ -244,9 +244,11 @@ class _Schedule:
         ]
 
     def _prefetch_epilogue(self, batch: Dim, m: Dim, n: Dim) -> None:
+        """If a row straddles cache lines, the tile to its left has already brought in the first."""
         for view in self.epilogue_tensors:
+            line = CACHE_LINE // view.dtype.itemsize
             for r in range(self.tile.rows):
-                for column in range(0, self.tile.columns, CACHE_LINE // view.dtype.itemsize):
+                for column in range(self.tile.columns - 1, -1, -line):
                     view.buffer.prefetch(view.offset(batch, m + r, n + column))
 
     def _finish_row(self, batch: Dim, m: Dim, n: Dim, slot: Dim) -> None:
