@@ -96,3 +96,12 @@ def test_a_workgroup_shares_a_long_sort(vulkan):
     (image,) = vulkan
     assert "Coherent" in disassemble(image)
     assert f"%uint_{0x8 | 0x40 | 0x100}\n" in disassemble(image)  # A barrier for buffers too.
+
+
+def test_indices_have_64_bits_where_32_could_overflow(vulkan):
+    def outer_sums(g, a, b):
+        g.program.bounds = {"n7": (1, 1 << 20), "n9": (1, 1 << 20)}
+        return g(ops.Reduce("sum", (1,)), g(ops.Mul(), a, b))
+
+    check_cases({"y": Case(outer_sums, [("n7", 1), ("n9",)])})
+    assert "OpCapability Int64" in disassemble(vulkan[0])

@@ -39,9 +39,8 @@ def add_conversions(program: Program, choices: Mapping[Node, Choice]) -> None:
     if conversions:
         fuse(program)
     for node in program.main.walk():
-        if (written := node.annotation("storage")) in _CONVERSIONS and not node.annotation(
-            "reason"
-        ):
+        written = node.annotation("storage")
+        if written in _CONVERSIONS and not node.annotation("reason"):
             node.annotate(reason=_CONVERSIONS[written])
 
 
@@ -49,9 +48,8 @@ def _convert(program: Program, node: Node, kind: str, uses: list[tuple[Node, int
     """A conversion is a kernel that copies."""
     source, op = node.result.mlir, ops.Broadcast(node.result.shape)
     with ir.InsertionPoint.after(node.mlir), node.mlir.location:
-        converted = Node(
-            ir.Operation.create(op.name, [source.type], [source], attributes.encode(op)).operation
-        )
+        copy = ir.Operation.create(op.name, [source.type], [source], attributes.encode(op))
+    converted = Node(copy.operation)
     converted.annotate(device=node.device or HOST, storage=kind)
     for reader, position in uses:
         shape = Value(reader.mlir.operands[position]).shape
@@ -68,19 +66,17 @@ def specialise_kernels(program: Program) -> None:
 
     def width(value: Value) -> int:
         source = writer(value)
-        if source is None or not isinstance(source.op, ops.Dispatch | ops.Transfer):
-            return 0
-        is_texture = source.annotation("storage") == TEXTURE
-        return texture_width(source.result.type, program.bounds) if is_texture else 0
+        if source and isinstance(source.op, ops.Dispatch):
+            is_texture = source.annotation("storage") == TEXTURE
+            return texture_width(source.result.type, program.bounds) if is_texture else 0
+        return 0
 
     for node in program.main.walk():
         if (function := flow.function(node)) is None:
             continue
         name = function.name.value
-        widths, known = (
-            tuple(map(width, (*node.operands, node.result))),
-            variants.setdefault(name, {}),
-        )
+        widths = tuple(map(width, (*node.operands, node.result)))
+        known = variants.setdefault(name, {})
         if widths not in known:
             if known:
                 function = function.operation.clone(ir.InsertionPoint(program.function))
