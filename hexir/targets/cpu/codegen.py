@@ -28,6 +28,14 @@ _OPTIMISE = (
     "loop-mssa(loop-rotate,licm),gvn,loop(loop-deletion,loop-unroll-full),"
     "loop-mssa(licm),instcombine<no-verify-fixpoint>,simplifycfg,adce)"
 )
+_GENERATE = (
+    "-O2",
+    "-filetype=obj",
+    "-relocation-model=pic",
+    "-align-loops=32",
+    "-post-RA-scheduler",  # Spreads the microkernel's loads among its multiply-adds.
+    "-x86-machine-combiner=false",  # It would regroup integer sums, and spill them.
+)
 
 
 def body_name(kernel: str) -> str:
@@ -47,15 +55,7 @@ def to_llvm_ir(module: ir.Module, kernels: list[str]) -> str:
 def to_object(llvm_ir: str, machine: Machine) -> bytes:
     target = [f"-mtriple={machine.triple}", f"-mcpu={machine.llvm_cpu}"]
     bitcode = run_llvm("opt", [*target, f"-passes={_OPTIMISE}"], llvm_ir.encode())
-    # The machine combiner would regroup the microkernel's integer sums, and spill them.
-    options = [
-        "-O2",
-        "-filetype=obj",
-        "-relocation-model=pic",
-        "-align-loops=32",
-        "-x86-machine-combiner=false",
-    ]
-    code = run_llvm("llc", [*target, *options], bitcode)
+    code = run_llvm("llc", [*target, *_GENERATE], bitcode)
     if needed := _undefined_symbols(code):
         raise HexirError(f"internal error: code for {machine.name} calls {', '.join(needed)}")
     return code
