@@ -42,7 +42,12 @@ def test_everything_passes(folder, cuda_sim):
     status, report = check(folder, cuda_sim.environment(devices=2))
     assert status == 0
     assert "FAILED" not in report
-    for row in ("cuda-ops-types", "cuda-textures", "a module on two GPUs", "f16, size 64, tile 32x32"):
+    for row in (
+        "cuda-ops-types",
+        "cuda-textures",
+        "a module on two GPUs",
+        "f16, size 64, tile 32x32",
+    ):
         assert f"| {row} | passed |" in report
 
 
