@@ -6,17 +6,15 @@ import itertools
 from collections.abc import Hashable
 
 from mlir import ir
-from mlir.dialects import builtin, func
+from mlir.dialects import func
 
-from hexir.dialect import attributes, dims, locations, ops, types
-from hexir.dialect.dims import Dim
+from hexir.dialect import attributes, dims, locations, ops
 from hexir.dialect.graph import Node, Program, Value
+from hexir.dialect.kernels import call_kernel, declare_kernel
 from hexir.passes.grouping import Group, find_groups, recipe
 from hexir.passes.partition import dissolve_regions
 from hexir.passes.rewriting import device_of, identity
 from hexir.passes.work import flops
-
-SIZE = "hexir.size"
 
 
 def fuse(program: Program) -> None:
@@ -60,13 +58,9 @@ class _Outliner:
             self.define(self.kernels[key], inputs, sizes, nodes, notes)
 
         dispatch = ops.Dispatch(self.kernels[key], sizes, sum(map(flops, members)))
-        fields = {**attributes.encode(dispatch), **notes}
-        fields["callee"] = ir.FlatSymbolRefAttr.get(fields.pop("kernel").value)
         origin = locations.merged([node.mlir.location for node in members])
         with ir.InsertionPoint(group.last.mlir), origin:
-            arguments = [value.mlir for value in inputs] + [_size_value(size) for size in sizes]
-            result = [group.last.result.mlir.type]
-            return ir.Operation.create(dispatch.name, result, arguments, fields).result
+            return call_kernel(dispatch, inputs, group.last.result.type, notes).mlir
 
     def define(
         self,
@@ -76,15 +70,7 @@ class _Outliner:
         nodes: list[Node],
         notes: dict[str, ir.Attribute],
     ) -> None:
-        parameters = [value.mlir.type for value in inputs] + [ir.IndexType.get()] * len(sizes)
-        with ir.InsertionPoint(self.program.function):
-            signature = (parameters, [nodes[-1].result.mlir.type])
-            function = func.FuncOp(name, signature, visibility="private")
-        for key, attribute in notes.items():
-            function.attributes[key] = attribute
-        if sizes:
-            named = [ir.DictAttr.get({SIZE: types.dim_to_mlir(size)}) for size in sizes]
-            function.arg_attrs = [ir.DictAttr.get({})] * len(inputs) + named
+        function = declare_kernel(self.program, name, inputs, sizes, nodes[-1].result.type, notes)
         block = function.add_entry_block()
         copies = dict(zip(inputs, block.arguments, strict=False))
         with ir.InsertionPoint(block):
@@ -104,12 +90,6 @@ def _sizes(inputs: list[Value], nodes: list[Node]) -> dims.Shape:
     found = set().union(*(dims.symbols(size) for x in tensors for size in x.shape))
     found = found.union(*(node.op.symbols for node in nodes))
     return tuple(map(dims.from_atom, sorted(found, key=str)))
-
-
-def _size_value(size: Dim) -> ir.Value:
-    glue = builtin.UnrealizedConversionCastOp([ir.IndexType.get()], [])
-    glue.attributes[SIZE] = types.dim_to_mlir(size)
-    return glue.result
 
 
 def _title(nodes: list[Node]) -> str:

@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mlir import ir
-from mlir.dialects import builtin, func
+from mlir.dialects import func
 
-from hexir.dialect import attributes, dims, ops, types
+from hexir.dialect import attributes, dims, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.custom import SuppliedCode
-from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Program, Value
+from hexir.dialect.kernels import call_kernel, declare_kernel
 from hexir.dialect.op import Op, require
 from hexir.dialect.types import Array, TensorType
 from hexir.frontend.custom_kernels import ptx, spirv
 from hexir.frontend.tracing.launch import Launch
-from hexir.passes.fuse import SIZE
 from hexir.passes.grouping import recipe
 
 
@@ -31,12 +30,14 @@ def call_custom_kernel(
     given = [dims.symbol(f"_given{i}") for i in range(len(launch.sizes))]
 
     code = _adapted(launch, len(operands), len(tables), len(names))
-    function = _declare(g.program, code.symbol, inputs, (*given, *names), result)
-    function.attributes["device"] = ir.StringAttr.get(launch.device)
+    name = f"custom_{code.symbol}_{len(g.program.module.body.operations)}"
+    notes = {"device": ir.StringAttr.get(launch.device)}
+    function = declare_kernel(g.program, name, inputs, (*given, *names), result, notes)
     code.attach(function)
     if twin:
         _copy_body(twin, [*twin.main.inputs, *tables], function)
-    return _call(g, function, inputs, (*launch.sizes, *names))
+    with g._place():
+        return call_kernel(ops.Dispatch(name, (*launch.sizes, *names)), inputs, result, notes)
 
 
 def _adapted(launch: Launch, inputs: int, spare_inputs: int, spare_sizes: int) -> SuppliedCode:
@@ -56,21 +57,6 @@ def _stored_constants(twin: Program) -> dict[Value, Array]:
     return {value: array for value, array in found.items() if array is not None}
 
 
-def _declare(
-    program: Program, name: str, inputs: Sequence[Value], sizes: Shape, result: TensorType
-) -> func.FuncOp:
-    parameters = [x.mlir.type for x in inputs] + [ir.IndexType.get()] * len(sizes)
-    name = f"custom_{name}_{len(program.module.body.operations)}"
-    with ir.InsertionPoint(program.function):
-        function = func.FuncOp(
-            name, (parameters, [types.type_to_mlir(result)]), visibility="private"
-        )
-    if sizes:
-        named = [ir.DictAttr.get({SIZE: types.dim_to_mlir(size)}) for size in sizes]
-        function.arg_attrs = [ir.DictAttr.get({})] * len(inputs) + named
-    return function
-
-
 def _copy_body(twin: Program, inputs: Sequence[Value], function: func.FuncOp) -> None:
     block = function.add_entry_block()
     copies = dict(zip(inputs, block.arguments, strict=False))
@@ -88,17 +74,3 @@ def _copy_body(twin: Program, inputs: Sequence[Value], function: func.FuncOp) ->
 
 def _create(op: Op, operands: list[ir.Value], like: Value) -> ir.Value:
     return ir.Operation.create(op.name, [like.mlir.type], operands, attributes.encode(op)).result
-
-
-def _call(g: Builder, function: func.FuncOp, inputs: Sequence[Value], sizes: Shape) -> Value:
-    fields = attributes.encode(ops.Dispatch(function.name.value, sizes))
-    fields["callee"] = ir.FlatSymbolRefAttr.get(fields.pop("kernel").value)
-    fields["device"] = function.attributes["device"]
-    with g._place():
-        arguments = [x.mlir for x in inputs]
-        for size in sizes:
-            glue = builtin.UnrealizedConversionCastOp([ir.IndexType.get()], [])
-            glue.attributes[SIZE] = types.dim_to_mlir(size)
-            arguments.append(glue.result)
-        call = ir.Operation.create(ops.Dispatch.name, function.type.results, arguments, fields)
-    return Value(call.result)

@@ -7,7 +7,7 @@ from hexir.dialect import types
 from hexir.dialect.custom import supplied_code
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Block, Program, Value
-from hexir.passes.fuse import SIZE
+from hexir.dialect.kernels import SIZE
 from hexir.passes.linalg import sequential, winograd  # noqa: F401  (they register rules)
 from hexir.passes.linalg.emitter import Emitter
 from hexir.passes.linalg.rules import lower

@@ -1,0 +1,52 @@
+"""Declaring and calling a kernel: a function of tensors and then named sizes, with one result."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from mlir import ir
+from mlir.dialects import builtin, func
+
+from hexir.dialect import attributes, ops, types
+from hexir.dialect.dims import Shape
+from hexir.dialect.graph import Program, Value
+from hexir.dialect.types import TensorType
+
+SIZE = "hexir.size"
+Notes = Mapping[str, ir.Attribute]
+
+
+def declare_kernel(
+    program: Program,
+    name: str,
+    inputs: Sequence[Value],
+    sizes: Shape,
+    result: TensorType,
+    notes: Notes,
+) -> func.FuncOp:
+    """A function with no body yet. `notes` say where it runs."""
+    parameters = [value.mlir.type for value in inputs] + [ir.IndexType.get()] * len(sizes)
+    with ir.InsertionPoint(program.function):
+        signature = (parameters, [types.type_to_mlir(result)])
+        function = func.FuncOp(name, signature, visibility="private")
+    for key, attribute in notes.items():
+        function.attributes[key] = attribute
+    if sizes:
+        named = [ir.DictAttr.get({SIZE: types.dim_to_mlir(size)}) for size in sizes]
+        function.arg_attrs = [ir.DictAttr.get({})] * len(inputs) + named
+    return function
+
+
+def call_kernel(
+    dispatch: ops.Dispatch, inputs: Sequence[Value], result: TensorType, notes: Notes
+) -> Value:
+    """Builds the call at the current insertion point and location."""
+    fields = {**attributes.encode(dispatch), **notes}
+    fields["callee"] = ir.FlatSymbolRefAttr.get(fields.pop("kernel").value)
+    arguments = [value.mlir for value in inputs]
+    for size in dispatch.sizes:
+        glue = builtin.UnrealizedConversionCastOp([ir.IndexType.get()], [])
+        glue.attributes[SIZE] = types.dim_to_mlir(size)
+        arguments.append(glue.result)
+    results = [types.type_to_mlir(result)]
+    return Value(ir.Operation.create(dispatch.name, results, arguments, fields).result)
