@@ -15,14 +15,13 @@ KIB = 1024
 
 @dataclass(frozen=True)
 class Machine:
-    """The caches are those of a typical core of its kind: a module must run well on any."""
+    """The cache is that of a typical core of its kind: a module must run well on any."""
 
     name: str
     architecture: str
     llvm_cpu: str
     vector_bytes: int
     registers: int
-    l1_bytes: int
     l2_bytes: int
     pair_products: tuple[str, ...] = ()
     """Intrinsics that multiply vectors and add neighbouring products: of u8 by i8, and of i16."""
@@ -37,15 +36,15 @@ class Machine:
 MACHINES = {
     machine.name: machine
     for machine in (
-        Machine("x86-64-v2", "x86_64", "x86-64-v2", 16, 16, 32 * KIB, 256 * KIB,
+        Machine("x86-64-v2", "x86_64", "x86-64-v2", 16, 16, 256 * KIB,
                 ("llvm.x86.ssse3.pmadd.ub.sw.128", "llvm.x86.sse2.pmadd.wd")),
-        Machine("x86-64-v3", "x86_64", "x86-64-v3", 32, 16, 32 * KIB, 512 * KIB,
+        Machine("x86-64-v3", "x86_64", "x86-64-v3", 32, 16, 512 * KIB,
                 ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
                 "avx2 bmi1 bmi2 f16c fma movbe"),
-        Machine("x86-64-v4", "x86_64", "x86-64-v4", 64, 32, 32 * KIB, 1024 * KIB,
+        Machine("x86-64-v4", "x86_64", "x86-64-v4", 64, 32, 1024 * KIB,
                 ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
                 "avx512f avx512bw avx512cd avx512dq avx512vl"),
-        Machine("aarch64", "aarch64", "generic", 16, 32, 64 * KIB, 1024 * KIB),
+        Machine("aarch64", "aarch64", "generic", 16, 32, 1024 * KIB),
     )
 }  # fmt: skip
 
