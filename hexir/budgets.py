@@ -14,9 +14,9 @@ from hexir.dialect.graph import HOST, Node, Program
 from hexir.errors import HexirError
 from hexir.host.notices import warn
 from hexir.options import Budget, Options, format_size
-from hexir.passes.place import Choice, place
 from hexir.passes.placement.auto import Chooser
 from hexir.passes.placement.costs import CostModel
+from hexir.passes.placement.place import Choice, place
 from hexir.passes.placement.solver import estimate_memory
 from hexir.plan import DeviceMemory
 

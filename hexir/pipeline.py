@@ -1,6 +1,6 @@
 """The one pipeline. Every `-emit` stage shows a point on it. All of it needs `ir_context`.
 
-prepare -> place -> partition -> fuse -> lower -> build
+check -> simplify -> place -> partition -> fuse -> lower -> build
 """
 
 from __future__ import annotations
@@ -8,25 +8,26 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from hexir import hxb, plan
 from hexir.budgets import fit_budget, require_bounds
 from hexir.dialect.graph import HOST, Program
 from hexir.host.notices import warn
 from hexir.options import Options
-from hexir.passes import AFTER_PARTITION, BEFORE_PLACEMENT, Pass
+from hexir.passes import BEFORE_FUSION, BEFORE_PLACEMENT, Pass
 from hexir.passes.check_limits import check_limits
+from hexir.passes.fusion.fuse import fuse
+from hexir.passes.linalg import lower_to_linalg
 from hexir.passes.lower_precision import lower_precision
-from hexir.passes.partition import partition, undo_partition
-from hexir.passes.place import place
 from hexir.passes.placement import rules
 from hexir.passes.placement.auto import Chooser
 from hexir.passes.placement.bounces import bounce_warning
 from hexir.passes.placement.costs import load_costs
+from hexir.passes.placement.partition import partition, undo_partition
+from hexir.passes.placement.place import place
 from hexir.passes.storage import assign_storage
 from hexir.targets import cpu, cuda, vulkan
-
-*_LAY_OUT_AND_FUSE, _LOWER = AFTER_PARTITION
 
 # In microseconds a run. Below this, only the stages that explain a placement warn of bounces.
 _NOTABLE_BOUNCE = 100
@@ -39,6 +40,28 @@ class Plan:
     program: Program
     label: str = ""
     """Its budget, or "cpu"; empty if there are no budgets."""
+
+
+class Phases(NamedTuple):
+    """All the passes, in their order."""
+
+    check: list[Pass]
+    simplify: list[Pass]
+    place: list[Pass]
+    partition: list[Pass]
+    fuse: list[Pass]
+    lower: list[Pass]
+
+
+def phases(options: Options) -> Phases:
+    return Phases(
+        check=[check_limits],
+        simplify=BEFORE_PLACEMENT,
+        place=[partial(_place, options=options)],
+        partition=[partial(lower_precision, precision=options.precision), partition],
+        fuse=[*BEFORE_FUSION, fuse, partial(assign_storage, rules=options.storage)],
+        lower=[lower_to_linalg],
+    )
 
 
 def compile_program(program: Program, options: Options) -> bytes:
@@ -57,20 +80,19 @@ def prepare(program: Program, options: Options) -> None:
     """Simplifies a program from a frontend, and checks the options against it."""
     all_rules = (*options.rules, *options.storage)
     rules.check_selectors(all_rules)
-    check_limits(program)
+    _run(phases(options).check, program)
     rules.check_names(program, all_rules)
     if options.budgets:
         require_bounds(program)
     undo_partition(program)
-    for run in BEFORE_PLACEMENT:
-        run(program)
+    _run(phases(options).simplify, program)
     rules.warn_of_absent_ops(program, all_rules)
 
 
 def check_options(program: Program, options: Options) -> None:
     """For a stage that stops before placement."""
     load_costs(options.costs)
-    check_limits(program)
+    _run(phases(options).check, program)
     if options.rules or options.storage or options.budgets:
         prepare(program.copy(), options)
 
@@ -90,7 +112,7 @@ def make_plans(
     budgets = sorted(options.budgets, key=lambda budget: -sum(dict(budget.limits).values()))
     plans = [Plan(fit_budget(program, b, options, costs, measure), str(b)) for b in budgets]
     if not plans:
-        _place(program, options)
+        _run(phases(options).place, program)
         plans.append(Plan(program))
     elif len(plans) > 1 and all(HOST not in dict(budget.limits) for budget in budgets):
         place(program)  # For a machine on which none of the others fits.
@@ -103,24 +125,21 @@ def make_plans(
 
 
 def run_to_regions(placed: Program, options: Options) -> None:
-    for run in _after_placement(options).values():
-        run(placed)
+    _run(phases(options).partition, placed)
 
 
 def run_to_fused(placed: Program, options: Options) -> None:
     run_to_regions(placed, options)
-    for run in _LAY_OUT_AND_FUSE:
-        run(placed)
-    assign_storage(placed, options.storage)
+    _run(phases(options).fuse, placed)
 
 
 def run_to_linalg(placed: Program, options: Options) -> None:
     run_to_fused(placed, options)
-    lower(placed)
+    lower(placed, options)
 
 
-def lower(fused: Program) -> None:
-    _LOWER(fused)
+def lower(fused: Program, options: Options) -> None:
+    _run(phases(options).lower, fused)
 
 
 def build(lowered: Sequence[Plan], options: Options) -> hxb.Module:
@@ -135,23 +154,17 @@ def build(lowered: Sequence[Plan], options: Options) -> hxb.Module:
 
 def named_passes(options: Options) -> dict[str, Pass]:
     """Every pass in its order, by the name that `hexir-opt` knows it by."""
-    passes: dict[str, Pass] = {
-        "check_limits": check_limits,
-        **{run.__name__: run for run in BEFORE_PLACEMENT},
-        "place": partial(_place, options=options),
-        **_after_placement(options),
-        **{run.__name__: run for run in _LAY_OUT_AND_FUSE},
-        "assign_storage": partial(assign_storage, rules=options.storage),
-        _LOWER.__name__: _LOWER,
-    }
-    return {name.replace("_", "-"): run for name, run in passes.items()}
+    return {_name(run): run for phase in phases(options) for run in phase}
 
 
-def _after_placement(options: Options) -> dict[str, Pass]:
-    return {
-        "lower_precision": partial(lower_precision, precision=options.precision),
-        "partition": partition,
-    }
+def _name(run: Pass) -> str:
+    function = run.func if isinstance(run, partial) else run
+    return function.__name__.strip("_").replace("_", "-")
+
+
+def _run(passes: Sequence[Pass], program: Program) -> None:
+    for run in passes:
+        run(program)
 
 
 def _place(program: Program, options: Options) -> None:

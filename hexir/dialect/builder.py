@@ -64,6 +64,12 @@ class Builder:
         finally:
             self._location, self._annotations = saved
 
+    @contextmanager
+    def inserting(self) -> Iterator[None]:
+        """Ops that are built inside with MLIR's own builders go where this one's would."""
+        with ir.InsertionPoint(self._anchor), self._location:
+            yield
+
     def absorb(self, *nodes: Node) -> None:
         """Nodes built from now on also stand for these."""
         self._location = locations.merged([*(n.mlir.location for n in nodes), self._location])
@@ -134,14 +140,14 @@ class Builder:
         """An `If`. The two functions build its bodies with this builder."""
         _require_flag(condition)
         # The result types are known only once the bodies are built, so they start in a draft.
-        with self._place():
+        with self.inserting():
             flag = tensor.extract(condition.mlir, [])
             draft = scf.IfOp(flag, [], has_else=True)
         arms = [self._fill(draft.then_block, then), self._fill(draft.else_block, otherwise)]
         require(len(arms[0]) == len(arms[1]), "the branches give different numbers of results")
         defines: list[str] = []
         results = [self._common_type(a.type, b.type, defines) for a, b in zip(*arms, strict=True)]
-        with self._place():
+        with self.inserting():
             final = scf.IfOp(flag, list(map(types.type_to_mlir, results)), has_else=True)
         for old, new, outputs in zip(draft.regions, final.regions, arms, strict=True):
             for view in list(old.blocks[0].operations)[:-1]:
@@ -160,7 +166,7 @@ class Builder:
         defines: list[str] = []
         while True:
             kinds = list(map(types.type_to_mlir, carried))
-            with self._place():
+            with self.inserting():
                 loop = scf.WhileOp(kinds, _relabelled(initial, carried))
             head, block = (region.blocks.append(*kinds) for region in loop.regions)
             with ir.InsertionPoint(head):
@@ -179,11 +185,6 @@ class Builder:
         with ir.InsertionPoint(block):
             scf.YieldOp(_relabelled(outputs, carried))
         return self._finish(loop.operation, ops.While(tuple(defines)))
-
-    @contextmanager
-    def _place(self) -> Iterator[None]:
-        with ir.InsertionPoint(self._anchor), self._location:
-            yield
 
     def _create(self, op: Op, operands: Sequence[Value], results: Sequence[TensorType]) -> Node:
         created = ir.Operation.create(

@@ -47,7 +47,7 @@ def _verify_plan(
     pipeline.run_to_fused(fused, options)
     exposed = _expose_results(fused)
     lowered = fused.copy()
-    pipeline.lower(lowered)
+    pipeline.lower(lowered, options)
     built = pipeline.build([pipeline.Plan(lowered)], replace(options, cpus=("native",)))
     results = host.load(hxb.to_bytes(built), device=HOST if plan.label == HOST else device).run(
         inputs

@@ -16,9 +16,6 @@ from hexir.dialect.types import F32, I64, TensorType
 from hexir.errors import HexirError
 from hexir.hxb import Opcode
 from hexir.options import Options
-from hexir.passes import AFTER_PARTITION
-from hexir.passes.partition import partition
-from hexir.passes.place import place
 from hexir.plan import overlap
 from hexir.plan.arenas import Lifetime, pack_arenas
 from hexir.plan.bounds import Bounds
@@ -209,9 +206,9 @@ def test_the_peak_counts_weights_once_and_only_live_buffers(ir_context):
         x = g(ops.Linear(), x, weight)
     program.set_outputs({"y": x})
     program.bounds = {"n": (2, 100)}
-    place(program, Options.parse(placement="*=cuda").rules)
-    for run_pass in [partition, *AFTER_PARTITION]:
-        run_pass(program)
+    options = Options.parse(placement="*=cuda")
+    pipeline.make_plans(program, options)
+    pipeline.run_to_fused(program, options)
     use = plan.memory_use(program)
     assert (use["cuda"].weight_bytes, use["cuda"].arena_bytes) == (64 * 64 * 4, 2 * 100 * 64 * 4)
     assert (use["cuda"].least_bytes, use["cpu"].peak_bytes) == (64 * 64 * 4 + 2 * 2 * 64 * 4, 0)

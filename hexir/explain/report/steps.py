@@ -103,7 +103,7 @@ def read_trace(path: Path, steps: Sequence[Step]) -> None:
 
 def kernel_texts(fused: Program, options: Options) -> dict[str, dict[str, str]]:
     """Each kernel's code, by the name of its form. Lowers the program."""
-    pipeline.lower(fused)
+    pipeline.lower(fused, options)
     texts = {
         function.name.value: {"IR": function.operation.get_asm(use_local_scope=True)}
         for function in kernel_functions(fused)

@@ -16,7 +16,7 @@ from hexir.dialect.op import Op, require
 from hexir.dialect.types import Array, TensorType
 from hexir.frontend.custom_kernels import ptx, spirv
 from hexir.frontend.tracing.launch import Launch
-from hexir.passes.grouping import recipe
+from hexir.passes.fusion.grouping import recipe
 
 
 def call_custom_kernel(
@@ -36,7 +36,7 @@ def call_custom_kernel(
     code.attach(function)
     if twin:
         _copy_body(twin, [*twin.main.inputs, *tables], function)
-    with g._place():
+    with g.inserting():
         return call_kernel(ops.Dispatch(name, (*launch.sizes, *names)), inputs, result, notes)
 
 

@@ -1,1 +1,5 @@
-"""What the `place` pass is made of: rules, the ops that rules cannot move, and the cost model."""
+"""Decides where each op runs.
+
+`place` applies the `rules` to the ops whose `roles` let them move, and `partition` adds regions and
+transfers. For `auto`, a `problem` with its `costs` goes to the `solver`.
+"""

@@ -9,7 +9,7 @@ from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import HOST, Block, Node, Program, Value
 from hexir.dialect.types import F64
-from hexir.passes.grouping import recipe
+from hexir.passes.fusion.grouping import recipe
 from hexir.passes.placement.costs import CostModel, Work
 from hexir.passes.placement.roles import Role
 from hexir.passes.work import flops

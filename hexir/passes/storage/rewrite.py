@@ -10,7 +10,7 @@ from hexir.dialect import attributes, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import HOST, Node, Program, Value
 from hexir.dialect.storage import BUFFER, TEXTURE, set_texture_widths
-from hexir.passes.fuse import fuse
+from hexir.passes.fusion.fuse import fuse
 from hexir.passes.storage.choose import Choice
 from hexir.passes.storage.flow import Flow, readers, writer
 from hexir.passes.storage.shapes import texture_width

@@ -11,8 +11,8 @@ from mlir.dialects import func
 from hexir.dialect import attributes, dims, locations, ops
 from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.kernels import call_kernel, declare_kernel
-from hexir.passes.grouping import Group, find_groups, recipe
-from hexir.passes.partition import dissolve_regions
+from hexir.passes.fusion.grouping import Group, find_groups, recipe
+from hexir.passes.placement.partition import dissolve_regions
 from hexir.passes.rewriting import device_of, identity
 from hexir.passes.work import flops
 
