@@ -1,7 +1,7 @@
 """The .hxb module format. Nothing here imports MLIR."""
 
-from hexir.hxb.bytecode import Instruction, Label, Register, disassemble
-from hexir.hxb.code import Entry, Image, ImageFormat
+from hexir.hxb.bytecode import Instruction, Label, Register
+from hexir.hxb.images import Entry, Image, ImageFormat
 from hexir.hxb.module import Arena, Dimension, Kernel, Module, Need, Plan, Port
 from hexir.hxb.opcodes import Opcode
 from hexir.hxb.writer import to_bytes, write
@@ -21,7 +21,6 @@ __all__ = [
     "Plan",
     "Port",
     "Register",
-    "disassemble",
     "to_bytes",
     "write",
 ]

@@ -1,6 +1,5 @@
-"""Bytecode before it is encoded, and as text."""
+"""Bytecode before it is encoded."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -14,18 +13,12 @@ class Register:
 
     number: int
 
-    def __str__(self) -> str:
-        return f"r{self.number}"
-
 
 @dataclass(frozen=True)
 class Label:
     """A place in the code, and an operand that jumps to it."""
 
     name: str
-
-    def __str__(self) -> str:
-        return self.name
 
 
 Item: TypeAlias = int | str | Register | Label | DType
@@ -38,21 +31,5 @@ class Instruction:
     opcode: Opcode
     operands: tuple[Operand, ...] = ()
 
-    def __str__(self) -> str:
-        pairs = zip(self.opcode.operands, self.operands, strict=True)
-        return f"{self.opcode.name} {', '.join(_format(*pair) for pair in pairs)}".rstrip()
-
 
 Line: TypeAlias = Instruction | Label
-
-
-def disassemble(code: Sequence[Line]) -> str:
-    return "".join(f"{line}:\n" if isinstance(line, Label) else f"  {line}\n" for line in code)
-
-
-def _format(kind: str, operand: Operand) -> str:
-    if isinstance(operand, tuple):
-        return f"[{', '.join(_format(kind.lower(), item) for item in operand)}]"
-    if kind in "bacio":
-        return f"{kind}{operand}"
-    return repr(operand) if kind == "s" else str(operand)

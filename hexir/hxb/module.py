@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from hexir.hxb.bytecode import Line
-from hexir.hxb.code import Image
 from hexir.hxb.dtypes import Array, DType
+from hexir.hxb.images import Image
 
 UNBOUNDED = (1 << 63) - 1
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import handmade
 import numpy as np
 import pytest
-from handmade import F32, N, dispatch, lookup, lookup_case, op
+from handmade import F32, dispatch, lookup, lookup_case, op
 
 from hexir import host, hxb
 from hexir.errors import HexirError
@@ -42,11 +42,6 @@ def test_the_runtime_and_the_docs_have_the_current_opcodes():
     page = (CHECKOUT / "docs/format.md").read_text()
     for opcode in hxb.Opcode:
         assert f"| {opcode.number} | {opcode.name} | {opcode.operands} | {opcode.effect} |" in page
-
-
-def test_disassembly():
-    code = [Label("top"), op("ADD", handmade.R1, N, -1), op("PRINT", 3, F32, (N, 2))]
-    assert hxb.disassemble(code) == "top:\n  ADD r1, r0, -1\n  PRINT b3, float32, [r0, 2]\n"
 
 
 def test_a_file_is_reproducible_and_equal_weights_are_stored_once(tmp_path):

@@ -18,7 +18,7 @@ from hexir.dialect.graph import Block, Node, Program, Value
 from hexir.dialect.loops import Condition, Loops
 from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import F64, FLOATS, HALVES, I32, I64, U8, U64, DType
-from hexir.hxb.code import Entry
+from hexir.hxb.images import Entry
 from hexir.targets.common.math import widen_half
 from hexir.targets.common.memory import stored_dtype
 from hexir.targets.cuda.c_calls import CCalls

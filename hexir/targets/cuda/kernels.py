@@ -13,7 +13,7 @@ from hexir.dialect import dims
 from hexir.dialect.custom import supplied_code
 from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Program
-from hexir.hxb.code import Entry, Image, ImageFormat
+from hexir.hxb.images import Entry, Image, ImageFormat
 from hexir.passes.linalg import kernel_functions
 from hexir.passes.lower_precision import allows_tf32
 from hexir.targets.common.kernel import Kernel

@@ -10,7 +10,7 @@ from mlir.dialects import func
 from hexir.dialect.custom import SuppliedCode, supplied_code
 from hexir.dialect.graph import Program
 from hexir.errors import HexirError
-from hexir.hxb.code import Entry, Image, ImageFormat
+from hexir.hxb.images import Entry, Image, ImageFormat
 from hexir.targets.cuda import chips as known_chips
 from hexir.targets.cuda import ptxas
 

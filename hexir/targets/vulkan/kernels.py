@@ -11,7 +11,7 @@ from hexir.dialect import dims, ops
 from hexir.dialect.custom import supplied_code
 from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Node, Program
-from hexir.hxb.code import Entry, Image, ImageFormat
+from hexir.hxb.images import Entry, Image, ImageFormat
 from hexir.targets.common.kernel import Kernel
 from hexir.targets.gpu.index_width import index_bits
 from hexir.targets.gpu.launch import Launch, build_launch
