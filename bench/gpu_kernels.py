@@ -37,7 +37,7 @@ def run(*command: object, env: dict[str, str] | None = None) -> subprocess.Compl
 
 
 def compile_to(output: Path, source: Path, *flags: str) -> Path:
-    main = "from hexir.cli import main; main(prog_name='hexir')"
+    main = "from hexir.cli import main; main()"
     stage = f"-emit={output.suffix[1:]}"
     run(sys.executable, "-c", main, source, stage, "-placement=*=cuda", "-o", output, *flags)
     return output

@@ -23,7 +23,7 @@ from click.testing import CliRunner
 from schedule_cases import GROUPS
 
 import hexir
-from hexir import cli
+from hexir.cli import compiler
 from hexir.dialect.types import BF16, F16, F32
 from hexir.targets.cpu import machines
 from hexir.targets.gpu.matmul import TILE_VARIABLE, TILES
@@ -54,7 +54,9 @@ class Bundle:
     def add_runbook(self) -> None:
         for name, flags in RUNBOOK.items():
             output = ["-emit=hxb", "-o", str(self.modules / f"{name}.hxb")]
-            done = CliRunner().invoke(cli.main, [*output, f"-gpu-chip={self.chips}", *flags])
+            done = CliRunner().invoke(
+                compiler.command, [*output, f"-gpu-chip={self.chips}", *flags]
+            )
             if done.exit_code:
                 raise click.ClickException(done.output)
 

@@ -105,7 +105,7 @@ def hexir_run(build_dir):
 @pytest.fixture(scope="session")
 def hexir_cli():
     """The same for the compiler."""
-    return _program(sys.executable, "-c", "from hexir.cli import main; main(prog_name='hexir')")
+    return _program(sys.executable, "-c", "from hexir.cli import main; main()")
 
 
 @pytest.fixture(scope="session")
@@ -131,12 +131,12 @@ def hexir_main(tmp_path, monkeypatch):
     """Like `hexir_cli`, but in this process, which is quicker, and in a temporary folder."""
     from click.testing import CliRunner
 
-    from hexir.cli import main
+    from hexir.cli.compiler import command
 
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, status=0, input=None):
-        done = CliRunner().invoke(main, list(map(str, arguments)), input, catch_exceptions=False)
+        done = CliRunner().invoke(command, list(map(str, arguments)), input, catch_exceptions=False)
         assert done.exit_code == status, done.stderr
         return done
 

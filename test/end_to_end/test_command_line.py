@@ -11,7 +11,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import hexir
-from hexir import cli, pipeline, stages
+from hexir import pipeline
+from hexir.cli import compiler, stages
 from hexir.options import Budget, Options, Rule
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -78,7 +79,7 @@ def test_a_flag_takes_one_dash_or_two(flags, hexir_main):
         ("-emit=hxb -memory=cuda=2G", 2, "'2G' is not a size"),
         ("-emit=hxb -dim=n=8..1", 2, "the dimension 'n' needs a size"),
         ("-emit=hxb -dim=n=8", 1, "no input has a dimension 'n'"),
-        ("-emit=hxb -input=x=x.npy", 2, "go with -emit=jit or -verify"),
+        ("-emit=hxb -input=x=x.npy", 2, "goes with -emit=jit or -verify"),
         ("-emit=hxb missing.onnx", 1, "cannot read missing.onnx: No such file"),
         ("-emit=hxb .", 1, "cannot read .: Is a directory"),
         ("-emit=mlir -o no/such/folder.mlir", 1, "cannot write no/such/folder.mlir"),
@@ -91,7 +92,7 @@ def test_a_mistake_gets_one_message_and_no_file(flags, status, message, hexir_ma
     assert (done.stdout, list(tmp_path.iterdir())) == ("", [])
 
 
-@pytest.mark.parametrize("stage", cli.STAGES)
+@pytest.mark.parametrize("stage", compiler.STAGES)
 def test_rules_are_checked_at_every_stage(stage, hexir_main):
     flags = ["-", f"-emit={stage}", "-placement=name:nothing*=cuda"]
     assert "matches no node" in hexir_main(*flags, input=DOUBLE, status=1).stderr
@@ -207,14 +208,14 @@ def test_the_public_surface_is_as_released():
         "DeviceArray HexirError HexirWarning Module Stream compile conv2d devices jit kernel load"
     )
     assert all(getattr(hexir, name) for name in hexir.__all__)
-    flags = [option.opts[0] for option in cli.main.params[1:]]
+    flags = [option.opts[0] for option in compiler.command.params[1:]]
     assert " ".join(flags) == (
         "-emit -o -placement -dim -gpu-chip -cpu -precision -storage -memory -costs -verify "
-        "-input -device -trace -version"
+        "-input -trace -version"
     )
     manual = (CHECKOUT / "docs" / "cli.md").read_text()
-    assert [name for name in (*flags, *cli.STAGES) if f"`{name}" not in manual] == []
-    assert {*stages.TEXT_STAGES, "hxb", "jit"} == set(cli.STAGES)
+    assert [name for name in (*flags, *compiler.STAGES) if f"`{name}" not in manual] == []
+    assert {*stages.TEXT_STAGES, "hxb", "jit"} == set(compiler.STAGES)
 
 
 def test_the_versions_agree(hexir_main, hexir_run):
@@ -226,4 +227,4 @@ def test_the_versions_agree(hexir_main, hexir_run):
 def test_each_pass_and_each_stage_has_a_lit_test():
     suite = CHECKOUT / "test" / "lit"
     assert set(pipeline.named_passes(Options())) <= {p.stem for p in (suite / "passes").iterdir()}
-    assert set(cli.STAGES) <= {path.stem for path in (suite / "stages").iterdir()}
+    assert set(compiler.STAGES) <= {path.stem for path in (suite / "stages").iterdir()}

@@ -87,9 +87,7 @@ def test_a_bounce_gets_a_warning_whose_advice_ends_it(hexir_main):
 
 
 def test_verify_passes_and_prints_nothing_of_the_programs(hexir_main, cuda_sim):
-    done = hexir_main(
-        "-", "-verify", "-placement=*=cuda", "-device=cuda", input=EVERY_KIND_OF_RESULT
-    )
+    done = hexir_main("-", "-verify", "-placement=*=cuda", input=EVERY_KIND_OF_RESULT)
     assert done.stdout.startswith("3 kernel calls agree with NumPy")
     assert cuda_sim.counters()["launches"] == 3
 

@@ -22,7 +22,7 @@ from op_checks import check_results, compile_family
 from schedule_cases import apply, reduce
 from vulkan_support import disassemble
 
-from hexir import cli
+from hexir.cli import compiler
 from hexir.dialect import ops
 from hexir.dialect.types import BOOL, F16, F32, I64, U8
 
@@ -107,7 +107,7 @@ def explain(tmp_path):
     def run(body, *flags, kind="tensor<8x8xf32>"):
         source = f"func.func @main(%x: T) -> T {{\n{body}\n  return %y : T\n}}".replace("T", kind)
         flags = "-placement=*=vulkan", *flags, "-emit=placement", "-o", str(tmp_path / "plan.json")
-        done = CliRunner().invoke(cli.main, ["-", *flags], input=source)
+        done = CliRunner().invoke(compiler.command, ["-", *flags], input=source)
         assert done.exit_code == 0, done.output
         return [tuple(row.values()) for row in json.loads(Path(flags[-1]).read_text())["storage"]]
 
@@ -166,6 +166,6 @@ def test_an_unknown_storage_is_an_error(hexir_cli):
 def test_the_mgpu_stages_refuse_textures():
     source = "func.func @main(%x: T) -> T { %y = hexir.relu %x : T return %y : T }"
     flags = ["-", "-placement=*=cuda", "-storage=*=texture2d", "-emit=llvm"]
-    done = CliRunner().invoke(cli.main, flags, input=source.replace("T", "tensor<4xf32>"))
+    done = CliRunner().invoke(compiler.command, flags, input=source.replace("T", "tensor<4xf32>"))
     assert done.exit_code == 1
     assert "know no textures" in done.output

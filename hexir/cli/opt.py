@@ -2,49 +2,49 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import click
 from mlir import ir
 from mlir.passmanager import PassManager
 
 from hexir import __version__, pipeline
+from hexir.cli.terminal import STANDARD_STREAM, Command, read_input, write_output
 from hexir.dialect.context import ir_context
 from hexir.dialect.graph import Program
 from hexir.dialect.syntax import format_program
 from hexir.dialect.verifier import from_diagnostics
-from hexir.errors import HexirError
 from hexir.frontend import text
 from hexir.options import Options, UsageError
 from hexir.passes.placement.rules import check_selectors
 from hexir.spelling import suggest
-from hexir.terminal import STANDARD_STREAM, Command, write_output
 
 _UPSTREAM_PASSES = ("canonicalize", "cse", "symbol-dce")
 
 
 @click.command("hexir-opt", cls=Command)
 @click.argument("file", default=STANDARD_STREAM)
-@click.option("-p", "-passes", "passes", metavar="PASS,...", multiple=True, help="Run in order.")
-@click.option("-o", "output", metavar="FILE", help="Write here, not to standard output.")
+@click.option("-p", "passes", metavar="PASS,...", multiple=True, help="The passes, in order.")
+@click.option("-o", "output", metavar="FILE", default=STANDARD_STREAM, help="As for hexir.")
 @click.option("-placement", metavar="RULES", help="As for hexir.")
 @click.option("-precision", metavar="TYPE", default="f32", help="As for hexir.")
 @click.option("-storage", metavar="RULES", help="As for hexir.")
 @click.option("-list-passes", is_flag=True, help="Print the passes, in the pipeline's order.")
 @click.version_option(__version__, "-version", message="%(prog)s %(version)s")
-def main(
+def command(
     file: str,
     passes: tuple[str, ...],
-    output: str | None,
+    output: str,
     placement: str | None,
     precision: str,
     storage: str | None,
     list_passes: bool,
 ) -> None:
-    """Runs passes on each function of FILE, which is MLIR text, and prints the results."""
+    """Runs passes on each function of FILE, which is MLIR text, and prints the results.
+
+    It is a tool for work on the compiler: its passes and its other flags change between releases.
+    """
     options = Options.parse(placement=placement, precision=precision, storage=storage)
     check_selectors((*options.rules, *options.storage))
     known = pipeline.named_passes(options)
@@ -53,23 +53,15 @@ def main(
         write_output("".join(f"{name}\n" for name in known), output)
         return
     chosen = [_find(name.strip(), known) for listed in passes for name in listed.split(",") if name]
+    content, label = read_input(file)
     with ir_context():
         printed = []
-        for name, program in text.read_functions(*_read(file), {}).items():
+        for name, program in text.read_functions(text.decode(content), label, {}).items():
             for run in chosen:
                 run(program)
             program.function.attributes["sym_name"] = ir.StringAttr.get(name)
             printed.append(format_program(program))
     write_output("".join(printed), output)
-
-
-def _read(file: str) -> tuple[str, str]:
-    if file == STANDARD_STREAM:
-        return text.decode(sys.stdin.buffer.read()), "<stdin>"
-    try:
-        return text.decode(Path(file).read_bytes()), file
-    except OSError as error:
-        raise HexirError(f"cannot read {file}: {error.strerror}") from None
 
 
 def _find(name: str, known: dict[str, Callable[[Program], None]]) -> Callable[[Program], None]:

@@ -1,8 +1,11 @@
-"""The `hexir` command."""
+"""The flags of the `hexir` command."""
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,15 +13,15 @@ from typing import Any
 import click
 
 from hexir import __version__
-from hexir.options import CPUS, PRECISIONS, Options, UsageError, device_name
+from hexir.cli.terminal import STANDARD_STREAM, Command
+from hexir.options import CPUS, GPU_CHIPS, PRECISIONS, Options, UsageError
 from hexir.spelling import suggest
-from hexir.terminal import Command
 
 STAGES = {
     "mlir": "the hexir graph; it reads back in",
     "mlir-hetero": "placed regions and transfers",
     "mlir-linalg": "a linalg function for each kernel, with its device",
-    "mlir-gpu": "gpu.launch for the CUDA kernels",
+    "mlir-gpu": "gpu.launch for the GPU kernels",
     "mlir-llvm": "gpu.binary, and the mgpu* calls that launch it",
     "llvm": "the same as LLVM IR",
     "ptx": "the CUDA kernels",
@@ -28,7 +31,7 @@ STAGES = {
     "report": "the same and more, as one HTML page",
     "header": "an elementwise function as a header for C and CUDA",
 }
-DEMO_PLACEMENT = "hexir.linear=cuda"
+_DEMO_PLACEMENT = "hexir.linear=cuda"
 
 _EPILOG = "\n".join(
     [
@@ -36,7 +39,9 @@ _EPILOG = "\n".join(
         *(f"  {name:<12} {summary}" for name, summary in STAGES.items()),
         "\n\b\nExamples:",
         "  hexir model.onnx -emit=hxb -o model.hxb -placement=hexir.linear=cuda",
+        "  hexir model.onnx -emit=jit -input=x=x.npy",
         "  hexir model.onnx -emit=placement -placement=auto -memory=cuda=2GiB -dim=batch=1..8",
+        "\nThe exit status is 0 on success, 1 on a failure and 2 on wrong usage.",
     ]
 )
 
@@ -49,59 +54,89 @@ _EPILOG = "\n".join(
     "-placement",
     metavar="RULES",
     multiple=True,
-    help="SELECTOR=DEVICE,... or auto, which rules may follow. A selector is an op such as "
-    "hexir.linear, name:GLOB or *. A device is cpu, cuda[:N] or vulkan[:N]. A later rule wins.",
+    help="Which device runs what: SELECTOR=DEVICE,... or auto, which rules may follow. A selector "
+    "is an op such as hexir.linear, name:GLOB or *. A device is cpu (the default), cuda[:N] or "
+    "vulkan[:N]. A later rule wins.",
 )
-@click.option("-dim", "dims", metavar="NAME=N|LO..HI", multiple=True, help="Fix or bound a size.")
-@click.option("-gpu-chip", metavar="CHIP,...", multiple=True, help="Default: sm_86.")
-@click.option("-cpu", metavar="CPU,...", multiple=True, help=f"{', '.join(CPUS)}.")
-@click.option("-precision", metavar="TYPE", default="f32", help=f"{', '.join(PRECISIONS)}.")
-@click.option("-storage", metavar="RULES", multiple=True, help="SELECTOR=buffer|texture2d,...")
+@click.option(
+    "-dim",
+    "dims",
+    metavar="NAME=N|LO..HI",
+    multiple=True,
+    help="Fix or bound a dimension of the inputs. Others take any size at run time.",
+)
+@click.option(
+    "-gpu-chip",
+    metavar="CHIP,...",
+    multiple=True,
+    default=Options.gpu_chips,
+    help=f"The NVIDIA chips to compile for: {', '.join(GPU_CHIPS)}. "
+    f"Default: {', '.join(Options.gpu_chips)}. Other chips use the PTX.",
+)
+@click.option(
+    "-cpu",
+    metavar="CPU,...",
+    multiple=True,
+    help=f"The instruction sets to compile for: {', '.join(CPUS)}. Default: portable, which is "
+    "every level of this machine's architecture; native for jit.",
+)
+@click.option(
+    "-precision",
+    metavar="TYPE",
+    default=Options.precision,
+    help=f"The type of f32 matrix products on CUDA: {', '.join(PRECISIONS)}. Default: f32.",
+)
+@click.option(
+    "-storage",
+    metavar="RULES",
+    multiple=True,
+    help="How a GPU holds results: SELECTOR=buffer|texture2d,... Default: buffer.",
+)
 @click.option(
     "-memory",
     metavar="DEVICE=SIZE,...",
     multiple=True,
     help="The most that a plan may use, as in cuda=2GiB. Each flag adds a plan to the module.",
 )
-@click.option("-costs", metavar="FILE.json", help="Device figures for -placement=auto.")
+@click.option("-costs", metavar="FILE.json", help="Measured device figures for -placement=auto.")
 @click.option("-verify", is_flag=True, help="Check each kernel against its meaning in NumPy.")
-@click.option("-input", "inputs", metavar="NAME=FILE.npy", multiple=True, help="For jit, -verify.")
-@click.option("-device", metavar="DEVICE", default="auto", help="For jit, -verify; as hexir-run's.")
+@click.option(
+    "-input", "inputs", metavar="NAME=FILE.npy", multiple=True, help="An input for jit or -verify."
+)
 @click.option("-trace", metavar="FILE.json", help="Times for the report, from hexir-run --trace.")
 @click.version_option(__version__, "-version", message="%(prog)s %(version)s")
-def main(
+def command(
     source: str | None,
     stage: str | None,
     output: str | None,
     verify: bool,
     inputs: tuple[str, ...],
-    device: str,
     trace: str | None,
     **flags: Any,
 ) -> None:
     """Compiles INPUT, an ONNX model or MLIR text ("-" is standard input), for CPUs and GPUs.
 
-    With no INPUT it compiles a small demo. Flags take one dash or two.
+    With no INPUT it compiles a small demo. Flags take one dash or two, and a value after "=" or a
+    space.
     """
-    _check_usage(stage, output, verify, bool(inputs) or device != "auto", trace)
+    _check_usage(stage, output, verify, bool(inputs), trace)
     flags["dims"] = _pairs(flags["dims"], "-dim", "batch=8 or batch=1..32")
     flags["cpu"] = flags["cpu"] or ("native" if stage in ("jit", None) else "portable")
-    flags["gpu_chip"] = flags["gpu_chip"] or Options.gpu_chips
     options = Options.parse(**flags)
     if source is None and not flags["placement"]:
-        options = replace(options, rules=Options.parse(placement=DEMO_PLACEMENT).rules)
-    files = {name: Path(path) for name, path in _pairs(inputs, "-input", "x=x.npy").items()}
-    device = device if device == "auto" else device_name(device)
+        options = replace(options, rules=Options.parse(placement=_DEMO_PLACEMENT).rules)
+    files = _pairs(inputs, "-input", "x=x.npy")
+    output = output or ("out.hxb" if stage == "hxb" else STANDARD_STREAM)
+    _check_output(output, stage, [source, trace, flags["costs"], *files.values()])
 
     # Only now, so that help and usage errors need not wait for MLIR.
-    from hexir import driver
+    from hexir.cli.driver import Request, run
 
-    request = driver.Request(source, options, files, device, Path(trace) if trace else None)
-    driver.run(request, stage, output, verify)
+    run(Request(source, options, stage, output, verify, files, Path(trace) if trace else None))
 
 
 def _check_usage(
-    stage: str | None, output: str | None, verify: bool, will_run: bool, trace: str | None
+    stage: str | None, output: str | None, verify: bool, has_inputs: bool, trace: str | None
 ) -> None:
     if stage is None and not verify:
         raise UsageError(
@@ -111,10 +146,21 @@ def _check_usage(
         raise UsageError(f"unknown stage '{stage}'{suggest(stage, STAGES) or '; see -help'}")
     if output is not None and (stage is None or not output):
         raise UsageError("-o needs a file name, and -emit to say what goes there")
-    if will_run and stage != "jit" and not verify:
-        raise UsageError("-input and -device go with -emit=jit or -verify")
+    if has_inputs and stage != "jit" and not verify:
+        raise UsageError("-input goes with -emit=jit or -verify")
     if trace is not None and stage != "report":
         raise UsageError("-trace goes with -emit=report")
+
+
+def _check_output(output: str, stage: str | None, sources: Sequence[str | None]) -> None:
+    if output == STANDARD_STREAM:
+        if stage == "hxb" and sys.stdout and sys.stdout.isatty():
+            raise UsageError("a module is binary; redirect the output, or name a file with -o")
+        return
+    for source in filter(None, sources):
+        with suppress(OSError):
+            if os.path.isfile(source) and os.path.samefile(source, output):
+                raise UsageError(f"the output would replace the input {source}; choose another -o")
 
 
 def _pairs(items: Sequence[str], flag: str, example: str) -> dict[str, str]:

@@ -1,0 +1,17 @@
+"""The programs `hexir` and `hexir-opt`. Each is imported only once Ctrl-C gives no traceback."""
+
+from hexir.cli.signals import end_at_once_on_interrupt
+
+
+def main() -> None:
+    end_at_once_on_interrupt()
+    from hexir.cli.compiler import command
+
+    command(prog_name=command.name)
+
+
+def opt_main() -> None:
+    end_at_once_on_interrupt()
+    from hexir.cli.opt import command
+
+    command(prog_name=command.name)
