@@ -265,6 +265,13 @@ def _attention():
         operands = data(2, queries, depth), data(2, keys, depth), data(2, keys, features)
         case("attention", f"{queries}x{keys}", attend, *operands, mask, fixed=[depth, features])
 
+    def last_query(g, *operands):
+        rows = attend(g, *operands)
+        return g.slice(rows, 0, rows.shape[0] - 1, 1)
+
+    operands = data(2, 13, 24), data(2, 37, 24), data(2, 37, 19), data(13, 37, dtype=BOOL)
+    case("attention", "last_query", last_query, *operands, fixed=[24, 19])
+
 
 def _images():
     def window(rank=2, stride=1, dilation=1, low=0, high=None):
