@@ -7,7 +7,7 @@ from hexir.host.library import DeviceInfo, runtime, text
 _MOST_DEVICES = 128
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Device:
     name: str
     """`cpu`, `cuda:0`; or `cuda` for a driver that offers no device."""

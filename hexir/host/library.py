@@ -37,11 +37,12 @@ class Port(c.Structure):
         ("rank", c.c_uint32),
         ("shape", c.c_int64 * MAX_RANK),
         ("dimensions", c.c_char_p * MAX_RANK),
+        ("reserved", c.c_uint64 * 4),
     )
 
 
 class LoadOptions(c.Structure):
-    _fields_ = (("device", c.c_char_p), ("threads", c.c_uint32))
+    _fields_ = (("device", c.c_char_p), ("threads", c.c_uint32), ("reserved", c.c_uint32 * 13))
 
 
 class DeviceInfo(c.Structure):
@@ -59,6 +60,7 @@ class DeviceInfo(c.Structure):
         ("max_shared_bytes", c.c_uint32),
         ("max_grid", c.c_uint32 * 3),
         ("max_texture_size", c.c_uint32),
+        ("reserved", c.c_uint64 * 16),
     )
 
 

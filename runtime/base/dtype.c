@@ -58,7 +58,7 @@ double hx_number_at(hexir_dtype dtype, const void *data, size_t index) {
 
 hexir_status hx_tensor_bytes(const hexir_tensor *tensor, size_t *bytes, hexir_error *error) {
   if ((unsigned)tensor->dtype >= HX_DTYPE_COUNT)
-    return hx_fail(error, HEXIR_BAD_ARGUMENT, "%d is no element type", (int)tensor->dtype);
+    return hx_fail(error, HEXIR_BAD_ARGUMENT, "%d is no element type", tensor->dtype);
   if (tensor->rank > HEXIR_MAX_RANK)
     return hx_fail(error, HEXIR_BAD_ARGUMENT, "rank %u is over the limit of %d", tensor->rank,
                    HEXIR_MAX_RANK);

@@ -1,18 +1,12 @@
 #include "hal/devices.h"
 
-#include <ctype.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/system.h"
 #include "hal/memory.h"
 
-enum { MAX_OPEN_DEVICES = 64, MAX_INDEX = 999, MAX_KEPT = 256, MAX_KEPT_BYTES = 256 << 20 };
-
-static const hx_driver *const drivers[] = {&hx_cpu_driver, &hx_cuda_driver, &hx_vulkan_driver};
-enum { DRIVER_COUNT = sizeof drivers / sizeof *drivers };
+enum { MAX_OPEN_DEVICES = 64, MAX_KEPT = 256, MAX_KEPT_BYTES = 256 << 20 };
 
 typedef struct {
   hx_device *device; /* NULL in a free place. */
@@ -33,34 +27,10 @@ __attribute__((constructor)) static void watch_for_fork(void) {
   pthread_atfork(lock, unlock, unlock);
 }
 
-hexir_status hx_parse_device(const char *text, hx_device_name *name, hexir_error *error) {
-  size_t length = strcspn(text, ":");
-  *name = (hx_device_name){NULL, -1};
-  if (length == 3 && strncmp(text, "gpu", length) == 0) name->driver = &hx_cuda_driver;
-  for (int i = 0; i < DRIVER_COUNT; i++)
-    if (strlen(drivers[i]->name) == length && strncmp(text, drivers[i]->name, length) == 0)
-      name->driver = drivers[i];
-  const char *rest = text + length;
-  if (*rest && isdigit((unsigned char)rest[1]) && name->driver != &hx_cpu_driver) {
-    char *end = NULL;
-    long index = strtol(rest + 1, &end, 10);
-    name->index = (int)index;
-    if (index <= MAX_INDEX) rest = end;
-  }
-  if (!name->driver || *rest)
-    return hx_fail(error, HEXIR_BAD_ARGUMENT,
-                   "unknown device '%s'; the devices are cpu, cuda[:N] and vulkan[:N]", text);
-  return HEXIR_OK;
-}
-
 static open_device *place_of(const hx_device *device) {
   for (int i = 0; i < MAX_OPEN_DEVICES; i++)
     if (open_devices[i].device == device) return &open_devices[i];
   return NULL;
-}
-
-static void write_name(char name[static 16], const hx_driver *driver, int index) {
-  snprintf(name, 16, driver == &hx_cpu_driver ? "%s" : "%s:%d", driver->name, index);
 }
 
 static hexir_status find_or_open(const hx_driver *driver, int index, open_device **found,
@@ -81,7 +51,7 @@ static hexir_status find_or_open(const hx_driver *driver, int index, open_device
   HX_TRY(driver->open(index, &device, error));
   device->driver = driver;
   device->index = index;
-  write_name(device->name, driver, index);
+  hx_write_device_name(device->name, driver, index);
   (*found)->device = device;
   return HEXIR_OK;
 }
@@ -199,33 +169,4 @@ hexir_status hx_device_describe(hx_device *device, hexir_device_info *info, hexi
   *info = (hexir_device_info){0};
   memcpy(info->name, device->name, sizeof info->name);
   return device->driver->describe(device, info, error);
-}
-
-static hexir_device_info describe_by_name(const hx_driver *driver, int index) {
-  hexir_device_info info = {0};
-  hexir_error error;
-  hx_device *device = NULL;
-  write_name(info.name, driver, index);
-  if (hx_device_acquire((hx_device_name){driver, index}, &device, &error) != HEXIR_OK ||
-      hx_device_describe(device, &info, &error) != HEXIR_OK)
-    hx_append(info.problem, sizeof info.problem, "%s", error.message);
-  hx_device_release(device);
-  return info;
-}
-
-size_t hexir_list_devices(hexir_device_info *devices, size_t capacity) {
-  size_t listed = 0;
-  for (int i = 0; i < DRIVER_COUNT; i++) {
-    hexir_error error = {"the driver offers no device"};
-    int count = 0;
-    if (drivers[i]->count(&count, &error) != HEXIR_OK) count = 0;
-    for (int index = 0; index < count; index++, listed++)
-      if (listed < capacity) devices[listed] = describe_by_name(drivers[i], index);
-    if (count > 0 || listed++ >= capacity) continue;
-    hexir_device_info *absent = &devices[listed - 1];
-    *absent = (hexir_device_info){0};
-    hx_append(absent->name, sizeof absent->name, "%s", drivers[i]->name);
-    hx_append(absent->problem, sizeof absent->problem, "%s", error.message);
-  }
-  return listed;
 }

@@ -2,15 +2,7 @@
 #ifndef HX_HAL_DEVICES_H
 #define HX_HAL_DEVICES_H
 
-#include "hal/hal.h"
-
-typedef struct {
-  const hx_driver *driver;
-  int index; /* -1 if the name has no number. */
-} hx_device_name;
-
-/* Reads "cpu", "cuda", "vulkan:1" and so on. "gpu" is "cuda". */
-hexir_status hx_parse_device(const char *text, hx_device_name *name, hexir_error *error);
+#include "hal/drivers.h"
 
 /* A device closes when each acquire and retain has had its release. */
 hexir_status hx_device_acquire(hx_device_name name, hx_device **device, hexir_error *error);

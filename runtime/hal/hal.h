@@ -31,9 +31,8 @@ typedef struct hexir_buffer {
   uint64_t address; /* The driver sets only this: a pointer, a CUdeviceptr, or 0 for none. */
   hx_device *device;
   hx_extent extent;
-  uint32_t
-      used_width;  /* Of a texture: its tensor lies in the top left corner, in rows this wide. */
-  uint64_t serial; /* Never used twice, unlike the struct's own address. */
+  uint32_t used_width;  /* A texture's tensor lies in its top left corner, in rows this wide. */
+  uint64_t serial;      /* Never used twice, unlike the struct's own address. */
   _Atomic size_t users; /* Of a user's tensor: the user, and each context at work on it. */
   bool is_reusable;
 } hx_memory;
@@ -88,8 +87,7 @@ struct hx_driver {
   /* Loads the vendor's library on first use. Device 0 is the one to prefer. */
   hexir_status (*count)(int *count, hexir_error *);
   hexir_status (*open)(int index, hx_device **, hexir_error *);
-  /* Fills a zeroed `info`, but for its name and problem. Fails if the device has become unusable.
-   */
+  /* Fills a zeroed `info`, but for its name and problem. Fails if the device is now unusable. */
   hexir_status (*describe)(hx_device *, hexir_device_info *info, hexir_error *);
   void (*close)(hx_device *);
 

@@ -79,6 +79,8 @@ static hexir_status allocate_texture(hexir_tensor *tensor, hx_device *device, he
 hexir_status hexir_tensor_allocate(hexir_tensor *tensor, const char *device, hexir_storage storage,
                                    hexir_error *error) {
   HX_ENSURE_ERROR(error);
+  if (storage != HEXIR_STORAGE_BUFFER && storage != HEXIR_STORAGE_TEXTURE2D)
+    return hx_fail(error, HEXIR_BAD_ARGUMENT, "%d is no kind of storage", storage);
   size_t bytes = 0;
   hx_device *owner = NULL;
   HX_TRY(hx_tensor_bytes(tensor, &bytes, error));
@@ -138,6 +140,7 @@ uint64_t hexir_tensor_address(const hexir_tensor *tensor) {
 }
 
 void hexir_tensor_release(hexir_tensor *tensor) {
+  if (!tensor) return;
   hx_buffer_release(tensor->buffer);
   *tensor = (hexir_tensor){0};
 }

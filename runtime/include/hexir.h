@@ -2,7 +2,11 @@
  *
  * The library never prints, aborts or exits. A function that can fail returns a status and, if
  * `error` is not NULL, explains itself there. A module holds machine code: trust it as you would
- * a shared library. */
+ * a shared library.
+ *
+ * Later versions only add: functions, values of the numbered types below, and uses for `reserved`
+ * fields. No struct changes its size. So zero each struct that you fill, and take any status but
+ * HEXIR_OK as a failure. */
 #ifndef HEXIR_H
 #define HEXIR_H
 
@@ -16,11 +20,13 @@ extern "C" {
 
 #define HEXIR_API __attribute__((visibility("default")))
 
+/* Such as "0.1.0". */
 HEXIR_API const char *hexir_version(void);
 
 /* ---- Errors ---- */
 
-typedef enum {
+typedef int32_t hexir_status;
+enum {
   HEXIR_OK = 0,
   HEXIR_BAD_ARGUMENT = 1, /* A wrong input, option or device name. */
   HEXIR_BAD_MODULE = 2,   /* Not a module, damaged, or of a newer format. */
@@ -29,7 +35,7 @@ typedef enum {
   HEXIR_UNAVAILABLE = 5,  /* No such driver or device, or it cannot run this code. */
   HEXIR_DEVICE_ERROR = 6, /* A driver call failed. */
   HEXIR_RUN_ERROR = 7,    /* The program refused its data: an index out of range, say. */
-} hexir_status;
+};
 
 typedef struct {
   char message[512];
@@ -51,6 +57,7 @@ typedef struct {
   uint32_t max_shared_bytes;
   uint32_t max_grid[3];
   uint32_t max_texture_size;
+  uint64_t reserved[16];
 } hexir_device_info;
 
 /* Describes up to `capacity` devices and returns how many there are. Loads every driver. */
@@ -65,7 +72,8 @@ typedef uintptr_t hexir_stream;
 
 /* ---- Tensors ---- */
 
-typedef enum {
+typedef int32_t hexir_dtype;
+enum {
   HEXIR_BOOL = 0, /* One byte, 0 or 1. */
   HEXIR_I8 = 1,
   HEXIR_I16 = 2,
@@ -79,7 +87,7 @@ typedef enum {
   HEXIR_BF16 = 10,
   HEXIR_F32 = 11,
   HEXIR_F64 = 12,
-} hexir_dtype;
+};
 
 #define HEXIR_MAX_RANK 16
 
@@ -94,10 +102,11 @@ typedef struct {
   int64_t shape[HEXIR_MAX_RANK];
 } hexir_tensor;
 
-typedef enum {
+typedef int32_t hexir_storage;
+enum {
   HEXIR_STORAGE_BUFFER = 0,
   HEXIR_STORAGE_TEXTURE2D = 1, /* [height..., width, 4]: texels of four channels. */
-} hexir_storage;
+};
 
 /* Gives a tensor whose dtype and shape are set uninitialised memory on "cpu", "cuda:1" etc. */
 HEXIR_API hexir_status hexir_tensor_allocate(hexir_tensor *tensor, const char *device,
@@ -128,10 +137,12 @@ typedef struct {
   /* NULL or "auto": as placed, with the CPU standing in for a device that cannot be used.
    * "cuda[:N]" or "vulkan[:N]": that device is required. "cpu": no driver is loaded. */
   const char *device;
-  uint32_t threads; /* 0: as many as affinity and cgroup limits allow. */
+  uint32_t threads;      /* 0: as many as affinity and cgroup limits allow. */
+  uint32_t reserved[13]; /* Must be zero. */
 } hexir_load_options;
 
-/* Maps and verifies a file, then loads its kernels and weights. `options` may be NULL. */
+/* Maps and verifies a file, then loads its kernels and weights. `options` may be NULL. While the
+ * module lives, the file may be deleted or have another renamed over it, but not be written. */
 HEXIR_API hexir_status hexir_module_load(const char *path, const hexir_load_options *options,
                                          hexir_module **module, hexir_error *error);
 
@@ -140,14 +151,14 @@ HEXIR_API hexir_status hexir_module_load_bytes(const void *bytes, size_t size,
                                                const hexir_load_options *options,
                                                hexir_module **module, hexir_error *error);
 
-/* The module lives on until its last context is freed too. Tensors need neither. */
+/* The module lives on until its last context is freed too. Tensors need neither. As with the
+ * other functions that free or release, NULL is fine. */
 HEXIR_API void hexir_module_free(hexir_module *module);
 
-/* The contents of the module's file. */
+/* The contents of the module's file, valid as long as the module. */
 HEXIR_API const void *hexir_module_bytes(const hexir_module *module, size_t *size);
 
-/* What the user should be told about the load, such as a fallback to the CPU. NULL past the last.
- */
+/* What to tell the user about the load, such as a fallback to the CPU. NULL past the last. */
 HEXIR_API const char *hexir_module_notice(const hexir_module *module, size_t index);
 
 /* Which of the file's memory plans was chosen, such as "cuda=2GiB"; NULL if it has only one. */
@@ -160,6 +171,7 @@ typedef struct {
   uint32_t rank;
   int64_t shape[HEXIR_MAX_RANK];          /* -1 where the size is known only at run time. */
   const char *dimensions[HEXIR_MAX_RANK]; /* The name or formula of such a size, else NULL. */
+  uint64_t reserved[4];
 } hexir_port;
 
 /* These return false past the last one. */
@@ -174,11 +186,12 @@ HEXIR_API hexir_status hexir_context_create(hexir_module *module, hexir_context 
                                             hexir_error *error);
 HEXIR_API void hexir_context_free(hexir_context *context);
 
-/* Orders later runs on this stream, on the first CUDA device that the module uses. */
+/* Orders later runs on this stream, on the first CUDA device that the module uses, if any. */
 HEXIR_API hexir_status hexir_context_set_stream(hexir_context *context, hexir_stream stream,
                                                 hexir_error *error);
 
-/* Receives the text of the program's `hexir.print` ops, which is otherwise dropped. */
+/* Receives the text of the program's `hexir.print` ops, which is otherwise dropped. The text comes
+ * in pieces, with no NUL after them, on the thread that called hexir_run. */
 typedef void hexir_printer(void *user, const char *text, size_t size);
 HEXIR_API void hexir_context_set_printer(hexir_context *context, hexir_printer *printer,
                                          void *user);

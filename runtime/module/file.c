@@ -11,20 +11,20 @@
 #include "base/checksum.h"
 #include "base/system.h"
 
-static const hx_header *header_of(const hx_file *file) { return (const hx_header *)file->bytes; }
-
 static const hx_section *sections_of(const hx_file *file) {
-  return (const hx_section *)(header_of(file) + 1);
+  return (const hx_section *)(hx_file_header(file) + 1);
 }
 
 static hexir_status check_header(const hx_file *file, hexir_error *error) {
-  const hx_header *header = header_of(file);
+  const hx_header *header = hx_file_header(file);
   if (file->size < sizeof header->magic || memcmp(file->bytes, HX_MAGIC, sizeof header->magic) != 0)
     return hx_fail(error, HEXIR_BAD_MODULE, "not a Hexir module; `hexir -emit=hxb` makes one");
   if (file->size < sizeof *header) return hx_damaged(error, "it ends inside its header");
-  if (header->version != HX_FORMAT_VERSION)
+  if (header->version == 0) return hx_damaged(error, "it has format version 0");
+  if (header->version > HX_FORMAT_VERSION)
     return hx_fail(error, HEXIR_BAD_MODULE,
-                   "the module has format version %u, but this runtime (%s) reads version %d",
+                   "the module has format version %u, but this runtime (%s) reads up to version "
+                   "%d; update Hexir",
                    header->version, hexir_version(), HX_FORMAT_VERSION);
   if (header->file_size != file->size)
     return hx_damaged(error, "it has %zu bytes, but should have %" PRIu64, file->size,
@@ -41,20 +41,22 @@ static hexir_status check_header(const hx_file *file, hexir_error *error) {
 /* Sections with other tags are skipped, so that later compilers can add optional ones. */
 static hexir_status find_section(const hx_file *file, const char *tag, size_t record_size,
                                  const void **records, size_t *count, hexir_error *error) {
-  for (uint32_t i = 0; i < header_of(file)->section_count; i++) {
-    const hx_section *section = &sections_of(file)[i];
-    if (memcmp(section->tag, tag, sizeof section->tag) != 0) continue;
-    if (section->offset > file->size || section->size > file->size - section->offset)
-      return hx_damaged(error, "section %s overruns the file", tag);
-    if (section->offset % HX_ALIGNMENT || section->size % record_size)
-      return hx_damaged(error, "section %s is misaligned", tag);
-    if (hx_crc32(0, file->bytes + section->offset, section->size) != section->checksum)
-      return hx_damaged(error, "section %s fails its checksum", tag);
-    *records = file->bytes + section->offset;
-    *count = section->size / record_size;
-    return HEXIR_OK;
+  const hx_section *section = NULL;
+  for (uint32_t i = 0; i < hx_file_header(file)->section_count; i++) {
+    if (memcmp(sections_of(file)[i].tag, tag, sizeof section->tag) != 0) continue;
+    if (section) return hx_damaged(error, "it has section %s twice", tag);
+    section = &sections_of(file)[i];
   }
-  return hx_damaged(error, "section %s is missing", tag);
+  if (!section) return hx_damaged(error, "section %s is missing", tag);
+  if (section->offset > file->size || section->size > file->size - section->offset)
+    return hx_damaged(error, "section %s overruns the file", tag);
+  if (section->offset % HX_ALIGNMENT || section->size % record_size)
+    return hx_damaged(error, "section %s is misaligned", tag);
+  if (hx_crc32(0, file->bytes + section->offset, section->size) != section->checksum)
+    return hx_damaged(error, "section %s fails its checksum", tag);
+  *records = file->bytes + section->offset;
+  *count = section->size / record_size;
+  return HEXIR_OK;
 }
 
 static hexir_status parse(hx_file *file, hexir_error *error) {
@@ -81,12 +83,17 @@ static hexir_status map_descriptor(hx_file *file, int descriptor, hexir_error *e
   return HEXIR_OK;
 }
 
-hexir_status hx_file_map(hx_file *file, const char *path, hexir_error *error) {
+static hexir_status map_and_parse(hx_file *file, const char *path, hexir_error *error) {
   int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return hx_fail(error, HEXIR_IO_ERROR, "%s", strerror(errno));
   hexir_status status = map_descriptor(file, descriptor, error);
   close(descriptor);
   return status == HEXIR_OK ? parse(file, error) : status;
+}
+
+hexir_status hx_file_map(hx_file *file, const char *path, hexir_error *error) {
+  hexir_status status = map_and_parse(file, path, error);
+  return status == HEXIR_OK ? status : hx_fail(error, status, "%s: %s", path, error->message);
 }
 
 hexir_status hx_file_copy(hx_file *file, const void *bytes, size_t size, hexir_error *error) {

@@ -26,6 +26,10 @@ void hx_file_close(hx_file *file);
 hexir_status hx_file_verify(const hx_file *file, hexir_error *error);
 hexir_status hx_verify_code(const hx_file *file, const hx_plan_record *plan, hexir_error *error);
 
+static inline const hx_header *hx_file_header(const hx_file *file) {
+  return (const hx_header *)file->bytes;
+}
+
 static inline const char *hx_text(const hx_file *file, hx_string string) {
   return file->strings.at + string;
 }

@@ -68,7 +68,8 @@ static hexir_status convert_into(const hexir_tensor *to, const hexir_tensor *fro
 
 hexir_status hx_convert(hexir_tensor *tensor, hexir_dtype dtype, hexir_error *error) {
   if (tensor->dtype == dtype) return HEXIR_OK;
-  if (hx_dtypes[tensor->dtype].kind == 'f' && hx_dtypes[dtype].kind != 'f')
+  if (hx_dtypes[tensor->dtype].kind == 'f' && hx_dtypes[dtype].kind != 'f' &&
+      hx_element_count(tensor) > 0)
     return hx_fail(error, HEXIR_BAD_ARGUMENT, "it must be %s, but is %s", hx_dtypes[dtype].name,
                    hx_dtypes[tensor->dtype].name);
   hexir_tensor converted = *tensor;

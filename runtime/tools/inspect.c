@@ -7,8 +7,6 @@
 #include "base/dtype.h"
 #include "hal/memory.h"
 
-enum { MOST_DEVICES = 128 };
-
 static void print_ports(const hx_file *file, const char *title, const hx_port_record *records,
                         size_t count) {
   printf("%s:%s\n", title, count ? "" : " none");
@@ -55,7 +53,8 @@ static void print_images(const hx_file *file) {
     size_t kernels = 0;
     for (size_t i = 0; i < file->entries.count; i++)
       kernels += have_same_target(&file->images.at[file->entries.at[i].image], image);
-    printf("  %s for %s", formats[image->format], hx_text(file, image->target));
+    const char *format = image->format <= HX_IMAGE_SPIRV ? formats[image->format] : "unknown code";
+    printf("  %s for %s", format, hx_text(file, image->target));
     print_driver_needed(image, file->image_bytes.at + image->offset);
     printf(": %zu kernels\n", kernels);
   }
@@ -74,7 +73,7 @@ static void print_plan(const hx_file *file, const hx_plan_record *plan) {
 }
 
 void hx_inspect(const hx_file *file) {
-  printf("format version %d, %s, of which weights %s\n", HX_FORMAT_VERSION,
+  printf("format version %u, %s, of which weights %s\n", hx_file_header(file)->version,
          hx_describe_bytes(file->size).text, hx_describe_bytes(file->weight_bytes.count).text);
   print_ports(file, "inputs", file->inputs.at, file->inputs.count);
   print_ports(file, "results", file->results.at, file->results.count);
@@ -86,28 +85,4 @@ void hx_inspect(const hx_file *file) {
     printf("bytecode%s%s:\n", *name ? " of " : "", name);
     hx_disassemble(file, &file->plans.at[i]);
   }
-}
-
-static void print_device(const hexir_device_info *device) {
-  if (*device->problem) {
-    printf("%-9s unavailable: %s\n", device->name, device->problem);
-    return;
-  }
-  printf("%-9s %s (%s, %s), %s free of %s\n", device->name, device->model, device->type,
-         device->chip, hx_describe_bytes(device->free_bytes).text,
-         hx_describe_bytes(device->total_bytes).text);
-  printf("%-9s features: %s; %u threads", "", *device->features ? device->features : "none",
-         device->max_threads);
-  if (device->max_grid[0] > 0)
-    printf(" and %s shared per block; grid %ux%ux%u; buffers to %s; textures to %u",
-           hx_describe_bytes(device->max_shared_bytes).text, device->max_grid[0],
-           device->max_grid[1], device->max_grid[2],
-           hx_describe_bytes(device->max_buffer_bytes).text, device->max_texture_size);
-  putchar('\n');
-}
-
-void hx_print_devices(void) {
-  static hexir_device_info devices[MOST_DEVICES];
-  size_t count = hexir_list_devices(devices, MOST_DEVICES);
-  for (size_t i = 0; i < count && i < MOST_DEVICES; i++) print_device(&devices[i]);
 }

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "tools/drafts.h"
 #include "tools/inspect.h"
 #include "tools/session.h"
 
@@ -27,7 +28,7 @@ static hexir_status run(hx_session *session, hexir_error *error) {
 static hexir_status run_module(const hx_options *options, hexir_error *error) {
   hx_session session;
   hexir_status status = hx_session_open(&session, options, error);
-  if (status == HEXIR_OK) status = run(&session, error);
+  if (status == HEXIR_OK) status = hx_drafts_finish(run(&session, error), error);
   hx_session_close(&session);
   return status;
 }
@@ -36,10 +37,7 @@ static hexir_status run_module(const hx_options *options, hexir_error *error) {
 static hexir_status inspect_module(const char *path, hexir_error *error) {
   hx_file file = {0};
   hexir_status status = hx_file_map(&file, path, error);
-  if (status == HEXIR_OK)
-    hx_inspect(&file);
-  else
-    hx_explain(error, "%s: %s", path, error->message);
+  if (status == HEXIR_OK) hx_inspect(&file);
   hx_file_close(&file);
   return status;
 }
@@ -48,7 +46,7 @@ static hexir_status act(const hx_options *options, hexir_error *error) {
   if (options->action == HX_RUN) HX_TRY(run_module(options, error));
   if (options->action == HX_INSPECT) HX_TRY(inspect_module(options->path, error));
   if (options->action == HX_LIST_DEVICES) hx_print_devices();
-  if (options->action == HX_SHOW_HELP) fputs(hx_usage, stdout);
+  if (options->action == HX_SHOW_HELP) hx_print_help();
   if (options->action == HX_SHOW_VERSION) printf("hexir-run %s\n", hexir_version());
   if (fflush(stdout) == 0 && !ferror(stdout)) return HEXIR_OK;
   return hx_fail(error, HEXIR_IO_ERROR, "cannot write to standard output: %s", strerror(errno));
@@ -59,10 +57,11 @@ int main(int argc, char **argv) {
   hx_options options;
   hexir_error error;
   int exit_status = EXIT_SUCCESS;
-  if (hx_parse_options(argc, argv, &options, &error) != HEXIR_OK) {
+  hexir_status status = hx_parse_options(argc, argv, &options, &error);
+  if (status == HEXIR_BAD_ARGUMENT) {
     fprintf(stderr, "hexir-run: error: %s\nTry 'hexir-run --help'.\n", error.message);
     exit_status = EXIT_MISUSE;
-  } else if (act(&options, &error) != HEXIR_OK) {
+  } else if (status != HEXIR_OK || act(&options, &error) != HEXIR_OK) {
     fprintf(stderr, "hexir-run: error: %s\n", error.message);
     exit_status = EXIT_FAILURE;
   }

@@ -19,9 +19,10 @@ typedef struct {
   uint32_t benchmark_runs; /* 0: for about a second. */
 } hx_options;
 
-extern const char hx_usage[];
-
+/* Wrong usage gives HEXIR_BAD_ARGUMENT. */
 hexir_status hx_parse_options(int argc, char **argv, hx_options *options, hexir_error *error);
+
+void hx_print_help(void);
 
 /* A line on standard error, unless --quiet was given. */
 void hx_note(const hx_options *options, const char *format, ...)

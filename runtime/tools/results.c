@@ -1,9 +1,10 @@
 /* The results of hexir-run: printed, or written to a folder. */
 #include <errno.h>
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "base/dtype.h"
-#include "tools/draft.h"
+#include "tools/drafts.h"
 #include "tools/npy.h"
 #include "tools/session.h"
 #include "vm/print.h"
@@ -28,10 +29,14 @@ static const char *name_of(const hx_file *file, size_t result) {
   return hx_text(file, file->results.at[result].name);
 }
 
+static bool continues_character(char byte) { return (byte & 0xC0) == 0x80; } /* In UTF-8. */
+
 /* The name, with what would hide the file or lead out of its folder turned into "_". */
 static file_stem safe_stem(const char *name) {
   file_stem stem = {""};
-  hx_append(stem.text, sizeof stem.text, "%.*s", MAX_STEM, *name ? name : "_");
+  int length = (int)strnlen(name, MAX_STEM);
+  while (length > 0 && continues_character(name[length])) length--;
+  hx_append(stem.text, sizeof stem.text, "%.*s", length ? length : 1, length ? name : "_");
   for (char *c = stem.text; *c; c++)
     if (*c == '/' || *c == '\\' || (unsigned char)*c < ' ' || (*c == '.' && c == stem.text))
       *c = '_';
@@ -61,10 +66,10 @@ static hexir_status write_result(const hx_session *session, file_stem *stems, si
   hx_append(path, sizeof path, "%s/%s.npy", session->options->output_dir, stems[index].text);
   if (strcmp(name, stems[index].text) != 0)
     hx_note(session->options, "result '%s' is in %s", name, path);
-  hx_draft draft;
-  HX_TRY(hx_draft_open(&draft, path, error));
-  hx_npy_write(draft.file, &session->results[index]);
-  return hx_draft_close(&draft, error);
+  FILE *file = NULL;
+  HX_TRY(hx_draft_open(path, &file, error));
+  hx_npy_write(file, &session->results[index]);
+  return hx_draft_close(file, path, error);
 }
 
 static hexir_status make_folders(const char *folder, hexir_error *error) {

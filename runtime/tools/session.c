@@ -44,14 +44,6 @@ hexir_status hx_session_run(hx_session *session, hx_observer *observer, void *us
                    session->file->results.count, 0, error);
 }
 
-hexir_status hx_dispatch_and_wait(hexir_context *context, const hx_dispatch *dispatch,
-                                  hexir_error *error) {
-  hx_lane *lane = NULL;
-  HX_TRY(hx_lane_for(&context->lanes, dispatch->binding->device, &lane, error));
-  HX_TRY(hx_dispatch_start(context, dispatch, error));
-  return hx_lane_wait(lane, HX_WAIT_ALL, error);
-}
-
 void hx_print_to_stdout(void *user, const char *text, size_t size) {
   (void)user;
   fwrite(text, 1, size, stdout);

@@ -21,10 +21,6 @@ void hx_session_close(hx_session *session);
 hexir_status hx_session_run(hx_session *session, hx_observer *observer, void *user,
                             hexir_error *error);
 
-/* Runs a kernel to its end, for an observer. */
-hexir_status hx_dispatch_and_wait(hexir_context *context, const hx_dispatch *dispatch,
-                                  hexir_error *error);
-
 hexir_status hx_read_inputs(hx_session *session, hexir_error *error);
 void hx_print_results(const hx_session *session);
 hexir_status hx_write_results(const hx_session *session, hexir_error *error);

@@ -15,7 +15,8 @@ static hexir_status time_kernel(void *timings, hexir_context *context, const hx_
       .flops = dispatch->flops,
       .start = hx_nanoseconds(),
   };
-  HX_TRY(hx_dispatch_and_wait(context, dispatch, error));
+  HX_TRY(hx_dispatch_start(context, dispatch, error));
+  HX_TRY(hx_lane_wait(lane, HX_WAIT_ALL, error));
   timing.duration = hx_nanoseconds() - timing.start;
   return hx_vector_append(timings, &timing, sizeof timing, error);
 }

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/system.h"
-#include "tools/draft.h"
+#include "tools/drafts.h"
 #include "tools/timing.h"
 
 static void write_string(FILE *file, const char *text) {
@@ -41,23 +41,23 @@ static hexir_status record(hx_session *session, hx_vector *timings, hexir_error 
   HX_TRY(hx_time_kernels(session, timings, error));
   int64_t duration = hx_nanoseconds() - start;
 
-  hx_draft draft;
-  HX_TRY(hx_draft_open(&draft, session->options->trace_path, error));
-  fprintf(draft.file,
+  FILE *file = NULL;
+  HX_TRY(hx_draft_open(session->options->trace_path, &file, error));
+  fprintf(file,
           "{\"traceEvents\": [\n{\"name\": \"main\", \"cat\": \"run\", \"ph\": \"X\", \"pid\": 1, "
           "\"tid\": 0, \"ts\": 0, \"dur\": %.3f}",
           (double)duration / 1e3);
   const hx_lanes *lanes = &session->context->lanes;
   for (size_t track = 0; track <= lanes->count; track++)
-    fprintf(draft.file,
+    fprintf(file,
             ",\n{\"name\": \"thread_name\", \"ph\": \"M\", \"pid\": 1, \"tid\": %zu, "
             "\"args\": {\"name\": \"%s\"}}",
             track, track ? lanes->at[track - 1].queue->device->name : "run");
   const hx_timing *kernels = timings->data;
   for (size_t i = 0; i < timings->size / sizeof *kernels; i++)
-    write_kernel(draft.file, &kernels[i], track_of(lanes, kernels[i].device), start);
-  fputs("\n]}\n", draft.file);
-  return hx_draft_close(&draft, error);
+    write_kernel(file, &kernels[i], track_of(lanes, kernels[i].device), start);
+  fputs("\n]}\n", file);
+  return hx_draft_close(file, session->options->trace_path, error);
 }
 
 hexir_status hx_trace(hx_session *session, hexir_error *error) {

@@ -10,6 +10,11 @@ const char *hexir_version(void) { return HX_VERSION; }
 static hexir_status prepare(hexir_module *module, const hexir_load_options *options,
                             hexir_error *error) {
   hexir_load_options chosen = options ? *options : (hexir_load_options){0};
+  for (size_t i = 0; i < sizeof chosen.reserved / sizeof *chosen.reserved; i++)
+    if (chosen.reserved[i])
+      return hx_fail(error, HEXIR_BAD_ARGUMENT,
+                     "the load options are not zeroed, or are for a later runtime than %s",
+                     hexir_version());
   if (chosen.threads > HX_MAX_THREADS)
     return hx_fail(error, HEXIR_BAD_ARGUMENT, "%u threads are more than the limit of %d",
                    chosen.threads, HX_MAX_THREADS);
@@ -35,9 +40,7 @@ hexir_status hexir_module_load(const char *path, const hexir_load_options *optio
   HX_ENSURE_ERROR(error);
   *module = calloc(1, sizeof **module);
   if (!*module) return hx_out_of_memory(error);
-  hexir_status status = hx_file_map(&(*module)->file, path, error);
-  if (status != HEXIR_OK) hx_explain(error, "%s: %s", path, error->message);
-  return finish_loading(module, status, options, error);
+  return finish_loading(module, hx_file_map(&(*module)->file, path, error), options, error);
 }
 
 hexir_status hexir_module_load_bytes(const void *bytes, size_t size,

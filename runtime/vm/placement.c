@@ -28,11 +28,15 @@ static hexir_status probe(candidate *slot, hx_device **device) {
   return HEXIR_OK;
 }
 
-static hexir_status find_devices(placer *p, hexir_error *error) {
+static void find_devices(placer *p) {
   for (size_t i = 1; i < p->file->slots.count; i++) {
     candidate *slot = &p->candidates[i];
-    if (hx_parse_device(hx_text(p->file, p->file->slots.at[i]), &slot->name, error) != HEXIR_OK)
-      return hx_damaged(error, "%s", error->message);
+    if (hx_parse_device(hx_text(p->file, p->file->slots.at[i]), &slot->name, NULL) != HEXIR_OK) {
+      slot->name.driver = NULL;
+      slot->status = hx_fail(&slot->problem, HEXIR_UNAVAILABLE,
+                             "this runtime (%s) has no driver for it", hexir_version());
+      continue;
+    }
     if (slot->name.driver == p->required.driver && slot->name.index < 0)
       slot->name.index = p->required.index;
     if (p->required.driver == &hx_cpu_driver)
@@ -40,7 +44,6 @@ static hexir_status find_devices(placer *p, hexir_error *error) {
     else
       slot->status = probe(slot, &p->module->devices[i]);
   }
-  return HEXIR_OK;
 }
 
 static const hx_need_record *need_at(const placer *p, const hx_plan_record *plan, uint32_t index) {
@@ -148,7 +151,7 @@ static hexir_status fall_back(const placer *p, uint32_t slot, hexir_error *error
   /* Such as a bad setting in the environment, which falling back would hide. */
   if (failed->status == HEXIR_BAD_ARGUMENT)
     return hx_fail(error, failed->status, "%s", failed->problem.message);
-  if (failed->name.driver == p->required.driver)
+  if (p->required.driver && failed->name.driver == p->required.driver)
     return hx_fail(error, failed->status, "%s is required, but cannot be used: %s", name,
                    failed->problem.message);
   const char *kernel = kernel_without_twin(p, slot);
@@ -190,7 +193,7 @@ static hexir_status bind_gpu_slot(placer *p, uint32_t slot, hexir_error *error) 
 hexir_status hx_module_place(hexir_module *module, const char *device, hexir_error *error) {
   placer p = {.module = module, .file = &module->file};
   if (strcmp(device, "auto") != 0) HX_TRY(hx_parse_device(device, &p.required, error));
-  HX_TRY(find_devices(&p, error));
+  find_devices(&p);
   HX_TRY(choose_plan(&p, error));
 
   hx_binding *cpu = &module->bindings[0];

@@ -99,18 +99,33 @@ def lookup_case(n):
     return {"x": x, "i": i}, TABLE[i] + x
 
 
-def identity(dtype, rank=1, names=("y",)):
-    """Copies its input to each result."""
+def identity(dtype, rank=1):
+    """y = x."""
     axes = tuple(f"d{axis}" for axis in range(rank))
     sizes = tuple(map(Register, range(rank)))
-    code = [op("INPUT", 0, 0)]
-    for index in range(len(names)):
-        code += [op("RESULT", 1, index, "cpu", sizes), op("COPY", 1, 0)]
+    code = [op("INPUT", 0, 0), op("RESULT", 1, 0, "cpu", sizes), op("COPY", 1, 0)]
     return hxb.Module(
         [hxb.Plan([*code, op("RETURN")])],
         inputs=[Port("x", np.dtype(dtype), axes)],
-        results=[Port(name, np.dtype(dtype), axes) for name in names],
+        results=[Port("y", np.dtype(dtype), axes)],
         dimensions=list(map(hxb.Dimension, axes)),
+    )
+
+
+def numbered(names, shapes=None):
+    """No inputs, and a result of each name that is filled with its number."""
+    values = [np.full(shapes[i] if shapes else (), i, I64) for i in range(len(names))]
+    code = []
+    for i, value in enumerate(values):
+        code += [
+            op("WEIGHT", 0, i, "cpu"),
+            op("RESULT", 1, i, "cpu", value.shape),
+            op("COPY", 1, 0),
+        ]
+    return hxb.Module(
+        [hxb.Plan([*code, op("RETURN")])],
+        results=[Port(name, I64, value.shape) for name, value in zip(names, values, strict=True)],
+        weights=[value.copy for value in values],
     )
 
 

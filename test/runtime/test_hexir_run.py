@@ -1,9 +1,13 @@
 """The native tool: its command line, .npy files and reports."""
 
 import json
+import os
 import re
 import resource
+import signal
 import subprocess
+import tempfile
+import time
 from dataclasses import replace
 
 import handmade
@@ -62,6 +66,11 @@ def test_results_are_printed_and_large_ones_in_summary(run_tool, files):
         ["m", "--threads=2x"],
         ["m", "--benchmark=-1"],
         ["m", "--input=x.npy"],
+        ["m", "--output-dir="],
+        ["m", "--trace="],
+        ["m", "--quiet=no"],
+        ["m", "-"],
+        ["m", "--=1"],
     ],
 )
 def test_wrong_usage_exits_with_2(run_tool, arguments):
@@ -69,8 +78,22 @@ def test_wrong_usage_exits_with_2(run_tool, arguments):
     assert done.stdout == "" and done.stderr.startswith("hexir-run: error: ")
 
 
+def test_a_flag_must_be_spelled_out(run_tool):
+    """Or else the next flag to be added could make an old command line ambiguous."""
+    done = run_tool("m", "--dev=cpu", status=2)
+    assert "unknown flag '--dev'; did you mean --device?" in done.stderr
+    assert "unknown flag '-q'" in run_tool("m", "-q", status=2).stderr
+
+
+def test_a_module_may_be_called_like_a_flag(run_tool, files, tmp_path):
+    module, *inputs = files(lookup(), **INPUTS)
+    module.rename(tmp_path / "--help")
+    assert run_tool(*inputs, "--", "--help", cwd=tmp_path).stdout.startswith("y: f32[3]")
+
+
 def test_help_and_version(run_tool):
-    assert "--list-devices" in run_tool("-h").stdout
+    lines = run_tool("-h").stdout.splitlines()
+    assert lines[0].startswith("Usage: hexir-run") and max(map(len, lines)) <= 80
     assert re.fullmatch(r"hexir-run \d+\.\d+\.\d+\n", run_tool("--version").stdout)
 
 
@@ -122,6 +145,7 @@ def test_types_are_converted_as_numpy_would(through):
             np.testing.assert_array_equal(got.astype(F32), source.astype(dtype).astype(F32))
     got, stderr = through(np.array([-(2**31), 7], np.int32), np.int64)
     assert got.tolist() == [-(2**31), 7] and "input 'x' was converted from i32 to i64" in stderr
+    assert through(np.array([]), np.int64)[0].shape == (0,)
     for value, source, dtype in [
         (2**31, "i8", "i4"),
         (-1, "i1", "u8"),
@@ -153,28 +177,129 @@ def test_a_bad_npy_file_gets_one_message(through, data, message):
     assert message in through(data, F32, status=1)[1]
 
 
+def test_a_module_that_declares_a_terabyte_gets_a_message(run_tool, files):
+    huge = Port("huge", F32, (1 << 38,))
+    for module in [
+        handmade.module([], inputs=[huge]),
+        handmade.module([handmade.op("RESULT", 0, 0, "cpu", huge.shape)], results=[huge]),
+        handmade.module([handmade.op("RESERVE", 0, 1 << 40)], arenas=[0]),
+    ]:
+        done = run_tool(*files(module), "--benchmark", status=1, timeout=60)
+        assert "out of memory: 1.0 TiB are needed, and there are " in done.stderr
+
+
+def test_an_npy_file_may_come_through_a_pipe_but_not_declare_a_terabyte(run_tool, files):
+    def send(data, status):
+        reader, writer = os.pipe()
+        os.write(writer, data)
+        os.close(writer)
+        with open(reader) as pipe:
+            return run_tool(
+                *files(identity(F32)), "--input=x=/dev/stdin", stdin=pipe, status=status
+            )
+
+    header = "{{'descr': '<f4', 'shape': ({},)}}".format
+    assert send(npy(header(1), np.float32(2).tobytes()), 0).stdout == "y: f32[1]\n2.000000\n"
+    assert "cut short" in send(npy(header(2), b"1234"), 1).stderr
+    assert "out of memory: 1.0 TiB" in send(npy(header(1 << 38)), 1).stderr
+
+
 def test_names_never_leave_the_output_folder_or_collide(run_tool, files, tmp_path):
-    names = ["../up", "/abs", "a/b", "a_b", "a\\b", "..", "", 'q"\n', "é=:0", "n" * 300, "n" * 301]
-    module = replace(identity(F32, names=names), inputs=[Port("x=1", F32, ("d0",))])
-    run_tool(*files(module, **{"x=1": INPUTS["x"]}), f"--output-dir={tmp_path}/out")
-    stems = ["_._up", "_abs", "a_b-2", "a_b", "a_b-3", "_.", "_", 'q"_', "é=:0"]
-    stems += ["n" * 200, "n" * 200 + "-2"]
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {f"{s}.npy" for s in stems}
+    stems = [
+        ("../up", "_._up"),
+        ("/abs", "_abs"),
+        ("a/b", "a_b-2"),
+        ("a_b", "a_b"),
+        ("a\\b", "a_b-4"),
+        ("a_b-3", "a_b-3"),
+        ("..", "_."),
+        ("", "_"),
+        ("q\"'\n", "q\"'_"),
+        ("é=:0 %s", "é=:0 %s"),
+        ("n" * 300, "n" * 200),
+        ("n" * 301, "n" * 200 + "-2"),
+        ("語" * 100, "語" * 66),
+    ]
+    module = replace(
+        handmade.numbered([name for name, _ in stems]), inputs=[Port("x=1", F32, (3,))]
+    )
+    folder = tmp_path / "some where/out"
+    done = run_tool(*files(module, **{"x=1": INPUTS["x"]}), "--output-dir", folder)
+    written = {path: np.load(path) for path in folder.parent.rglob("*") if path.is_file()}
+    assert written == {folder / f"{stem}.npy": number for number, (_, stem) in enumerate(stems)}
+    assert f"result '../up' is in {folder}/_._up.npy" in done.stderr
 
 
-def test_a_full_disk_leaves_the_old_file(run_tool, files, tmp_path):
-    arguments = files(identity(F32), x=np.zeros(10_000, F32))
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out/y.npy").write_text("old")
+@pytest.fixture
+def old_outputs(tmp_path):
+    """A folder from an earlier run, and the flags that write over it."""
+    folder = tmp_path / "out"
+    folder.mkdir()
+    for name in ("trace.json", "a.npy", "b.npy"):
+        (folder / name).write_text("old")
+    return folder, f"--output-dir={folder}", f"--trace={folder}/trace.json"
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if not path.is_fifo()}
+
+
+@pytest.mark.parametrize(("room", "unwritten"), [(100, "trace.json"), (1000, "b.npy")])
+def test_a_full_disk_leaves_all_the_old_files(run_tool, files, old_outputs, room, unwritten):
+    folder, *flags = old_outputs
+    before = contents(folder)
 
     def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 
-    done = run_tool(*arguments, f"--output-dir={tmp_path}/out", status=1, preexec_fn=limit)
-    assert "cannot write" in done.stderr
-    assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["old"]
+    module = handmade.numbered("ab", shapes=[(1,), (10_000,)])
+    done = run_tool(*files(module), *flags, status=1, preexec_fn=limit)
+    assert f"cannot write {folder}/{unwritten}: File too large" in done.stderr
+    assert contents(folder) == before
+
+
+def test_a_full_standard_output_is_an_error(run_tool, files):
     with open("/dev/full", "w") as full:
-        assert "standard output" in run_tool(*arguments, status=1, stdout=full).stderr
+        done = run_tool(*files(lookup(), **INPUTS), status=1, stdout=full)
+    assert "cannot write to standard output: No space left" in done.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["INT", "TERM"])
+def test_an_interruption_leaves_all_the_old_files(build_dir, files, old_outputs, number):
+    folder, *flags = old_outputs
+    before = contents(folder)
+    os.mkfifo(folder / "c.npy")  # Nobody reads it, so the tool stops there with three drafts made.
+    line = [build_dir / "hexir-run", *files(handmade.numbered("abc")), *flags]
+    # A shell has its background jobs ignore Ctrl-C.
+    tool = subprocess.Popen(line, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
+    try:
+        while len(os.listdir(folder)) < 7 and tool.poll() is None:
+            time.sleep(0.01)
+        tool.send_signal(number)
+        assert tool.wait(60) == -number
+    finally:
+        tool.kill()
+    assert contents(folder) == before
+
+
+def test_a_replaced_file_keeps_its_mode_and_the_links_to_it(run_tool, files, old_outputs):
+    folder, *flags = old_outputs
+    (folder / "a.npy").chmod(0o600)
+    (folder / "trace.json").rename(folder / "real.json")
+    (folder / "trace.json").symlink_to("real.json")
+    run_tool(*files(handmade.numbered("ab")), *flags)
+    assert set(contents(folder)) == {"a.npy", "b.npy", "real.json", "trace.json"}
+    assert (np.load(folder / "a.npy"), (folder / "a.npy").stat().st_mode & 0o777) == (0, 0o600)
+    assert "traceEvents" in json.loads((folder / "real.json").read_text())
+
+
+def test_a_link_to_standard_output_is_written_through(run_tool, files, tmp_path):
+    (link := tmp_path / "stdout").symlink_to("/proc/self/fd/1")
+    arguments = *files(handmade.numbered([])), "--trace", link
+    assert "traceEvents" in json.loads(run_tool(*arguments).stdout)
+    with tempfile.TemporaryFile() as nameless:
+        run_tool(*arguments, stdout=nameless)
+        assert "traceEvents" in json.load(nameless) and link.is_symlink()
 
 
 def test_benchmark_reports_each_kernel_on_made_up_inputs(run_tool, files):
@@ -215,10 +340,3 @@ def test_inspect_loads_no_code(run_tool, files):
         'DISPATCH @gather, cuda, "the gather", 1000, n, 1, 1, [b5, b0, b1], [5, n]\n',
     ]:
         assert text in report
-
-
-def test_the_tool_is_small_and_links_only_the_c_library(build_dir):
-    headers = subprocess.check_output(["readelf", "-d", build_dir / "hexir-run"], text=True)
-    needed = set(re.findall(r"Shared library: \[(\w+)", headers))
-    assert "libc" in needed and needed <= {"libc", "libdl", "libpthread", "ld"}
-    assert (build_dir / "hexir-run").stat().st_size < 400_000

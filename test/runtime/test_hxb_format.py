@@ -65,7 +65,7 @@ def test_a_file_is_reproducible_and_equal_weights_are_stored_once(tmp_path):
 
 def test_the_checksum_agrees_with_zlib_at_every_length(load):
     for length in [*range(0, 530, 7), 1 << 16]:
-        assert load(handmade.identity(F32, names=["y" * length])).results[0].name == "y" * length
+        assert load(handmade.numbered(["y" * length])).results[0].name == "y" * length
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):
@@ -124,7 +124,7 @@ def test_what_is_no_module_is_named_as_such(tmp_path):
         (data[:-1], f"it has {len(data) - 1} bytes, but should have {len(data)}"),
         (
             data[:8] + b"\x07" + data[9:],
-            r"format version 7, but this runtime \(.*\) reads version 1",
+            r"format version 7, but this runtime \(.*\) reads up to version 1",
         ),
     ]:
         with pytest.raises(HexirError, match=message):

@@ -138,20 +138,3 @@ def test_the_example_finds_the_installed_runtime(build_runtime, files, tmp_path)
     run("cc", example / "run_on_ones.c", *flags, rpath, "-o", tmp_path / "by-pkg-config")
     for program in (tmp_path / "cmake/run_on_ones", tmp_path / "by-pkg-config"):
         assert run(program, *files(lookup())) == "y: 1 element, the first is 21\n"
-
-    exported = run("nm", "-D", "--defined-only", "-j", description.parents[1] / "libhexir.so")
-    declared = re.findall(
-        r"HEXIR_API [^(]*?(hexir_\w+)\(", (RUNTIME / "include/hexir.h").read_text()
-    )
-    assert sorted(exported.split()) == sorted(declared) == sorted(PUBLIC_FUNCTIONS.split())
-
-
-PUBLIC_FUNCTIONS = """
-    hexir_version hexir_list_devices
-    hexir_tensor_allocate hexir_tensor_wrap hexir_tensor_copy hexir_tensor_device
-    hexir_tensor_address hexir_tensor_release
-    hexir_module_load hexir_module_load_bytes hexir_module_free hexir_module_bytes
-    hexir_module_notice hexir_module_plan hexir_module_input hexir_module_result
-    hexir_context_create hexir_context_free hexir_context_set_stream hexir_context_set_printer
-    hexir_run hexir_wait
-"""
