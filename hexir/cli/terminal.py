@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, TextIO
 import click
 
 from hexir.errors import HexirError, HexirWarning
-from hexir.hxb.files import replacing
+from hexir.files import replacing
 from hexir.options import UsageError
 
 STANDARD_STREAM = "-"
@@ -50,10 +50,10 @@ class Command(click.Command):
         except click.UsageError as error:
             self._report("error", error.format_message())
             ctx.exit(2)
-        except BrokenPipeError:
-            raise  # Click ends quietly on this.
         except (HexirError, OSError, MemoryError) as error:
-            self._report("error", "out of memory" if isinstance(error, MemoryError) else error)
+            # A reader that has had enough, such as `head`, wants no message.
+            if not isinstance(error.__cause__ or error, BrokenPipeError):
+                self._report("error", "out of memory" if isinstance(error, MemoryError) else error)
             _drop_unwritable_output()
             ctx.exit(2 if isinstance(error, UsageError) else 1)
 
@@ -103,10 +103,8 @@ def write_output(content: str | bytes, destination: str) -> None:
         while rest:  # Under PYTHONUNBUFFERED, a write to a filling disk takes only a part.
             rest = rest[stream.write(rest) :]
         stream.flush()
-    except BrokenPipeError:
-        raise
     except OSError as error:
-        raise HexirError(f"cannot write the output: {error.strerror}") from None
+        raise HexirError(f"cannot write the output: {error.strerror}") from error
 
 
 def _binary(stream: TextIO | None) -> BinaryIO:

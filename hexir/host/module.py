@@ -13,6 +13,7 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from hexir.errors import HexirError
+from hexir.files import replacing
 from hexir.host import library
 from hexir.host.context import Context
 from hexir.host.inputs import naming_error
@@ -22,7 +23,6 @@ from hexir.host.notices import warn
 from hexir.host.streams import Stream, stream_handle
 from hexir.hxb import Port
 from hexir.hxb.dtypes import DTYPES, Array
-from hexir.hxb.files import replacing
 
 _DEFAULT_STREAM = int(Stream.DEFAULT)
 

@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 import numpy as np
 
+from hexir.files import replacing
 from hexir.hxb.dtypes import Array
-from hexir.hxb.files import replacing
 from hexir.hxb.module import Module
 from hexir.hxb.tables import ALIGNMENT, encode_tables
 

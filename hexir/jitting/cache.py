@@ -17,8 +17,8 @@ from pathlib import Path
 
 import hexir
 from hexir.errors import HexirError
+from hexir.files import replacing
 from hexir.host.notices import warn
-from hexir.hxb.files import replacing
 
 _DEFAULT_MEGABYTES = 1024
 _SUFFIX = ".hxb-cache"

@@ -17,6 +17,7 @@ import numpy as np
 
 from hexir.dialect import dims
 from hexir.errors import HexirError
+from hexir.files import replacing
 from hexir.frontend.tracing.tape import RECORDING, Tape
 from hexir.frontend.tracing.tracer import (
     Axes,
@@ -27,7 +28,6 @@ from hexir.frontend.tracing.tracer import (
 )
 from hexir.frontend.tracing.trees import ARRAY, Outline, flatten, static, unflatten
 from hexir.host import Module, load
-from hexir.hxb.files import replacing
 from hexir.jitting.cache import cached
 from hexir.options import Extent, Options, UsageError
 from hexir.spelling import suggest

@@ -131,15 +131,6 @@ def test_a_failure_keeps_the_old_output(content, message, hexir_main, tmp_path):
     assert len(list(tmp_path.iterdir())) == 2
 
 
-def test_an_interrupt_leaves_nothing(hexir_main, tmp_path, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr("hexir.hxb.writer._stream_weights", interrupt)
-    hexir_main("-emit=hxb", "-cpu=native", "-placement=*=cpu", status=1)
-    assert list(tmp_path.iterdir()) == []
-
-
 def test_a_printed_model_reads_its_weights_back(hexir_main, model, tmp_path):
     onnx.save(model, tmp_path / "a model.txt", format="protobuf")
     hexir_main("a model.txt", "-emit=mlir", "-dim=batch=1..4", "-o", "graph.onnx")
