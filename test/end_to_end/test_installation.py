@@ -120,3 +120,9 @@ def test_the_packages_hold_what_they_should(sources):
         tops = {name.split("/")[1] for name in sdist.getnames() if "/" in name}
     assert tops >= {"LICENSE", "README.md", "docs", "hexir", "runtime", "test"}
     assert not tops & {".git", ".venv", "build"}
+
+
+def test_the_readmes_tests_can_be_installed(sources, programs, tmp_path):
+    run(
+        programs / "pip", "install", "--dry-run", f"{sources['wheel']}[test,tools]", folder=tmp_path
+    )
