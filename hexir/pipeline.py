@@ -16,16 +16,16 @@ from hexir.dialect.graph import HOST, Program
 from hexir.host.notices import warn
 from hexir.options import Options
 from hexir.passes import BEFORE_FUSION, BEFORE_PLACEMENT, Pass
-from hexir.passes.check_limits import check_limits
 from hexir.passes.fusion.fuse import fuse
 from hexir.passes.linalg import lower_to_linalg
-from hexir.passes.lower_precision import lower_precision
 from hexir.passes.placement import rules
 from hexir.passes.placement.auto import Chooser
 from hexir.passes.placement.bounces import bounce_warning
 from hexir.passes.placement.costs import load_costs
+from hexir.passes.placement.lower_precision import lower_precision
 from hexir.passes.placement.partition import partition, undo_partition
 from hexir.passes.placement.place import place
+from hexir.passes.prepare.check_limits import check_limits
 from hexir.passes.storage import assign_storage
 from hexir.targets import cpu, cuda, vulkan
 

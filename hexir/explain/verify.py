@@ -20,7 +20,7 @@ from hexir.dialect.interpreter import Interpreter, interpret
 from hexir.dialect.types import BF16, F16, F32, F64, FLOATS, Array
 from hexir.errors import HexirError
 from hexir.options import Options
-from hexir.passes.lower_precision import allows_tf32
+from hexir.passes.placement.lower_precision import allows_tf32
 
 # As a share of the largest element, by the coarsest type in a kernel.
 _TOLERANCES = {F64: 1e-9, F32: 1e-4, F16: 5e-3, BF16: 4e-2}

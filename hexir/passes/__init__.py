@@ -1,15 +1,20 @@
-"""Passes over the graph. `hexir/pipeline.py` has their order; a new rewrite joins a list here."""
+"""Passes over the graph, a folder for each phase.
+
+prepare -> placement -> layout -> fusion -> storage -> linalg
+
+`hexir/pipeline.py` runs them. A new rewrite joins one of the lists here.
+"""
 
 from collections.abc import Callable
 
 from hexir.dialect.graph import Program
-from hexir.passes.channels_last import channels_last
-from hexir.passes.check_sizes import check_sizes
-from hexir.passes.pack_weights import pack_weights
-from hexir.passes.simplify import simplify
-from hexir.passes.split_sums import split_sums
-from hexir.passes.trim import trim
-from hexir.passes.winograd import winograd
+from hexir.passes.layout.channels_last import channels_last
+from hexir.passes.layout.pack_weights import pack_weights
+from hexir.passes.layout.split_sums import split_sums
+from hexir.passes.layout.winograd import winograd
+from hexir.passes.prepare.check_sizes import check_sizes
+from hexir.passes.prepare.simplify import simplify
+from hexir.passes.prepare.trim import trim
 
 Pass = Callable[[Program], None]
 

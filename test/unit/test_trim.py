@@ -7,8 +7,8 @@ from op_cases import Case, build_program
 from hexir.dialect import ops
 from hexir.dialect.interpreter import interpret
 from hexir.errors import HexirError
-from hexir.passes.check_sizes import check_sizes
-from hexir.passes.trim import trim
+from hexir.passes.prepare.check_sizes import check_sizes
+from hexir.passes.prepare.trim import trim
 from hexir.passes.work import flops
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.passes.pack_weights import PANEL
+from hexir.passes.layout.pack_weights import PANEL
 from hexir.targets.cpu.factors import Factors
 from hexir.targets.cpu.microkernel import Split, Tile
 from hexir.targets.cpu.operands import View

@@ -17,7 +17,7 @@ from hexir.dialect.dims import Dim
 from hexir.dialect.loops import Index, delinearize, linearize
 from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import I32
-from hexir.passes.pack_weights import PANEL
+from hexir.passes.layout.pack_weights import PANEL
 from hexir.targets.cpu.blocking import DEPTH_GRAIN, choose_blocking
 from hexir.targets.cpu.factors import Factors
 from hexir.targets.cpu.frame import CACHE_LINE, Frame, Span

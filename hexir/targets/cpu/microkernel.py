@@ -10,7 +10,7 @@ from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.loops import Index, Loops
 from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import DType
-from hexir.passes.pack_weights import PANEL
+from hexir.passes.layout.pack_weights import PANEL
 from hexir.targets.cpu.frame import Span
 from hexir.targets.cpu.machines import Machine
 

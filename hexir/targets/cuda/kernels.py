@@ -15,7 +15,7 @@ from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Program
 from hexir.hxb.images import Entry, Image, ImageFormat
 from hexir.passes.linalg import kernel_functions
-from hexir.passes.lower_precision import allows_tf32
+from hexir.passes.placement.lower_precision import allows_tf32
 from hexir.targets.common.kernel import Kernel
 from hexir.targets.cuda import chips as known_chips
 from hexir.targets.cuda import codegen, ptxas

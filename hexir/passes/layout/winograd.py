@@ -10,7 +10,7 @@ from hexir.dialect.dims import Shape
 from hexir.dialect.graph import HOST, Node, Program, Value
 from hexir.dialect.ops.winograd import POINTS, transforms
 from hexir.dialect.types import F32
-from hexir.passes.pack_weights import PANEL
+from hexir.passes.layout.pack_weights import PANEL
 from hexir.passes.rewriting import constant_of, device_of, rewrite
 
 # In multiply-adds: fetching a weight from memory, and transforming one element of a tile.

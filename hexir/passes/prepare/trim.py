@@ -14,8 +14,8 @@ from hexir.dialect import dims, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Block, Node, Program, Value
+from hexir.passes.prepare.simplify import simplify
 from hexir.passes.rewriting import splat_of
-from hexir.passes.simplify import simplify
 
 
 @dataclass(frozen=True)

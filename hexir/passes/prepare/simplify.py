@@ -10,7 +10,7 @@ from hexir.dialect import ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.types import FLOATS, INTEGERS
-from hexir.passes import recognise
+from hexir.passes.prepare import recognise
 from hexir.passes.rewriting import constant_of, fold_constants, operands_of, rewrite, splat_of
 
 
