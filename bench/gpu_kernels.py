@@ -57,7 +57,7 @@ def assemble(ptx: Path, chip: str) -> list[tuple[int, int]]:
     """Writes the CUBIN beside the PTX, and gives each kernel's spilled bytes and registers."""
     assembler = ptxas.find()
     if assembler is None:
-        raise click.ClickException("no ptxas was found: pip install 'hexir[cuda]'")
+        raise click.ClickException("no ptxas was found: pip install '.[cuda]'")
     log = run(assembler, "-v", f"-arch={chip}", ptx, "-o", ptx.with_suffix(".cubin")).stderr
     found = re.findall(r"(\d+) bytes spill stores.*?Used (\d+) registers", log, re.DOTALL)
     return [(int(spilled), int(registers)) for spilled, registers in found]

@@ -60,7 +60,9 @@ def _read(source: Any, options: Options) -> Program:
     if isinstance(source, str) and _LOOKS_LIKE_TEXT.search(source):
         return text.read_program(source, "<text>", options.dims)
     if isinstance(source, str | os.PathLike):
-        return detect.read_file(Path(source), options.dims)
+        if "\0" in os.fsdecode(source):
+            raise HexirError("compile takes a model's contents as bytes, and a path has no NUL")
+        return detect.read_file(Path(os.fsdecode(source)), options.dims)
     if isinstance(source, bytes):
         return detect.read_bytes(source, "<bytes>", options.dims)
 
@@ -74,5 +76,7 @@ def _read(source: Any, options: Options) -> Program:
         source = to_onnx(source)
     if not isinstance(source, onnx.ModelProto):
         given = type(source).__name__
-        raise HexirError(f"compile takes a path, MLIR text or an onnx.ModelProto, not {given}")
+        raise HexirError(
+            f"compile takes a path, MLIR text, an onnx.ModelProto or a torch.export program, not {given}"
+        )
     return import_model(source, options.dims)

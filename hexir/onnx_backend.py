@@ -78,11 +78,13 @@ def _with_constants(model: onnx.ModelProto, fixed: Mapping[str, Array]) -> onnx.
 
 def supports_device(device: str) -> bool:
     kind, _, number = device.lower().partition(":")
-    usable = {found.name for found in host.devices()}
+    usable = {found.name for found in host.devices() if found.available}
     return kind == "cpu" or (kind == "cuda" and f"cuda:{number or 0}" in usable)
 
 
 def prepare(model: onnx.ModelProto, device: str = "CPU", **options: Any) -> base.BackendRep:
+    if not isinstance(model, onnx.ModelProto):
+        raise HexirError(f"prepare takes an onnx.ModelProto, not {type(model).__name__}")
     # ONNX's test runner passes its tolerances along.
     options = {key: value for key, value in options.items() if key not in ("rtol", "atol")}
     target = device.lower().removesuffix(":0")

@@ -30,7 +30,7 @@ def run(
     try:
         import ray.data
     except ImportError as error:
-        raise HexirError(f"{error}; install hexir[ray]") from None
+        raise HexirError(f"{error}; install Hexir's [ray] extra") from None
     least, most = (workers, workers) if isinstance(workers, int) else workers or (1, None)
     mapped: Dataset = dataset.map_batches(
         _Worker,

@@ -3,34 +3,29 @@
 from __future__ import annotations
 
 import functools
-import inspect
-import operator
 import os
 import sys
 import threading
 import types
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, overload
 
 import numpy as np
 
-from hexir.dialect import dims
 from hexir.errors import HexirError
 from hexir.files import replacing
 from hexir.frontend.tracing.tape import RECORDING, Tape
 from hexir.frontend.tracing.tracer import (
-    Axes,
     Signature,
     parameters_of,
-    positional_names,
     trace_function,
 )
 from hexir.frontend.tracing.trees import ARRAY, Outline, flatten, static, unflatten
 from hexir.host import Module, load
 from hexir.jitting.cache import cached
-from hexir.options import Extent, Options, UsageError
-from hexir.spelling import suggest
+from hexir.jitting.settings import read_settings
+from hexir.options import Options, UsageError
 
 _MOST_SIGNATURES = 512
 
@@ -58,14 +53,7 @@ class JitFunction:
             raise UsageError(f"jit takes a function, not {function!r}")
         functools.update_wrapper(self, function, updated=())
         self._function, self._given = function, dict(options)
-        rest = dict(options)
-        axes = rest.pop("axes", {})
-        self._static = _static_arguments(function, rest.pop("static", ()))
-        device, threads = rest.pop("device", "auto"), rest.pop("threads", None)
-        self._load = functools.partial(load, device=device, threads=threads)
-        self._for_calls = _parsed({"cpu": "native", **rest})
-        self._for_files = _parsed({"cpu": "portable", **rest})
-        self._axes = _axis_sizes(axes, self._for_calls.dims)
+        self._settings = read_settings(function, **options)
         self._calls: dict[Signature, _Call] = {}
         self._modules: weakref.WeakValueDictionary[str, Module] = weakref.WeakValueDictionary()
         self._latest: Signature | None = None
@@ -91,19 +79,20 @@ class JitFunction:
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         name = getattr(self, "__qualname__", "")
-        if self.__module__ != "__main__" and getattr(sys.modules[self.__module__], name, 0) is self:
+        home = sys.modules.get(self.__module__)
+        if self.__module__ != "__main__" and getattr(home, name, None) is self:
             return name
         return JitFunction, (self._function, self._given)
 
     def save(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
         """Writes an .hxb for arguments like these, or else like those of the latest call."""
-        module = self._compile(self._trace_example(args, kwargs), self._for_files)
+        module = _compiled(self._trace_example(args, kwargs), self._settings.for_files)
         with replacing(path) as file:
             file.write(module)
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Module:
         """The module that `save` would write."""
-        return self._load(self._compile(self._trace_example(args, kwargs), self._for_files))
+        return self._load(self._trace_example(args, kwargs), self._settings.for_files)
 
     def header(self, /, *args: Any, **kwargs: Any) -> str:
         """An elementwise function as C, C++ and CUDA source, for arguments of the types of these.
@@ -122,44 +111,52 @@ class JitFunction:
         self, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Any]
     ) -> Signature:
         try:
-            if not kwargs and not self._static:
+            if not kwargs and not self._settings.static:
                 return (), tuple([flatten(value, inputs) for value in args])
             outlines = (
-                static(value) if key in self._static else flatten(value, inputs)
+                static(value) if key in self._settings.static else flatten(value, inputs)
                 for key, value in (*enumerate(args), *kwargs.items())
             )
             return tuple(kwargs), tuple(outlines)
         except OverflowError:
             raise HexirError("a Python int among the arguments does not fit in int64") from None
+        except ValueError as error:
+            raise HexirError(f"an argument cannot be made an array: {error}") from None
 
     def _trace_example(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tape:
         signature = self._signature(args, kwargs, [])
-        if not args and not kwargs and parameters_of(self._function):
-            if self._latest is None:
+        if not args and not kwargs:
+            takes_arguments = isinstance(self._function, np.ufunc) or parameters_of(self._function)
+            if takes_arguments and self._latest is None:
                 raise HexirError("pass example arguments, or call the function first")
-            signature = self._latest
-        return trace_function(self._function, signature, self._axes)[0]
+            signature = self._latest or signature
+        return trace_function(self._function, signature, self._settings.axes)[0]
 
     def _prepare(self, signature: Signature) -> _Call:
         with self._lock:
             if signature not in self._calls:
-                tape, outline = trace_function(self._function, signature, self._axes)
+                tape, outline = trace_function(self._function, signature, self._settings.axes)
                 key = repr(tape)
-                module = self._modules.get(key) or self._load(self._compile(tape, self._for_calls))
+                module = self._modules.get(key) or self._load(tape, self._settings.for_calls)
                 self._modules[key] = module
                 if len(self._calls) == _MOST_SIGNATURES:
                     del self._calls[next(iter(self._calls))]
                 self._calls[signature] = _Call(module, tape, outline)
             return self._calls[signature]
 
-    def _compile(self, tape: Tape, options: Options) -> bytes:
-        def compile_now() -> bytes:
-            from hexir.jitting import compiler
+    def _load(self, tape: Tape, options: Options) -> Module:
+        settings = self._settings
+        return load(_compiled(tape, options), device=settings.device, threads=settings.threads)
 
-            return compiler.module_bytes(tape, options)
 
-        costs = options.costs.read_bytes() if options.costs and options.costs.is_file() else None
-        return cached(repr((tape, options, costs, os.environ.get("HEXIR_PTXAS"))), compile_now)
+def _compiled(tape: Tape, options: Options) -> bytes:
+    def compile_now() -> bytes:
+        from hexir.jitting import compiler
+
+        return compiler.module_bytes(tape, options)
+
+    costs = options.costs.read_bytes() if options.costs and options.costs.is_file() else None
+    return cached(repr((tape, options, costs, os.environ.get("HEXIR_PTXAS"))), compile_now)
 
 
 class _Call:
@@ -179,33 +176,3 @@ class _Call:
             return results[0]
         remaining = iter(results)
         return unflatten(self._results, "", lambda *_: next(remaining))
-
-
-def _parsed(options: dict[str, Any]) -> Options:
-    known = list(inspect.signature(Options.parse).parameters)
-    for name in options.keys() - known:
-        choices = [*known, "axes", "device", "static", "threads"]
-        raise UsageError(f"jit has no option '{name}'{suggest(name, choices)}")
-    return Options.parse(**options)
-
-
-def _axis_sizes(axes: Any, extents: Mapping[str, Extent]) -> Axes:
-    try:
-        names = {name for labels in axes.values() for name in labels.values()}
-        sizes: dict[str, dims.Dim] = {name: dims.symbol(name) for name in names}
-        sizes |= {name: size for name, size in extents.items() if isinstance(size, int)}
-        found = {x: {operator.index(i): sizes[n] for i, n in axes[x].items()} for x in axes}
-    except (AttributeError, TypeError):
-        raise UsageError(f'axes must look like {{"x": {{0: "batch"}}}}, not {axes!r}') from None
-    for name in extents.keys() - names:
-        raise UsageError(f"no axis is named '{name}' in axes={suggest(name, sorted(names))}")
-    return found
-
-
-def _static_arguments(function: Callable[..., Any], names: Iterable[str]) -> set[int | str]:
-    """Their names and their positions."""
-    chosen, known = {names} if isinstance(names, str) else set(names), list(parameters_of(function))
-    for name in chosen - set(known):
-        raise UsageError(f"the function has no argument '{name}'{suggest(str(name), known)}")
-    positional = positional_names(function, len(known))
-    return {*chosen, *(position for position, name in enumerate(positional) if name in chosen)}

@@ -176,6 +176,7 @@ def test_compile_takes_a_proto_a_path_and_text(model, tmp_path):
     [
         (42, {}),
         ("missing.onnx", {}),
+        ("\x08\0", {}),
         (DOUBLE, {"placement": 1}),
         (DOUBLE, {"dims": [1]}),
         (DOUBLE, {"dims": {"arg0:0": 1.5}}),

@@ -118,6 +118,25 @@ def test_the_command_line_names_the_function_after_the_file(tmp_path, hexir_cli)
     assert "inline double soft_step(double arg0) {\n  double t1 = tanh(arg0);" in header
 
 
+def test_any_name_stays_an_identifier(tmp_path):
+    names = ["../a/b", '"; */ #error', "it's\n{x}", "a.b", "a/b", "1st", "größe", "M_PI", "NAN", ""]
+
+    def function(**inputs):
+        return {f"{name}/": x + place for place, (name, x) in enumerate(inputs.items())}
+
+    function.__name__ = '../"finite"'
+    header = hexir.jit(function).header(**dict.fromkeys(names, np.float32(0)))
+    (tmp_path / "names.h").write_text(header, "ascii")
+    arguments = [*(["10"] * len(names)), *(f"y + {place}" for place in range(len(names)))]
+    source = f'#include "names.h"\nvoid all(float *y) {{ finite_({", ".join(arguments)}); }}\n'
+    (tmp_path / "all.c").write_text(source)
+    command = ["gcc", *STRICT, "-shared", "-fPIC", "-o", "all.so", "all.c"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    got = np.empty(len(names), np.float32)
+    ctypes.CDLL(str(tmp_path / "all.so")).all(got.ctypes)
+    assert got.tolist() == list(range(10, 10 + len(names)))
+
+
 @pytest.mark.parametrize(
     ("function", "complaint"),
     [

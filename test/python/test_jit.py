@@ -50,6 +50,30 @@ def test_static_arguments_steer_python():
     assert_agrees(iterate(X, axis=1, steps=1, mode="max"), (X / 2).max(1))
 
 
+def test_static_values_that_are_equal_but_not_alike_compile_apart():
+    def function(x, k):
+        return x * np.ravel(k)[0]
+
+    jitted, x = hexir.jit(function, static="k"), np.arange(3)
+    for k in [(2,), (2.0,), 0.0, -0.0]:
+        got, expected = jitted(x, k), function(x, k)
+        assert (got.dtype, got.tobytes()) == (expected.dtype, expected.tobytes())
+
+
+@pytest.mark.parametrize(
+    ("function", "names"),
+    [
+        (lambda x: {"a": x, 2: x + 1}, ["a", "2"]),
+        (lambda x: {"a": (x, x + 1), "b": None}, ["result0", "result1"]),
+        (lambda x: {1: x, "1": x + 1}, ["result0", "result1"]),
+    ],
+)
+def test_keys_name_the_results_only_if_each_names_one(function, names):
+    results = hexir.jit(function, cpu="native").compile(X).run({"x": X})
+    assert list(results) == names
+    assert_agrees(list(results.values()), [X, X + 1])
+
+
 def test_arguments_and_results_may_be_nested():
     @hexir.jit
     def function(weights, pair, row):
@@ -141,6 +165,39 @@ def test_changes_in_place_are_numpys():
     assert_agrees(interpreted(function, X, 1.5), function(X, 1.5))
 
 
+@pytest.mark.parametrize(
+    "derive",
+    [
+        "np.real(y)",
+        "y.astype(y.dtype, copy=False)",
+        "y.astype(y.dtype)",
+        "y.astype(int, copy=False)",
+        "np.einsum('ij->ji', y)",
+        "np.einsum('ii->i', y[:, :3])",
+        "np.einsum('ij->i', y)",
+        "np.broadcast_arrays(y, y)[0]",
+        "np.meshgrid(y[0], y[1])[0]",
+        "np.split(y, 3)[0]",
+        "y[0, 0, ...]",
+        "y[[0]]",
+        "y.flatten()",
+        "+y",
+    ],
+)
+def test_a_write_through_a_view_is_never_lost(derive):
+    def function(x):
+        y = x + 1
+        eval(derive, {"np": np, "y": y})[...] = 0
+        return y
+
+    expected = function(X)
+    try:
+        assert_agrees(interpreted(function, X), [expected])
+    except hexir.HexirError as error:
+        assert "shares memory" in str(error)
+        assert not expected.all()
+
+
 def stale_view(x):
     y = x + 1
     row = y[0]
@@ -177,6 +234,9 @@ def change_argument(x):
         (lambda x: x.sum(out=x), "'out'"),
         (lambda x: x.nonzero(), r"does not support \.nonzero"),
         (lambda x: x[x > 0], "traced mask"),
+        (lambda x: x[..., [True, False, True]], "mask does not fit"),
+        (lambda x: np.split(x, -1), "cannot split"),
+        (lambda x: np.diff(x, -1), "order of 0 or more"),
         (lambda x: x + x.T, r"shapes \(3, 4\) and \(4, 3\) do not broadcast"),
         (lambda x: x @ x, "cannot multiply"),
         (lambda x: x.reshape(5, -1), "cannot reshape"),
@@ -217,6 +277,11 @@ def test_the_users_own_exception_passes_through():
         (lambda: hexir.jit(np.sin).save("unused.hxb"), "pass example arguments"),
         (lambda: scaled(X, 2**70), "does not fit in int64"),
         (lambda: scaled(X, {1}), "not hashable"),
+        (lambda: scaled([[1], [1, 2]]), "cannot be made an array"),
+        (lambda: hexir.jit(lambda arg1, *rest: arg1)(X, X), "have the same name"),
+        (lambda: hexir.jit(stale_view, static=0), "no argument 0"),
+        (lambda: hexir.jit(stale_view, axes={"x": {0: 5}}), "axes must look like"),
+        (lambda: hexir.conv2d(X[None, None], X[None, None], padding="same"), "two integers"),
         (lambda: scaled(np.array(["a"])), "is not supported"),
         (lambda: hexir.jit(np.sin, placment=""), "did you mean 'placement'"),
         (lambda: hexir.jit(stale_view, static="y"), "no argument 'y'"),

@@ -46,6 +46,7 @@ CASES = {
         np.nansum(np.sqrt(m)); np.argsort(k, stable=True); m[:0].sum(0); np.sum(t); np.sort(k, None)
         np.nanmean(np.sqrt(m), 0); np.nanmax(np.sqrt(x - 1), 1); np.nanmin(k); np.average(k, 1, v * v)
         np.average(m, weights=u.T); x.sum(0, out=None); np.reshape(m, 20, order="C")
+        np.mean(m, 0, keepdims=np._NoValue)
     """,
     "products": """
         x @ m.T; m @ v; v @ m.T; v @ v; k @ u; u @ u.T; b @ b.T; x @ x.mT; h @ h.T; np.dot(x, u)

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from hexir.dialect.op import require
 from hexir.errors import HexirError
-from hexir.spelling import suggest
+from hexir.frontend.custom_kernels.entries import choose_entry
 
 # The oldest chip, whose PTX runs on all. NVRTC's cache would start the driver in this process.
 _OPTIONS = [b"--gpu-architecture=compute_75", b"--no-cache"]
@@ -48,12 +48,7 @@ def find_entry(source: str, name: str | None) -> Entry:
     is_ptx = re.search(r"^\s*\.version\s+\d", source, re.MULTILINE)
     text = _COMMENT.sub(r"\1", source if is_ptx else _compile(source))
     entries = {_unmangled(match[1]): Entry(match) for match in _ENTRY.finditer(text)}
-    require(entries, "the source has no kernel")
-    if name is None:
-        require(len(entries) == 1, f"choose one of the kernels {', '.join(entries)} with name=")
-        (name,) = entries
-    require(name in entries, f"the source has no kernel '{name}'{suggest(name, list(entries))}")
-    return entries[name]
+    return entries[choose_entry(entries, name)]
 
 
 def _unmangled(symbol: str) -> str:
@@ -70,7 +65,9 @@ def _compile(source: str) -> str:
         status, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
     except (ImportError, RuntimeError) as error:
         reason = str(error).partition("\n")[0]
-        raise HexirError(f"CUDA C needs NVRTC, which hexir[cuda] installs: {reason}") from None
+        raise HexirError(
+            f"CUDA C needs NVRTC, which Hexir's [cuda] extra installs: {reason}"
+        ) from None
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(_OPTIONS), _OPTIONS)
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:

@@ -13,9 +13,10 @@ from pathlib import Path
 
 from hexir.dialect.op import require
 from hexir.errors import HexirError
-from hexir.spelling import suggest
+from hexir.frontend.custom_kernels.entries import choose_entry
 
 _MAGIC, _NEWEST_VERSION, _HEADER_WORDS = 0x07230203, 0x10500, 5
+_TARGET = ("--target-env", "vulkan1.2")
 _COMPUTE, _LOCAL_SIZE = 5, 17
 _BUFFER_BLOCK, _BINDING, _DESCRIPTOR_SET, _OFFSET = 3, 33, 34, 35
 _UNIFORM, _WORKGROUP, _PUSH_CONSTANT, _STORAGE_BUFFER = 2, 4, 9, 12
@@ -50,16 +51,11 @@ class Shader:
         require(self._words[1] <= _NEWEST_VERSION, "the shader needs to be SPIR-V 1.5 or older")
         self._instructions = list(self._read())
         if isinstance(source, bytes) and (validator := shutil.which("spirv-val")):
-            _run([validator, "--target-env", "vulkan1.2", "-"], code, "the shader is not valid")
+            _run([validator, *_TARGET, "-"], code, "the shader is not valid")
 
         points = (x for x in self._all(_Op.ENTRY_POINT) if x[0] == _COMPUTE)
         entries = {_text(x[2:]): x[1] for x in points}
-        require(entries, "the source has no compute shader")
-        if name is None:
-            require(len(entries) == 1, f"choose one of the kernels {', '.join(entries)} with name=")
-            (name,) = entries
-        require(name in entries, f"the source has no kernel '{name}'{suggest(name, list(entries))}")
-        self.name = name
+        self.name = name = choose_entry(entries, name)
         sizes = [
             x[2:] for x in self._all(_Op.EXECUTION_MODE) if x[:2] == [entries[name], _LOCAL_SIZE]
         ]
@@ -150,16 +146,7 @@ def _compile(source: str) -> bytes:
         raise HexirError("GLSL needs glslang: install glslang-tools, or give the shader as SPIR-V")
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "kernel.spv")
-        command = [
-            compiler,
-            "--stdin",
-            "-S",
-            "comp",
-            "--target-env",
-            "vulkan1.2",
-            "-o",
-            str(output),
-        ]
+        command = [compiler, "--stdin", "-S", "comp", *_TARGET, "-o", str(output)]
         _run(command, source.lstrip().encode(), "the kernel does not compile")
         return output.read_bytes()
 

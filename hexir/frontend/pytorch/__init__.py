@@ -28,7 +28,7 @@ def to_onnx(program: Any) -> onnx.ModelProto:
             names = [f"result{i}" for i in range(len(signature.user_outputs))]
             exported = torch.onnx.export(program, dynamo=True, verbose=False, output_names=names)
     except ImportError as error:
-        raise HexirError(f"{error}; install hexir[torch]") from None
+        raise HexirError(f"{error}; install Hexir's [torch] extra") from None
     except torch.onnx.OnnxExporterError as error:
         raise HexirError(f"PyTorch cannot export the program: {_first_cause(error)}") from error
     for name in (*signature.buffers_to_mutate.values(), *signature.user_inputs_to_mutate.values()):

@@ -64,7 +64,8 @@ def _method(function: object) -> Callable[..., Traced]:
 
 def _is_default(keyword: str, value: Any) -> bool:
     """Rules do not declare the keywords that they support only at NumPy's default."""
-    return (keyword == "out" and value is None) or (keyword == "order" and value == "C")
+    is_unset = value is np._NoValue
+    return is_unset or (keyword == "out" and value is None) or (keyword == "order" and value == "C")
 
 
 def _needs_value(use: str, advice: str) -> Callable[..., NoReturn]:

@@ -13,7 +13,7 @@ from hexir.frontend.tracing.array import Traced
 from hexir.frontend.tracing.origins import pointing_at_users_line
 from hexir.frontend.tracing.recording import lift, record, require
 from hexir.frontend.tracing.tape import RECORDING, Tape
-from hexir.frontend.tracing.trees import NUMBER, Outline, flatten, unflatten
+from hexir.frontend.tracing.trees import ARRAY, NUMBER, Outline, flatten, unflatten
 
 Axes: TypeAlias = Mapping[str, Mapping[int, Dim]]
 """For an argument, the sizes to use in place of those that some of its axes have."""
@@ -51,16 +51,26 @@ def trace_function(
 
     with new_tape() as tape, pointing_at_users_line():
         values = [unflatten(*pair, stand_in) for pair in zip(outlines, names, strict=True)]
-        for name in sorted(axes.keys() - {step.attributes["name"] for step in tape.inputs}):
-            require(False, f"axes= names '{name}', which is not an array among the arguments")
+        inputs = [step.attributes["name"] for step in tape.inputs]
+        require(len(set(inputs)) == len(inputs), f"two of the inputs {inputs} have the same name")
+        for name in axes:
+            require(name in inputs, f"axes= names '{name}', which is not an array argument")
         returned = function(*values[:count], **dict(zip(keywords, values[count:], strict=True)))
         results: list[Any] = []
         outline = flatten(returned, results)
         require(results, "the function returns no array")
-        has_keys = isinstance(returned, dict) and len(returned) == len(results)
-        labels = map(str, returned) if has_keys else (f"result{i}" for i in range(len(results)))
+        labels = _keys_of(outline) or [f"result{i}" for i in range(len(results))]
         tape.outputs = {label: lift(x).position for label, x in zip(labels, results, strict=True)}
     return tape, outline
+
+
+def _keys_of(results: Outline) -> list[str] | None:
+    """Those of a dict, if each names one array."""
+    kind, keys, parts = results
+    if kind is not dict or any(part[0] not in (ARRAY, NUMBER) for part in parts):
+        return None
+    labels = list(map(str, keys))
+    return labels if len(set(labels)) == len(labels) else None
 
 
 def positional_names(function: Callable[..., Any], count: int) -> list[str]:

@@ -16,7 +16,7 @@ from hexir.host.streams import Stream
 Outline: TypeAlias = tuple[Any, ...]
 """All that tracing can see of a value. It is plain tuples, because every call builds and hashes it:
 
-(ARRAY, dtype, shape), (NUMBER, dtype, ()), (STATIC, type, value) or (type, keys, outlines).
+(ARRAY, dtype, shape), (NUMBER, dtype, ()), (STATIC, kind, value) or (type, keys, outlines).
 """
 
 ARRAY, NUMBER, STATIC = "array", "number", "static"
@@ -38,9 +38,9 @@ def flatten(value: Any, leaves: list[Any]) -> Outline:
         return kind, None, tuple([flatten(item, leaves) for item in value])
     if isinstance(value, np.ma.MaskedArray):
         raise HexirError("masked arrays are not supported")
-    if kind is Expr:
+    if kind is Expr:  # A size among the results.
         leaves.append(value)
-        return flatten(0, [])
+        return NUMBER, _NUMBER_DTYPES[int], ()
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
         seen = value if kind is DeviceArray else from_dlpack(value, Stream.DEFAULT)
         leaves.append(seen)
@@ -51,7 +51,14 @@ def flatten(value: Any, leaves: list[Any]) -> Outline:
 
 
 def static(value: Any) -> Outline:
-    return STATIC, type(value), value
+    return STATIC, _exact_kind(value), value
+
+
+def _exact_kind(value: Any) -> object:
+    """Tells apart what is equal and yet traces differently: 0.0 and -0.0, or (1,) and (1.0,)."""
+    if isinstance(value, tuple):
+        return type(value), tuple(map(_exact_kind, value))
+    return (type(value), repr(value)) if isinstance(value, float | np.floating) else type(value)
 
 
 def unflatten(outline: Outline, name: str, leaf: Callable[[str, Outline], Any]) -> Any:

@@ -35,8 +35,7 @@ def export_header(program: Program, name: str) -> str:
             }
             for node in main.nodes:
                 if not isinstance(node.op, ops.Require):
-                    computed = _element(program, node, known)
-                    known[node.result] = computed
+                    known[node.result] = _element(program, node, known)
             return [known[output].value for output in main.outputs]
 
     # Also removes unused values, of which C compilers would warn.

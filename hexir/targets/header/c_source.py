@@ -140,9 +140,8 @@ class _Body:
             signed = [
                 self.converted(x, _SIGNED.get(str(x.type), _held(x))) for x in operation.operands
             ]
-            fields = dict(zip("abc", operands, strict=False)) | dict(
-                zip("AB", signed, strict=False)
-            )
+            fields = dict(zip("abc", operands, strict=False))
+            fields.update(zip("AB", signed, strict=False))
             expression = (_EXPRESSIONS.get(name) or _comparison(operation)).format(**fields)
             is_exact = name.startswith("cmp") or (
                 _is_float(result) and not re.search("fp|trunc|ext", name)

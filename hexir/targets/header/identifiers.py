@@ -11,8 +11,9 @@ _KEYWORDS = """
     using virtual void volatile while xor xor_eq
 """
 _PREDEFINED = """
-    INFINITY NAN NULL abs blockDim blockIdx clock div gridDim index isfinite isinf isnan linux main
-    max memcpy memset min rand random select signbit std threadIdx time unix warpSize
+    EOF INFINITY MAXFLOAT NAN NULL abs blockDim blockIdx clock div errno ffs fpclassify gridDim index
+    isfinite isgreater isless isnormal isunordered linux main math_errhandling max memcpy memset min
+    rand random select signbit signgam size_t std stderr stdin stdout threadIdx time unix warpSize
 """
 # Each also has forms that end in f and in l.
 _MATH = """
@@ -20,12 +21,15 @@ _MATH = """
     exp10 exp2 expm1 fabs fdim floor fma fmax fmin fmod frexp gamma hypot j0 j1 jn ldexp lerp lgamma
     log log10 log1p log2 logb modf nan norm normcdf pow remainder rint round rsqrt saturate scalb sin
     sincos sinh sinpi sqrt tan tanh tgamma trunc y0 y1 yn
+    drem finite ilogb isinf isnan llrint llround lrint lround nearbyint nextafter nexttoward remquo
+    scalbln scalbn significand
 """
 _RESERVED = {
     *_KEYWORDS.split(),
     *_PREDEFINED.split(),
     *(name + suffix for name in _MATH.split() for suffix in ("", "f", "l")),
 }
+_MACRO = re.compile(r"(CUDA|FP|HEXIR|HUGE|M|MATH)_|SNAN")
 
 
 class Identifiers:
@@ -35,7 +39,7 @@ class Identifiers:
 
     def new(self, wanted: str) -> str:
         name = "_".join(re.findall(r"[A-Za-z0-9]+", wanted))
-        name = name if name[:1].isalpha() else f"v{name}"
+        name = name if name[:1].isalpha() and not _MACRO.match(name) else f"v{name}"
         while name in self._taken:
             name += "_"
         self._taken.add(name)

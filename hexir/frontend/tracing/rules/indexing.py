@@ -53,8 +53,8 @@ def getitem(x: Traced, key: Any) -> Traced:
     sizes = iter(result.shape)
     kept = [(item, 1 if item is None else next(sizes)) for item in items]
     result = reshaped(result, [n for item, n in kept if item is None or isinstance(item, slice)])
-    if result.ndim == 0:
-        return result
+    if result.ndim == 0 and not any(item is ... for item in _as_tuple(key)):
+        return result  # A scalar, which is a copy.
     view = result.as_view_of(x)
     view.indexed_by = key
     return view
@@ -98,9 +98,12 @@ def _with_block(x: Traced, spans: list[tuple[Dim, Dim]], value: Traced) -> Any:
 def _spelled_out(x: Traced, key: Any) -> list[Any]:
     """One item for each axis, and None for each new one."""
     items: list[Any] = []
-    for item in key if isinstance(key, tuple) else (key,):
+    masks: list[tuple[Any, int]] = []
+    for item in _as_tuple(key):
         if isinstance(item, np.ndarray | list) and np.asarray(item).dtype == BOOL:
-            items += np.nonzero(item)
+            indices = np.nonzero(item)
+            items += indices
+            masks += zip(indices, np.shape(item), strict=True)
         else:
             is_mask = isinstance(item, bool) or getattr(item, "dtype", None) == BOOL
             require(not is_mask, "a shape cannot depend on a traced mask; use np.where")
@@ -109,7 +112,14 @@ def _spelled_out(x: Traced, key: Any) -> list[Any]:
     gaps = [position for position, item in enumerate(items) if item is ...] or [len(items)]
     require(spare >= 0 and len(gaps) == 1, f"too many indices for the shape {x.shape}")
     items[gaps[0] : gaps[0] + 1] = [slice(None)] * spare
+    for item, size in zip((item for item in items if item is not None), x.shape, strict=True):
+        fits = all(item is not indices or length == size for indices, length in masks)
+        require(fits, f"the mask does not fit the shape {x.shape}")
     return items
+
+
+def _as_tuple(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
 
 
 def _is_array(item: Any) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from hexir.dialect import dims
 from hexir.frontend.tracing.array import Traced, implements
 from hexir.frontend.tracing.recording import (
     BOOL,
@@ -82,7 +83,10 @@ def split(ary: Traced, indices_or_sections: Any, axis: int = 0) -> list[Traced]:
     size, cuts = ary.shape[axis], indices_or_sections
     if not np.iterable(cuts):
         count = as_dim(cuts)
-        require(size % count == 0, f"cannot split {size} into {count} equal parts")
+        require(
+            not dims.at_most(count, 0) and size % count == 0,
+            f"cannot split {size} into {count} equal parts",
+        )
         cuts = [size // count * part for part in range(1, cuts)]
     ends = itertools.pairwise([0, *cuts, None])
     return [ary[(slice(None),) * axis + (slice(*pair),)] for pair in ends]
@@ -125,6 +129,7 @@ def pad(
 
 @implements(np.diff)
 def diff(a: Traced, n: int = 1, axis: int = -1) -> Traced:
+    require(n >= 0, f"numpy.diff needs an order of 0 or more, not {n}")
     before = (slice(None),) * normalize_axis_index(axis, a.ndim)
     for _ in range(n):
         later, earlier = a[(*before, slice(1, None))], a[(*before, slice(-1))]

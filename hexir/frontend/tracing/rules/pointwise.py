@@ -14,6 +14,7 @@ from hexir.frontend.tracing.recording import (
     BOOL,
     FLOAT64,
     FLOATS,
+    INT64,
     broadcast,
     cast,
     elementwise,
@@ -59,9 +60,8 @@ def _saturated(bound: Any, x: Traced) -> Any:
     limits = np.iinfo(x.dtype)
     if type(bound) is int:
         return sorted((limits.min, bound, limits.max))[1]
-    return lift(
-        np.minimum(np.maximum(lift(bound), limits.min), limits.max >> (x.dtype == "u8")), x.dtype
-    )
+    highest = min(limits.max, np.iinfo(INT64).max)
+    return lift(np.minimum(np.maximum(lift(bound), limits.min), highest), x.dtype)
 
 
 @implements(np.round, np.around)
@@ -122,12 +122,17 @@ def _diagonal_number(m: Traced) -> Traced:
 
 @implements(np.astype)
 def astype(x: Traced, dtype: Any, *, copy: bool = True) -> Traced:
-    return cast(x, np.dtype(dtype))
+    return cast(x, np.dtype(dtype)) if copy or x.dtype != dtype else x
 
 
-@implements(np.copy, np.real)
+@implements(np.copy)
 def copy(a: Traced) -> Traced:
     return lift(a)
+
+
+@implements(np.real)
+def real(val: Traced) -> Traced:
+    return val
 
 
 @implements(np.full_like)

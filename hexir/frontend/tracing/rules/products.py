@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -96,14 +95,17 @@ def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Traced:
     require(isinstance(subscripts, str), "numpy.einsum needs its subscripts as a string")
     arrays = promoted(*map(lift, operands))
     factors = [_summable(x) for x in arrays]
+    # NumPy checks the equation, on arrays of one element.
+    samples = [np.ones((1,) * x.ndim, BOOL) for x in arrays]
+    sample = np.einsum(subscripts, *samples)
     shape = _einsum_shape(subscripts, [x.shape for x in arrays])
     result = record("einsum", factors, shape, factors[0].dtype, equation=subscripts)
-    return cast(result, arrays[0].dtype)
+    result = cast(result, arrays[0].dtype)
+    # With nothing to sum, NumPy gives a view.
+    return result.as_view_of(operands[0]) if np.shares_memory(sample, samples[0]) else result
 
 
 def _einsum_shape(subscripts: str, shapes: list[Shape]) -> Shape:
-    # NumPy checks the equation, on arrays of one element.
-    np.einsum(subscripts, *(np.ones((1,) * len(shape), BOOL) for shape in shapes))
     inputs, arrow, output = subscripts.replace(" ", "").replace("...", ".").partition("->")
     sizes: dict[str, Shape] = {}
     for labels, shape in zip(inputs.split(","), shapes, strict=True):
@@ -152,7 +154,7 @@ def conv2d(
 
 
 def _pair(name: str, given: Any, least: int) -> tuple[int, ...]:
-    pair = tuple(map(operator.index, given if np.iterable(given) else (given, given)))
-    complaint = f"the {name} must be one or two integers of at least {least}, not {given}"
-    require(len(pair) == 2 and min(pair) >= least, complaint)
-    return pair
+    pair = tuple(given) if np.iterable(given) else (given, given)
+    fits = len(pair) == 2 and all(isinstance(n, int | np.integer) and n >= least for n in pair)
+    require(fits, f"the {name} must be one or two integers of at least {least}, not {given!r}")
+    return tuple(map(int, pair))

@@ -71,9 +71,8 @@ def _reduce(
     result = record("reduce", [x], shape, x.dtype, combine=combine, axes=axes) if axes else x
     if initial is not None:
         result = ufunc(result, lift(initial, x.dtype))
-    return reshaped(
-        result, [1 if i in axes else n for i, n in enumerate(x.shape)] if keepdims else shape
-    )
+    kept = [1 if i in axes else size for i, size in enumerate(x.shape)]
+    return reshaped(result, kept if keepdims else shape)
 
 
 def _accumulate(ufunc: np.ufunc, a: Traced, axis: int | None = None, dtype: Any = None) -> Traced:
@@ -92,14 +91,10 @@ RULES[np.sum], RULES[np.prod] = partial(_reduce, np.add), partial(_reduce, np.mu
 RULES[np.max] = RULES[np.amax] = partial(_reduce, np.maximum)
 RULES[np.min] = RULES[np.amin] = partial(_reduce, np.minimum)
 RULES[np.any], RULES[np.all] = partial(_reduce, np.logical_or), partial(_reduce, np.logical_and)
-RULES[np.cumsum], RULES[np.cumprod] = (
-    partial(_accumulate, np.add),
-    partial(_accumulate, np.multiply),
-)
-RULES[np.nansum], RULES[np.nanprod] = (
-    partial(_of_numbers, np.add),
-    partial(_of_numbers, np.multiply),
-)
+RULES[np.cumsum] = partial(_accumulate, np.add)
+RULES[np.cumprod] = partial(_accumulate, np.multiply)
+RULES[np.nansum] = partial(_of_numbers, np.add)
+RULES[np.nanprod] = partial(_of_numbers, np.multiply)
 
 
 @implements(np.mean)

@@ -130,7 +130,10 @@ def broadcast_to(array: Traced, shape: Any) -> Traced:
 def broadcast_arrays(*args: Any) -> tuple[Traced, ...]:
     arrays = list(map(lift, args))
     shape = broadcast_shapes(*(x.shape for x in arrays))
-    return tuple(broadcast(x, shape) for x in arrays)
+    return tuple(
+        broadcast(x, shape).as_view_of(given if isinstance(given, Traced) else x)
+        for x, given in zip(arrays, args, strict=True)
+    )
 
 
 @implements(np.meshgrid)
@@ -141,7 +144,7 @@ def meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> tuple[Trac
         axes[:2] = axes[:2][::-1]
     ones = (1,) * len(xi)
     lines = [reshape(lift(x), replaced(ones, axis, -1)) for x, axis in zip(xi, axes, strict=True)]
-    return tuple(lines) if sparse else broadcast_arrays(*lines)
+    return tuple(map(lift, lines if sparse else broadcast_arrays(*lines)))
 
 
 @implements(np.flip)
