@@ -98,18 +98,23 @@ static hexir_status result(hexir_context *context, const uint32_t *operands, hex
                          &context->buffers[operands[0]], error);
 }
 
+static hexir_status wait_for_downloads(hexir_context *context, hx_device *device,
+                                       hexir_error *error) {
+  hx_lane *lane = NULL;
+  HX_TRY(hx_lane_for(&context->lanes, device, &lane, error));
+  HX_TRY(hx_lanes_flush(&context->lanes, NULL, error));
+  return hx_lane_wait(lane, HX_WAIT_DOWNLOADS, error);
+}
+
 static hexir_status copy(hexir_context *context, const uint32_t *operands, hexir_error *error) {
   hx_span to = context->buffers[operands[0]];
   hx_span from = context->buffers[operands[1]];
   if (to.size != from.size) return hx_damaged(error, "it copies between different sizes");
-  return hx_lanes_copy(&context->lanes, to, from, error);
-}
-
-static hexir_status wait(hexir_context *context, const uint32_t *operands, hexir_error *error) {
-  hx_lane *lane = NULL;
-  HX_TRY(hx_lane_for(&context->lanes, context->module->slots[operands[0]]->device, &lane, error));
-  HX_TRY(hx_lanes_flush(&context->lanes, NULL, error));
-  return hx_lane_wait(lane, HX_WAIT_DOWNLOADS, error);
+  HX_TRY(hx_lanes_copy(&context->lanes, to, from, error));
+  /* No WAIT follows a copy between GPUs, which is a download if the CPU stands in for the second.
+   */
+  if (!context->module->has_fallen_back || from.size == 0) return HEXIR_OK;
+  return wait_for_downloads(context, from.memory->device, error);
 }
 
 static hexir_status print(hexir_context *context, const uint32_t *operands, hexir_error *error) {
@@ -238,7 +243,7 @@ hexir_status hx_interpret(hexir_context *context, hexir_error *error) {
         HX_TRY(copy(context, operands, error));
         break;
       case HX_OP_WAIT:
-        HX_TRY(wait(context, operands, error));
+        HX_TRY(wait_for_downloads(context, context->module->slots[operands[0]]->device, error));
         break;
       case HX_OP_DISPATCH:
         HX_TRY(dispatch(context, word, (const hx_dispatch_operands *)operands, error));

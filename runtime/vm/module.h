@@ -13,6 +13,7 @@ struct hexir_module {
   hx_device *devices[HX_MAX_SLOTS];  /* What each slot asked for, or NULL. Slot 0 has the CPU. */
   hx_binding bindings[HX_MAX_SLOTS]; /* A device's binding is in its first slot. */
   hx_binding *slots[HX_MAX_SLOTS];   /* Where each slot's work really goes. */
+  bool has_fallen_back;              /* Whether the CPU has the work of any GPU slot. */
   hx_vector notices;                 /* Of hexir_error. */
 };
 

@@ -158,6 +158,7 @@ static hexir_status fall_back(const placer *p, uint32_t slot, hexir_error *error
   if (kernel)
     return hx_fail(error, failed->status, "the module needs %s, as kernel '%s' has no CPU code: %s",
                    name, kernel, failed->problem.message);
+  p->module->has_fallen_back = true;
   if (p->required.driver == &hx_cpu_driver) return HEXIR_OK;
   hexir_error notice;
   hx_explain(&notice, "%s cannot be used, so its regions run on the CPU: %s", name,

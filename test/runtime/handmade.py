@@ -22,6 +22,7 @@ KERNELS = [
     Kernel("clear", I64, 1, 1),
     Kernel("visit", I64, 1, 1),
     Kernel("mark", F64, 1),
+    Kernel("meet", I64, 2, 1),
 ]
 N, R1, R2, R3, R4, R5 = map(Register, range(6))
 
@@ -70,7 +71,8 @@ def lookup_plan(first="cpu", second=None, name="", peak=None, least=0):
         op("UPLOAD_INPUT", 0, 1),
         op("UPLOAD_INPUT", 2, 0),
         dispatch("gather", (5, 0, 1), (len(TABLE), N), first),
-        *([op("COPY", 3, 1), op("WAIT", first)] if first != second else []),
+        *([op("COPY", 3, 1)] if first != second else []),
+        *([op("WAIT", first)] if first != second == "cpu" else []),
         dispatch("add", (1 if first == second else 3, 2, 4), (N,), second),
         op("RESULT", 6, 0, second, (N,)),
         op("COPY", 6, 4),

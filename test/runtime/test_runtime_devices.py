@@ -64,6 +64,13 @@ def test_fallback_warns_the_caller_in_python(load):
     assert simulator.counters()["launches"] == 1
 
 
+@pytest.mark.parametrize(("first", "second"), [("cuda:0", "cuda:1"), ("cuda:1", "cuda:0")])
+def test_the_cpu_stands_in_at_either_end_of_a_copy_between_gpus(simulate, first, second):
+    """The bytecode has no WAIT for such a copy, which has become a download."""
+    stderr, counters = simulate(lookup(lookup_plan(first, second)), devices=1)
+    assert "cuda:1 cannot be used" in stderr and counters["launches"] == 1
+
+
 def test_a_kernel_without_a_twin_requires_its_device(simulate):
     module = lookup(lookup_plan("cuda"), images=[gpu_image()])
     simulate(module)

@@ -46,6 +46,16 @@ KERNEL(visit) {
   return args[2];
 }
 
+/* (present, out, fault, own): marks one of 8 places, and waits for other calls to mark the rest. */
+KERNEL(meet) {
+  if (begin == end) return 1;
+  volatile uint64_t *present = ARGUMENT(uint64_t, 0);
+  ((volatile uint8_t *)present)[args[3]] = 1;
+  for (int64_t patience = 1LL << 33; patience > 0 && *present != 0x0101010101010101;) patience--;
+  *ARGUMENT(uint64_t, 1) = *present;
+  return 1;
+}
+
 /* Tables of data and of pointers, and a call into another section, all need relocations. */
 static const int64_t marks[] = {MARK, 10 * MARK};
 static const int64_t *const volatile pointers[] = {&marks[0], &marks[1]};
