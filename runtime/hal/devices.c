@@ -17,14 +17,16 @@ typedef struct {
 } open_device;
 
 static open_device open_devices[MAX_OPEN_DEVICES];
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+/* Recursive, since a driver may fork while it starts, and a fork takes the lock too. */
+static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
 static void lock(void) { pthread_mutex_lock(&mutex); }
 static void unlock(void) { pthread_mutex_unlock(&mutex); }
+static void renew_lock(void) { mutex = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP; }
 
 /* A child must not inherit the lock from a thread that it does not have. */
 __attribute__((constructor)) static void watch_for_fork(void) {
-  pthread_atfork(lock, unlock, unlock);
+  pthread_atfork(lock, unlock, renew_lock);
 }
 
 static open_device *place_of(const hx_device *device) {

@@ -59,7 +59,7 @@ static hexir_status find_section(const hx_file *file, const char *tag, size_t re
   return HEXIR_OK;
 }
 
-static hexir_status parse(hx_file *file, hexir_error *error) {
+hexir_status hx_file_parse(hx_file *file, hexir_error *error) {
   HX_TRY(check_header(file, error));
   const void *records = NULL;
 #define HX_FIND(tag, record, name)                                                     \
@@ -67,7 +67,7 @@ static hexir_status parse(hx_file *file, hexir_error *error) {
   file->name.at = records;
   HX_SECTIONS(HX_FIND)
 #undef HX_FIND
-  return hx_file_verify(file, error);
+  return hx_verify_tables(file, error);
 }
 
 static hexir_status map_descriptor(hx_file *file, int descriptor, hexir_error *error) {
@@ -88,7 +88,7 @@ static hexir_status map_and_parse(hx_file *file, const char *path, hexir_error *
   if (descriptor < 0) return hx_fail(error, HEXIR_IO_ERROR, "%s", strerror(errno));
   hexir_status status = map_descriptor(file, descriptor, error);
   close(descriptor);
-  return status == HEXIR_OK ? parse(file, error) : status;
+  return status == HEXIR_OK ? hx_file_parse(file, error) : status;
 }
 
 hexir_status hx_file_map(hx_file *file, const char *path, hexir_error *error) {
@@ -104,7 +104,7 @@ hexir_status hx_file_copy(hx_file *file, const void *bytes, size_t size, hexir_e
     file->size = size;
     mprotect(copy, size, PROT_READ);
   }
-  return parse(file, error);
+  return hx_file_parse(file, error);
 }
 
 void hx_file_close(hx_file *file) {

@@ -22,8 +22,9 @@ hexir_status hx_file_map(hx_file *file, const char *path, hexir_error *error);
 hexir_status hx_file_copy(hx_file *file, const void *bytes, size_t size, hexir_error *error);
 void hx_file_close(hx_file *file);
 
-/* The second half of opening: checks the tables, then the bytecode. */
-hexir_status hx_file_verify(const hx_file *file, hexir_error *error);
+/* The steps of opening, once `bytes` and `size` are set. Each calls the next. */
+hexir_status hx_file_parse(hx_file *file, hexir_error *error);
+hexir_status hx_verify_tables(const hx_file *file, hexir_error *error);
 hexir_status hx_verify_code(const hx_file *file, const hx_plan_record *plan, hexir_error *error);
 
 static inline const hx_header *hx_file_header(const hx_file *file) {

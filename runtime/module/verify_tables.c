@@ -87,7 +87,7 @@ static bool is_plan(const hx_file *file, const hx_plan_record *plan) {
          plan->buffer_count <= plan->code.count;
 }
 
-hexir_status hx_file_verify(const hx_file *file, hexir_error *error) {
+hexir_status hx_verify_tables(const hx_file *file, hexir_error *error) {
   if (file->strings.count == 0 || file->strings.at[file->strings.count - 1] != '\0')
     return hx_damaged(error, "its last string has no end");
   if (file->slots.count == 0 || file->slots.count > HX_MAX_SLOTS)

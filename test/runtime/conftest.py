@@ -1,8 +1,10 @@
 import itertools
+import re
 import subprocess
 
 import numpy as np
 import pytest
+from programs import need
 
 from hexir import host, hxb
 
@@ -44,3 +46,15 @@ def run_tool(request, build_dir, build_runtime):
         return done
 
     return run
+
+
+@pytest.fixture
+def need_devices(cuda_sim, hexir_run):
+    """Asks a process of its own, which leaves the start of Vulkan in this one to its tests."""
+
+    def check(gpus):
+        if "vulkan" in gpus:
+            listing = hexir_run("--list-devices").stdout
+            need(re.search(r"^vulkan:0 .* free of ", listing, re.MULTILINE), "a Vulkan device")
+
+    return check

@@ -6,17 +6,15 @@ A later version may add to these lists, and may never change or drop an entry.
 import ctypes
 import re
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 from handmade import NATIVE, lookup
+from programs import CHECKOUT, run
 
 from hexir import hxb
 from hexir.errors import HexirError
 from hexir.host import library
 
-CHECKOUT = Path(__file__).resolve().parents[2]
 HEADER = CHECKOUT / "runtime/include/hexir.h"
 RELEASED = NATIVE / "released_interface.c"
 FLAGS = """
@@ -27,9 +25,7 @@ VARIABLES = {"HEXIR_CACHE_DIR", "HEXIR_CPU", "HEXIR_CUDA_PER_THREAD_DEFAULT_STRE
 
 
 def output(*command):
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    return run(*command).stdout
 
 
 def found_in_code(pattern, path):

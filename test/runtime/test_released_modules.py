@@ -1,22 +1,20 @@
 """Modules of format version 1 run on this runtime, and on a reader written from the manual."""
 
 import hashlib
-import os
 import platform
 import re
-from pathlib import Path
 
 import format_reader
 import numpy as np
 import pytest
 import simulator
+from programs import CHECKOUT
 from released import CASES, FOLDER, case_of
 
 from hexir import host, hxb
 from hexir.errors import HexirError
 from hexir.hxb.dtypes import DTYPES
 
-CHECKOUT = Path(__file__).resolve().parents[2]
 HASHES = {
     "control": "4b07534f3efb0029",
     "every_opcode": "8c67ab563f435e9b",
@@ -59,11 +57,8 @@ def test_at_each_level_of_x86_64(level, monkeypatch):
 
 
 @pytest.mark.parametrize("case", [c for c in CASES if c.gpus], ids=lambda case: case.name)
-def test_on_simulated_cuda_and_on_vulkan(case, cuda_sim, hexir_run, tmp_path):
-    if "vulkan" in case.gpus and not re.search(
-        r"vulkan:0 +[^u ]", hexir_run("--list-devices").stdout
-    ):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs a Vulkan device")
+def test_on_simulated_cuda_and_on_vulkan(case, need_devices, hexir_run, tmp_path):
+    need_devices(case.gpus)
     arguments = *case.arguments(tmp_path), f"--device={case.gpus[-1]}"
     done = hexir_run(*arguments, env=simulator.environment())
     assert done.stdout == case.printed and "on the CPU" not in done.stderr

@@ -1,10 +1,12 @@
-/* A libFuzzer harness for the loader, the verifier and the ELF loader. It runs no kernel. */
+/* A libFuzzer harness for the loader, the verifier, the ELF loader and --inspect. It runs nothing.
+ */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/checksum.h"
-#include "hexir.h"
-#include "module/format.h"
+#include "hal/cpu/elf.h"
+#include "tools/inspect.h"
 
 /* So that mutations get past the checksums, to the checks behind them. */
 static void repair(uint8_t *bytes, size_t size) {
@@ -21,12 +23,30 @@ static void repair(uint8_t *bytes, size_t size) {
   header->checksum = hx_crc32(checksum, (uint8_t *)sections, table_size);
 }
 
+/* In an allocation of its own, so that a read past the object's end is caught. */
+static void load_alone(const uint8_t *image, size_t size) {
+  uint8_t *object = memcpy(malloc(size), image, size);
+  hx_elf elf;
+  if (hx_elf_load(&elf, object, size, NULL) == HEXIR_OK) hx_elf_function(&elf, "absent");
+  hx_elf_unload(&elf);
+  free(object);
+}
+
+int LLVMFuzzerInitialize(int *argc, char ***argv) { return !freopen("/dev/null", "w", stdout); }
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-  uint8_t *bytes = memcpy(malloc(size + 1), data, size);
+  uint8_t *bytes = memcpy(malloc(size), data, size);
   repair(bytes, size);
+  /* On the heap, where AddressSanitizer knows its end, which it does not of a mapping. */
+  hx_file file = {.bytes = bytes, .size = size};
+  bool is_valid = hx_file_parse(&file, NULL) == HEXIR_OK;
+  if (is_valid) hx_inspect(&file);
+  for (size_t i = 0; is_valid && i < file.images.count; i++)
+    load_alone(file.image_bytes.at + file.images.at[i].offset, file.images.at[i].size);
+
   hexir_module *module = NULL;
   hexir_load_options options = {.device = "cpu", .threads = 1};
-  if (hexir_module_load_bytes(bytes, size, &options, &module, NULL) == HEXIR_OK) {
+  if (is_valid && hexir_module_load_bytes(bytes, size, &options, &module, NULL) == HEXIR_OK) {
     hexir_port port;
     for (size_t i = 0; hexir_module_input(module, i, &port); i++) continue;
     for (size_t i = 0; hexir_module_result(module, i, &port); i++) continue;

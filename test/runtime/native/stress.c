@@ -1,12 +1,14 @@
-/* Drives the C API through faults and load: stress SCENARIO lookup.hxb DEVICE.
- * It is linked with --wrap, so that the runtime's allocations can be counted and made to fail. */
+/* Drives the C API through faults and load: stress SCENARIO lookup.hxb DEVICE. */
 #include <hexir.h>
+#include <malloc.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "resources.h"
 
 #define CHECK(condition)                                                                     \
   do {                                                                                       \
@@ -21,19 +23,6 @@ enum { MOST = 64, THREADS = 8 };
 static const char *path;
 static hexir_load_options options = {.threads = 3};
 static _Thread_local hexir_error error;
-static atomic_long allocations, doomed_allocation;
-
-#define WRAP(name, parameters, arguments, failure)                                   \
-  void *__real_##name parameters;                                                    \
-  void *__wrap_##name parameters {                                                   \
-    return ++allocations == doomed_allocation ? (failure) : __real_##name arguments; \
-  }
-WRAP(malloc, (size_t size), (size), NULL)
-WRAP(calloc, (size_t count, size_t size), (count, size), NULL)
-WRAP(realloc, (void *old, size_t size), (old, size), NULL)
-WRAP(aligned_alloc, (size_t alignment, size_t size), (alignment, size), NULL)
-WRAP(mmap, (void *at, size_t size, int rights, int flags, int file, off_t offset),
-     (at, size, rights, flags, file, offset), MAP_FAILED)
 
 /* Runs y = TABLE[i] + x on n elements, and checks the result if there is one. */
 static hexir_status run_into(hexir_context *context, int64_t n, hexir_tensor *y, uint32_t flags) {
@@ -58,39 +47,57 @@ static hexir_status run(hexir_context *context, int64_t n, uint32_t flags) {
   return status;
 }
 
+/* Loads the module from its file, and then again from that module's bytes. */
+static hexir_status load_twice(hexir_module **module) {
+  hexir_module *first = NULL;
+  hexir_status status = hexir_module_load(path, &options, &first, &error);
+  if (status != HEXIR_OK) return status;
+  size_t size = 0;
+  const void *bytes = hexir_module_bytes(first, &size);
+  status = hexir_module_load_bytes(bytes, size, &options, module, &error);
+  hexir_module_free(first);
+  return status;
+}
+
 static hexir_status whole_life(void) {
   hexir_module *module = NULL;
   hexir_context *context = NULL;
-  hexir_status status = hexir_module_load(path, &options, &module, &error);
+  hexir_tensor large = {.dtype = HEXIR_U8, .rank = 1, .shape = {3 << 20}};
+  hexir_status status = load_twice(&module);
   if (status == HEXIR_OK) status = hexir_context_create(module, &context, &error);
   hexir_module_free(module);
   static const int64_t sizes[] = {3, 3, 3, MOST, 5};
   for (uint32_t k = 0; status == HEXIR_OK && k < 5; k++) status = run(context, sizes[k], k % 4);
+  if (status == HEXIR_OK)
+    status = hexir_tensor_allocate(&large, options.device, HEXIR_STORAGE_BUFFER, &error);
+  hexir_tensor_release(&large);
   hexir_context_free(context);
   return status;
 }
 
+/* A refusal that the runtime can work around, as of a thread, must leave the result right. */
 static void fail_each_allocation(void) {
   int failures = 0;
-  for (long doomed = 1; allocations >= doomed_allocation; doomed++) {
-    allocations = 0;
-    doomed_allocation = doomed;
+  do {
+    requests = 0;
+    doomed_request++;
     error.message[0] = '\0';
-    if (whole_life() == HEXIR_OK) continue;
-    CHECK(allocations >= doomed && error.message[0]);
-    failures++;
-  }
-  CHECK(failures > 20);
+    hexir_status status = whole_life();
+    CHECK(status == HEXIR_OK || (requests >= doomed_request && error.message[0]));
+    CHECK(mapped_pages == 0);
+    failures += status != HEXIR_OK;
+  } while (requests >= doomed_request);
+  printf("%d\n", failures);
 }
 
 static void stay_warm(hexir_module *module) {
   hexir_context *context = NULL;
   CHECK(hexir_context_create(module, &context, &error) == HEXIR_OK);
   for (int k = 0; k < 1000; k++) {
-    if (k == 4) allocations = 0;
+    if (k == 4) requests = 0;
     CHECK(run(context, MOST, 0) == HEXIR_OK);
   }
-  CHECK(allocations == 0);
+  CHECK(requests == 0);
 
   float own[4];
   hexir_tensor y = {.data = own, .dtype = HEXIR_F32, .rank = 1, .shape = {4}};
@@ -120,19 +127,85 @@ static void share_between_threads(hexir_module *module) {
   for (int k = 0; k < THREADS; k++) pthread_join(threads[k], NULL);
 }
 
+static long resident_bytes(void) {
+  char line[128];
+  FILE *sizes = fopen("/proc/self/statm", "r");
+  CHECK(sizes && fgets(line, sizeof line, sizes));
+  fclose(sizes);
+  return strtol(strchr(line, ' '), NULL, 10) * getpagesize();
+}
+
+/* Prints the growth of the heap and of resident memory, over 100,000 calls and then 1,000 loads. */
+static void measure_growth(hexir_module *module) {
+  hexir_context *context = NULL;
+  CHECK(hexir_context_create(module, &context, &error) == HEXIR_OK);
+  long growth[2][2];
+  for (int round = 0; round < 2; round++) { /* The first round warms up. */
+    for (int is_loading = 0; is_loading < 2; is_loading++) {
+      long resident = resident_bytes();
+      long heap = (long)mallinfo2().uordblks;
+      for (uint32_t k = 0; k < (is_loading ? 500 : 100000) / (round ? 1 : 10); k++)
+        CHECK((is_loading ? whole_life() : run(context, k % MOST, k % 4)) == HEXIR_OK);
+      growth[is_loading][0] = (long)mallinfo2().uordblks - heap;
+      growth[is_loading][1] = resident_bytes() - resident;
+    }
+  }
+  printf("%ld %ld %ld %ld\n", growth[0][0], growth[0][1], growth[1][0], growth[1][1]);
+  hexir_context_free(context);
+}
+
+static atomic_bool has_forked;
+
+static void *keep_busy(void *unused) {
+  while (!has_forked) CHECK(whole_life() == HEXIR_OK);
+  return unused;
+}
+
+/* Other threads hold the runtime's lock and its pool at any moment, and the child has none of them.
+ */
+static void fork_while_busy(hexir_module *module) {
+  hexir_context *context = NULL;
+  CHECK(hexir_context_create(module, &context, &error) == HEXIR_OK);
+  pthread_t threads[2];
+  for (int k = 0; k < 2; k++) CHECK(pthread_create(&threads[k], NULL, keep_busy, NULL) == 0);
+  for (int k = 0; k < 50; k++) {
+    CHECK(run(context, MOST, 0) == HEXIR_OK);
+    pid_t child = fork();
+    if (child == 0) {
+      alarm(60);
+      _exit(run(context, MOST, 0) != HEXIR_OK || whole_life() != HEXIR_OK);
+    }
+    int status = -1;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+  }
+  has_forked = true;
+  for (int k = 0; k < 2; k++) pthread_join(threads[k], NULL);
+  hexir_context_free(context);
+}
+
+static void with_module(void (*scenario)(hexir_module *)) {
+  hexir_module *module = NULL;
+  CHECK(hexir_module_load(path, &options, &module, &error) == HEXIR_OK);
+  scenario(module);
+  hexir_module_free(module);
+}
+
 int main(int argc, char **argv) {
   CHECK(argc == 4);
   path = argv[2];
   options.device = argv[3];
-  if (strcmp(argv[1], "allocations") == 0) {
+  const char *scenario = argv[1];
+  if (strcmp(scenario, "allocations") == 0)
     fail_each_allocation();
-  } else if (strcmp(argv[1], "once") == 0) {
-    if (whole_life() != HEXIR_OK) printf("%s", error.message);
-  } else {
-    hexir_module *module = NULL;
-    CHECK(hexir_module_load(path, &options, &module, &error) == HEXIR_OK);
-    (strcmp(argv[1], "warm") == 0 ? stay_warm : share_between_threads)(module);
-    hexir_module_free(module);
-  }
+  else if (strcmp(scenario, "warm") == 0)
+    with_module(stay_warm);
+  else if (strcmp(scenario, "threads") == 0)
+    with_module(share_between_threads);
+  else if (strcmp(scenario, "growth") == 0)
+    with_module(measure_growth);
+  else if (strcmp(scenario, "fork") == 0)
+    with_module(fork_while_busy);
+  else if (whole_life() != HEXIR_OK)
+    printf("%s", error.message);
   return 0;
 }
