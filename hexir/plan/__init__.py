@@ -1,6 +1,6 @@
 """From a lowered `@main` to a module: the order of the steps, memory for them, and bytecode.
 
-flatten -> overlap -> results -> arenas, textures -> emit
+flatten -> overlap -> results -> lifetimes -> arenas, textures -> emit
 """
 
 from hexir.plan.memory import BufferUse, DeviceMemory, memory_use

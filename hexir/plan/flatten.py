@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from mlir import ir
@@ -40,8 +41,11 @@ def flatten(program: Program, grid_of: GridOf) -> Flat:
 class _Frame:
     """A block that is being read."""
 
-    checks: list[ops.Require]
-    scopes: list[Scope]
+    checks: dict[str, list[ops.Require]] = field(default_factory=dict)
+    """By each name that they use."""
+    scopes: list[Scope] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    """The sizes that have got a value in it."""
 
 
 @dataclass(frozen=True)
@@ -60,23 +64,30 @@ class _Flattener:
         self._sources: dict[Value, Buffer | Constant | _Input] = {}
         self._weights: dict[tuple[Constant, str], Buffer] = {}
         self._host_inputs: dict[_Input, Buffer] = {}
+        self._first_scopes: dict[str, int] = {}
+        self._scope_numbers = itertools.count()
         self._numbers = itertools.count()
 
     def run(self) -> Flat:
         main = self._program.main
         self._sources.update({value: _Input(index) for index, value in enumerate(main.inputs)})
-        self._read(main, frozenset(d.name for d in inputs.dimensions(self._program)))
+        self._read(main, [d.name for d in inputs.dimensions(self._program)])
         outputs = [(self._buffer(value), value.shape) for value in main.outputs]
         start: list[Line] = [*inputs.formula_checks(self._program)]
         start += [Step(Opcode.INPUT, (b, i.index)) for i, b in self._host_inputs.items()]
         return Flat(start + self._lines, outputs, self._weights, self._bounds)
 
-    def _read(self, block: Block, known: frozenset[str]) -> None:
-        nodes = [(node, node.op) for node in block.nodes]
-        self._frames.append(_Frame([op for _, op in nodes if isinstance(op, ops.Require)], []))
-        self._open_scope(known)
-        for node, op in nodes:
-            match op:
+    def _read(self, block: Block, names: Sequence[str] = ()) -> None:
+        """`names` are the sizes that get a value at the block's start."""
+        nodes = block.nodes
+        checks = [node.op for node in nodes if isinstance(node.op, ops.Require)]
+        self._frames.append(frame := _Frame())
+        for check in checks:
+            for name in names_in([check.size]):
+                frame.checks.setdefault(name, []).append(check)
+        self._open_scope(names, checks)
+        for node in nodes:
+            match op := node.op:
                 case ops.Constant() | ops.Weight():
                     self._sources[node.result] = op
                 case ops.Reshape():
@@ -98,21 +109,22 @@ class _Flattener:
                 case _ if not isinstance(op, ops.Require):
                     raise node.error("was not lowered to a kernel")
         self._frames.pop()
+        # The sizes of `main` stay, since its results have them.
+        for name in frame.names if self._frames else ():
+            del self._first_scopes[name]
 
     def _add(self, *lines: Line) -> None:
         self._lines += lines
 
-    @property
-    def _known(self) -> frozenset[str]:
-        return self._frames[-1].scopes[-1].known
-
-    def _open_scope(self, known: frozenset[str]) -> None:
+    def _open_scope(self, names: Sequence[str], checks: Sequence[ops.Require] = ()) -> None:
         """Checks come as early as they can, since the arenas' sizes rely on them."""
-        frame = self._frames[-1]
-        due = dict.fromkeys(c for c in frame.checks if names_in([c.size]) <= known)
-        frame.checks = [check for check in frame.checks if check not in due]
-        frame.scopes.append(Scope(known))
-        self._add(*(Step(Opcode.REQUIRE, (c.size, c.message)) for c in due), frame.scopes[-1])
+        frame, scope = self._frames[-1], Scope(next(self._scope_numbers), self._first_scopes)
+        self._first_scopes.update(dict.fromkeys(names, scope.number))
+        frame.names += names
+        frame.scopes.append(scope)
+        checks = checks or [check for name in names for check in frame.checks.get(name, ())]
+        due = dict.fromkeys(check for check in checks if scope.knows([check.size]))
+        self._add(*(Step(Opcode.REQUIRE, (c.size, c.message)) for c in due), scope)
 
     def _buffer(self, value: Value, device: str = HOST) -> Buffer:
         source = self._sources[value]
@@ -127,9 +139,9 @@ class _Flattener:
 
     def _define(self, node: Node) -> Buffer:
         """A buffer for the node's result, in the block's first scope that knows its size."""
-        kind = node.result.type
-        needed = names_in(kind.shape)
-        scope = next(scope for scope in self._frames[-1].scopes if needed <= scope.known)
+        kind, scopes = node.result.type, self._frames[-1].scopes
+        first = max((self._first_scopes[name] for name in names_in(kind.shape)), default=0)
+        scope = scopes[bisect_left(scopes, first, key=lambda scope: scope.number)]
         buffer = Buffer(node.device or HOST, kind.nbytes, scope, tuple(node.names))
         if node.annotation("storage") == storage.TEXTURE and isinstance(node.op, ops.Dispatch):
             widths = storage.texture_widths(self._kernels[node.op.kernel])
@@ -169,7 +181,7 @@ class _Flattener:
         if op.limit != -1:
             self._add(Step(Opcode.REQUIRE, (op.limit - size, f"{subject} is over {op.limit}")))
             self._bounds.limit(op.symbol, [op.limit])
-        self._open_scope(self._known | {op.symbol})
+        self._open_scope([op.symbol])
 
     def _fresh(self, stem: str) -> str:
         return f"<{stem} {next(self._numbers)}>"
@@ -210,7 +222,7 @@ class _Flattener:
         self._jump_unless(node.operands[0], otherwise)
         arms = []
         for body, after in zip(node.bodies, (otherwise, end), strict=True):
-            self._read(body, self._known)
+            self._read(body)
             self._store(body.outputs, cells)
             arms.append(self._hand_over_sizes(op, body.outputs, node.results))
             self._add(Step(Opcode.JUMP, (end,)), after)
@@ -219,7 +231,7 @@ class _Flattener:
         for result, cell in zip(node.results, cells, strict=True):
             self._sources[result] = self._view(cell, result.type)
         if op.defines:
-            self._open_scope(self._known | set(op.defines))
+            self._open_scope(op.defines)
 
     def _loop(self, node: Node, op: ops.While) -> None:
         """The body reads one cell and fills another for each carried value; then they swap."""
@@ -234,7 +246,7 @@ class _Flattener:
         for carried, result, cell in zip(body.inputs, node.results, current, strict=True):
             self._sources[carried] = self._sources[result] = self._view(cell, result.type)
         self._jump_unless(body.inputs[0], end)
-        self._read(body, self._known | set(op.defines))
+        self._read(body, op.defines)
         self._store(body.outputs, following)
         self._hand_over_sizes(op, body.outputs, node.results)
         self._add(*(Step(Opcode.SWAP, pair) for pair in zip(current, following, strict=True)))
@@ -245,4 +257,4 @@ class _Flattener:
         outside = dict.fromkeys(b for step in steps for b in step.reads if b not in made_inside)
         self._add(Step(Opcode.JUMP, (head,), tuple(outside)), end)
         if op.defines:
-            self._open_scope(self._known | set(op.defines))
+            self._open_scope(op.defines)

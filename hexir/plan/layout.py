@@ -7,9 +7,10 @@ from typing import TypeAlias
 
 from hexir.dialect.graph import Program
 from hexir.plan import overlap
-from hexir.plan.arenas import Arena, Lifetime, find_lifetimes, pack_arenas
+from hexir.plan.arenas import Arena, pack_arenas
 from hexir.plan.bounds import Bounds
 from hexir.plan.flatten import Constant, GridOf, flatten
+from hexir.plan.lifetimes import Lifetime, find_lifetimes
 from hexir.plan.results import add_results
 from hexir.plan.steps import Buffer, Cell, Line, Step
 from hexir.plan.textures import Sheet, pack_textures

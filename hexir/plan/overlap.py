@@ -22,6 +22,7 @@ def reorder(lines: Sequence[Line]) -> list[Line]:
 def add_waits(lines: Sequence[Line]) -> list[Line]:
     """Waits for a download only when its data is needed, or where paths part or join."""
     in_flight: dict[Buffer, str] = {}
+    downloads: dict[str, list[Buffer]] = {}
     waited: list[Line] = []
     for line in lines:
         if isinstance(line, Label) or (isinstance(line, Step) and line.opcode in _JUMPS):
@@ -30,13 +31,15 @@ def add_waits(lines: Sequence[Line]) -> list[Line]:
             needed = [buffer for buffer in in_flight if buffer.scope]  # Results may arrive later.
         else:
             needed = list(line.reads) if isinstance(line, Step) else []
-        for gpu in dict.fromkeys(in_flight[buffer] for buffer in needed if buffer in in_flight):
-            arrived = tuple(buffer for buffer, source in in_flight.items() if source == gpu)
-            in_flight = {buffer: source for buffer, source in in_flight.items() if source != gpu}
+        for gpu in dict.fromkeys([in_flight[buffer] for buffer in needed if buffer in in_flight]):
+            arrived = tuple(downloads.pop(gpu))
+            for buffer in arrived:
+                del in_flight[buffer]
             waited.append(Step(Opcode.WAIT, (gpu,), reads=arrived))
         if isinstance(line, Step) and line.is_download:
             assert line.writes and line.gpu
             in_flight[line.writes] = line.gpu
+            downloads.setdefault(line.gpu, []).append(line.writes)
         waited.append(line)
     return waited
 

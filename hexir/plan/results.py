@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from hexir.dialect.dims import Shape
 from hexir.dialect.graph import HOST
 from hexir.hxb import Opcode
-from hexir.plan.steps import Buffer, Line, Step, copy, names_in
+from hexir.plan.steps import Buffer, Line, Step, copy
 
 
 def add_results(lines: Sequence[Line], outputs: Sequence[tuple[Buffer, Shape]]) -> list[Line]:
@@ -20,7 +20,7 @@ def add_results(lines: Sequence[Line], outputs: Sequence[tuple[Buffer, Shape]]) 
         if isinstance(line, Step) and line.writes in first_index:
             index = first_index[line.writes]
             buffer, shape = unplaced[index]
-            if buffer.scope and names_in(shape) <= buffer.scope.known:
+            if buffer.scope and buffer.scope.knows(shape):
                 # If the host has no use for it, the caller may keep it on the GPU.
                 home = line.gpu if line.gpu and uses[buffer] == 1 else HOST
                 placed.append(Step(Opcode.RESULT, (buffer, index, home, shape)))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -19,8 +20,14 @@ class Scope:
     The program has one, and so has each body; a size that depends on data opens another.
     """
 
-    known: frozenset[str]
-    """The named sizes that have a value in it."""
+    number: int = 0
+    """They are counted in the order in which they open."""
+    first_scopes: Mapping[str, int] = field(default_factory=dict)
+    """For each named size in reach, the scope from which it has a value. All scopes share this."""
+
+    def knows(self, sizes: Iterable[Dim]) -> bool:
+        firsts = (self.first_scopes.get(name, math.inf) for name in names_in(sizes))
+        return all(first <= self.number for first in firsts)
 
 
 @dataclass(eq=False)

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import math
+from bisect import bisect, insort
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 
 from hexir.dialect.dims import Dim
 from hexir.dialect.storage import CHANNELS
 from hexir.dialect.types import DType
-from hexir.plan.arenas import Lifetime
 from hexir.plan.bounds import Bounds
+from hexir.plan.lifetimes import Lifetime
 from hexir.plan.steps import Buffer, Texture
+
+# With more sheets than this, a texture tries an even sample of them, to keep the time linear.
+_MOST_TRIED = 64
 
 
 @dataclass(eq=False)
@@ -27,30 +32,49 @@ class Sheet:
         return [side for t in self.tenants.values() for side in (t.width, t.height)]
 
     def nbytes(self, size: Callable[[Dim], int]) -> int:
-        return _area(list(self.tenants.values()), size) * CHANNELS * self.dtype.itemsize
+        sides = [(size(t.width), size(t.height)) for t in self.tenants.values()]
+        width, height = map(max, zip(*sides, strict=True))
+        return int(width * height) * CHANNELS * self.dtype.itemsize
 
 
 def pack_textures(lifetimes: Mapping[Buffer, Lifetime], bounds: Bounds) -> list[Sheet]:
     """Largest first, each joins the sheet that grows least, unless one of its own is smaller."""
     typical = cache(bounds.typical)
     textures = {buffer: buffer.texture for buffer in lifetimes if buffer.texture}
+    sides = {buffer: (typical(t.width), typical(t.height)) for buffer, t in textures.items()}
+    drafts: dict[tuple[str, DType], list[_Draft]] = {}
     sheets: list[Sheet] = []
-    for buffer, texture in sorted(textures.items(), key=lambda item: -_area([item[1]], typical)):
-        own = Sheet(buffer.device, texture.dtype, {})
-        growth = {
-            sheet: _area([*sheet.tenants.values(), texture], typical)
-            - _area(list(sheet.tenants.values()), typical)
-            for sheet in [*sheets, own]
-            if (sheet.device, sheet.dtype) == (own.device, own.dtype)
-            and not any(lifetimes[buffer].meets(lifetimes[other]) for other in sheet.tenants)
-        }
-        chosen = min(growth, key=growth.__getitem__)
-        chosen.tenants[buffer] = texture
+    for turn, buffer in enumerate(sorted(textures, key=lambda buffer: -math.prod(sides[buffer]))):
+        texture, lifetime = textures[buffer], lifetimes[buffer]
+        alike = drafts.setdefault((buffer.device, texture.dtype), [])
+        stride = len(alike) // _MOST_TRIED + 1
+        own = _Draft(Sheet(buffer.device, texture.dtype, {}))
+        free = [draft for draft in alike[turn % stride :: stride] if draft.is_free(lifetime)]
+        chosen = min([*free, own], key=lambda draft: draft.growth(*sides[buffer]))
+        chosen.take(lifetime, *sides[buffer])
+        chosen.sheet.tenants[buffer] = texture
         if chosen is own:
-            sheets.append(own)
+            alike.append(own)
+            sheets.append(own.sheet)
     return sheets
 
 
-def _area(textures: Sequence[Texture], size: Callable[[Dim], int]) -> int:
-    width = max((size(texture.width) for texture in textures), default=0)
-    return width * max((size(texture.height) for texture in textures), default=0)
+@dataclass
+class _Draft:
+    """A sheet that is being filled: its typical size so far, and when it is in use."""
+
+    sheet: Sheet
+    width: int = 0
+    height: int = 0
+    taken: list[Lifetime] = field(default_factory=list)
+
+    def is_free(self, lifetime: Lifetime) -> bool:
+        place = bisect(self.taken, lifetime)
+        return not any(map(lifetime.meets, self.taken[max(place - 1, 0) : place + 1]))
+
+    def growth(self, width: int, height: int) -> int:
+        return max(self.width, width) * max(self.height, height) - self.width * self.height
+
+    def take(self, lifetime: Lifetime, width: int, height: int) -> None:
+        insort(self.taken, lifetime)
+        self.width, self.height = max(self.width, width), max(self.height, height)

@@ -17,8 +17,9 @@ from hexir.errors import HexirError
 from hexir.hxb import Opcode
 from hexir.options import Options
 from hexir.plan import overlap
-from hexir.plan.arenas import Lifetime, pack_arenas
+from hexir.plan.arenas import pack_arenas
 from hexir.plan.bounds import Bounds
+from hexir.plan.lifetimes import Lifetime
 from hexir.plan.steps import Buffer, Scope, Step, Texture, copy
 from hexir.plan.textures import pack_textures
 
@@ -47,7 +48,7 @@ LIFETIMES = st.builds(lambda a, n: Lifetime(a, a + n), st.integers(0, 12), st.in
 
 
 def pack(sizes_and_lifetimes, bounds=BOUNDS):
-    scope = Scope(frozenset("mn"))
+    scope = Scope()
     ordered = sorted(sizes_and_lifetimes, key=lambda pair: pair[1])
     lifetimes = {Buffer("cpu", size, scope): lifetime for size, lifetime in ordered}
     (arena,) = pack_arenas(lifetimes, bounds)
@@ -88,7 +89,7 @@ def test_a_chain_takes_two_buffers_for_any_size():
 
 
 def test_textures_share_by_width_and_height():
-    scope = Scope(frozenset())
+    scope = Scope()
     sides = [(8, 8), (100, 1), (8, 7), (90, 1), (7, 8)]
     lifetimes = {
         Buffer("vulkan", 16 * w * h, scope, texture=Texture(w, h, F32)): Lifetime(i, i + 1)
