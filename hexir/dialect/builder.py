@@ -29,6 +29,8 @@ class Builder:
     def __init__(self, program: Program, before: Node | None = None) -> None:
         """Builds before a node, whose origin and annotations new nodes take, or at the end."""
         self.program = program
+        self.built: list[Node] = []
+        """What it has added so far, outside any body of its own."""
         self._anchor = (before or program.main.terminator).mlir
         self._location = self._anchor.location
         found = self._anchor.attributes
@@ -195,17 +197,18 @@ class Builder:
             loc=self._location,
             ip=ir.InsertionPoint(self._anchor),
         )
-        return Node(created.operation)
+        self.built.append(Node(created.operation))
+        return self.built[-1]
 
     def _fill(
         self, block: ir.Block, build: Callable[..., Sequence[Value]], *inputs: object
     ) -> list[Value]:
-        saved = self._anchor
-        self._anchor = scf.YieldOp([], ip=ir.InsertionPoint(block)).operation
+        saved = self._anchor, self.built
+        self._anchor, self.built = scf.YieldOp([], ip=ir.InsertionPoint(block)).operation, []
         try:
             return list(build(*inputs))
         finally:
-            self._anchor = saved
+            self._anchor, self.built = saved
 
     def _finish(self, operation: ir.Operation, op: ops.Control) -> list[Value]:
         for key, attribute in attributes.encode(op).items():

@@ -1,10 +1,10 @@
-"""Typed views of a module in the hexir dialect. They hold no state: the MLIR is the graph."""
+"""Typed views of a module in the hexir dialect. The MLIR is the graph; a view only wraps it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from mlir import ir
 from mlir.dialects import func
@@ -23,14 +23,24 @@ NAME = "hexir.name"
 # The ops that supply these are glue, which the views look through.
 _GLUE = frozenset({"tensor.extract", "builtin.unrealized_conversion_cast"})
 _TERMINATORS = frozenset({"func.return", "scf.yield", "scf.condition"})
+_HIDDEN = _GLUE | _TERMINATORS
 _CONTROL: dict[str, type[ops.Control]] = {c.name: c for c in (ops.If, ops.While, ops.Region)}
 
 
-@dataclass(frozen=True)
 class Value:
     """A tensor."""
 
-    mlir: ir.Value
+    # Passes make and hash millions of values and nodes, which dataclasses do at half the speed.
+    __slots__ = ("mlir",)
+
+    def __init__(self, mlir: ir.Value) -> None:
+        self.mlir = mlir
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Value) and self.mlir == other.mlir
+
+    def __hash__(self) -> int:
+        return hash(self.mlir)
 
     @property
     def type(self) -> TensorType:
@@ -61,29 +71,44 @@ class Value:
 
     @property
     def users(self) -> list[Node]:
-        return list(dict.fromkeys(Node(use.owner.operation) for use in self.mlir.uses))
+        """Takes time in proportion to their number."""
+        return list(map(Node, dict.fromkeys([use.owner.operation for use in self.mlir.uses])))
 
 
-@dataclass(frozen=True)
 class Node:
     """One use of an op."""
 
-    mlir: ir.Operation
+    __slots__ = ("_op", "mlir")
+
+    def __init__(self, mlir: ir.Operation) -> None:
+        self.mlir = mlir
+        self._op: Op | None = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Node) and self.mlir == other.mlir
+
+    def __hash__(self) -> int:
+        return hash(self.mlir)
 
     @property
     def op(self) -> Op:
-        found = self.mlir.attributes
-        keys = found.keys()
-        pairs = [(key, found[key]) for key in keys if key not in attributes.ANNOTATIONS]
-        return _decode(self.mlir.name, tuple(pairs))
+        """Each view reads it once, so an older view does not see a change of attributes."""
+        if self._op is None:
+            found = self.mlir.attributes
+            keys = found.keys()
+            pairs = [(key, found[key]) for key in keys if key not in attributes.ANNOTATIONS]
+            self._op = _decode(self.mlir.name, tuple(pairs))
+        return self._op
 
     @property
     def operands(self) -> list[Value]:
+        if self.mlir.name in ops.OPS:  # These take nothing from glue.
+            return list(map(Value, self.mlir.operands))
         return _tensors(self.mlir.operands)
 
     @property
     def results(self) -> list[Value]:
-        return [Value(result) for result in self.mlir.results]
+        return list(map(Value, self.mlir.results))
 
     @property
     def result(self) -> Value:
@@ -123,6 +148,15 @@ class Node:
         for key, text in annotations.items():
             self.mlir.attributes[key] = ir.StringAttr.get(text)
 
+    def set_op(self, op: Op) -> None:
+        """Changes the attributes, in a way that leaves the result's type as it is."""
+        found, encoded = self.mlir.attributes, attributes.encode(op)
+        for key in attributes.encode(self.op).keys() - encoded.keys():
+            del found[key]
+        for key, attribute in encoded.items():
+            found[key] = attribute
+        self._op = op
+
     def set_operand(self, position: int, value: Value) -> None:
         _set_operand(self.mlir, position, value)
 
@@ -149,8 +183,10 @@ class Node:
 
     @property
     def is_dead(self) -> bool:
-        unused = all(next(result.uses, None) is None for result in self.mlir.results)
-        return unused and not self.has_effect
+        for result in self.mlir.results:
+            if next(result.uses, None) is not None:
+                return False
+        return not self.has_effect
 
 
 @dataclass(frozen=True)
@@ -165,12 +201,12 @@ class Block:
 
     @property
     def nodes(self) -> list[Node]:
-        operations = (view.operation for view in self.mlir.operations)
-        return [Node(o) for o in operations if o.name not in _GLUE and o.name not in _TERMINATORS]
+        return [Node(view.operation) for view in self.mlir.operations if view.name not in _HIDDEN]
 
     @property
     def terminator(self) -> Node:
-        return Node(self.mlir.operations[len(self.mlir.operations) - 1].operation)
+        """Takes time in proportion to the block's length."""
+        return Node(self.mlir.operations[-1].operation)
 
     @property
     def outputs(self) -> list[Value]:
@@ -185,7 +221,11 @@ class Block:
 
     def blocks(self) -> list[Block]:
         """This block and all inside it."""
-        return [self, *(body for node in self.walk() for body in node.bodies)]
+        found = [self]
+        for view in self.mlir.operations:
+            if view.name in _CONTROL:
+                found += [inner for body in Node(view.operation).bodies for inner in body.blocks()]
+        return found
 
 
 @dataclass
@@ -211,7 +251,7 @@ class Program:
             main.arg_attrs = _name_attributes(list(inputs))
         return Program(module)
 
-    @property
+    @cached_property
     def function(self) -> func.FuncOp:
         return ir.SymbolTable(self.module.operation)["main"]
 
@@ -261,19 +301,29 @@ class Program:
         return op.reference() if isinstance(op, ops.Constant) else None
 
     def remove_dead_code(self) -> None:
-        for node in reversed(list(self.main.walk())):
-            if node.is_dead:
-                node.mlir.erase()
-        for block in self.main.blocks():
-            for glue in [view.operation for view in block.mlir.operations if view.name in _GLUE]:
-                if Node(glue).is_dead:
-                    glue.erase()
-        used = (node.op for node in self.main.walk() if node.mlir.name == ops.Weight.name)
-        self.weights.keep_only(op for op in used if isinstance(op, ops.Weight))
+        weights: list[ops.Weight] = []
+
+        def sweep(block: Block) -> None:
+            for view in reversed(list(block.mlir.operations)[:-1]):
+                node = Node(view.operation)
+                if node.is_dead:
+                    node.mlir.erase()
+                elif view.name == ops.Weight.name and isinstance(node.op, ops.Weight):
+                    weights.append(node.op)
+                else:
+                    for body in node.bodies:
+                        sweep(body)
+
+        sweep(self.main)
+        self.weights.keep_only(weights)
 
     def copy(self) -> Program:
-        text = self.module.operation.get_asm(enable_debug_info=True, print_generic_op_form=True)
-        return Program(ir.Module.parse(text), self.weights.copy(), self.source_names)
+        module = ir.Module.create()
+        for key, attribute in self.module.operation.attributes.items():
+            module.operation.attributes[key] = attribute
+        for function in self.module.body.operations:
+            function.operation.clone(ir.InsertionPoint(module.body))
+        return Program(module, self.weights.copy(), self.source_names)
 
     def _names(self, key: str, prefix: str, count: int) -> list[str]:
         found = self.function.attributes
@@ -307,10 +357,10 @@ def _set_operand(operation: ir.Operation, position: int, value: Value) -> None:
         glue.operands[0] = value.mlir
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=1 << 18)
 def _decode(name: str, pairs: tuple[tuple[str, ir.Attribute], ...]) -> Op:
     found = dict(pairs)
-    if name in _GLUE or name in _TERMINATORS:
+    if name in _HIDDEN:
         return ops.Boundary()
     if name == ops.Dispatch.name:
         found["kernel"] = ir.StringAttr.get(found.pop("callee").value)

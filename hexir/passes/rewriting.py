@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
+from mlir import ir
 
-from hexir.dialect import attributes, dims, folding, locations, ops
+from hexir.dialect import dims, folding, locations, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import HOST, Block, Node, Program, Value
 from hexir.dialect.op import Op
@@ -18,18 +19,37 @@ Rule = Callable[[Builder, Node], Value | None]
 
 
 def rewrite(program: Program, *rules: Rule) -> None:
-    changed = True
-    while changed:
-        changed = False
+    """A rule should look only at a node and at what feeds it.
+
+    Nodes are taken in order, and new ones at once, so a sweep settles a chain of any length. More
+    sweeps are needed only for what the end of a user or the sharing of equal nodes makes possible.
+    """
+    program.remove_dead_code()
+    _share_equal_nodes(program.main)
+    while _sweep(program, rules):
         program.remove_dead_code()
         _share_equal_nodes(program.main)
-        for node in program.main.walk():
-            if node.op.name not in ops.OPS or node.op.has_effect:
-                continue
-            g = Builder(program, node)
-            if value := next(filter(None, (rule(g, node) for rule in rules)), None):
+
+
+def _sweep(program: Program, rules: Sequence[Rule]) -> bool:
+    changed = False
+    pending = list(program.main.walk())[::-1]
+    while pending:
+        node = pending.pop()
+        if not _is_pure(node):
+            continue
+        g = Builder(program, node)
+        for rule in rules:
+            if value := rule(g, node):
                 node.replace(value)
+                pending += reversed(g.built)
                 changed = True
+                break
+    return changed
+
+
+def _is_pure(node: Node) -> bool:
+    return node.mlir.name in ops.OPS and not node.op.has_effect
 
 
 def operands_of(value: Value, kind: type[Op]) -> list[Value]:
@@ -38,11 +58,11 @@ def operands_of(value: Value, kind: type[Op]) -> list[Value]:
     return producer.operands if producer and isinstance(producer.op, kind) else []
 
 
-def constant_of(program: Program, value: Value) -> Array | None:
-    """The elements of a constant, also through views."""
+def constant_of(program: Program, value: Value, depth: int = 8) -> Array | None:
+    """The elements of a constant, also through a few views; `simplify` leaves no more."""
     producer = value.producer
-    if producer and isinstance(producer.op, ops.Reshape | ops.Transpose):
-        source = constant_of(program, producer.operands[0])
+    if depth and producer and isinstance(producer.op, ops.Reshape | ops.Transpose):
+        source = constant_of(program, producer.operands[0], depth - 1)
         return None if source is None else producer.op.reference(source)
     return program.constant(value)
 
@@ -57,22 +77,29 @@ def splat_of(value: Value) -> float | None:
 
 def fold_constants(g: Builder, node: Node) -> Value | None:
     """Computes an op on constants, unless the result would be much larger than they are."""
-    op, result = node.op, node.result.type
-    if isinstance(op, ops.Constant) or not (g.program.imported or isinstance(op, ops.Movement)):
+    op, operands = node.op, node.operands
+    if isinstance(op, ops.Constant | ops.Weight) or not all(map(_is_known, operands)):
         return None
-    sizes = [x.type.size for x in (node.result, *node.operands)]
+    if not (g.program.imported or isinstance(op, ops.Movement)):
+        return None
+    result = node.result.type
+    sizes = [result.size, *(x.type.size for x in operands)]
     allowed = folding.SMALL if isinstance(op, ops.Broadcast) else 1 << 16
     if not all(isinstance(size, int) for size in sizes) or dims.at_most(
         dims.maximum(sum(sizes[1:]), allowed) + 1, sizes[0]
     ):
         return None
     try:
-        folded = folding.fold(g.program, op, node.operands, result)
+        folded = folding.fold(g.program, op, operands, result)
     except HexirError:
         return None  # It is for the run to fail, if it gets here.
     if folded is None:
         return None
     return g.known(folded, result.dtype)
+
+
+def _is_known(value: Value) -> bool:
+    return isinstance(value.op, ops.Constant | ops.Weight | ops.Sizes)
 
 
 def device_of(node: Node) -> str:
@@ -83,19 +110,25 @@ def device_of(node: Node) -> str:
 
 def identity(node: Node) -> Hashable:
     """Equal for nodes that compute the same from their operands."""
-    # By attributes, since 0.0 and -0.0 are equal in Python.
-    return node.op.name, *attributes.encode(node.op).items()
+    fields = vars(node.op).values()
+    # In Python 0.0 equals -0.0, and NaN does not equal itself.
+    return node.op.name, *[x.hex() if isinstance(x, float) else x for x in fields]
 
 
 def _share_equal_nodes(block: Block) -> None:
     first: dict[Hashable, Node] = {}
+    origins: dict[Node, list[ir.Location]] = {}
     for node in block.nodes:
         for body in node.bodies:
             _share_equal_nodes(body)
-        if node.op.name in ops.OPS and not node.op.has_effect:
-            notes = (node.annotation(key) for key in ("device", "storage", "part_of"))
-            twin = first.setdefault((identity(node), *node.operands, *notes), node)
-            if twin != node:
-                if node.operands:
-                    twin.mlir.location = locations.merged([twin.mlir.location, node.mlir.location])
-                node.replace(twin.result)
+        if _is_pure(node):
+            operands = node.operands
+            notes = map(node.annotation, ("device", "storage", "part_of"))
+            twin = first.setdefault((identity(node), *operands, *notes), node)
+            if twin is not node:
+                if operands:
+                    origins.setdefault(twin, [twin.mlir.location]).append(node.mlir.location)
+                node.result.mlir.replace_all_uses_with(twin.result.mlir)
+                node.mlir.erase()
+    for twin, parts in origins.items():
+        twin.mlir.location = locations.merged(parts)

@@ -33,17 +33,16 @@ def fuse(program: Program) -> None:
 class _Outliner:
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.kernels: dict[Hashable, str] = {}
+        self.kernels: dict[Hashable, ops.Dispatch] = {}
         self.numbers = itertools.count(len(program.module.body.operations) - 1)
 
     def call(self, group: Group, order: dict[Node, int]) -> ir.Value:
         members = sorted(group.nodes, key=order.__getitem__)
-        outside = dict.fromkeys(
-            x for n in members for x in n.operands if x.producer not in group.nodes
-        )
-        inputs = [value for value in outside if not recipe(value)]
-        nodes = [*dict.fromkeys(step for value in outside for step in recipe(value)), *members]
-        sizes = _sizes(inputs, nodes)
+        made = {node.result for node in members}
+        read = dict.fromkeys([x for node in members for x in node.operands if x not in made])
+        recipes = {value: recipe(value) for value in read}
+        inputs = [value for value, steps in recipes.items() if not steps]
+        nodes = [*dict.fromkeys(step for steps in recipes.values() for step in steps), *members]
         device = device_of(group.last)
         notes = {"device": ir.StringAttr.get(device)}
         written = filter(None, (node.annotation("storage") for node in reversed(members)))
@@ -54,13 +53,13 @@ class _Outliner:
         body = tuple((identity(node), *map(numbers.get, node.operands)) for node in nodes)
         key = (device, storage, *(value.type for value in inputs), body)
         if key not in self.kernels:
-            self.kernels[key] = f"{_title(members)}_{next(self.numbers)}"
-            self.define(self.kernels[key], inputs, sizes, nodes, notes)
+            name, sizes = f"{_title(members)}_{next(self.numbers)}", _sizes(inputs, nodes)
+            self.kernels[key] = ops.Dispatch(name, sizes, sum(map(flops, members)))
+            self.define(name, inputs, sizes, nodes, notes)
 
-        dispatch = ops.Dispatch(self.kernels[key], sizes, sum(map(flops, members)))
         origin = locations.merged([node.mlir.location for node in members])
         with ir.InsertionPoint(group.last.mlir), origin:
-            return call_kernel(dispatch, inputs, group.last.result.type, notes).mlir
+            return call_kernel(self.kernels[key], inputs, group.last.result.type, notes).mlir
 
     def define(
         self,

@@ -31,6 +31,7 @@ _LIGHT = (ops.Elementwise, ops.Movement, ops.Gather)
 # These read their own result back, so they can have no epilogue.
 _IN_PLACE = (ops.ArgSort, ops.Scatter)
 _TRANSFORMS = (ops.Scan, ops.WinogradInput, ops.WinogradOutput)
+_IN_RECIPES = (ops.Sizes, ops.Iota, ops.Constant, ops.Reshape)
 _ROOTS = (
     ops.Linear,
     ops.Windowed,
@@ -62,38 +63,49 @@ class _Read:
 
 def recipe(value: Value) -> list[Node]:
     """The nodes from which every kernel that reads `value` computes it, wherever they stand."""
-    match value.producer, value.op:
-        case Node() as node, ops.Sizes() | ops.Iota():
+    if (node := value.producer) is None:
+        return []
+    match node.op:
+        case ops.Sizes() | ops.Iota():
             return [node]
-        case Node() as node, ops.Constant(elements) if elements.is_splat:
+        case ops.Constant(elements) if elements.is_splat:
             return [node]
-        case Node() as node, ops.Reshape() if source := recipe(node.operands[0]):
+        case ops.Reshape() if source := recipe(node.operands[0]):
             return [*source, node]
     return []
 
 
+class _Graph:
+    """A block's nodes, with their users found once."""
+
+    def __init__(self, block: Block) -> None:
+        self.nodes = block.nodes
+        self.order = {node: position for position, node in enumerate(self.nodes)}
+        self._users: dict[Node, list[Node]] = {}
+
+    def users(self, node: Node) -> list[Node]:
+        """Some may be outside the block, and so not in `order`."""
+        if node not in self._users:
+            found = node.result.users
+            self._users[node] = [self.nodes[self.order[x]] if x in self.order else x for x in found]
+        return self._users[node]
+
+
 def find_groups(block: Block) -> list[Group]:
     """A view may be in several groups. Constants, aliases and the host's ops are in none."""
-    nodes = block.nodes
-    order = {node: position for position, node in enumerate(nodes)}
-    rooted: dict[Node, Group] = {}
-    for node in nodes:
-        if isinstance(node.op, _ROOTS) and node not in rooted:
-            core = _attention(node, order, rooted) or [node]
-            members = core + _epilogue(core[-1], order, rooted)
-            rooted.update(dict.fromkeys(members, Group(members[-1], set(members), has_root=True)))
-
+    graph = _Graph(block)
+    rooted = _rooted_groups(graph)
     groups = []
     reads: dict[Node, list[_Read]] = {}
-    for node in reversed(nodes):
+    for node in reversed(graph.nodes):
         if node in rooted:
             reads[node] = [_Read(rooted[node])]
-        elif len(node.results) == 1 and (steps := recipe(node.result)):
+        elif isinstance(node.op, _IN_RECIPES) and (steps := recipe(node.result)):
             # The host takes a constant as it is, but needs a kernel to compute anything else.
-            for_host = any(not isinstance(user.op, _LIGHT + _ROOTS) for user in node.result.users)
+            for_host = any(not isinstance(user.op, _LIGHT + _ROOTS) for user in graph.users(node))
             if for_host and not isinstance(steps[0].op, ops.Constant):
                 groups.append(Group(node, {node}))
-        elif isinstance(node.op, _LIGHT) and (inlined := _inlined(node, reads)):
+        elif isinstance(node.op, _LIGHT) and (inlined := _inlined(node, graph.users(node), reads)):
             reads[node] = inlined
         elif isinstance(node.op, _LIGHT) and not isinstance(node.op, ops.Reshape):
             reads[node] = [_Read(Group(node))]
@@ -104,9 +116,20 @@ def find_groups(block: Block) -> list[Group]:
     return groups[::-1]
 
 
-def _inlined(node: Node, reads: dict[Node, list[_Read]]) -> list[_Read]:
+def _rooted_groups(graph: _Graph) -> dict[Node, Group]:
+    """For each root and each node of its epilogue, their group."""
+    rooted: dict[Node, Group] = {}
+    for node in graph.nodes:
+        if isinstance(node.op, _ROOTS) and node not in rooted:
+            members = [node, *_epilogue(node, graph, rooted)]
+            if attention := _attention(members, graph, rooted):
+                members = attention + _epilogue(attention[-1], graph, rooted)
+            rooted.update(dict.fromkeys(members, Group(members[-1], set(members), has_root=True)))
+    return rooted
+
+
+def _inlined(node: Node, users: list[Node], reads: dict[Node, list[_Read]]) -> list[_Read]:
     """How kernels read the node, if it is better computed there than stored."""
-    users = node.result.users
     if not all(user in reads for user in users):
         return []
     budgets: dict[tuple[Group, tuple[Node, ...]], float] = {}
@@ -151,14 +174,14 @@ def _operand_reads(user: Node, read: _Read, value: Value) -> list[_Read]:
     return [_Read(group, read.path + (user,) * (n + 1), budget) for n in range(count)]
 
 
-def _epilogue(root: Node, order: dict[Node, int], taken: dict[Node, Group]) -> list[Node]:
+def _epilogue(root: Node, graph: _Graph, taken: dict[Node, Group]) -> list[Node]:
     """The longest run of ops that turns each element of `root` into one element of one result."""
     if isinstance(root.op, _IN_PLACE):
         return []
     # Each value's arrangement, as the last view on the way from the root.
     arrangement = {root.result: root}
-    waiting = set(root.result.users)
-    open_values = {root.result}
+    waiting, order = set(graph.users(root)), graph.order
+    still_read = {root}
     members: list[Node] = []
     best = 0
     while waiting and len(members) < MAX_NODES // 2 and all(user in order for user in waiting):
@@ -176,9 +199,9 @@ def _epilogue(root: Node, order: dict[Node, int], taken: dict[Node, Group]) -> l
             case _:
                 break
         members.append(node)
-        waiting = (waiting - {node}) | set(node.result.users)
-        open_values = {x for x in open_values if waiting & set(x.users)} | {node.result}
-        if len(open_values) == 1 and not isinstance(node.op, ops.Reshape):
+        waiting = (waiting - {node}) | set(graph.users(node))
+        still_read = {x for x in still_read if not waiting.isdisjoint(graph.users(x))} | {node}
+        if len(still_read) == 1 and not isinstance(node.op, ops.Reshape):
             best = len(members)
     return members[:best]
 
@@ -189,19 +212,19 @@ def _largest_head(scores: Node) -> int:
     return MAX_HEAD_SIZE
 
 
-def _attention(scores: Node, order: dict[Node, int], taken: dict[Node, Group]) -> list[Node]:
-    """A product, elementwise ops, a softmax and a second product; or nothing."""
+def _attention(start: list[Node], graph: _Graph, taken: dict[Node, Group]) -> list[Node]:
+    """From a root and its epilogue: a product, elementwise ops, a softmax and a second product."""
+    scores, members, order = start[0], list(start), graph.order
     if not isinstance(scores.op, ops.Linear) or scores.result.dtype not in FLOATS:
         return []
-    members = [scores, *_epilogue(scores, order, taken)]
     if not all(isinstance(node.op, ops.Elementwise) for node in members[1:]):
         return []
     for kind in (ops.Softmax, ops.Linear):
-        users = members[-1].result.users
+        users = graph.users(members[-1])
         if len(users) != 1 or not isinstance(users[0].op, kind) or users[0] not in order:
             return []
         members += users
-        after = users[0].result.users
+        after = graph.users(users[0])
         if kind is ops.Softmax and len(after) == 1 and isinstance(after[0].op, ops.Cast):
             members += after  # Back to 16 bits, for the second product.
     weights, values = members[-1].operands

@@ -7,7 +7,6 @@ The product sees the matrix through views, so no op and no target needs to know 
 from __future__ import annotations
 
 import numpy as np
-from mlir import ir
 
 from hexir.dialect import folding, ops
 from hexir.dialect.builder import Builder
@@ -35,17 +34,17 @@ def pack_weights(program: Program) -> None:
             continue
         if (weight, batch_rank) not in packed:
             packed[weight, batch_rank] = program.weights.add(_panels(array, batch_rank))
-        if (
-            node.op == ops.Linear()
-            and array.dtype == I8
-            and -64 <= array.min() <= array.max() <= 64
-        ):
-            node.mlir.attributes["reduced_range"] = ir.BoolAttr.get(True)
+        if isinstance(node.op, ops.Linear) and _has_reduced_range(array):
+            node.set_op(ops.Linear(reduced_range=True))
         g = Builder(program, node)
         rows = g.transpose(g(packed[weight, batch_rank]), (0, 2, 1, 3))
         padded = g.reshape(rows, (*weight.shape[:-1], rows.shape[2] * PANEL))
         node.set_operand(1, g.slice(padded, weight.rank - 1, 0, weight.shape[-1]))
     program.remove_dead_code()
+
+
+def _has_reduced_range(array: Array) -> bool:
+    return bool(array.dtype == I8 and array.min() >= -64 and array.max() <= 64)
 
 
 def _panels(array: Array, batch_rank: int) -> Array:

@@ -44,12 +44,12 @@ def _split(g: Builder, node: Node) -> Value | None:
             return _reduce_in_parts(g, op, x, axis, (parts, length)) if parts > 1 else None
         case _ if result.dtype in HALVES:
             return None  # The parts would be rounded to 16 bits.
-        case ops.Linear() if not operands_of(operands[0], ops.Softmax):
+        case ops.Linear() as op if not operands_of(operands[0], ops.Softmax):
             *batch, k, _ = operands[1].shape
             parts = (
                 _gpu_product(result, dims.product(batch), k) if on_gpu else _cpu_product(result, k)
             )
-            return _linear_in_parts(g, operands[0], operands[1], parts) if parts > 1 else None
+            return _linear_in_parts(g, op, operands[0], operands[1], parts) if parts > 1 else None
         case ops.Conv(channels_last=True, groups=1) as op if on_gpu:
             _, channels, window = op.split_filter(operands[1].shape)
             parts = _gpu_product(result, 1, channels, dims.product(window))
@@ -104,11 +104,11 @@ def _gpu_reduction(op: ops.Reduce, x: Value, result: Value) -> tuple[int, int, D
     return long[0], _GPU_BLOCKS, dims.ceildiv(size, _GPU_BLOCKS * step) * step
 
 
-def _linear_in_parts(g: Builder, lhs: Value, rhs: Value, parts: int) -> Value:
+def _linear_in_parts(g: Builder, op: ops.Linear, lhs: Value, rhs: Value, parts: int) -> Value:
     *batch, k, n = rhs.shape
     pieces, rows = g.reshape(lhs, (*lhs.shape[:-1], parts, k // parts)), lhs.rank - 2
     left = g.transpose(pieces, (*range(rows), rows + 1, rows, rows + 2))
-    partial = g(ops.Linear(), left, g.reshape(rhs, (*batch, parts, k // parts, n)))
+    partial = g(op, left, g.reshape(rhs, (*batch, parts, k // parts, n)))
     return g(ops.Reduce("sum", (partial.rank - 3,)), partial)
 
 

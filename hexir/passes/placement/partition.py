@@ -11,13 +11,8 @@ from hexir.dialect.graph import HOST, Block, Node, Program, Value
 
 def partition(program: Program) -> None:
     """Needs a placed program. A value is copied to a device at most once."""
-    blocks = program.main.blocks()
-    transfers = _Transfers(program)
-    for block in blocks:
-        for run in _runs(block):
-            for node in run:
-                transfers.bring_operands(node, before=run[0])
-    for block in blocks:
+    _Transfers(program).add_to(program.main)
+    for block in program.main.blocks():
         for run in _runs(block):
             if _is_computation(run[0]):
                 _wrap(run)
@@ -79,7 +74,15 @@ class _Transfers:
         self._input_names = dict(inputs)
         self._copies: dict[tuple[Value, str], Value] = {}
 
-    def bring_operands(self, node: Node, before: Node) -> None:
+    def add_to(self, block: Block) -> None:
+        """In the order in which nodes run, so that a copy stands before all that read it."""
+        for run in _runs(block):
+            for node in run:
+                self._bring_operands(node, before=run[0])
+                for body in node.bodies:
+                    self.add_to(body)
+
+    def _bring_operands(self, node: Node, before: Node) -> None:
         if isinstance(node.op, ops.Transfer):
             return
         device = node.device or HOST
@@ -90,12 +93,12 @@ class _Transfers:
 
     def _copy(self, value: Value, device: str, user: Node) -> Value:
         """It is made in the value's own block: once for a whole loop, and seen by both branches."""
-        producer = value.producer
-        block = producer.mlir.block if producer else value.mlir.owner
-        anchor = user.mlir
-        while anchor.block != block:
-            anchor = anchor.parent
-        if (copy := self._copies.get((value, device))) is None:
+        if (value, device) not in self._copies:
+            producer = value.producer
+            block = producer.mlir.block if producer else value.mlir.owner
+            anchor = user.mlir
+            while anchor.block != block:
+                anchor = anchor.parent
             name = self._input_names.get(value, "carried value")
             created = ir.Operation.create(
                 ops.Transfer.name,
@@ -105,10 +108,8 @@ class _Transfers:
                 loc=producer.mlir.location if producer else ir.Location.name(name),
                 ip=ir.InsertionPoint(anchor),
             )
-            copy = self._copies[value, device] = Value(created.result)
-        elif not copy.mlir.owner.is_before_in_block(anchor):
-            copy.mlir.owner.move_before(anchor)
-        return copy
+            self._copies[value, device] = Value(created.result)
+        return self._copies[value, device]
 
 
 def _home(value: Value) -> str | None:
