@@ -116,6 +116,8 @@ def device_name(text: str) -> str:
 
 def format_size(size: int) -> str:
     """Rounded, for people to read."""
+    if size > _LARGEST:
+        return "over 8 EiB"
     for unit in ("TiB", "GiB", "MiB", "KiB"):
         if size >= _UNITS[unit]:
             return f"{size / _UNITS[unit]:.1f} {unit}"

@@ -22,6 +22,7 @@ from hexir.errors import HexirError
 # A short formula can expand to very many terms, and proofs take long on deep ones.
 _MOST_TERMS = 256
 _DEEPEST = 32
+_LONGEST = 50_000
 
 
 @dataclass(frozen=True)
@@ -221,6 +222,13 @@ def at_most(a: Dim, b: Dim) -> bool:
     return _never_negative(b - a)
 
 
+@lru_cache(maxsize=1 << 14)
+def fits_i64(dim: Dim) -> bool:
+    """Whether every number in the formula does."""
+    inner = (side for a in _atoms(dim) if isinstance(a, Apply) for side in (a.lhs, a.rhs))
+    return all(-(1 << 63) <= n < 1 << 63 for _, n in terms(dim)) and all(map(fits_i64, inner))
+
+
 def parse(text: str) -> Dim:
     """Reads what `str` writes."""
     operators: dict[type, Callable[[Dim, Dim], Dim]] = {
@@ -231,10 +239,12 @@ def parse(text: str) -> Dim:
         ast.Mod: operator.mod,
     }
 
+    too_complex = HexirError(f"the size '{text[:40]}...' is too complex; fix a dimension with -dim")
+
     def read(node: ast.expr) -> Dim:
         dim = evaluate(node)
-        if len(terms(dim)) > _MOST_TERMS or _depth(dim) > _DEEPEST:
-            raise HexirError(f"the size '{text[:40]}...' is too complex")
+        if len(terms(dim)) > _MOST_TERMS or _depth(dim) > _DEEPEST or len(str(dim)) > _LONGEST:
+            raise too_complex
         return dim
 
     def evaluate(node: ast.expr) -> Dim:
@@ -253,8 +263,12 @@ def parse(text: str) -> Dim:
 
     try:
         return read(ast.parse(text.strip(), mode="eval").body)
-    except (SyntaxError, ValueError, ZeroDivisionError, RecursionError, MemoryError):
-        raise HexirError(f"'{text}' is not a size: use names, + - * // %, min and max") from None
+    except (RecursionError, MemoryError):
+        raise too_complex from None
+    except (SyntaxError, ValueError, ZeroDivisionError):
+        raise HexirError(
+            f"'{text[:80]}' is not a size: use names, + - * // %, min and max"
+        ) from None
 
 
 def _collect(summands: Iterable[Term]) -> Dim:

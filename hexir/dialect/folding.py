@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 
@@ -10,11 +11,17 @@ import numpy as np
 from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Program, Value
+from hexir.dialect.limits import MAX_FORMULA_LENGTH
 from hexir.dialect.op import Op
 from hexir.dialect.types import I32, I64, Array, TensorType
 
 # Constants of up to this many elements are written in the IR, and are folded as they are built.
 SMALL = 64
+
+_MOST_EVALUATED = 1 << 20
+# NumPy's meaning of a window takes a step for each tap, over the whole padded image.
+_MOST_TAPS = 1 << 12
+_MOST_WINDOW_WORK = 1 << 26
 
 
 class _UndecidedError(Exception):
@@ -30,18 +37,24 @@ def known(program: Program, value: Value) -> Array | None:
 
 
 def evaluate(program: Program, value: Value) -> Array | None:
-    """The elements of a value that only constants decide, however large those are."""
-    node = value.producer
-    if node is None or node.bodies or node.op.symbols:
-        return None
-    if (array := program.constant(value)) is not None:
-        return array
-    operands = []
-    for operand in node.operands:
-        if (array := evaluate(program, operand)) is None:
+    """The elements of a value that only constants decide, even if those are not small."""
+    arrays: dict[Value, Array] = {}
+    pending = [value]
+    while pending:
+        if (wanted := pending.pop()) in arrays:
+            continue
+        node = wanted.producer
+        if node is None or node.bodies or node.op.symbols:
             return None
-        operands.append(array)
-    return node.op.reference(*operands)
+        if (array := program.constant(wanted)) is not None:
+            arrays[wanted] = array
+        elif missing := [x for x in node.operands if x not in arrays]:
+            pending += [wanted, *missing]
+        elif dims.at_most(wanted.type.size, _MOST_EVALUATED) and _is_quick(node.op, node.operands):
+            arrays[wanted] = node.op.reference(*(arrays[x] for x in node.operands))
+        else:
+            return None
+    return arrays[value]
 
 
 def as_dims(array: Array) -> Shape:
@@ -57,13 +70,34 @@ def fold(program: Program, op: Op, operands: Sequence[Value], result: TensorType
         isinstance(x.op, ops.Constant | ops.Weight | ops.Sizes) for x in operands
     ):
         return None
+    size = math.prod(result.static_shape)
+    if not _is_quick(op, operands) or (
+        size > SMALL and not program.weights.afford(size * result.dtype.itemsize)
+    ):
+        return None
     arrays = [array for x in operands if (array := known(program, x)) is not None]
     if all(array.dtype != object for array in arrays):
         return op.reference(*arrays)
     try:
-        return _fold_sizes(op, arrays)
+        sizes = _fold_sizes(op, arrays)
     except _UndecidedError:
         return None
+    return sizes if sizes is not None and all(map(_is_plain, sizes.flat)) else None
+
+
+def _is_quick(op: Op, operands: Sequence[Value]) -> bool:
+    """Small operands and a small result can hide a huge window, or huge padding."""
+    if not isinstance(op, ops.Pool | ops.Conv):
+        return True
+    window = op.window if isinstance(op, ops.Pool) else op.split_filter(operands[1].shape)[2]
+    image = operands[0].type
+    taps, padded = dims.product(window), op.padding().infer(image, image.with_shape(())).size
+    return dims.at_most(taps, _MOST_TAPS) and dims.at_most(taps * padded, _MOST_WINDOW_WORK)
+
+
+def _is_plain(size: Dim) -> bool:
+    """What has grown past this is left to the run, where it is only a number that wraps."""
+    return dims.fits_i64(size) and len(str(size)) <= MAX_FORMULA_LENGTH
 
 
 def _at_most(a: Dim, b: Dim) -> bool:

@@ -99,17 +99,23 @@ class TensorType:
 
 
 def dim_to_mlir(dim: Dim) -> ir.Attribute:
+    _require_i64(dim)
     if isinstance(dim, dims.Expr):
         return ir.StringAttr.get(str(dim))
     return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), int(dim))
 
 
 def dim_from_mlir(attribute: ir.Attribute) -> Dim:
-    if isinstance(attribute, ir.IntegerAttr):
-        return int(attribute.value)
-    if isinstance(attribute, ir.StringAttr):
-        return dims.parse(attribute.value)
-    raise HexirError(f"{attribute} is not a size")
+    if not isinstance(attribute, ir.IntegerAttr | ir.StringAttr):
+        raise HexirError(f"{attribute} is not a size")
+    value = attribute.value
+    return _require_i64(dims.parse(value) if isinstance(value, str) else int(value))
+
+
+def _require_i64(dim: Dim) -> Dim:
+    if not dims.fits_i64(dim):
+        raise HexirError(f"the number in {str(dim)[:80]} does not fit 64 bits")
+    return dim
 
 
 @cache

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import copy
+import math
 from collections.abc import Callable, Iterable
 
 from hexir.dialect.ops import Weight
 from hexir.dialect.types import Array
 from hexir.errors import HexirError
+
+# Folding may compute this many bytes, and this many more for each byte of the model's own weights.
+_FOLDING_BASE = 256 << 20
+_FOLDING_FACTOR = 64
 
 
 class Weights:
@@ -15,6 +21,7 @@ class Weights:
     def __init__(self) -> None:
         self._sources: dict[Weight, Array | Callable[[], Array]] = {}
         self._computed = 0
+        self._foldable: int | None = None
 
     def __getitem__(self, weight: Weight) -> Array:
         if weight not in self._sources:
@@ -32,10 +39,23 @@ class Weights:
         self[weight] = array
         return weight
 
+    def afford(self, size: int) -> bool:
+        """Whether folding may compute this many more bytes. If so, they count as spent.
+
+        Without a bound, a few ops that each double a constant would fill the memory.
+        """
+        if self._foldable is None:
+            own = sum(math.prod(weight.shape) * weight.dtype.itemsize for weight in self._sources)
+            self._foldable = _FOLDING_BASE + _FOLDING_FACTOR * own
+        if size > self._foldable:
+            return False
+        self._foldable -= size
+        return True
+
     def keep_only(self, used: Iterable[Weight]) -> None:
         self._sources = {key: self._sources[key] for key in used if key in self._sources}
 
     def copy(self) -> Weights:
-        twin = Weights()
-        twin._sources, twin._computed = dict(self._sources), self._computed
+        twin = copy.copy(self)
+        twin._sources = dict(self._sources)
         return twin

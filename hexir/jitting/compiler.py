@@ -2,7 +2,7 @@
 
 from hexir import pipeline
 from hexir.dialect.context import ir_context
-from hexir.frontend.sizes import settle_sizes
+from hexir.frontend.text.sizes import settle_sizes
 from hexir.frontend.tracing.replay import replay
 from hexir.frontend.tracing.tape import Tape
 from hexir.options import Options

@@ -80,7 +80,7 @@ def test_inputs_of_other_types_are_named():
 def test_a_function_that_calls_itself_is_refused():
     function = '<domain: "local", opset_import: ["local": 1]> F(x) => (y) { y = local.F(x) }'
     model = parse("(float x) => (y) { y = local.F(x) }", functions=function)
-    assert "the function calls itself" in refusal(model)
+    assert "the function 'F' calls itself" in refusal(model)
 
 
 def test_narrow_weights_are_refused_outside_dequantisation():

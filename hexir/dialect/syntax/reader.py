@@ -14,8 +14,10 @@ from mlir import ir
 
 from hexir.dialect import attributes, ops
 from hexir.dialect.context import operand_names
+from hexir.dialect.limits import MAX_OPS
 from hexir.dialect.op import Op
 from hexir.dialect.syntax import implied
+from hexir.dialect.syntax.screen import screen
 from hexir.dialect.syntax.tokens import Source, Token
 from hexir.dialect.traversal import operations
 from hexir.dialect.verifier import from_diagnostics
@@ -32,6 +34,12 @@ _UNSUPPORTED_WORDS = frozenset(
     | {"dense_resource", "distinct", "memref", "sparse", "strided", "tuple", "vector"}
 )
 _PARSED_TEXT = "-"  # What MLIR calls the file.
+# How what the later stages print begins, or the first op in it that no graph has.
+_LOWERED = re.compile(
+    r"""\A(?:; ModuleID|<!doctype) | ^\.version\ \d
+    | ^[ \t]*(?:%[^=\n]*=[ \t]*)?"?(?:(?:func\.)?call\b|(?:linalg|gpu|llvm|spirv)\.\w)""",
+    re.VERBOSE | re.MULTILINE | re.IGNORECASE,
+)
 
 
 class _Piece(NamedTuple):
@@ -46,24 +54,40 @@ _Part: TypeAlias = _Piece | str
 
 def parse_module(text: str, name: str) -> ir.Module:
     """`name` is what messages call the text. An op is named after the value that it defines."""
-    rewriter = _Rewriter(Source(text, name))
-    generic = _Generic(rewriter.source, rewriter.rewrite())
+    source = Source(text, name)
+    try:
+        return _parse(source)
+    except HexirError:
+        if found := _LOWERED.search(text):
+            complaint = (
+                "this is lowered code, or another dialect; Hexir reads graphs of hexir ops, "
+                "as -emit=mlir and -emit=mlir-hetero print them"
+            )
+            raise source.error(found.start(), complaint) from None
+        raise
+
+
+def _parse(source: Source) -> ir.Module:
+    source.scan()
+    screen(source)
+    rewriter = _Rewriter(source)
+    generic = _Generic(source, rewriter.rewrite())
     try:
         module = ir.Module.parse(generic.text)
     except ir.MLIRError as error:
         if not error.error_diagnostics:
-            raise HexirError(f"{name}: this is not valid MLIR") from None
+            raise HexirError(f"{source.name}: this is not valid MLIR") from None
         first = error.error_diagnostics[0]
         if not _is_parsed_text(first.location):
             raise from_diagnostics(error) from None
         offset = generic.origin(first.location)
-        value = re.match(r"%[\w$.-]+", text[offset:])
+        value = re.match(r"%[\w$.-]+", source.text[offset:])
         which = f" '{value[0]}'" if value and value[0] not in first.message else ""
-        raise rewriter.source.error(offset, first.message + which) from None
+        raise source.error(offset, first.message + which) from None
     for operation in operations(module.operation):
         if _is_parsed_text(operation.location):
             offset = generic.origin(operation.location)
-            place = ir.Location.file(name, *rewriter.source.place(offset))
+            place = ir.Location.file(source.name, *source.place(offset))
             label = rewriter.labels.get(offset)
             operation.location = ir.Location.name(label, place) if label else place
     return module
@@ -107,6 +131,9 @@ class _Rewriter:
 
     def rewrite(self) -> list[_Piece]:
         starts = [i for i in range(len(self.source.tokens) - 1) if self._starts_hexir_op(i)]
+        if len(starts) > MAX_OPS:
+            complaint = f"the program has more than {MAX_OPS:,} ops, which is the limit"
+            raise self.source.error(self.source.tokens[starts[MAX_OPS]].start, complaint)
         pieces: list[_Piece] = []
         copied = 0
         for start in starts:

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import math
 import re
 from bisect import bisect_right
 from dataclasses import dataclass
 
+from hexir.dialect.limits import MAX_BRACKET_NESTING
 from hexir.errors import HexirError
 
-# MLIR's parser recurses on brackets and signs, and has no limit of its own.
-MAX_NESTING = 64
-
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
-_ESCAPE = re.compile(rb"\\(?:([0-9A-Fa-f]{2})|.)")
-_INTEGER_TYPE = re.compile(r"[su]?i(\d+)")
 _TOKEN = re.compile(
     r"""
       (?P<space>  \s+ | //[^\n]* )
@@ -40,7 +35,7 @@ class Token:
 
 
 class Source:
-    """A text, and its tokens. Brackets are known to balance."""
+    """A text and, after `scan`, its tokens, whose brackets are known to balance."""
 
     def __init__(self, text: str, name: str) -> None:
         self.text = text
@@ -49,11 +44,6 @@ class Source:
         self.closer: dict[int, int] = {}
         """The index of the token that closes the bracket at an index."""
         self._line_starts = [0, *(newline.end() for newline in re.finditer("\n", text))]
-        self._scan()
-        self._match_brackets()
-        for index, token in enumerate(self.tokens):
-            if complaint := self._hazard(index, token):
-                raise self.error(token.start, complaint)
 
     def place(self, offset: int) -> tuple[int, int]:
         """Line and column, from 1."""
@@ -64,7 +54,7 @@ class Source:
         line, column = self.place(offset)
         return HexirError(f"{self.name}:{line}:{column}: {complaint}")
 
-    def _scan(self) -> None:
+    def scan(self) -> None:
         offset = 0
         while offset < len(self.text):
             found = _TOKEN.match(self.text, offset)
@@ -77,32 +67,17 @@ class Source:
                 self.tokens.append(Token(str(found.lastgroup), found[0], offset))
             offset = found.end()
         self.tokens.append(Token("end", "", offset))
-
-    def _hazard(self, index: int, token: Token) -> str | None:
-        """What MLIR or its bindings would abort on."""
-        if token.kind == "string" and "\\" in token.text:
-            raw = _ESCAPE.sub(
-                lambda found: bytes.fromhex((found[1] or b"").decode()), token.text.encode()
-            )
-            if raw.decode(errors="ignore").encode() != raw:
-                return "this string is not UTF-8"
-        elif token.text == "tensor" and index + 1 in self.closer:
-            inside = self.tokens[index + 2 : self.closer[index + 1]]
-            shape = re.match(r"[\dx?]*", "".join(part.text for part in inside))
-            sizes = re.findall(r"\d+", shape[0] if shape else "")
-            if math.prod(max(float(size), 1) for size in sizes) >= 2**62:
-                return "this tensor has too many elements"
-        elif (width := _INTEGER_TYPE.fullmatch(token.text)) and not 0 < float(width[1]) <= 64:
-            return f"the type {token.text} is not supported"
-        return None
+        self._match_brackets()
 
     def _match_brackets(self) -> None:
         opened: list[int] = []
         for index, token in enumerate(self.tokens):
             if token.text in _CLOSERS:
                 opened.append(index)
-                if len(opened) > MAX_NESTING:
-                    raise self.error(token.start, f"brackets nest more than {MAX_NESTING} deep")
+                if len(opened) > MAX_BRACKET_NESTING:
+                    raise self.error(
+                        token.start, f"brackets nest more than {MAX_BRACKET_NESTING} deep"
+                    )
             elif token.text in _CLOSERS.values() or (token.kind == "end" and opened):
                 if not opened:
                     raise self.error(token.start, f"unexpected '{token.text}'")

@@ -10,7 +10,7 @@ from hexir.dialect import dims
 from hexir.dialect.op import require
 from hexir.frontend.compose.tensor import Tensor, iota
 
-_TERM = r"[A-Za-z]*(\.\.\.)?[A-Za-z]*"
+_TERM = r"[A-Za-z]*(\.\.\.[A-Za-z]*)?"
 _EQUATION = re.compile(rf"{_TERM}(,{_TERM})*(->{_TERM})?")
 
 

@@ -10,6 +10,7 @@ from typing import Annotated
 from hexir.dialect import dims, folding
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
+from hexir.dialect.limits import MAX_ITEMS
 from hexir.dialect.op import require
 from hexir.dialect.types import I64, Array
 from hexir.errors import HexirError
@@ -34,7 +35,14 @@ def constant_array(x: Tensor) -> Array:
     return array
 
 
+def require_few(count: Dim) -> None:
+    """For a list whose items are handled one by one."""
+    is_few = not isinstance(count, int) or count <= MAX_ITEMS
+    require(is_few, f"a list of {count} items is too long; the limit is {MAX_ITEMS:,}")
+
+
 def _ints(x: Tensor) -> tuple[int, ...]:
+    require_few(x.size)
     return tuple(map(int, constant_array(x).flat))
 
 
@@ -48,6 +56,7 @@ def _single(x: Tensor) -> Tensor:
 
 
 def _each(x: Tensor, read: Callable[[Tensor], Dim]) -> Shape:
+    require_few(x.size)
     if (known := x.known) is not None:
         return folding.as_dims(known)
     if not isinstance(count := x.size, int):

@@ -22,8 +22,9 @@ class ExternalData:
         fields = {entry.key: entry.value for entry in tensor.external_data}
         location = fields.get("location", "")
         try:
+            require(all(isinstance(text, str) for text in fields.values()), "that is not UTF-8")
             offset, declared = fields.get("offset", "0"), fields.get("length", str(length))
-            require(offset.isdecimal(), f"the offset '{offset}' is not valid")
+            require(offset.isdecimal() and len(offset) < 32, f"the offset '{offset}' is not valid")
             require(declared == str(length), f"its shape needs {length} bytes, not {declared}")
             if location not in self._mapped:
                 self._mapped[location] = _map(self._find(location))

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from hexir.dialect.graph import Program, Value
 from hexir.errors import HexirError
 
+_MOST_LISTED = 50
+
 
 @dataclass(frozen=True)
 class Refusal:
@@ -20,6 +22,8 @@ class UnsupportedModelError(HexirError):
         self.refusals = list(dict.fromkeys(refusals))
         lines = [f"{refusal.subject}: {refusal.cause}" for refusal in self.refusals]
         heading = f"cannot import the model, for {len(lines)} reasons:"
+        if len(lines) > _MOST_LISTED:
+            lines[_MOST_LISTED:] = [f"and {len(lines) - _MOST_LISTED} more"]
         super().__init__("\n  ".join([heading, *lines]) if len(lines) > 1 else lines[0])
 
 

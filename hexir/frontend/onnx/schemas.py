@@ -5,10 +5,12 @@ from typing import Any, cast
 
 import onnx
 from onnx import AttributeProto, defs, helper
+from onnx.shape_inference import InferenceError
 
 from hexir.dialect.op import require
 from hexir.errors import HexirError
 from hexir.frontend.compose.tensor import Tensor
+from hexir.frontend.onnx import rules  # noqa: F401 (they register themselves)
 from hexir.frontend.onnx.registry import NEWEST_OPSET, OLDEST_OPSET, Item, Rule, find_rule
 
 
@@ -18,6 +20,7 @@ def domain_of(owner: onnx.NodeProto | onnx.OperatorSetIdProto | onnx.FunctionPro
 
 def find_schema(op_type: str, domain: str, opset: int) -> defs.OpSchema:
     newest = defs.onnx_opset_version()
+    require(0 < opset < 1 << 31, "there is no such opset")
     require(domain or opset <= newest, f"the installed onnx package ends at opset {newest}")
     require(defs.has(op_type, domain), "the operator is not part of the ONNX standard")
     require(defs.has(op_type, opset, domain), "the operator is not in this opset")
@@ -79,9 +82,12 @@ def expansion(
         call.attribute.append(attribute)
         call.attribute[-1].name = name
     version = max(schema.context_dependent_function_opset_versions)  # type: ignore[attr-defined]
-    body = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
-        version, call.SerializeToString(), [_type_proto(x).SerializeToString() for x in inputs]
-    )
+    try:
+        body = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
+            version, call.SerializeToString(), [_type_proto(x).SerializeToString() for x in inputs]
+        )
+    except (InferenceError, RuntimeError, ValueError, IndexError) as error:
+        raise HexirError(str(error).removeprefix("[ShapeInferenceError] ")) from None
     if not body:
         raise HexirError("the standard does not define it for these attributes and input types")
     return cast(onnx.FunctionProto, onnx.FunctionProto.FromString(body))

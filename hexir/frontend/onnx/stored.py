@@ -14,12 +14,14 @@ from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 from hexir.dialect import folding, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Program
+from hexir.dialect.limits import MAX_ABRIDGED_BYTES
 from hexir.dialect.op import require
-from hexir.dialect.types import ALL_DTYPES, F32, I8, U8, Array, DType
+from hexir.dialect.types import ALL_DTYPES, F32, I8, U8, Array, DType, TensorType
 from hexir.errors import HexirError
 from hexir.frontend.compose.tensor import Tensor
 from hexir.frontend.onnx.external_data import ExternalData
 from hexir.frontend.onnx.model_file import read_model
+from hexir.passes.check_limits import check_total, excess, least_bytes
 
 Stored = TensorProto | SparseTensorProto
 
@@ -70,13 +72,15 @@ class StoredTensors:
             unique = f"{name}#{len(self._by_name)}" if name in self._by_name else name
             self._by_name[unique] = tensor
         self._names = {id(tensor): name for name, tensor in self._by_name.items()}
+        self._sparse_bytes: dict[int, int] = {}
 
     def build(self, g: Builder, tensor: Stored) -> Tensor:
+        self._check(tensor)
         name = self._names.get(id(tensor))
         if name is None or math.prod(tensor.dims) <= folding.SMALL:
             return Tensor(g, g.constant(self.load(tensor)))
         weight = self._reference(name)
-        self.supply(g.program, weight)
+        g.program.weights[weight] = partial(self.load, tensor)
         return Tensor(g, g(weight))
 
     def supply(self, program: Program, weight: ops.Weight) -> None:
@@ -86,38 +90,50 @@ class StoredTensors:
             f"{weight.file} has no tensor '{weight.tensor}' of type {weight.infer()}",
         )
         tensor = self._by_name[weight.tensor]
-        if _elements(tensor).data_location == TensorProto.EXTERNAL:
-            self._external_bytes(_elements(tensor))  # A bad file is reported now, and by name.
+        self._check(tensor)
         program.weights[weight] = partial(self.load, tensor)
 
     def load(self, tensor: Stored) -> Array:
-        name = _elements(tensor).name
-        require(min(tensor.dims, default=0) >= 0, f"the tensor '{name}' has a negative size")
         try:
             array = (
                 self._sparse(tensor)
                 if isinstance(tensor, SparseTensorProto)
                 else self._dense(tensor)
             )
-        except (ValueError, IndexError):
-            raise HexirError(
-                f"the data of the tensor '{name}' does not fit its shape {list(tensor.dims)}"
-            ) from None
+        except (ValueError, IndexError, TypeError):
+            raise _misfit(tensor) from None
         return array.astype(_held_as(tensor), copy=False)
+
+    def _check(self, tensor: Stored) -> None:
+        """What is wrong with a tensor is reported now, and by name, not when it is first read."""
+        name, kind = _elements(tensor).name, TensorType(tuple(tensor.dims), _held_as(tensor))
+        require(min(tensor.dims, default=0) >= 0, f"the tensor '{name}' has a negative size")
+        if complaint := excess(kind, {}):
+            raise HexirError(f"the tensor '{name}': {complaint}")
+        if isinstance(tensor, SparseTensorProto):
+            self._check(tensor.values)
+            self._check(tensor.indices)
+            self._sparse_bytes[id(tensor)] = least_bytes(kind, {})
+            check_total("the sparse tensors", sum(self._sparse_bytes.values()), MAX_ABRIDGED_BYTES)
+        elif tensor.data_location == TensorProto.EXTERNAL:
+            self._external.bytes_of(tensor, _byte_count(tensor))
+        elif not tensor.HasField("raw_data"):
+            self.load(tensor)
+        elif len(tensor.raw_data) < _byte_count(tensor):
+            raise _misfit(tensor)
 
     def _reference(self, name: str) -> ops.Weight:
         tensor = self._by_name[name]
         return ops.Weight(name, tuple(tensor.dims), _held_as(tensor), self._file)
 
     def _dense(self, tensor: TensorProto) -> Array:
-        dtype = _held_as(tensor)
         if tensor.data_location != TensorProto.EXTERNAL:
             return numpy_helper.to_array(tensor)
-        raw = self._external_bytes(tensor)
+        raw = self._external.bytes_of(tensor, _byte_count(tensor))
         if is_narrow(tensor):
             packed = TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=bytes(raw))
             return numpy_helper.to_array(packed)
-        return raw.view(dtype).reshape(tensor.dims)
+        return raw.view(_held_as(tensor)).reshape(tensor.dims)
 
     def _sparse(self, tensor: SparseTensorProto) -> Array:
         values, indices = self.load(tensor.values), self.load(tensor.indices)
@@ -125,10 +141,6 @@ class StoredTensors:
         flat = indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)
         dense.flat[flat] = values
         return dense
-
-    def _external_bytes(self, tensor: TensorProto) -> Array:
-        bits = _NARROW[tensor.data_type][0] if is_narrow(tensor) else _held_as(tensor).itemsize * 8
-        return self._external.bytes_of(tensor, (math.prod(tensor.dims) * bits + 7) // 8)
 
 
 def resolve_weights(program: Program) -> None:
@@ -159,6 +171,16 @@ def _elements(tensor: Stored) -> TensorProto:
 def _held_as(tensor: Stored) -> DType:
     code = type_code(tensor)
     return _NARROW[code][1] if code in _NARROW else dtype_from_onnx(code)
+
+
+def _byte_count(tensor: TensorProto) -> int:
+    bits = _NARROW[tensor.data_type][0] if is_narrow(tensor) else _held_as(tensor).itemsize * 8
+    return (math.prod(tensor.dims) * bits + 7) // 8
+
+
+def _misfit(tensor: Stored) -> HexirError:
+    name = _elements(tensor).name
+    return HexirError(f"the data of the tensor '{name}' does not fit its shape {list(tensor.dims)}")
 
 
 def _in_graph(graph: onnx.GraphProto) -> Iterator[tuple[str, Stored]]:

@@ -7,7 +7,7 @@ from hexir.dialect.op import require
 from hexir.dialect.types import BOOL
 from hexir.errors import HexirError
 from hexir.frontend.compose.tensor import Tensor, concat, constant, stack
-from hexir.frontend.onnx.arguments import Int, NotConstantError, constant_array, sizes
+from hexir.frontend.onnx.arguments import Int, NotConstantError, constant_array, require_few, sizes
 from hexir.frontend.onnx.registry import Item, onnx_rule
 from hexir.frontend.onnx.rules.slicing import split_by_sizes
 
@@ -61,6 +61,8 @@ def split_to_sequence(
     if not isinstance(size, int):
         raise NotConstantError(x.value, f"the size {size} decides the sequence's length")
     chunk = 1 if split is None else int(constant_array(split))
+    require(chunk > 0, f"cannot split into parts of {chunk}")
+    require_few(-(-size // chunk))
     parts = [x.slice(axis, start, min(chunk, size - start)) for start in range(0, size, chunk)]
     return parts if keepdims or split is not None else [part.squeeze(axis) for part in parts]
 

@@ -8,7 +8,7 @@ from hexir.dialect.op import require
 from hexir.dialect.types import BOOL
 from hexir.errors import HexirError
 from hexir.frontend.compose.tensor import Tensor, concat, constant, from_sizes, where
-from hexir.frontend.onnx.arguments import Int, Ints, Sizes, constant_array, sizes
+from hexir.frontend.onnx.arguments import Int, Ints, Sizes, constant_array, require_few, sizes
 from hexir.frontend.onnx.registry import Item, onnx_rule
 
 
@@ -34,6 +34,7 @@ def dropout(
 @onnx_rule("Reshape")
 def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     require(shape.rank == 1, f"needs a vector of sizes, got {shape}")
+    require_few(shape.size)
     if (known := shape.known) is None:
         return x.reshape(_shape_from_data(x, shape, allowzero))
     wanted = folding.as_dims(known)

@@ -14,10 +14,21 @@ from hexir.frontend.compose.tensor import (
     require_equal,
     where,
 )
-from hexir.frontend.onnx.arguments import HUGE, Ints, Offsets, Single, Sizes, is_negative, offsets
+from hexir.frontend.onnx.arguments import (
+    HUGE,
+    Ints,
+    Offsets,
+    Single,
+    Sizes,
+    is_negative,
+    offsets,
+    require_few,
+)
 from hexir.frontend.onnx.registry import onnx_rule
 
 PadMode = Literal["constant", "reflect", "edge", "wrap"]
+
+_LONG_FORMULA = 80
 
 
 @onnx_rule("Slice", since=10)
@@ -37,7 +48,13 @@ def slice_(
     for axis, start, end, step in zip(axes, starts, ends, steps or [1] * len(axes), strict=True):
         require(step != 0, "a step is 0")
         size, step = x.shape[axis], max(-HUGE, min(step, HUGE))
-        if step > 0:
+        if step > 0 and len(str(size)) > _LONG_FORMULA and not _is_endless(start, size):
+            # Clamping both ends of both bounds would double the formula with each slice. Where
+            # the clamps that are left out would act, the slice is empty either way.
+            first = dims.maximum(_from_start(start, size), 0)
+            stop = dims.minimum(_from_start(end, size), size)
+            stop = _bound(end, size, 0, size) if _is_endless(end, size) else stop
+        elif step > 0:
             first, stop = _bound(start, size, 0, size), _bound(end, size, 0, size)
         else:
             first, stop = _bound(start, size, 0, size - 1), _bound(end, size, -1, size - 1)
@@ -48,10 +65,18 @@ def slice_(
 
 def _bound(index: Dim, size: Dim, low: Dim, high: Dim) -> Dim:
     """An index that may count from the end, clamped."""
-    # Exporters write "to the end" as the limit of i32 or of i64.
-    if isinstance(index, int) and abs(index) >= (HUGE if isinstance(size, int) else 2**31 - 1):
+    if isinstance(index, int) and _is_endless(index, size):
         return high if index > 0 else dims.minimum(low, high)
-    return dims.minimum(dims.maximum(index + size * is_negative(index), low), high)
+    return dims.minimum(dims.maximum(_from_start(index, size), low), high)
+
+
+def _is_endless(index: Dim, size: Dim) -> bool:
+    """Exporters write "to the end" as the limit of i32 or of i64."""
+    return isinstance(index, int) and abs(index) >= (HUGE if isinstance(size, int) else 2**31 - 1)
+
+
+def _from_start(index: Dim, size: Dim) -> Dim:
+    return index + size * is_negative(index)
 
 
 @onnx_rule("Split")
@@ -61,6 +86,8 @@ def split_(
     size = x.shape[x.axis(axis)]
     if num_outputs is not None:
         require(not split, "it has both 'split' and 'num_outputs'")
+        require(outputs <= num_outputs, f"it has {outputs} outputs, but num_outputs={num_outputs}")
+        require_few(num_outputs)
         chunk = dims.ceildiv(size, num_outputs)
         split = (*[chunk] * (num_outputs - 1), size - chunk * (num_outputs - 1))
     return tuple(split_by_sizes(x, axis, split) if split else x.split(axis, outputs))

@@ -1,81 +1,31 @@
-"""MLIR text as a program."""
+"""MLIR allows more than a graph does. The views of a program rely on what this checks."""
 
 from __future__ import annotations
 
-import codecs
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 from mlir import ir
 
 from hexir.dialect import attributes, dims, ops, types
 from hexir.dialect.graph import Node, Program
 from hexir.dialect.op import require
-from hexir.dialect.syntax import parse_module
 from hexir.dialect.traversal import operations
-from hexir.dialect.verifier import verify
 from hexir.errors import HexirError
-from hexir.frontend.sizes import settle_sizes
-from hexir.options import Extent
+
+_MODULE_KEYS = ("hexir.bounds", "hexir.imported", "hexir.symbols", "sym_name")
+_FUNCTION_KEYS = ("arg_attrs", "function_type", "res_attrs", "sym_name", "sym_visibility")
+_BARE = (
+    "builtin.unrealized_conversion_cast",
+    "func.return",
+    "scf.condition",
+    "scf.yield",
+    "tensor.extract",
+)
 
 
-def decode(data: bytes) -> str:
-    """UTF-8, or UTF-16 with a byte order mark. A stray byte is harmless in a comment."""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8", errors="replace")
-
-
-def read_functions(text: str, name: str, extents: Mapping[str, Extent]) -> dict[str, Program]:
-    """Each function of the text as a program of its own."""
-    module = _parse(text, name)
-    return {key: _program(body, extents) for key, body in _functions(module, name).items()}
-
-
-def read_program(text: str, name: str, extents: Mapping[str, Extent]) -> Program:
-    """The function `main`, or the only one."""
-    module = _parse(text, name)
-    functions = _functions(module, name)
-    require("main" in functions or len(functions) == 1, f"{name}: there is no function @main")
-    return _program(functions.get("main") or next(iter(functions.values())), extents)
-
-
-def _parse(text: str, name: str) -> ir.Module:
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    return parse_module(text.encode(errors="replace").decode(), name)
-
-
-def _functions(module: ir.Module, name: str) -> dict[str, ir.Operation]:
-    functions: dict[str, ir.Operation] = {}
-    pending = list(module.body.operations)[::-1]
-    while pending:
-        operation = pending.pop().operation
-        if operation.name == "builtin.module":
-            pending += list(operation.regions[0].blocks[0].operations)[::-1]
-        elif operation.name != "func.func":
-            raise Node(operation).error("must be inside a function")
-        elif functions.setdefault(operation.attributes["sym_name"].value, operation) != operation:
-            raise Node(operation).error("has the name of another function")
-    require(functions, f"{name}: there is no function")
-    return functions
-
-
-def _program(function: ir.Operation, extents: Mapping[str, Extent]) -> Program:
-    program = Program(ir.Module.create())
-    for key in function.parent.attributes:
-        program.module.operation.attributes[key] = function.parent.attributes[key]
-    program.module.body.append(function)
-    function.attributes["sym_name"] = ir.StringAttr.get("main")
-    _check_structure(program)
-    settle_sizes(program, extents)
-    verify(program)
-    if any(isinstance(node.op, ops.Weight) for node in program.main.walk()):
-        from hexir.frontend.onnx import resolve_weights  # Importing onnx takes a while.
-
-        resolve_weights(program)
-    return program
-
-
-def _check_structure(program: Program) -> None:
-    """MLIR allows more than a graph does; the views rely on what this checks."""
+def check_structure(program: Program) -> None:
+    if complaint := _stray_attribute(program.module.operation, _MODULE_KEYS):
+        raise HexirError(f"the module {complaint}")
     for operation in operations(program.function.operation):
         try:
             complaint = _complaint(operation, program)
@@ -85,8 +35,9 @@ def _check_structure(program: Program) -> None:
             raise Node(operation).error(complaint)
     found = program.module.operation.attributes
     try:
-        is_valid = all(0 <= low <= high for low, high in program.bounds.values())
-        is_valid &= "hexir.symbols" not in found or found["hexir.symbols"].value >= 0
+        count = found["hexir.symbols"].value if "hexir.symbols" in found else 0
+        ranges = [*program.bounds.values(), (count, count)]
+        is_valid = all(type(a) is type(b) is int and 0 <= a <= b < 1 << 63 for a, b in ranges)
         names = [program.input_names, program.output_names]
     except (AttributeError, IndexError, TypeError):
         is_valid = False
@@ -105,6 +56,10 @@ def _complaint(operation: ir.Operation, program: Program) -> str | None:
     match operation.name:
         case "func.func" | "builtin.module" if operation != program.function.operation:
             return "cannot be inside a function"
+        case "func.func" if complaint := _stray_attribute(operation, _FUNCTION_KEYS):
+            return complaint
+        case name if name in _BARE and (complaint := _stray_attribute(operation, ())):
+            return complaint
         case "func.func" | "scf.if" if not all(len(body.blocks) for body in operation.regions):
             return "lacks a body"
         case "scf.if" if not _is_flag(operation.operands[0]):
@@ -117,6 +72,12 @@ def _complaint(operation: ir.Operation, program: Program) -> str | None:
             return (
                 "can only give a value that enters or leaves a body the sizes that the body defines"
             )
+    return None
+
+
+def _stray_attribute(operation: ir.Operation, known: Iterable[str]) -> str | None:
+    for key in sorted(set(operation.attributes.keys()).difference(known)):
+        return f"has no attribute '{key}'"
     return None
 
 
