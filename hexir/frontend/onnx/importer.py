@@ -30,7 +30,7 @@ from hexir.frontend.onnx.model_file import parse_model, read_model
 from hexir.frontend.onnx.refusals import Refusal, UnsupportedModelError, inputs_behind
 from hexir.frontend.onnx.registry import Item, in_f32
 from hexir.frontend.onnx.scope import AlreadyRefusedError, Attributes, Refused, Scope, Unusable
-from hexir.passes.check_limits import LimitError, check_op_count, excess
+from hexir.passes.prepare.check_limits import LimitError, check_op_count, excess
 
 
 def import_model(

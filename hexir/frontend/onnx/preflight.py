@@ -11,7 +11,7 @@ from hexir.dialect.limits import MAX_NESTING
 from hexir.dialect.op import require
 from hexir.errors import HexirError
 from hexir.frontend.onnx import schemas, stored
-from hexir.passes.check_limits import LimitError, check_op_count
+from hexir.passes.prepare.check_limits import LimitError, check_op_count
 
 # The domain, the name and the overload.
 FunctionKey = tuple[str, str, str]

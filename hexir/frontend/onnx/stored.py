@@ -21,7 +21,7 @@ from hexir.errors import HexirError
 from hexir.frontend.compose.tensor import Tensor
 from hexir.frontend.onnx.external_data import ExternalData
 from hexir.frontend.onnx.model_file import read_model
-from hexir.passes.check_limits import check_total, excess, least_bytes
+from hexir.passes.prepare.check_limits import check_total, excess, least_bytes
 
 Stored = TensorProto | SparseTensorProto
 
