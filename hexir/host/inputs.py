@@ -12,6 +12,9 @@ from hexir.host.notices import warn
 from hexir.hxb import Port
 from hexir.hxb.dtypes import BFLOAT16, MAX_RANK, Array, DType
 
+_SAVED_BFLOAT16 = np.dtype("V2")
+"""What `numpy.load` makes of it."""
+
 
 def naming_error(ports: Sequence[Port], given: Mapping[str, object]) -> HexirError:
     """What is wrong with inputs whose names are not those of the ports."""
@@ -39,13 +42,15 @@ def adapt(port: Port, value: Any, stream: int) -> Array | DeviceArray:
         array = np.asarray(value)
         if array.ndim > MAX_RANK:
             raise HexirError(f"its rank is {array.ndim}, but must be {len(port.shape)}")
+        if port.dtype == BFLOAT16 and array.dtype == _SAVED_BFLOAT16:
+            array = array.view(BFLOAT16)
         if array.dtype.newbyteorder("=") != port.dtype:
             _check_conversion(array, port.dtype)
             if isinstance(value, np.ndarray):
                 warn(f"input '{port.name}' was converted from {array.dtype.name} to {port.dtype}")
         with np.errstate(over="ignore"):
             return np.require(array, port.dtype, ["C", "A"])
-    except (HexirError, ValueError) as error:
+    except (HexirError, MemoryError, TypeError, ValueError) as error:
         raise HexirError(f"input '{port.name}': {error}") from None
 
 

@@ -1,6 +1,7 @@
 """libFuzzer on the parsers of the runtime. docs/c-api.md says how to make it a long search."""
 
 import os
+import re
 import shutil
 
 import format_reader
@@ -48,6 +49,5 @@ def test_fuzzing_finds_nothing(build_runtime, harness, seed, tmp_path):
     limits = [f"-max_total_time={seconds}"] if seconds else ["-runs=5000", "-seed=1"]
     # A process inherits its parent's peak memory, so each allocation is limited instead.
     limits += ["-rss_limit_mb=0", "-malloc_limit_mb=2048", "-timeout=60"]
-    print(
-        *run_sanitized(program, corpus, *limits, cwd=tmp_path).stderr.splitlines()[-40:], sep="\n"
-    )
+    log = run_sanitized(program, corpus, *limits, cwd=tmp_path).stderr
+    print(re.search(r"#\d+\s+DONE.*", log)[0])

@@ -6,11 +6,13 @@ import resource
 import subprocess
 import sys
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
+import handmade
 import ml_dtypes
 import numpy as np
 import pytest
-from handmade import F32, identity, lookup, lookup_case
+from handmade import F32, I64, R1, identity, lookup, lookup_case, op
 
 from hexir import host, hxb
 from hexir.errors import HexirError, HexirWarning
@@ -66,10 +68,29 @@ def test_other_types_are_converted_with_a_warning_if_they_fit(load):
         (["a"], "it must be uint8"),
         (None, "it must be uint8, but is object"),
         ([[1], [1, 2]], "input 'x': .*inhomogeneous"),
+        (np.broadcast_to(np.uint8(0), 1 << 60), "input 'x': Unable to allocate"),
         (np.zeros([1] * 20, np.uint8), "its rank is 20, but must be 1"),
     ]:
         with pytest.raises(HexirError, match=message):
             bytes_.run({"x": x})
+
+
+def test_arrays_as_people_save_them(load, tmp_path):
+    def through(x, dtype, version=None):
+        with open(tmp_path / "x y.npy", "wb") as file:
+            np.lib.format.write_array(file, x, version)
+        saved = np.load(tmp_path / "x y.npy", mmap_mode="r")
+        return load(identity(dtype, 2)).run({"x": saved})["y"]
+
+    x = np.arange(-3, 3).reshape(2, 3)
+    for version in [(1, 0), (2, 0), (3, 0)]:
+        got = through(np.asfortranarray(x.astype(">f4")), F32, version)
+        np.testing.assert_array_equal(got, x.astype(F32), strict=True)
+    assert through(x.astype(ml_dtypes.bfloat16), ml_dtypes.bfloat16).tolist() == x.tolist()
+    with pytest.warns(HexirWarning, match="input 'x' was converted from int32 to int64"):
+        np.testing.assert_array_equal(through(x.astype(">i4"), np.int64), x, strict=True)
+    with pytest.raises(HexirError, match="input 'x': 2147483648 does not fit in int32"):
+        through(x + 2**31 - 2, np.int32)
 
 
 def test_wrong_names_and_options_are_explained(load):
@@ -128,6 +149,18 @@ def test_dlpack_on_the_host(load):
     np.testing.assert_array_equal(got, x.astype(ml_dtypes.bfloat16), strict=True)
 
 
+def test_eight_threads_are_inside_one_module_at_once(load):
+    """Each waits in its kernel for the others, which could not come if it held the GIL."""
+    code = [op("INPUT", 0, 1), op("LOAD", R1, 0, I64), op("INPUT", 0, 0)]
+    code += [op("RESULT", 1, 0, "cpu", ()), handmade.dispatch("meet", (0, 1), (R1,))]
+    inputs = [hxb.Port("present", I64, ()), hxb.Port("own", I64, ())]
+    module = load(handmade.module(code, inputs=inputs, results=[hxb.Port("seen", I64, ())]))
+    present = np.zeros((), I64)
+    with ThreadPoolExecutor(8) as pool:
+        runs = pool.map(lambda own: module.run({"present": present, "own": own}), range(8))
+        assert [run["seen"].tobytes() for run in runs] == [b"\1" * 8] * 8
+
+
 def test_running_imports_no_compiler_and_survives_a_fork(tmp_path):
     hxb.write(lookup(), tmp_path / "m.hxb")
     script = """if True:
@@ -148,14 +181,22 @@ def test_running_imports_no_compiler_and_survives_a_fork(tmp_path):
 @pytest.mark.slow
 def test_many_calls_and_loads_do_not_grow_memory():
     data = hxb.to_bytes(lookup())
+    module = host.load(data, threads=1)
 
-    def resident_bytes_after(loads):
-        for _ in range(loads):
-            module = host.load(data, threads=1)
-            for _ in range(100):
-                module.run(INPUTS)
+    def footprint():
+        gc.collect()
         with open("/proc/self/statm") as sizes:
-            return int(sizes.read().split()[1]) * resource.getpagesize()
+            resident = int(sizes.read().split()[1]) * resource.getpagesize()
+        return np.array([sys.getallocatedblocks(), resident])
 
-    before = resident_bytes_after(20)
-    assert resident_bytes_after(1000) - before < 1 << 20
+    for count, action in [
+        (100_000, lambda: module.run(INPUTS)),
+        (1000, lambda: host.load(data, threads=1).run(INPUTS)),
+    ]:
+        for repeats in (count // 10, count):  # The first round warms up.
+            before = footprint()
+            for _ in range(repeats):
+                action()
+            blocks, resident = footprint() - before
+        print(f"{count} times: {blocks} more blocks of Python's, {resident} more bytes resident")
+        assert blocks < 500 and resident < 1 << 20

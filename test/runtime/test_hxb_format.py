@@ -1,40 +1,41 @@
 """The writer, and what the loader makes of good and damaged files."""
 
 import os
+import re
 import struct
 import zlib
 from dataclasses import replace
-from pathlib import Path
 
 import handmade
 import numpy as np
 import pytest
+from format_reader import container, sections
 from handmade import F32, dispatch, lookup, lookup_case, op
+from programs import CHECKOUT
+from released import case_of
 
+import hexir
 from hexir import host, hxb
-from hexir.errors import HexirError
+from hexir.errors import HexirError, HexirWarning
 from hexir.hxb import Label, Port, opcodes
 
-HERE = Path(__file__).parent
-CHECKOUT = HERE.parents[1]
-
-
-def sections(data):
-    """Tag -> (place of its table entry, offset, size), read as docs/format.md says."""
-    (count,) = struct.unpack_from("<I", data, 12)
-    entries = {at: struct.unpack_from("<4sIQQ", data, at) for at in range(32, 32 + 24 * count, 24)}
-    return {tag.decode(): (at, offset, size) for at, (tag, _, offset, size) in entries.items()}
+INPUTS, EXPECTED = lookup_case(7)
 
 
 def patched(module, tag, at, layout, *values):
     """The module's file with part of a section changed, and its checksums made good."""
-    data = bytearray(hxb.to_bytes(module))
-    found = sections(data)
-    entry, offset, size = found[tag]
-    struct.pack_into(layout, data, offset + at % size, *values)
-    struct.pack_into("<I", data, entry + 4, zlib.crc32(data[offset : offset + size]))
-    struct.pack_into("<I", data, 28, zlib.crc32(data[:28] + data[32 : 32 + 24 * len(found)]))
-    return bytes(data)
+    found = sections(hxb.to_bytes(module))
+    found[tag] = bytearray(found[tag])
+    struct.pack_into(layout, found[tag], at % len(found[tag]), *values)
+    return container(found.items())
+
+
+def with_table_entry(data, tag, offset, size):
+    """The file with a section's place changed, and the header's checksum made good."""
+    changed, table_end = bytearray(data), 32 + 24 * len(sections(data))
+    struct.pack_into("<QQ", changed, data.index(tag.encode()) + 8, offset, size)
+    struct.pack_into("<I", changed, 28, zlib.crc32(changed[:28] + changed[32:table_end]))
+    return bytes(changed)
 
 
 def test_the_runtime_and_the_docs_have_the_current_opcodes():
@@ -56,9 +57,8 @@ def test_a_file_is_reproducible_and_equal_weights_are_stored_once(tmp_path):
     hxb.write(module, tmp_path / "m.hxb")
     data = (tmp_path / "m.hxb").read_bytes()
     assert data == hxb.to_bytes(module)
-    _, offset, size = sections(data)["DATA"]
-    assert offset % 4096 == 0
-    assert data[offset : offset + size] == b"".join(
+    assert data.index(sections(data)["DATA"]) % 4096 == 0
+    assert sections(data)["DATA"] == b"".join(
         [handmade.TABLE.tobytes().ljust(64, b"\0"), big.tobytes(), big[::-1].tobytes()]
     )
 
@@ -93,24 +93,54 @@ def test_a_loaded_module_survives_the_replacement_of_its_file(tmp_path):
     module = host.load(tmp_path / "m.hxb")
     module.save(tmp_path / "m.hxb")
     hxb.write(handmade.identity(F32), tmp_path / "m.hxb")
-    inputs, expected = lookup_case(7)
-    np.testing.assert_array_equal(module.run(inputs)["y"], expected)
+    np.testing.assert_array_equal(module.run(INPUTS)["y"], EXPECTED)
 
 
-def test_any_cut_or_flipped_bit_gives_an_error_or_the_right_result():
-    data = hxb.to_bytes(lookup())
-    inputs, expected = lookup_case(7)
-    harmless = 0
-    for at in [*range(500), *range(500, len(data), 11)]:
+@pytest.mark.parametrize("step", [101, pytest.param(1, marks=pytest.mark.slow)])
+def test_any_cut_or_flipped_bit_gives_an_error_or_the_right_result(step, capsys):
+    """With a step of 1, every length and every bit, of a file that has every section."""
+    case = case_of("every_opcode")
+    data = case.path.read_bytes()
+    for length in range(0, len(data), step):
         with pytest.raises(HexirError):
-            host.load(data[:at])
+            host.load(data[:length], device="cpu")
+    harmless = 0
+    for bit in range(0, 8 * len(data), step):
+        damaged = bytearray(data)
+        damaged[bit // 8] ^= 1 << bit % 8
         try:
-            module = host.load(data[:at] + bytes([data[at] ^ 1 << at % 8]) + data[at + 1 :])
+            module = host.load(bytes(damaged), device="cpu", threads=1)
         except HexirError:
             continue
-        np.testing.assert_array_equal(module.run(inputs)["y"], expected)
+        assert np.array_equal(module.run(case.inputs)["y"], case.expected["y"])
+        assert capsys.readouterr().out == case.printed
         harmless += 1
     assert harmless > 0, "the padding between sections is never read"
+
+
+def test_a_newer_file_gets_a_message_with_both_versions(hexir_run, tmp_path):
+    """Whatever else has changed in it."""
+    newer = hxb.to_bytes(lookup())[:8] + struct.pack("<I", 2) + bytes(range(100))
+    (tmp_path / "m.hxb").write_bytes(newer)
+    message = f"format version 2, but this runtime ({hexir.__version__}) reads up to version 1"
+    with pytest.raises(HexirError, match=re.escape(message)):
+        host.load(newer)
+    for flags in ([], ["--inspect"]):
+        assert message in hexir_run(tmp_path / "m.hxb", *flags, status=1).stderr
+
+
+def test_what_a_later_compiler_may_add_is_skipped():
+    found = sections(patched(lookup(), "DIMS", 20, "<I", 0xFFFFFFFF))
+    data = container([("NEW1", b"unheard of"), *reversed(found.items()), ("NEW2", b"")])
+    np.testing.assert_array_equal(host.load(data).run(INPUTS)["y"], EXPECTED)
+
+
+def test_the_cpu_stands_in_for_a_kind_of_device_from_the_future(hexir_run, files):
+    image = replace(handmade.gpu_image(), format=99, target="npu1")
+    module = lookup(handmade.lookup_plan("npu:0"), images=[image, handmade.cpu_image()])
+    with pytest.warns(HexirWarning, match="npu:0 cannot be used, .* has no driver for it"):
+        np.testing.assert_array_equal(host.load(hxb.to_bytes(module)).run(INPUTS)["y"], EXPECTED)
+    assert "unknown code for npu1: 2 kernels" in hexir_run(*files(module), "--inspect").stdout
 
 
 def test_what_is_no_module_is_named_as_such(tmp_path):
@@ -122,10 +152,14 @@ def test_what_is_no_module_is_named_as_such(tmp_path):
         (tmp_path, "not a regular file"),
         (tmp_path / "absent", "absent: No such file"),
         (data[:-1], f"it has {len(data) - 1} bytes, but should have {len(data)}"),
-        (
-            data[:8] + b"\x07" + data[9:],
-            r"format version 7, but this runtime \(.*\) reads up to version 1",
-        ),
+        (data[:8] + b"\0" + data[9:], "damaged module: it has format version 0"),
+        (data[:16] + struct.pack("<Q", 1 << 40) + data[24:], "but should have 1099511627776"),
+        (data[:12] + b"\xff" * 4 + data[16:], "its section table overruns the file"),
+        (with_table_entry(data, "DATA", 4096, 1 << 40), "section DATA overruns the file"),
+        (with_table_entry(data, "DATA", 4096, (1 << 64) - 4096), "section DATA overruns the file"),
+        (with_table_entry(data, "CODE", 4097, 4), "section CODE is misaligned"),
+        (container([*sections(data).items(), ("CODE", b"")]), "it has section CODE twice"),
+        (container([*sections(data).items()][1:]), "section DATA is missing"),
     ]:
         with pytest.raises(HexirError, match=message):
             host.load(source)
@@ -176,17 +210,3 @@ def test_the_verifier_refuses_bad_operands(load):
     jump = handmade.module([Label("top"), op("JUMP", Label("top"))])
     with pytest.raises(HexirError, match="JUMP at word 0 has a bad operand"):
         host.load(patched(jump, "CODE", 4, "<I", 1))
-
-
-def test_the_first_version_still_runs(capsys):
-    """The file is `handmade.every_opcode` as version 1 wrote it. It must never be rewritten."""
-    module = host.load(HERE / "version1/every_opcode.hxb", device="cpu")
-    x = np.arange(8, dtype=F32).reshape(2, 4)
-    np.testing.assert_array_equal(module.run({"x": x, "times": 3})["y"], 8 * x)
-    assert capsys.readouterr().out == (
-        "-2 8\n2 3\n1.062500 10.625000\n10.000000 20.000000 30.000000 40.000000 50.000000\n"
-    )
-    used = {
-        line.opcode for line in handmade.every_opcode([]).plans[0].code if hasattr(line, "opcode")
-    }
-    assert used >= {opcode for opcode in hxb.Opcode if opcode.number <= 22}

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 
 import pytest
@@ -28,10 +29,7 @@ def test_it_installs_without_python_and_the_example_finds_it(files, tmp_path):
     sh("cmake -S runtime -B build")
     sh("cmake --build build --parallel 2")
     sh("cmake --install build --prefix staged")
-    assert (
-        "python"
-        not in (tmp_path / "build/CMakeCache.txt").read_text().replace(str(tmp_path), "").lower()
-    )
+    assert not re.search(r"^_?Python", (tmp_path / "build/CMakeCache.txt").read_text(), re.M | re.I)
     shutil.rmtree(tmp_path / "build")
     shutil.rmtree(tmp_path / "runtime")
     prefix = (tmp_path / "staged").rename(tmp_path / "moved")
