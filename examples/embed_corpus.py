@@ -1,6 +1,7 @@
 """Embeds each line of a text file with MiniLM, on Ray Data, and writes embeddings/*.parquet.
 
-Usage: python embed_corpus.py [CORPUS.txt]. It needs hexir[ray], huggingface_hub and tokenizers 1.
+Usage: python embed_corpus.py [CORPUS.txt]. It needs the [ray] extra, huggingface_hub and
+tokenizers 1.
 """
 
 import sys

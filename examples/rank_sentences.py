@@ -1,6 +1,8 @@
 """Ranks sentences by how near their meaning is to a query's, with all-MiniLM-L6-v2.
 
 python examples/rank_sentences.py ["QUERY" "SENTENCE"...]
+
+It needs huggingface_hub and tokenizers 1.
 """
 
 import sys
@@ -39,9 +41,8 @@ def main() -> None:
     module = hexir.compile(hf_hub_download(REPOSITORY, "onnx/model.onnx"), cpu="native")
     vectors = embed(module, tokenizer.compile(), [query, *candidates])
     print(query)
-    for similarity, sentence in sorted(zip(vectors[1:] @ vectors[0], candidates, strict=True))[
-        ::-1
-    ]:
+    similarities = vectors[1:] @ vectors[0]
+    for similarity, sentence in sorted(zip(similarities, candidates, strict=True), reverse=True):
         print(f"{similarity:6.3f}  {sentence}")
 
 

@@ -11,6 +11,8 @@ from hexir.host import Module, load
 if TYPE_CHECKING:
     from ray.data import Dataset
 
+__all__ = ["run"]
+
 
 def run(
     module: Module,

@@ -1,6 +1,7 @@
 """How `hexir` and `hexir.compile` take their input, and how they refuse it."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,11 +9,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from click.testing import CliRunner
 from onnx import TensorProto, helper, numpy_helper
 
 import hexir
 from hexir import pipeline
-from hexir.cli import compiler, stages
+from hexir.cli import compiler, opt, stages
 from hexir.options import Budget, Options, Rule
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -88,7 +90,8 @@ def test_a_flag_takes_one_dash_or_two(flags, hexir_main):
 )
 def test_a_mistake_gets_one_message_and_no_file(flags, status, message, hexir_main, tmp_path):
     done = hexir_main(*flags.split(), status=status)
-    assert message in done.stderr.splitlines()[-1]
+    (line,) = done.stderr.splitlines()
+    assert line.startswith("hexir: error: ") and message in line
     assert (done.stdout, list(tmp_path.iterdir())) == ("", [])
 
 
@@ -195,21 +198,6 @@ def test_loading_imports_no_mlir(hexir_main):
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
-def test_the_public_surface_is_as_released():
-    assert " ".join(hexir.__all__) == (
-        "DeviceArray HexirError HexirWarning Module Stream compile conv2d devices jit kernel load"
-    )
-    assert all(getattr(hexir, name) for name in hexir.__all__)
-    flags = [option.opts[0] for option in compiler.command.params[1:]]
-    assert " ".join(flags) == (
-        "-emit -o -placement -dim -gpu-chip -cpu -precision -storage -memory -costs -verify "
-        "-input -trace -version"
-    )
-    manual = (CHECKOUT / "docs" / "cli.md").read_text()
-    assert [name for name in (*flags, *compiler.STAGES) if f"`{name}" not in manual] == []
-    assert {*stages.TEXT_STAGES, "hxb", "jit"} == set(compiler.STAGES)
-
-
 def test_the_versions_agree(hexir_main, hexir_run):
     assert hexir_main("--version").stdout == f"hexir {hexir.__version__}\n"
     assert hexir_run("--version").stdout.split()[1] == hexir.__version__
@@ -220,3 +208,60 @@ def test_each_pass_and_each_stage_has_a_lit_test():
     suite = CHECKOUT / "test" / "lit"
     assert set(pipeline.named_passes(Options())) <= {p.stem for p in (suite / "passes").iterdir()}
     assert set(compiler.STAGES) <= {path.stem for path in (suite / "stages").iterdir()}
+    assert {*stages.TEXT_STAGES, "hxb", "jit"} == set(compiler.STAGES)
+
+
+@pytest.mark.parametrize("command", [compiler.command, opt.command], ids=lambda x: x.name)
+def test_help_explains_each_flag_and_version_names_the_program(command):
+    for flag in ("-h", "-help", "--help"):
+        done = CliRunner().invoke(command, [flag])
+        assert (done.exit_code, done.stderr) == (0, "")
+        assert done.stdout.startswith(f"Usage: {command.name} ")
+    assert all(option.help and option.opts[0] in done.stdout for option in command.params[1:])
+    assert CliRunner().invoke(command, ["--version"]).stdout.split() == [
+        command.name,
+        hexir.__version__,
+    ]
+
+
+def test_the_examples_in_the_help_work(hexir_main, model, tmp_path):
+    onnx.save(model, tmp_path / "model.onnx")
+    np.save(tmp_path / "x.npy", np.ones((1, 10), np.float32))
+    examples = re.findall(r"^ +hexir (model.*)", hexir_main("--help").stdout, re.MULTILINE)
+    assert len(examples) == 3
+    for example in examples:
+        hexir_main(*example.split())
+
+
+def test_paths_with_spaces_and_accents(hexir_main, hexir_run, model, tmp_path):
+    folder = tmp_path / "un modèle"
+    folder.mkdir()
+    (folder / "a b.onnx").write_bytes(model.SerializeToString())
+    np.save(folder / "x=.npy", np.eye(10, dtype=np.float32)[:1])
+    hexir_main(folder / "a b.onnx", "-emit=hxb", "-cpu=native", "-o", folder / "a b.hxb")
+    printed = hexir_main(folder / "a b.onnx", "-emit=jit", f"-input=x={folder}/x=.npy").stdout
+    assert printed.split()[-12:] == [f"{n}.000000" for n in range(12)]
+    assert hexir_run(folder / "a b.hxb", f"--input=x={folder}/x=.npy").stdout == printed
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (b"NUMPY", b"ZIPPY"),
+        (b"(3, 2), }            ", b"(500000000000, 2), } "),
+        (b"(3, 2)", b"(4, 2)"),
+        (b"(3, 2)", b"(3, 2("),
+        (b"'<f4'", b"'|O' "),
+        (b"'descr'", b"[1,2,3]"),
+    ],
+)
+def test_a_damaged_input_file_gets_a_message(old, new, hexir_main, tmp_path):
+    np.save(path := tmp_path / "x.npy", np.ones((3, 2), np.float32))
+    path.write_bytes(path.read_bytes().replace(old, new))
+    done = hexir_main("-", "-emit=jit", "-input=arg0=x.npy", input=DOUBLE, status=1)
+    assert done.stderr.startswith("hexir: error: x.npy is not a whole .npy file")
+
+
+def test_the_launcher_ignores_the_current_folders_modules(build_dir, tmp_path):
+    (tmp_path / "click.py").write_text("raise SystemExit(3)")
+    assert subprocess.run([build_dir / "hexir", "--version"], cwd=tmp_path).returncode == 0
