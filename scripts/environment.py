@@ -7,12 +7,14 @@ checkout's `.venv`, along with those of the extras named.
 import os
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = CHECKOUT / ".venv"
 MODULES = ["click", "highspy", "lit", "llvm", "ml_dtypes", "mlir.ir", "onnx", "rich"]
+# Hexir itself is installed as just the checkout's path. The runtime comes from the build folder,
+# and the default editable mode keeps a list of files, which would go stale as they move.
+AS_A_PATH = {"SKBUILD_WHEEL_CMAKE": "false", "SKBUILD_EDITABLE_MODE": "inplace"}
 
 
 def has_dependencies() -> bool:
@@ -20,10 +22,18 @@ def has_dependencies() -> bool:
     return subprocess.run(probe, capture_output=True).returncode == 0
 
 
+def run(command: list[str], complaint: str) -> None:
+    """What the command says goes to standard error, since the caller captures standard output."""
+    if subprocess.run(command, env={**os.environ, **AS_A_PATH}, stdout=sys.stderr).returncode:
+        sys.exit(complaint)
+
+
 def install(extras: list[str]) -> Path:
     python = ENVIRONMENT / "bin" / "python"
     if not (ENVIRONMENT / "bin" / "pip").exists():
-        venv.create(ENVIRONMENT, symlinks=True, with_pip=True)
+        run(
+            [sys.executable, "-m", "venv", str(ENVIRONMENT)], "could not make a virtual environment"
+        )
     project = CHECKOUT / "pyproject.toml"
     stamps = [ENVIRONMENT / f"installed-{extra}" for extra in ["base", *extras]]
     if all(stamp.exists() and stamp.read_bytes() == project.read_bytes() for stamp in stamps):
@@ -31,10 +41,7 @@ def install(extras: list[str]) -> Path:
     print(f"Installing dependencies in {ENVIRONMENT}", file=sys.stderr)
     requirement = f"{CHECKOUT}[{','.join(extras)}]" if extras else str(CHECKOUT)
     pip = [str(python), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-    # The runtime is not built here: it comes from the build folder.
-    without_cmake = {**os.environ, "SKBUILD_WHEEL_CMAKE": "false"}
-    if subprocess.run([*pip, "lit", "-e", requirement], env=without_cmake, stdout=2).returncode:
-        sys.exit("pip could not install the dependencies")
+    run([*pip, "lit", "-e", requirement], "pip could not install the dependencies")
     for stamp in stamps:
         stamp.write_bytes(project.read_bytes())
     return python

@@ -60,16 +60,8 @@ def build_runtime(tmp_path_factory):
     def build(*options):
         if options not in folders:
             folder = tmp_path_factory.mktemp("runtime")
-            configure = [
-                "cmake",
-                "-S",
-                CHECKOUT / "runtime",
-                "-B",
-                folder,
-                "-DCMAKE_BUILD_TYPE=Debug",
-                *options,
-            ]
-            subprocess.run(configure, check=True, stdout=subprocess.DEVNULL)
+            configure = ["cmake", CHECKOUT / "runtime", "-DCMAKE_BUILD_TYPE=Debug", *options]
+            subprocess.run(configure, cwd=folder, check=True, stdout=subprocess.DEVNULL)
             subprocess.run(["cmake", "--build", folder], check=True, stdout=subprocess.DEVNULL)
             folders[options] = folder
         return folders[options]
@@ -81,7 +73,8 @@ def build_runtime(tmp_path_factory):
 def cuda_sim():
     """The `simulator` module, with this process's counters at zero."""
     if not simulator.library().exists():
-        pytest.skip("the CUDA simulator is not built")
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("the CUDA simulator is not built")
     simulator.reset_counters()
     return simulator
 

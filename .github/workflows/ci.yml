@@ -16,5 +16,9 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          # The last one runs the checks; Hexir is also installed on the other two.
+          python-version: |
+            3.10
+            3.14
+            3.11
       - run: bash .ci/run

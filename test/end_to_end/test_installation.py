@@ -64,47 +64,55 @@ def sources(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
     run(sys.executable, "-m", "build", "--outdir", folder, CHECKOUT, folder=folder)
     (wheel,), (sdist,) = folder.glob("*.whl"), folder.glob("*.tar.gz")
-    return {"wheel": wheel, "sdist": sdist, "git": f"git+{CHECKOUT.as_uri()}"}
+    from_git = {"git": f"git+{CHECKOUT.as_uri()}"} if (CHECKOUT / ".git").exists() else {}
+    return {"wheel": wheel, "sdist": sdist, **from_git}
 
 
-@pytest.fixture(scope="module", params=[OLDEST, NEWEST])
-def programs(request, sources, tmp_path_factory):
-    """The bin/ of an environment. The oldest Python also gets the oldest dependencies."""
-    finder = [CHECKOUT / "scripts" / "find_python", request.param]
+def new_environment(version, folder):
+    """Gives its bin/."""
+    finder = [CHECKOUT / "scripts" / "find_python", version]
     found = subprocess.run(finder, capture_output=True, text=True)
     if found.returncode:
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up(f"there is no Python {request.param}: {found.stderr}")
-    folder = tmp_path_factory.mktemp("environment")
+        give_up(f"there is no Python {version}: {found.stderr}")
     run(found.stdout.strip(), "-m", "venv", "a venv", folder=folder)
-    pins = least_dependencies() if request.param == OLDEST else []
-    programs = folder / "a venv" / "bin"
-    run(programs / "pip", "install", "--no-compile", sources["wheel"], *pins, folder=folder)
-    return programs
+    return folder / "a venv" / "bin"
 
 
-@pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
-def test_an_installed_hexir_does_the_main_job(kind, sources, programs, tmp_path):
-    if kind == "git" and not (CHECKOUT / ".git").exists():
-        pytest.skip("this is no git checkout")
-
+def check_the_main_job(programs, folder):
     def call(program, *arguments):
-        return run(programs / program, *arguments, folder=tmp_path)
+        return run(programs / program, *arguments, folder=folder)
 
-    call("pip", "uninstall", "--yes", "hexir")
-    assert list(programs.glob("hexir*")) == []
-    call("pip", "install", sources[kind])
-
-    write_model(tmp_path)
+    folder.mkdir()
+    write_model(folder)
     call("hexir", "model.onnx", "-emit=hxb", "-placement=hexir.linear=cuda")
     assert (programs / "hexir-run").read_bytes().startswith(b"\x7fELF")
     call("hexir-run", "out.hxb", "--device=cpu", "--input=x=x.npy", "--output-dir=.")
     call("python", "-c", FROM_PYTHON)
     for name in ("y", "loaded", "compiled", "traced"):
-        got = np.load(tmp_path / f"{name}.npy")
-        np.testing.assert_allclose(got, np.maximum(X @ WEIGHT, 0), atol=1e-5, err_msg=name)
+        path = folder / f"{name}.npy"
+        np.testing.assert_allclose(
+            np.load(path), np.maximum(X @ WEIGHT, 0), atol=1e-5, err_msg=str(path)
+        )
     assert "<svg" in call("hexir", "-emit=report")
     assert "partition" in call("hexir-opt", "-list-passes")
+
+
+@pytest.mark.parametrize("version", [OLDEST, NEWEST])
+def test_each_way_to_install_does_the_main_job(version, sources, tmp_path):
+    """The ways share the dependencies, which on the oldest Python are the oldest allowed."""
+    programs = new_environment(version, tmp_path)
+
+    def pip(*arguments):
+        run(programs / "pip", *arguments, folder=tmp_path)
+
+    pins = least_dependencies() if version == OLDEST else []
+    for way, source in sources.items():
+        pip("install", "--no-compile", source, *pins)
+        check_the_main_job(programs, tmp_path / way)
+        pip("uninstall", "--yes", "hexir")
+        assert list(programs.glob("hexir*")) == []
+    pip("install", "--dry-run", f"{sources['wheel']}[test,tools]")  # What scripts/test installs.
 
 
 def test_the_packages_hold_what_they_should(sources):
@@ -120,9 +128,3 @@ def test_the_packages_hold_what_they_should(sources):
         tops = {name.split("/")[1] for name in sdist.getnames() if "/" in name}
     assert tops >= {"LICENSE", "README.md", "docs", "hexir", "runtime", "test"}
     assert not tops & {".git", ".venv", "build"}
-
-
-def test_the_readmes_tests_can_be_installed(sources, programs, tmp_path):
-    run(
-        programs / "pip", "install", "--dry-run", f"{sources['wheel']}[test,tools]", folder=tmp_path
-    )
