@@ -188,6 +188,23 @@ def copy_rows(texels, **destination):
     call(cu.cuMemcpy2DAsync, filled(rows, srcPitch=texels[0].nbytes, **destination), 0)
 
 
+@isolated()
+def test_a_copy_within_the_device_takes_any_pitch_only_in_3d(gpu):
+    source, target = gpu.upload(TEXELS), gpu.empty(TEXELS.shape)
+    row, on_device = TEXELS[0].nbytes, cu.CUmemorytype.CU_MEMORYTYPE_DEVICE
+    fields = {"WidthInBytes": row, "Height": len(TEXELS)}
+    for end, buffer in (("src", source), ("dst", target)):
+        fields |= {
+            f"{end}MemoryType": on_device,
+            f"{end}Device": buffer.pointer,
+            f"{end}Pitch": row,
+        }
+    with fails_with(1):
+        call(cu.cuMemcpy2DAsync, filled(cu.CUDA_MEMCPY2D(), **fields), 0)
+    call(cu.cuMemcpy3DAsync, filled(cu.CUDA_MEMCPY3D(), **fields, Depth=1), 0)
+    np.testing.assert_array_equal(target.read(), TEXELS)
+
+
 def array_resource(texels, flags):
     height, width, channels = texels.shape
     layout = filled(cu.CUDA_ARRAY3D_DESCRIPTOR(), Width=width, Height=height, Flags=flags)

@@ -11,7 +11,6 @@ from sim_client import NON_BLOCKING, call, cu, fails_with, isolated
 
 ordinary = isolated("ordinary.cu")
 VALUES = np.arange(32, dtype=np.float32)
-THREAD_LOCAL = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
 LEGACY, PER_THREAD = 1, 2
 
 
@@ -40,6 +39,16 @@ def order(first, then):
     event = call(cu.cuEventCreate, 0)
     call(cu.cuEventRecord, event, first)
     call(cu.cuStreamWaitEvent, then, event, 0)
+
+
+def add_increment(gpu, graph, source, target, *after):
+    node = cu.CUDA_KERNEL_NODE_PARAMS()
+    node.func = gpu.function("add_one")
+    node.gridDimX = node.gridDimY = node.gridDimZ = node.blockDimY = node.blockDimZ = 1
+    node.blockDimX = 32
+    types = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int)
+    node.kernelParams = ((source.pointer, target.pointer, 32), types)
+    return call(cu.cuGraphAddKernelNode, graph, list(after), len(after), node)
 
 
 @ordinary
@@ -117,14 +126,10 @@ def test_cuda_cores_streams_work(gpu):
 
 
 @ordinary
-def test_a_graph_replays_a_capture_that_forks_and_joins(gpu):
+def test_a_graph_replays_its_nodes(gpu):
     buffer, stream, side = ready_buffer(gpu), new_stream(), new_stream()
-    call(cu.cuStreamBeginCapture, stream, THREAD_LOCAL)
-    increment(gpu, buffer, stream)
-    order(stream, side)
-    increment(gpu, buffer, side)
-    order(side, stream)
-    graph = call(cu.cuStreamEndCapture, stream)
+    graph = call(cu.cuGraphCreate, 0)
+    add_increment(gpu, graph, buffer, buffer, add_increment(gpu, graph, buffer, buffer))
     executable = call(cu.cuGraphInstantiate, graph, 0)
     call(cu.cuGraphDestroy, graph)
     np.testing.assert_array_equal(read_on(stream, buffer), VALUES)
@@ -143,46 +148,27 @@ def test_a_graph_replays_a_capture_that_forks_and_joins(gpu):
 
 
 @ordinary
-def test_what_ruins_a_capture(gpu):
-    buffer, stream, side = ready_buffer(gpu), new_stream(0), new_stream()
-    with fails_with(900):
-        call(cu.cuStreamBeginCapture, LEGACY, THREAD_LOCAL)
-    for mistake, code in [
-        (lambda: gpu.empty(1), 900),
-        (lambda: call(cu.cuStreamSynchronize, stream), 900),
-        (lambda: increment(gpu, buffer, LEGACY), 906),
-    ]:
-        call(cu.cuStreamBeginCapture, stream, THREAD_LOCAL)
-        with fails_with(code):
-            mistake()
-        with fails_with(901):
-            call(cu.cuStreamEndCapture, stream)
-    call(cu.cuStreamBeginCapture, stream, THREAD_LOCAL)
-    order(stream, side)
-    increment(gpu, buffer, side)
-    with fails_with(904):
-        call(cu.cuStreamEndCapture, stream)
-
-
-@isolated()
-def test_destroying_a_stream_ends_its_capture(gpu):
-    stream = new_stream()
-    call(cu.cuStreamBeginCapture, stream, THREAD_LOCAL)
-    call(cu.cuStreamDestroy, stream)
-    assert gpu.empty(1).pointer
+def test_only_a_dependency_orders_two_nodes(gpu):
+    for is_ordered in (False, True):
+        first, second, third = (ready_buffer(gpu) for _ in range(3))
+        graph = call(cu.cuGraphCreate, 0)
+        node = add_increment(gpu, graph, first, second)
+        add_increment(gpu, graph, second, third, *[node] * is_ordered)
+        call(cu.cuGraphLaunch, call(cu.cuGraphInstantiate, graph, 0), LEGACY)
+        np.testing.assert_array_equal(third.read(), VALUES + 1 + is_ordered)
 
 
 @ordinary
-def test_eight_threads_capture_and_run_on_their_own_streams(gpu):
+def test_eight_threads_run_graphs_on_their_own_streams(gpu):
     def work(rounds):
         with fails_with(201):
             gpu.empty(1)
         call(cu.cuCtxPushCurrent, gpu.context)
         buffer, stream = gpu.empty(32), new_stream()
         call(cu.cuMemcpyHtoDAsync, buffer.pointer, VALUES, VALUES.nbytes, stream)
-        call(cu.cuStreamBeginCapture, stream, THREAD_LOCAL)
-        increment(gpu, buffer, stream)
-        executable = call(cu.cuGraphInstantiate, call(cu.cuStreamEndCapture, stream), 0)
+        graph = call(cu.cuGraphCreate, 0)
+        add_increment(gpu, graph, buffer, buffer)
+        executable = call(cu.cuGraphInstantiate, graph, 0)
         for done in range(1, rounds):
             call(cu.cuGraphLaunch, executable, stream)
             np.testing.assert_array_equal(read_on(stream, buffer), VALUES + done)

@@ -104,6 +104,7 @@ std::string Counters::to_json() const {
       member("devices", array(device_items)),
       member("images", array(image_items)),
       member("calls", nonzero_counts(calls)),
+      member("failed", quote(failed)),
       member("leaks", nonzero_counts(unreleased)),
       member("violations", array(violation_items)),
   };

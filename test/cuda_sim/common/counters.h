@@ -63,6 +63,7 @@ struct Counters {
   std::vector<OfferedImage> images;
   std::map<std::string, uint64_t> calls;
   std::map<std::string, uint64_t> unreleased;  // By kind of object.
+  std::string failed;                          // The function that HEXIR_SIM_FAIL hit.
   std::vector<std::string> violations;
 
   // Keeps what describes the present: live memory and unreleased objects.

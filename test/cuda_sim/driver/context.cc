@@ -27,7 +27,6 @@ Device &live_context(const Device *context) {
 
 void destroy_contents(Device &device) {
   finish_all_work(device);
-  for (const auto &stream : device.streams) end_capture(*stream);
   int ordinal = device.ordinal;
   Driver &state = driver();
   state.streams.drop_all_on(ordinal);
@@ -123,7 +122,6 @@ SIM_EXPORT Status cuCtxGetDevice(int *device) {
 SIM_EXPORT Status cuCtxSynchronize() {
   return api_call(__func__, [&] {
     Device &device = current_device();
-    for (const auto &stream : device.streams) forbid_while_capturing(*stream);
     finish_all_work(device);
     check_healthy(device);
   });

@@ -24,6 +24,21 @@ struct Rectangle {
   size_t row_bytes, rows;
 };
 
+// One half of a CUDA_MEMCPY3D.
+struct BoxCorner {
+  size_t x_bytes, y, z, level;
+  MemoryType type;
+  uint64_t host, device;
+  Handle array;
+  void *reserved;
+  size_t pitch, height;
+};
+
+struct Box {
+  BoxCorner from, to;
+  size_t row_bytes, rows, depth;
+};
+
 struct Endpoint {
   uint64_t address;
   uint64_t pitch;
@@ -116,7 +131,7 @@ Copy staged(Copy copy) {
 // for reuse on return.
 void submit_copy(Copy copy, std::optional<Handle> stream_handle) {
   std::shared_ptr<Stream> stream = stream_for(stream_handle.value_or(kLegacyStream));
-  bool stages = copy.from.pageable && !copy.to.is_host() && !stream->captured.is_active();
+  bool stages = copy.from.pageable && !copy.to.is_host();
   bool waits = !stream_handle && (copy.from.is_host() || copy.to.is_host());
   if (waits && stages) {
     submit(stream, {});
@@ -140,15 +155,29 @@ Status copy_linear(const char *function, MemoryType to_type, uint64_t to, Memory
   });
 }
 
-Status copy_rectangle(const char *function, const Rectangle *rectangle,
-                      std::optional<Handle> stream = {}) {
-  return api_call(function, [&] {
-    current_device();
-    auto [from, to, row_bytes, rows] = pointee(rectangle);
-    if (row_bytes == 0 || rows == 0) return;
-    submit_copy({endpoint(from, row_bytes, rows), endpoint(to, row_bytes, rows), row_bytes, rows},
-                stream);
-  });
+void copy_rectangle(const Rectangle &rectangle, std::optional<Handle> stream = {}) {
+  current_device();
+  auto [from, to, row_bytes, rows] = rectangle;
+  if (row_bytes == 0 || rows == 0) return;
+  submit_copy({endpoint(from, row_bytes, rows), endpoint(to, row_bytes, rows), row_bytes, rows},
+              stream);
+}
+
+const Rectangle &well_pitched(const Rectangle *rectangle) {
+  const auto &[from, to, row_bytes, rows] = pointee(rectangle);
+  bool is_within_device = from.type != kHostMemory && to.type != kHostMemory;
+  for (const Corner &end : {from, to}) {
+    require(!is_within_device || end.type == kArrayMemory || end.pitch % kTextureAlignment == 0,
+            kInvalidValue, "a copy within the device needs a pitch from cuMemAllocPitch");
+  }
+  return *rectangle;
+}
+
+Corner flattened(const BoxCorner &corner) {
+  require(corner.z == 0 && corner.level == 0 && !corner.reserved, kInvalidValue,
+          "z, the level and the reserved field must be 0");
+  return {corner.x_bytes, corner.y,     corner.type, corner.host,
+          corner.device,  corner.array, corner.pitch};
 }
 
 template <class T>
@@ -204,15 +233,22 @@ SIM_EXPORT Status cuMemcpyPeerAsync(uint64_t to, Device *, uint64_t from, Device
 }
 
 SIM_EXPORT Status cuMemcpy2D_v2(const Rectangle *rectangle) {
-  return copy_rectangle(__func__, rectangle);
+  return api_call(__func__, [&] { copy_rectangle(well_pitched(rectangle)); });
 }
 
 SIM_EXPORT Status cuMemcpy2DUnaligned_v2(const Rectangle *rectangle) {
-  return copy_rectangle(__func__, rectangle);
+  return api_call(__func__, [&] { copy_rectangle(pointee(rectangle)); });
 }
 
 SIM_EXPORT Status cuMemcpy2DAsync_v2(const Rectangle *rectangle, Handle stream) {
-  return copy_rectangle(__func__, rectangle, stream);
+  return api_call(__func__, [&] { copy_rectangle(well_pitched(rectangle), stream); });
+}
+
+SIM_EXPORT Status cuMemcpy3DAsync_v2(const Box *box, Handle stream) {
+  return api_call(__func__, [&] {
+    require(pointee(box).depth == 1, kNotSupported, "only a depth of 1 is simulated");
+    copy_rectangle({flattened(box->from), flattened(box->to), box->row_bytes, box->rows}, stream);
+  });
 }
 
 }  // namespace sim

@@ -91,7 +91,7 @@ Status api_call(std::string_view function, CallKind kind, const Action &body) {
     if (!settings_loaded) load_settings();
     if (!driver().initialized && kind != CallKind::kBeforeInit) return kNotInitialized;
     Status injected = injected_failure(name);
-    driver().call_is_failing = injected != kSuccess;
+    if (injected != kSuccess) driver().counters.failed = name;
     if (injected == kSuccess || kind == CallKind::kRelease) body();
     return injected;
   });

@@ -60,20 +60,18 @@ struct Driver {
   Settings settings;
   Counters counters;
   bool initialized = false;
-  bool call_is_failing = false;  // A release is running, but will report an injected failure.
-  uint64_t matching_calls = 0;   // For HEXIR_SIM_FAIL.
-  uint64_t launches_run = 0;     // For HEXIR_SIM_CORRUPT and HEXIR_SIM_FAULT.
+  uint64_t matching_calls = 0;  // For HEXIR_SIM_FAIL.
+  uint64_t launches_run = 0;    // For HEXIR_SIM_CORRUPT and HEXIR_SIM_FAULT.
 
   std::vector<Device> devices;
   AddressSpace memory;
   ImageViews views;
   std::map<Handle, Function> functions;
-  std::vector<std::shared_ptr<Capture>> captures;
   Registry<Stream> streams{"stream", counters};
   Registry<Event> events{"event", counters};
   Registry<Module> modules{"module", counters};
   Registry<Graph> graphs{"graph", counters};
-  Registry<Graph> executable_graphs{"executable_graph", counters};
+  Registry<ExecutableGraph> executable_graphs{"executable_graph", counters};
   Registry<Array> arrays{"array", counters};
 };
 
@@ -105,6 +103,9 @@ Device &context_device();
 void check_healthy(const Device &device);
 // Both of the above.
 Device &current_device();
+
+// Checks the call and copies its arguments.
+Action prepare_launch(const KernelCall &call);
 
 uint64_t allocate_on(Device &device, uint64_t size, MemoryUse use);
 void release_allocation(Device &owner, uint64_t address);

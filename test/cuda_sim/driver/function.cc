@@ -100,6 +100,19 @@ void run_kernel(Handle handle, const LaunchShape &shape, const std::vector<uint8
 
 }  // namespace
 
+Action prepare_launch(const KernelCall &call) {
+  const auto &[handle, grid, block, dynamic_shared_bytes, arguments, extra] = call;
+  const Function &function = function_for(handle);
+  require(function.device == current_device().ordinal, kInvalidHandle,
+          "the function belongs to another context");
+  LaunchShape shape{
+      {grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]}, dynamic_shared_bytes};
+  check_shape(function, shape);
+  return [handle = handle, shape, bytes = pack_arguments(function.kernel, arguments, extra)] {
+    run_kernel(handle, shape, bytes);
+  };
+}
+
 SIM_EXPORT Status cuFuncGetAttribute(int *value, Attribute attribute, Handle handle) {
   return api_call(__func__, [&] {
     const Function &function = function_for(handle);
@@ -132,16 +145,16 @@ SIM_EXPORT Status cuLaunchKernel(Handle handle, unsigned grid_x, unsigned grid_y
                                  unsigned dynamic_shared_bytes, Handle stream_handle,
                                  void **arguments, void **extra) {
   return api_call(__func__, [&] {
-    int device = current_device().ordinal;
-    const Function &function = function_for(handle);
+    Action launch = prepare_launch({handle,
+                                    {grid_x, grid_y, grid_z},
+                                    {block_x, block_y, block_z},
+                                    dynamic_shared_bytes,
+                                    arguments,
+                                    extra});
     std::shared_ptr<Stream> stream = stream_for(stream_handle);
-    require(function.device == device && stream->device == device, kInvalidHandle,
-            "the function or the stream belongs to another context");
-    LaunchShape shape{{grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, dynamic_shared_bytes};
-    check_shape(function, shape);
-    submit(stream, [handle, shape, bytes = pack_arguments(function.kernel, arguments, extra)] {
-      run_kernel(handle, shape, bytes);
-    });
+    require(stream->device == current_device().ordinal, kInvalidHandle,
+            "the stream belongs to another context");
+    submit(stream, launch);
   });
 }
 

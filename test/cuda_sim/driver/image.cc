@@ -52,7 +52,6 @@ void create_array(Handle *handle, const Array3dDescriptor &array) {
   constexpr unsigned kSurfaceLoadStore = 2;
   Handle &result = pointee(handle);
   Device &device = current_device();
-  forbid_during_strict_captures();
   require(array.depth == 0 && !(array.flags & ~kSurfaceLoadStore), kNotSupported,
           "only plain 2D arrays are simulated");
   check_extent(array.width, array.height, kMaxTextureHeight);

@@ -22,7 +22,6 @@ uint64_t &unreleased(MemoryUse use) {
 
 uint64_t allocate_for_user(uint64_t size, MemoryUse use) {
   Device &device = current_device();
-  forbid_during_strict_captures();
   require(size > 0, kInvalidValue, "the size is zero");
   uint64_t address = allocate_on(device, size, use);
   ++unreleased(use);
@@ -42,7 +41,6 @@ Device *owner_of(uint64_t address) {
 void free_for_user(uint64_t address, MemoryUse use) {
   if (!address) return;
   Device &current = context_device();
-  forbid_during_strict_captures();
   Device *owner = owner_of(address);
   require(owner && owner->allocations.at(address) == use, kInvalidValue,
           "no live allocation of this kind starts at the address");

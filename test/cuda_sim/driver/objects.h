@@ -32,32 +32,12 @@ struct Work {
   Action action;
 };
 
-enum CaptureMode { kCaptureGlobal, kCaptureThreadLocal, kCaptureRelaxed };
-
-struct Capture {
-  const Stream *origin;
-  CaptureMode mode;
-  std::thread::id thread;
-  std::vector<Action> nodes = {};
-  bool invalidated = false;
-  bool ended = false;
-};
-
-// A place in a capture: which of its nodes come before it.
-struct CapturePoint {
-  std::shared_ptr<Capture> capture;
-  std::vector<bool> follows;
-
-  bool is_active() const { return capture && !capture->ended; }
-};
-
 struct Stream {
   int device;
   bool blocking;  // Ordered with the legacy stream.
   std::deque<Work> pending = {};
   uint64_t finished = 0;
   bool polled = false;
-  CapturePoint captured = {};
 };
 
 struct Event {
@@ -68,12 +48,28 @@ struct Event {
   Marker marker = {};
   std::shared_ptr<Time> time = {};
   bool polled = false;
-  CapturePoint captured = {};
+};
+
+// The layout of CUDA_KERNEL_NODE_PARAMS_v1.
+struct KernelCall {
+  Handle function;
+  unsigned grid[3], block[3], dynamic_shared_bytes;
+  void **arguments, **extra;
+};
+
+struct GraphNode {
+  std::vector<Handle> after;
+  Action action;
 };
 
 struct Graph {
   int device;
-  std::shared_ptr<const std::vector<Action>> nodes;
+  std::map<Handle, GraphNode> nodes = {};
+};
+
+struct ExecutableGraph {
+  int device;
+  std::shared_ptr<const std::vector<Action>> steps;
   Marker last_launch = {};
 };
 

@@ -10,7 +10,7 @@ constexpr Handle kNullStream = 0, kLegacyStream = 1, kPerThreadStream = 2;
 // Takes the three special handles too.
 std::shared_ptr<Stream> stream_for(Handle handle);
 
-// Queues the action, or records it if the stream is capturing. An empty action only orders.
+// Queues the action. An empty action only orders.
 void submit(const std::shared_ptr<Stream> &stream, Action action, std::vector<Marker> after = {});
 
 Marker end_of(const std::shared_ptr<Stream> &stream);
@@ -20,15 +20,5 @@ bool is_reached(const Marker &marker);
 void finish_work(const Marker &marker);
 void finish_all_work(Device &device);
 void wait_for(const Marker &marker);
-
-// Closes the capture that this stream began, if there is one.
-void end_capture(const Stream &origin);
-
-// Both ruin the capture that they object to.
-void forbid_while_capturing(const Stream &stream);
-void forbid_during_strict_captures();
-
-// This thread's cuThreadExchangeStreamCaptureMode setting.
-CaptureMode &thread_capture_mode();
 
 }  // namespace sim

@@ -28,7 +28,6 @@ void forget_idle_destroyed_streams(Device &device) {
 
 Marker end_for_host(Handle handle) {
   std::shared_ptr<Stream> stream = stream_for(handle);
-  forbid_while_capturing(*stream);
   if (stream == device_at(stream->device).legacy_stream) submit(stream, {});
   return end_of(stream);
 }
@@ -38,25 +37,6 @@ void poll(const Marker &marker, bool &polled) {
   if (!is_reached(marker) && !std::exchange(polled, true)) throw Refusal{kNotReady};
   polled = false;
   wait_for(marker);
-}
-
-Event &event_for_host(Handle handle) {
-  Event &event = *driver().events[handle];
-  require(!event.captured.capture, kCapturedEvent, "the event was last recorded in a capture");
-  return event;
-}
-
-void join_capture(Stream &stream, const CapturePoint &point) {
-  require(point.is_active(), kInvalidValue, "the event belongs to a capture that has ended");
-  require(&stream != device_at(stream.device).legacy_stream.get(), kCaptureImplicit,
-          "the legacy stream cannot join a capture");
-  if (!stream.captured.is_active()) stream.captured = {point.capture, {}};
-  require(stream.captured.capture == point.capture, kCaptureMerge, "two captures would merge");
-  std::vector<bool> &follows = stream.captured.follows;
-  follows.resize(point.capture->nodes.size());
-  for (size_t node = 0; node < point.follows.size(); ++node) {
-    if (point.follows[node]) follows[node] = true;
-  }
 }
 
 }  // namespace
@@ -79,7 +59,6 @@ SIM_EXPORT Status cuStreamCreateWithPriority(Handle *stream, unsigned flags, int
 
 SIM_EXPORT Status cuStreamDestroy_v2(Handle stream) {
   return api_call(__func__, CallKind::kRelease, [&] {
-    end_capture(*driver().streams[stream]);
     int device = driver().streams.remove(stream)->device;
     forget_idle_destroyed_streams(device_at(device));
   });
@@ -107,10 +86,7 @@ SIM_EXPORT Status cuStreamWaitEvent(Handle stream_handle, Handle event_handle, u
     require(flags == 0, kNotSupported, "flags are not simulated");
     std::shared_ptr<Stream> stream = stream_for(stream_handle);
     const Event &event = *driver().events[event_handle];
-    if (event.captured.capture) return join_capture(*stream, event.captured);
     if (!event.marker.stream) return;
-    require(!stream->captured.is_active(), kCaptureIsolation,
-            "a capturing stream waits for an event from outside its capture");
     submit(stream, {}, {event.marker});
   });
 }
@@ -131,8 +107,6 @@ SIM_EXPORT Status cuEventRecord(Handle event_handle, Handle stream_handle) {
     std::shared_ptr<Stream> stream = stream_for(stream_handle);
     Event &event = *driver().events[event_handle];
     require(event.device == stream->device, kInvalidHandle, "the event is another device's");
-    event.captured = stream->captured.is_active() ? stream->captured : CapturePoint{};
-    if (event.captured.capture) return;
     event.time = std::make_shared<Event::Time>();
     submit(stream, [time = event.time] { *time = Event::Time::clock::now(); });
     event.marker = end_of(stream);
@@ -140,12 +114,12 @@ SIM_EXPORT Status cuEventRecord(Handle event_handle, Handle stream_handle) {
 }
 
 SIM_EXPORT Status cuEventSynchronize(Handle event) {
-  return api_call(__func__, [&] { wait_for(event_for_host(event).marker); });
+  return api_call(__func__, [&] { wait_for(driver().events[event]->marker); });
 }
 
 SIM_EXPORT Status cuEventQuery(Handle handle) {
   return api_call(__func__, [&] {
-    Event &event = event_for_host(handle);
+    Event &event = *driver().events[handle];
     poll(event.marker, event.polled);
   });
 }
@@ -158,7 +132,7 @@ SIM_EXPORT Status cuEventElapsedTime(float *milliseconds, Handle start, Handle e
       if (!is_reached(event.marker)) throw Refusal{kNotReady};
       return *event.time;
     };
-    auto elapsed = time_of(event_for_host(end)) - time_of(event_for_host(start));
+    auto elapsed = time_of(*driver().events[end]) - time_of(*driver().events[start]);
     pointee(milliseconds) = std::chrono::duration<float, std::milli>(elapsed).count();
   });
 }
