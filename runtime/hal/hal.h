@@ -56,7 +56,7 @@ typedef struct {
 
 /* A kernel in an image. Its arguments are its buffers, the queue's fault flag, then its sizes. */
 typedef struct {
-  const char *symbol;
+  const char *symbol;    /* It outlives the kernel. */
   uint32_t buffer_count; /* The inputs, then the one output. */
   uint32_t size_count;
   uint32_t block[3];

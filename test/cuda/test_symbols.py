@@ -13,6 +13,8 @@ CHECKS = """
 #include <cudaTypedefs.h>
 #include "hal/cuda/symbols.h"
 
+#undef cuGraphAddKernelNode /* The older ABI is meant: its _v2 needs CUDA 12. */
+
 #define FUNCTION(name, suffix, version, parameters) \\
   _Static_assert(__builtin_types_compatible_p(CUresult(*) parameters, PFN_##name##_v##version), \\
                  #name " has other parameters"); \\
@@ -29,7 +31,10 @@ HX_CUDA_CONSTANTS(CONSTANT)
                  __builtin_offsetof(type, member) == __builtin_offsetof(HX_##type, member), #member);
 MEMBER(CUDA_ARRAY3D_DESCRIPTOR, Format) MEMBER(CUDA_ARRAY3D_DESCRIPTOR, Flags)
 MEMBER(CUDA_RESOURCE_DESC, res.array.hArray)
-MEMBER(CUDA_MEMCPY2D, srcArray) MEMBER(CUDA_MEMCPY2D, dstArray) MEMBER(CUDA_MEMCPY2D, Height)
+MEMBER(CUDA_MEMCPY3D, srcArray) MEMBER(CUDA_MEMCPY3D, srcPitch) MEMBER(CUDA_MEMCPY3D, dstArray)
+MEMBER(CUDA_MEMCPY3D, dstPitch) MEMBER(CUDA_MEMCPY3D, Height) MEMBER(CUDA_MEMCPY3D, Depth)
+MEMBER(CUDA_KERNEL_NODE_PARAMS_v1, blockDimX) MEMBER(CUDA_KERNEL_NODE_PARAMS_v1, sharedMemBytes)
+MEMBER(CUDA_KERNEL_NODE_PARAMS_v1, kernelParams)
 """
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs the CUDA toolkit's headers")

@@ -2,9 +2,12 @@
 
 #include <stdlib.h>
 
+#include "hal/gpu/page.h"
+
 static bool is_sticky(CUresult result) {
   return result == CUDA_ERROR_ILLEGAL_ADDRESS || result == CUDA_ERROR_LAUNCH_TIMEOUT ||
          result == CUDA_ERROR_ASSERT || result == CUDA_ERROR_ECC_UNCORRECTABLE ||
+         result == CUDA_ERROR_CONTAINED || result == CUDA_ERROR_MPS_CLIENT_TERMINATED ||
          (result >= CUDA_ERROR_HARDWARE_STACK_ERROR && result <= CUDA_ERROR_LAUNCH_FAILED);
 }
 
@@ -41,8 +44,11 @@ hexir_status hx_cuda_enter(hx_cuda_device *device, hexir_error *error) {
 }
 
 bool hx_cuda_enter_to_release(hx_cuda_device *device) {
-  return hx_cuda_start(NULL) == HEXIR_OK &&
-         hx_cuda.cuCtxPushCurrent(device->context) == CUDA_SUCCESS;
+  if (hx_cuda_start(NULL) != HEXIR_OK) return false;
+  /* A failure may pass, but a leak would last. */
+  for (int attempt = 0; attempt < 2; attempt++)
+    if (hx_cuda.cuCtxPushCurrent(device->context) == CUDA_SUCCESS) return true;
+  return false;
 }
 
 hexir_status hx_cuda_leave(hexir_status status) {
@@ -62,7 +68,7 @@ hexir_status hx_cuda_count(int *count, hexir_error *error) {
 
 static hexir_status acquire(hx_cuda_device *device, int index, hexir_error *error) {
   const struct {
-    int *value;
+    uint32_t *value;
     CUdevice_attribute key;
   } attributes[] = {
       {&device->major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR},
@@ -77,8 +83,9 @@ static hexir_status acquire(hx_cuda_device *device, int index, hexir_error *erro
   };
   HX_TRY(HX_CUDA_CALL(device, error, cuDeviceGet, &device->handle, index));
   for (size_t i = 0; i < sizeof attributes / sizeof *attributes; i++)
-    HX_TRY(HX_CUDA_CALL(device, error, cuDeviceGetAttribute, attributes[i].value, attributes[i].key,
-                        device->handle));
+    HX_TRY(HX_CUDA_CALL(device, error, cuDeviceGetAttribute, (int *)attributes[i].value,
+                        attributes[i].key, device->handle));
+  device->max_texture_size = hx_page_texture_side(device->max_texture_size);
   return HX_CUDA_CALL(device, error, cuDevicePrimaryCtxRetain, &device->context, device->handle);
 }
 
@@ -103,14 +110,14 @@ hexir_status hx_cuda_describe(hx_device *base, hexir_device_info *info, hexir_er
   HX_TRY(HX_CUDA_CALL(device, error, cuDeviceGetName, info->model, (int)sizeof info->model - 1,
                       device->handle));
   hx_append(info->type, sizeof info->type, device->integrated ? "integrated" : "discrete");
-  hx_append(info->chip, sizeof info->chip, "sm_%d%d", device->major, device->minor);
+  hx_append(info->chip, sizeof info->chip, "sm_%u%u", device->major, device->minor);
   hx_append(info->features, sizeof info->features, "f16 f64 i64");
   info->total_bytes = info->max_buffer_bytes = total_bytes;
   info->free_bytes = free_bytes;
-  info->max_texture_size = (uint32_t)device->max_texture_size;
-  info->max_threads = (uint32_t)device->max_threads;
-  info->max_shared_bytes = (uint32_t)device->max_shared_bytes;
-  for (int axis = 0; axis < 3; axis++) info->max_grid[axis] = (uint32_t)device->max_grid[axis];
+  info->max_texture_size = device->max_texture_size;
+  info->max_threads = device->max_threads;
+  info->max_shared_bytes = device->max_shared_bytes;
+  for (int axis = 0; axis < 3; axis++) info->max_grid[axis] = device->max_grid[axis];
   return HEXIR_OK;
 }
 

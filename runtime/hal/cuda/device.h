@@ -11,8 +11,8 @@ typedef struct {
   hx_device base;
   CUdevice handle;
   CUcontext context;
-  int major, minor, integrated;
-  int max_threads, max_shared_bytes, max_grid[3], max_texture_size;
+  uint32_t major, minor, integrated;
+  uint32_t max_threads, max_shared_bytes, max_grid[3], max_texture_size;
   _Atomic CUresult fatal; /* The sticky error that ruined the context, if one did. */
 } hx_cuda_device;
 

@@ -15,11 +15,13 @@ typedef struct CUfunc_st *CUfunction;
 typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
 typedef struct CUgraph_st *CUgraph;
+typedef struct CUgraphNode_st *CUgraphNode;
 typedef struct CUgraphExec_st *CUgraphExec;
 typedef struct CUarray_st *CUarray;
 typedef HX_CUDA_ARRAY3D_DESCRIPTOR CUDA_ARRAY3D_DESCRIPTOR;
 typedef HX_CUDA_RESOURCE_DESC CUDA_RESOURCE_DESC;
-typedef HX_CUDA_MEMCPY2D CUDA_MEMCPY2D;
+typedef HX_CUDA_MEMCPY3D CUDA_MEMCPY3D;
+typedef HX_CUDA_KERNEL_NODE_PARAMS_v1 CUDA_KERNEL_NODE_PARAMS_v1;
 
 #define HX_CUDA_ENUMERATOR(name, value) name = (value),
 enum { HX_CUDA_CONSTANTS(HX_CUDA_ENUMERATOR) };

@@ -4,8 +4,7 @@
 #include <stdlib.h>
 
 #include "hal/cuda/texture.h"
-
-static double mebibytes(size_t bytes) { return (double)bytes / (1 << 20); }
+#include "hal/memory.h"
 
 static hexir_status reserve(hx_cuda_device *device, size_t bytes, CUdeviceptr *address,
                             hexir_error *error) {
@@ -13,11 +12,11 @@ static hexir_status reserve(hx_cuda_device *device, size_t bytes, CUdeviceptr *a
   size_t free_bytes = 0, total_bytes = 0;
   if (status == HEXIR_OUT_OF_MEMORY &&
       hx_cuda.cuMemGetInfo(&free_bytes, &total_bytes) == CUDA_SUCCESS)
-    hx_explain(
-        error,
-        "%s is out of memory: it needs %.1f MiB more, and %.1f of its %.1f MiB are free. Use "
-        "a smaller batch, place fewer ops on it, or stop what else nvidia-smi lists",
-        device->base.name, mebibytes(bytes), mebibytes(free_bytes), mebibytes(total_bytes));
+    hx_explain(error,
+               "%s is out of memory: it needs %s more, and %s of its %s are free. Use "
+               "a smaller batch, place fewer ops on it, or stop what else nvidia-smi lists",
+               device->base.name, hx_describe_bytes(bytes).text, hx_describe_bytes(free_bytes).text,
+               hx_describe_bytes(total_bytes).text);
   return status;
 }
 
@@ -42,17 +41,19 @@ hexir_status hx_cuda_allocate(hx_device *base, hx_extent extent, hx_memory **all
 /* A kernel's read through a wrong pointer would ruin the context for the whole process. */
 static hexir_status require_resident(hx_cuda_device *device, uint64_t address, hexir_error *error) {
   int ordinal = -1;
-  hx_cuda.cuPointerGetAttribute(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address);
-  if (ordinal == device->base.index) return HEXIR_OK;
+  CUresult result =
+      hx_cuda.cuPointerGetAttribute(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address);
+  if (result == CUDA_SUCCESS && ordinal == device->base.index) return HEXIR_OK;
   return hx_fail(error, HEXIR_BAD_ARGUMENT, "the address 0x%" PRIx64 " is not in the memory of %s",
                  address, device->base.name);
 }
 
 hexir_status hx_cuda_wrap(hx_device *base, uint64_t address, size_t bytes, hx_memory **wrapped,
                           hexir_error *error) {
+  (void)bytes;
   hx_cuda_device *device = hx_cuda_device_of(base);
   HX_TRY(hx_cuda_enter(device, error));
-  HX_TRY(hx_cuda_leave(bytes ? require_resident(device, address, error) : HEXIR_OK));
+  HX_TRY(hx_cuda_leave(require_resident(device, address, error)));
   hx_cuda_memory *memory = malloc(sizeof *memory);
   if (!memory) return hx_out_of_memory(error);
   *memory = (hx_cuda_memory){.base.address = address};

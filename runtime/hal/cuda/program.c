@@ -1,23 +1,11 @@
 #include "hal/cuda/program.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "hal/cuda/memory.h"
+#include "hal/gpu/limits.h"
 
-enum {
-  MAX_ARGUMENTS = 4096 / sizeof(uint64_t),
-  SHARED_BYTES_WITHOUT_OPT_IN = 48 << 10,
-  LAST_CHIP = 999,
-};
-
-struct hx_kernel {
-  CUfunction function;
-  hx_entry entry; /* Its symbol is `name`. */
-  hx_kernel *next;
-  char name[];
-};
+enum { SHARED_BYTES_WITHOUT_OPT_IN = 48 << 10, LAST_CHIP = 999 };
 
 struct hx_program {
   hx_cuda_device *device;
@@ -37,9 +25,9 @@ static int chip_number(const char *target) {
  * since the driver has to compile it. */
 int hx_cuda_rank(hx_device *base, const hx_image *image) {
   const hx_cuda_device *device = hx_cuda_device_of(base);
-  int chip = chip_number(image->target);
-  if (chip > device->major * 10 + device->minor) return 0;
-  if (image->format == HX_IMAGE_CUBIN) return chip / 10 == device->major ? LAST_CHIP + chip : 0;
+  int chip = chip_number(image->target), major = (int)device->major;
+  if (chip > major * 10 + (int)device->minor) return 0;
+  if (image->format == HX_IMAGE_CUBIN) return chip / 10 == major ? LAST_CHIP + chip : 0;
   return image->format == HX_IMAGE_PTX ? chip : 0;
 }
 
@@ -47,6 +35,7 @@ int hx_cuda_rank(hx_device *base, const hx_image *image) {
 static const char *remedy(CUresult result) {
   switch (result) {
     case CUDA_ERROR_INVALID_IMAGE:
+    case CUDA_ERROR_INVALID_SOURCE:
     case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
       return "the NVIDIA driver is too old for it, so update the driver or compile with an older "
              "ptxas and";
@@ -70,7 +59,7 @@ static hexir_status load_module(hx_cuda_device *device, const hx_image *image, C
   if (!remedy(result)) return hx_cuda_check(device, "cuModuleLoadDataEx", result, error);
   log[strcspn(log, "\n")] = '\0';
   return hx_fail(error, HEXIR_UNAVAILABLE,
-                 "%s refused the %s for %s (%s%s%s): %s -gpu-chip=sm_%d%d", device->base.name,
+                 "%s refused the %s for %s (%s%s%s): %s -gpu-chip=sm_%u%u", device->base.name,
                  image->format == HX_IMAGE_PTX ? "PTX" : "CUBIN", image->target,
                  hx_cuda_error_name(result), *log ? "; " : "", log, remedy(result), device->major,
                  device->minor);
@@ -95,20 +84,25 @@ hexir_status hx_cuda_load(hx_device *base, const hx_image *image, hx_program **l
 static hexir_status find_function(hx_program *program, const hx_entry *entry, CUfunction *function,
                                   hexir_error *error) {
   hx_cuda_device *device = program->device;
-  if ((uint64_t)entry->buffer_count + 1 + entry->size_count > MAX_ARGUMENTS)
-    return hx_fail(error, HEXIR_UNAVAILABLE, "the kernel %s has over %d arguments, CUDA's limit",
-                   entry->symbol, MAX_ARGUMENTS);
-  if (entry->scratch_bytes > (uint64_t)device->max_shared_bytes)
-    return hx_fail(error, HEXIR_UNAVAILABLE,
-                   "the kernel %s needs %" PRIu64
-                   " bytes of shared memory, and %s has %d: compile with -gpu-chip=sm_%d%d",
-                   entry->symbol, entry->scratch_bytes, device->base.name, device->max_shared_bytes,
-                   device->major, device->minor);
+  int most_threads = 0, static_bytes = 0;
   HX_TRY(
       HX_CUDA_CALL(device, error, cuModuleGetFunction, function, program->module, entry->symbol));
-  if (entry->scratch_bytes <= SHARED_BYTES_WITHOUT_OPT_IN) return HEXIR_OK;
+  HX_TRY(HX_CUDA_CALL(device, error, cuFuncGetAttribute, &most_threads,
+                      CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, *function));
+  HX_TRY(HX_CUDA_CALL(device, error, cuFuncGetAttribute, &static_bytes,
+                      CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, *function));
+  uint64_t shared_bytes = entry->scratch_bytes + (uint64_t)static_bytes;
+  const hx_limit limits[] = {
+      {"arguments", (uint64_t)entry->buffer_count + 1 + entry->size_count, HX_CUDA_MAX_ARGUMENTS},
+      {"threads in a block", hx_block_threads(entry), (uint64_t)most_threads},
+      {"bytes of shared memory", shared_bytes, device->max_shared_bytes},
+  };
+  HX_TRY(hx_limits_at_load(&device->base, entry, limits, sizeof limits / sizeof *limits, error));
+  if (shared_bytes <= SHARED_BYTES_WITHOUT_OPT_IN) return HEXIR_OK;
+  /* All that there is, since another entry may have the same function and ask for more. */
   return HX_CUDA_CALL(device, error, cuFuncSetAttribute, *function,
-                      CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)entry->scratch_bytes);
+                      CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                      (int)device->max_shared_bytes - static_bytes);
 }
 
 hexir_status hx_cuda_find(hx_program *program, const hx_entry *entry, hx_kernel **found,
@@ -116,11 +110,9 @@ hexir_status hx_cuda_find(hx_program *program, const hx_entry *entry, hx_kernel 
   CUfunction function = NULL;
   HX_TRY(hx_cuda_enter(program->device, error));
   HX_TRY(hx_cuda_leave(find_function(program, entry, &function, error)));
-  size_t name_bytes = strlen(entry->symbol) + 1;
-  hx_kernel *kernel = malloc(sizeof *kernel + name_bytes);
+  hx_kernel *kernel = malloc(sizeof *kernel);
   if (!kernel) return hx_out_of_memory(error);
   *kernel = (hx_kernel){function, *entry, program->kernels};
-  kernel->entry.symbol = memcpy(kernel->name, entry->symbol, name_bytes);
   *found = program->kernels = kernel;
   return HEXIR_OK;
 }
@@ -136,35 +128,4 @@ void hx_cuda_unload(hx_program *program) {
     free(kernel);
   }
   free(program);
-}
-
-static hexir_status start_kernel(hx_cuda_device *device, CUstream stream, CUdeviceptr fault_flag,
-                                 const hx_launch *launch, hexir_error *error) {
-  const hx_entry *entry = &launch->kernel->entry;
-  const int64_t *grid = launch->grid;
-  for (int axis = 0; axis < 3; axis++)
-    if (grid[axis] > device->max_grid[axis])
-      return hx_fail(error, HEXIR_RUN_ERROR,
-                     "the kernel %s needs %" PRId64 " blocks, and %s allows %d: use smaller inputs",
-                     entry->symbol, grid[axis], device->base.name, device->max_grid[axis]);
-
-  uint64_t values[MAX_ARGUMENTS];
-  void *arguments[MAX_ARGUMENTS];
-  size_t count = 0;
-  for (uint32_t i = 0; i < entry->buffer_count; i++)
-    values[count++] = hx_cuda_argument(launch->buffers[i]);
-  values[count++] = fault_flag;
-  for (uint32_t i = 0; i < entry->size_count; i++) values[count++] = (uint64_t)launch->sizes[i];
-  for (size_t i = 0; i < count; i++) arguments[i] = &values[i];
-
-  return HX_CUDA_CALL(device, error, cuLaunchKernel, launch->kernel->function, (unsigned)grid[0],
-                      (unsigned)grid[1], (unsigned)grid[2], entry->block[0], entry->block[1],
-                      entry->block[2], (unsigned)entry->scratch_bytes, stream, arguments, NULL);
-}
-
-hexir_status hx_cuda_start_kernels(hx_cuda_device *device, CUstream stream, CUdeviceptr fault_flag,
-                                   const hx_launch *launches, size_t count, hexir_error *error) {
-  for (size_t i = 0; i < count; i++)
-    HX_TRY(start_kernel(device, stream, fault_flag, &launches[i], error));
-  return HEXIR_OK;
 }

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "hal/cuda/launch.h"
 #include "hal/cuda/memory.h"
-#include "hal/cuda/program.h"
 #include "hal/cuda/staging.h"
 #include "hal/cuda/texture.h"
 #include "hal/memory.h"
@@ -12,7 +12,7 @@ typedef struct {
   hx_queue base;
   hx_cuda_stream stream;
   hx_cuda_staging staging;
-  void *fault_flag; /* An int32 in host memory that kernels can write: reading it takes no copy. */
+  int32_t *fault_flag; /* In host memory that kernels can write: reading it takes no copy. */
   CUdeviceptr fault_flag_address;
 } cuda_queue;
 
@@ -21,12 +21,14 @@ static cuda_queue *queue_of(hx_queue *base) { return (cuda_queue *)base; }
 static hexir_status equip(cuda_queue *queue, hexir_error *error) {
   hx_cuda_device *device = queue->stream.device;
   HX_TRY(hx_cuda_stream_select(&queue->stream, HEXIR_STREAM_DEFAULT, error));
-  HX_TRY(HX_CUDA_CALL(device, error, cuEventCreate, &queue->stream.last, CU_EVENT_DISABLE_TIMING));
-  HX_TRY(HX_CUDA_CALL(device, error, cuMemHostAlloc, &queue->fault_flag, sizeof(int32_t),
+  HX_TRY(hx_cuda_create_event(device, &queue->stream.last, error));
+  void *flag = NULL;
+  HX_TRY(HX_CUDA_CALL(device, error, cuMemHostAlloc, &flag, sizeof(int32_t),
                       CU_MEMHOSTALLOC_DEVICEMAP));
-  *(int32_t *)queue->fault_flag = 0;
-  return HX_CUDA_CALL(device, error, cuMemHostGetDevicePointer, &queue->fault_flag_address,
-                      queue->fault_flag, 0);
+  queue->fault_flag = flag;
+  *queue->fault_flag = 0;
+  return HX_CUDA_CALL(device, error, cuMemHostGetDevicePointer, &queue->fault_flag_address, flag,
+                      0);
 }
 
 hexir_status hx_cuda_open_queue(hx_device *device, hx_queue **opened, hexir_error *error) {
@@ -59,6 +61,7 @@ void hx_cuda_close_queue(hx_queue *base) {
     if (queue->fault_flag) hx_cuda.cuMemFreeHost(queue->fault_flag);
     hx_cuda_leave(HEXIR_OK);
   }
+  for (size_t i = 0; i < HX_CUDA_PAGES; i++) hx_page_free(&queue->staging.pages[i]);
   free(queue);
 }
 
@@ -91,23 +94,24 @@ hexir_status hx_cuda_launch(hx_queue *base, const hx_launch *launches, size_t co
                             hexir_error *error) {
   cuda_queue *queue = queue_of(base);
   HX_TRY(hx_cuda_stream_begin(&queue->stream, error));
-  hexir_status status = hx_cuda_start_kernels(queue->stream.device, queue->stream.handle,
-                                              queue->fault_flag_address, launches, count, error);
+  hexir_status status =
+      hx_cuda_start_kernels(&queue->stream, queue->fault_flag_address, launches, count, error);
   return hx_cuda_stream_end(&queue->stream, status, error);
 }
 
 static hexir_status synchronise(cuda_queue *queue, hx_wait what, hexir_error *error) {
-  hx_cuda_device *device = queue->stream.device;
-  HX_TRY(hx_cuda_staging_finish(&queue->staging, device, what, error));
-  if (what == HX_WAIT_DOWNLOADS) return HEXIR_OK;
-  return HX_CUDA_CALL(device, error, cuEventSynchronize, queue->stream.last);
+  if (what == HX_WAIT_ALL) HX_TRY(hx_cuda_stream_wait(&queue->stream, error));
+  return hx_cuda_staging_finish(&queue->staging, queue->stream.device, what, error);
 }
 
 hexir_status hx_cuda_wait(hx_queue *base, hx_wait what, hexir_error *error) {
   cuda_queue *queue = queue_of(base);
   hexir_status status = hx_cuda_enter(queue->stream.device, error);
-  if (status == HEXIR_OK) status = hx_cuda_leave(synchronise(queue, what, error));
-  hx_cuda_staging_abandon(&queue->staging);
+  if (status == HEXIR_OK)
+    status = hx_cuda_leave(synchronise(queue, what, error));
+  else if (hx_cuda_enter_to_release(queue->stream.device))
+    hx_cuda_leave(hx_cuda_stream_wait(&queue->stream, NULL));
+  for (size_t i = 0; i < HX_CUDA_PAGES; i++) hx_page_abandon(&queue->staging.pages[i]);
   return status;
 }
 
@@ -119,39 +123,16 @@ hexir_status hx_cuda_take_fault(hx_queue *base, bool *faulted, hexir_error *erro
   return HEXIR_OK;
 }
 
-static hexir_status capture(cuda_queue *queue, CUstream stream, const hx_launch *launches,
-                            size_t count, CUgraphExec *executable, hexir_error *error) {
-  hx_cuda_device *device = queue->stream.device;
-  HX_TRY(HX_CUDA_CALL(device, error, cuStreamBeginCapture, stream,
-                      CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
-  hexir_status status =
-      hx_cuda_start_kernels(device, stream, queue->fault_flag_address, launches, count, error);
-  CUgraph graph = NULL;
-  CUresult ended = hx_cuda.cuStreamEndCapture(stream, &graph);
-  if (status == HEXIR_OK) status = hx_cuda_check(device, "cuStreamEndCapture", ended, error);
-  if (status == HEXIR_OK)
-    status = HX_CUDA_CALL(device, error, cuGraphInstantiateWithFlags, executable, graph, 0);
-  if (graph) hx_cuda.cuGraphDestroy(graph);
-  return status;
-}
-
-/* On a stream of its own: the legacy one cannot be captured, and others may be using the caller's.
- */
 hexir_status hx_cuda_record(hx_queue *base, const hx_launch *launches, size_t count,
                             hx_recording **recording, hexir_error *error) {
   cuda_queue *queue = queue_of(base);
-  hx_cuda_device *device = queue->stream.device;
-  CUstream stream = NULL;
   CUgraphExec executable = NULL;
-  HX_TRY(hx_cuda_enter(device, error));
-  hexir_status status =
-      HX_CUDA_CALL(device, error, cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
-  if (status == HEXIR_OK) {
-    status = capture(queue, stream, launches, count, &executable, error);
-    hx_cuda.cuStreamDestroy(stream);
-  }
-  *recording = (hx_recording *)executable;
-  return hx_cuda_leave(status);
+  HX_TRY(hx_cuda_enter(queue->stream.device, error));
+  hexir_status status = hx_cuda_build_graph(queue->stream.device, queue->fault_flag_address,
+                                            launches, count, &executable, error);
+  if (status == HEXIR_OK) *recording = (hx_recording *)executable;
+  /* The kernels can run without one. */
+  return hx_cuda_leave(status == HEXIR_OUT_OF_MEMORY ? HEXIR_OK : status);
 }
 
 hexir_status hx_cuda_replay(hx_queue *base, hx_recording *recording, hexir_error *error) {

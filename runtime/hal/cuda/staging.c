@@ -1,54 +1,39 @@
 #include "hal/cuda/staging.h"
 
-#include <string.h>
-
 #include "hal/cuda/texture.h"
 #include "hal/memory.h"
 
-enum { ALIGNMENT = 256 };
-
-/* Part of a page, set aside for one copy. */
-typedef struct {
-  hx_cuda_page *page;
-  uint8_t *bytes;
-  size_t size;
-} slot;
-
 static hexir_status prepare(hx_cuda_staging *staging, hx_cuda_device *device, hexir_error *error) {
   if (staging->pinned) return HEXIR_OK;
-  for (hx_cuda_page *page = staging->pages; page < staging->pages + HX_CUDA_PAGES; page++)
-    if (!page->copied)
-      HX_TRY(HX_CUDA_CALL(device, error, cuEventCreate, &page->copied, CU_EVENT_DISABLE_TIMING));
-  return HX_CUDA_CALL(device, error, cuMemHostAlloc, &staging->pinned,
-                      (size_t)HX_CUDA_PAGES * HX_CUDA_PAGE_BYTES, 0);
-}
-
-static hexir_status drain(hx_cuda_page *page, hx_cuda_device *device, hexir_error *error) {
-  if (!page->used) return HEXIR_OK;
-  HX_TRY(HX_CUDA_CALL(device, error, cuEventSynchronize, page->copied));
-  for (size_t i = 0; i < page->delivery_count; i++)
-    memcpy(page->deliveries[i].to, page->deliveries[i].from, page->deliveries[i].size);
-  page->used = page->delivery_count = 0;
+  for (size_t i = 0; i < HX_CUDA_PAGES; i++)
+    if (!staging->copied[i]) HX_TRY(hx_cuda_create_event(device, &staging->copied[i], error));
+  void *pinned = NULL;
+  HX_TRY(HX_CUDA_CALL(device, error, cuMemHostAlloc, &pinned, (size_t)HX_CUDA_PAGES * HX_PAGE_BYTES,
+                      0));
+  staging->pinned = pinned;
+  for (size_t i = 0; i < HX_CUDA_PAGES; i++)
+    staging->pages[i].bytes = (uint8_t *)pinned + i * HX_PAGE_BYTES;
   return HEXIR_OK;
 }
 
-/* Sets aside room for the span from `done` on, or for as much of it as fits. */
-static hexir_status take_slot(hx_cuda_staging *staging, hx_cuda_device *device, hx_span span,
-                              size_t done, slot *taken, hexir_error *error) {
-  size_t wanted = span.size - done, granule = hx_granule(span);
+static hexir_status drain(hx_cuda_staging *staging, size_t index, hx_cuda_device *device,
+                          hexir_error *error) {
+  if (!staging->pages[index].used) return HEXIR_OK;
+  HX_TRY(HX_CUDA_CALL(device, error, cuEventSynchronize, staging->copied[index]));
+  hx_page_deliver(&staging->pages[index]);
+  return HEXIR_OK;
+}
+
+/* Makes a page with room for some of the span the current one. */
+static hexir_status find_page(hx_cuda_staging *staging, hx_cuda_device *device, hx_span span,
+                              hx_page **page, hexir_error *error) {
   HX_TRY(prepare(staging, device, error));
-  hx_cuda_page *page = &staging->pages[staging->current];
-  if (page->used + granule > HX_CUDA_PAGE_BYTES ||
-      page->delivery_count == HX_CUDA_PAGE_DELIVERIES) {
+  if (!hx_page_has_room(&staging->pages[staging->current], span)) {
     size_t next = (staging->current + 1) % HX_CUDA_PAGES;
-    page = &staging->pages[next];
-    HX_TRY(drain(page, device, error));
+    HX_TRY(drain(staging, next, device, error));
     staging->current = next;
   }
-  size_t room = (HX_CUDA_PAGE_BYTES - page->used) / granule * granule;
-  uint8_t *start = (uint8_t *)staging->pinned + staging->current * HX_CUDA_PAGE_BYTES;
-  *taken = (slot){page, start + page->used, wanted < room ? wanted : room};
-  page->used += (taken->size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+  *page = &staging->pages[staging->current];
   return HEXIR_OK;
 }
 
@@ -68,26 +53,30 @@ static hexir_status copy_out(hx_cuda_stream *stream, void *to, hx_span from, hex
 
 hexir_status hx_cuda_staging_upload(hx_cuda_staging *staging, hx_cuda_stream *stream, hx_span to,
                                     const void *from, hexir_error *error) {
-  slot part = {0};
+  hx_span part = {0};
   for (size_t done = 0; done < to.size; done += part.size) {
-    HX_TRY(take_slot(staging, stream->device, to, done, &part, error));
-    memcpy(part.bytes, (const uint8_t *)from + done, part.size);
-    HX_TRY(copy_in(stream, (hx_span){to.memory, to.offset + done, part.size}, part.bytes, error));
-    HX_TRY(hx_cuda_stream_mark(stream, part.page->copied, error));
+    hx_page *page = NULL;
+    part = hx_span_after(to, done);
+    HX_TRY(find_page(staging, stream->device, part, &page, error));
+    uint8_t *slot = page->bytes + hx_page_take(page, &part);
+    memcpy(slot, (const uint8_t *)from + done, part.size);
+    HX_TRY(copy_in(stream, part, slot, error));
+    HX_TRY(hx_cuda_stream_mark(stream, staging->copied[staging->current], error));
   }
   return HEXIR_OK;
 }
 
 hexir_status hx_cuda_staging_download(hx_cuda_staging *staging, hx_cuda_stream *stream, void *to,
                                       hx_span from, hexir_error *error) {
-  slot part = {0};
+  hx_span part = {0};
   for (size_t done = 0; done < from.size; done += part.size) {
-    HX_TRY(take_slot(staging, stream->device, from, done, &part, error));
-    HX_TRY(
-        copy_out(stream, part.bytes, (hx_span){from.memory, from.offset + done, part.size}, error));
-    HX_TRY(hx_cuda_stream_mark(stream, part.page->copied, error));
-    part.page->deliveries[part.page->delivery_count++] =
-        (hx_cuda_delivery){(uint8_t *)to + done, part.bytes, part.size};
+    hx_page *page = NULL;
+    part = hx_span_after(from, done);
+    HX_TRY(find_page(staging, stream->device, part, &page, error));
+    size_t offset = hx_page_take(page, &part);
+    HX_TRY(copy_out(stream, page->bytes + offset, part, error));
+    HX_TRY(hx_cuda_stream_mark(stream, staging->copied[staging->current], error));
+    HX_TRY(hx_page_expect(page, offset, (uint8_t *)to + done, part.size, error));
   }
   return HEXIR_OK;
 }
@@ -96,18 +85,17 @@ hexir_status hx_cuda_staging_finish(hx_cuda_staging *staging, hx_cuda_device *de
                                     hexir_error *error) {
   /* Oldest first, since two downloads may have one destination. */
   for (size_t age = 1; age <= HX_CUDA_PAGES; age++) {
-    hx_cuda_page *page = &staging->pages[(staging->current + age) % HX_CUDA_PAGES];
-    if (what == HX_WAIT_ALL || page->delivery_count) HX_TRY(drain(page, device, error));
+    size_t index = (staging->current + age) % HX_CUDA_PAGES;
+    if (what == HX_WAIT_ALL || hx_page_is_expected(&staging->pages[index]))
+      HX_TRY(drain(staging, index, device, error));
   }
+  /* With all idle, start over: each run then uses the pages as the last one did. */
+  if (what == HX_WAIT_ALL) staging->current = 0;
   return HEXIR_OK;
-}
-
-void hx_cuda_staging_abandon(hx_cuda_staging *staging) {
-  for (size_t i = 0; i < HX_CUDA_PAGES; i++) staging->pages[i].delivery_count = 0;
 }
 
 void hx_cuda_staging_release(hx_cuda_staging *staging) {
   for (size_t i = 0; i < HX_CUDA_PAGES; i++)
-    if (staging->pages[i].copied) hx_cuda.cuEventDestroy(staging->pages[i].copied);
+    if (staging->copied[i]) hx_cuda.cuEventDestroy(staging->copied[i]);
   if (staging->pinned) hx_cuda.cuMemFreeHost(staging->pinned);
 }

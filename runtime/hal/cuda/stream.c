@@ -22,7 +22,7 @@ static void read_variable(void) {
   }
 }
 
-hexir_status hx_cuda_default_stream(hexir_stream *stream, hexir_error *error) {
+static hexir_status find_default_stream(hexir_stream *stream, hexir_error *error) {
   pthread_once(&variable_read, read_variable);
   *stream = default_stream;
   if (default_stream) return HEXIR_OK;
@@ -32,7 +32,7 @@ hexir_status hx_cuda_default_stream(hexir_stream *stream, hexir_error *error) {
 
 hexir_status hx_cuda_stream_select(hx_cuda_stream *stream, hexir_stream choice,
                                    hexir_error *error) {
-  if (choice == HEXIR_STREAM_DEFAULT) HX_TRY(hx_cuda_default_stream(&choice, error));
+  if (choice == HEXIR_STREAM_DEFAULT) HX_TRY(find_default_stream(&choice, error));
   if (choice == 0) choice = HEXIR_STREAM_LEGACY;
   CUstream handle = (CUstream)choice; /* NOLINT(performance-no-int-to-ptr) */
   CUcontext context = NULL;
@@ -46,9 +46,23 @@ hexir_status hx_cuda_stream_select(hx_cuda_stream *stream, hexir_stream choice,
   return HEXIR_OK;
 }
 
+hexir_status hx_cuda_create_event(hx_cuda_device *device, CUevent *event, hexir_error *error) {
+  CUevent created = NULL;
+  HX_TRY(HX_CUDA_CALL(device, error, cuEventCreate, &created, CU_EVENT_DISABLE_TIMING));
+  *event = created;
+  return HEXIR_OK;
+}
+
 hexir_status hx_cuda_stream_mark(hx_cuda_stream *stream, CUevent event, hexir_error *error) {
   hexir_status status = HX_CUDA_CALL(stream->device, error, cuEventRecord, event, stream->handle);
   /* Later waits will miss the work, so it has to end now. */
+  if (status != HEXIR_OK) hx_cuda.cuStreamSynchronize(stream->handle);
+  return status;
+}
+
+hexir_status hx_cuda_stream_wait(hx_cuda_stream *stream, hexir_error *error) {
+  hexir_status status = HX_CUDA_CALL(stream->device, error, cuEventSynchronize, stream->last);
+  /* The caller is about to reuse the work's memory. */
   if (status != HEXIR_OK) hx_cuda.cuStreamSynchronize(stream->handle);
   return status;
 }

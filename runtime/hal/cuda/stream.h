@@ -12,12 +12,12 @@ typedef struct {
   CUevent last; /* Follows all that was submitted. */
 } hx_cuda_stream;
 
-/* Reads HEXIR_CUDA_PER_THREAD_DEFAULT_STREAM, once, and gives the legacy or per-thread stream. */
-hexir_status hx_cuda_default_stream(hexir_stream *stream, hexir_error *error);
-
 /* The device has been entered. */
 hexir_status hx_cuda_stream_select(hx_cuda_stream *stream, hexir_stream choice, hexir_error *error);
+hexir_status hx_cuda_create_event(hx_cuda_device *device, CUevent *event, hexir_error *error);
 hexir_status hx_cuda_stream_mark(hx_cuda_stream *stream, CUevent event, hexir_error *error);
+/* Even if this fails, the work has ended, unless the context is ruined. */
+hexir_status hx_cuda_stream_wait(hx_cuda_stream *stream, hexir_error *error);
 
 /* A submission stands between these two, which also enter and leave the device. `end` passes the
  * submission's status through. */

@@ -26,7 +26,7 @@
   X(cuMemcpyHtoDAsync, _v2, 3020, (CUdeviceptr, const void *, size_t, CUstream)) \
   X(cuMemcpyDtoHAsync, _v2, 3020, (void *, CUdeviceptr, size_t, CUstream)) \
   X(cuMemcpyDtoDAsync, _v2, 3020, (CUdeviceptr, CUdeviceptr, size_t, CUstream)) \
-  X(cuMemcpy2DAsync, _v2, 3020, (const CUDA_MEMCPY2D *, CUstream)) \
+  X(cuMemcpy3DAsync, _v2, 3020, (const CUDA_MEMCPY3D *, CUstream)) \
   X(cuArray3DCreate, _v2, 3020, (CUarray *, const CUDA_ARRAY3D_DESCRIPTOR *)) \
   X(cuArrayDestroy, , 2000, (CUarray)) \
   X(cuSurfObjectCreate, , 5000, (CUsurfObject *, const CUDA_RESOURCE_DESC *)) \
@@ -34,20 +34,20 @@
   X(cuModuleLoadDataEx, , 2010, (CUmodule *, const void *, unsigned, CUjit_option *, void **)) \
   X(cuModuleGetFunction, , 2000, (CUfunction *, CUmodule, const char *)) \
   X(cuModuleUnload, , 2000, (CUmodule)) \
+  X(cuFuncGetAttribute, , 2020, (int *, CUfunction_attribute, CUfunction)) \
   X(cuFuncSetAttribute, , 9000, (CUfunction, CUfunction_attribute, int)) \
   X(cuLaunchKernel, , 4000, (CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, \
                              unsigned, unsigned, CUstream, void **, void **)) \
-  X(cuStreamCreate, , 2000, (CUstream *, unsigned)) \
-  X(cuStreamDestroy, _v2, 4000, (CUstream)) \
   X(cuStreamGetCtx, , 9020, (CUstream, CUcontext *)) \
   X(cuStreamSynchronize, , 2000, (CUstream)) \
   X(cuStreamWaitEvent, , 3020, (CUstream, CUevent, unsigned)) \
-  X(cuStreamBeginCapture, _v2, 10010, (CUstream, CUstreamCaptureMode)) \
-  X(cuStreamEndCapture, , 10000, (CUstream, CUgraph *)) \
   X(cuEventCreate, , 2000, (CUevent *, unsigned)) \
   X(cuEventDestroy, _v2, 4000, (CUevent)) \
   X(cuEventRecord, , 2000, (CUevent, CUstream)) \
   X(cuEventSynchronize, , 2000, (CUevent)) \
+  X(cuGraphCreate, , 10000, (CUgraph *, unsigned)) \
+  X(cuGraphAddKernelNode, , 10000, (CUgraphNode *, CUgraph, const CUgraphNode *, size_t, \
+                                    const CUDA_KERNEL_NODE_PARAMS_v1 *)) \
   X(cuGraphInstantiateWithFlags, , 11040, (CUgraphExec *, CUgraph, unsigned long long)) \
   X(cuGraphLaunch, , 10000, (CUgraphExec, CUstream)) \
   X(cuGraphDestroy, , 10000, (CUgraph)) \
@@ -70,6 +70,8 @@
   X(CUDA_ERROR_JIT_COMPILER_NOT_FOUND, 221) \
   X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222) \
   X(CUDA_ERROR_JIT_COMPILATION_DISABLED, 223) \
+  X(CUDA_ERROR_CONTAINED, 226) \
+  X(CUDA_ERROR_INVALID_SOURCE, 300) \
   X(CUDA_ERROR_ILLEGAL_ADDRESS, 700) \
   X(CUDA_ERROR_LAUNCH_TIMEOUT, 702) \
   X(CUDA_ERROR_ASSERT, 710) \
@@ -78,6 +80,7 @@
   X(CUDA_ERROR_SYSTEM_NOT_READY, 802) \
   X(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, 803) \
   X(CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE, 804) \
+  X(CUDA_ERROR_MPS_CLIENT_TERMINATED, 810) \
   X(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1) \
   X(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, 5) \
   X(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, 6) \
@@ -98,9 +101,9 @@
   X(CU_MEMORYTYPE_ARRAY, 3) \
   X(CU_JIT_ERROR_LOG_BUFFER, 5) \
   X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6) \
+  X(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0) \
+  X(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1) \
   X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
-  X(CU_STREAM_NON_BLOCKING, 1) \
-  X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1) \
   X(CU_EVENT_DISABLE_TIMING, 2) \
   X(CU_MEMHOSTALLOC_DEVICEMAP, 2)
 
@@ -109,11 +112,15 @@
 #define HX_CUDA_RESOURCE_DESC \
   struct { unsigned resType; union { struct { CUarray hArray; } array; int reserved[32]; } res; \
            unsigned flags; }
-#define HX_CUDA_MEMCPY2D \
-  struct { size_t srcXInBytes, srcY; CUmemorytype srcMemoryType; const void *srcHost; \
-           CUdeviceptr srcDevice; CUarray srcArray; size_t srcPitch; \
-           size_t dstXInBytes, dstY; CUmemorytype dstMemoryType; void *dstHost; \
-           CUdeviceptr dstDevice; CUarray dstArray; size_t dstPitch; size_t WidthInBytes, Height; }
+#define HX_CUDA_MEMCPY3D \
+  struct { size_t srcXInBytes, srcY, srcZ, srcLOD; CUmemorytype srcMemoryType; const void *srcHost; \
+           CUdeviceptr srcDevice; CUarray srcArray; void *reserved0; size_t srcPitch, srcHeight; \
+           size_t dstXInBytes, dstY, dstZ, dstLOD; CUmemorytype dstMemoryType; void *dstHost; \
+           CUdeviceptr dstDevice; CUarray dstArray; void *reserved1; size_t dstPitch, dstHeight; \
+           size_t WidthInBytes, Height, Depth; }
+#define HX_CUDA_KERNEL_NODE_PARAMS_v1 \
+  struct { CUfunction func; unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, \
+           sharedMemBytes; void **kernelParams, **extra; }
 /* clang-format on */
 
 #endif

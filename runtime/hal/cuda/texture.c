@@ -10,7 +10,7 @@ static unsigned format_for(hexir_dtype dtype) {
 
 hexir_status hx_cuda_create_texture(hx_cuda_device *device, hx_extent extent,
                                     hx_cuda_memory *memory, hexir_error *error) {
-  HX_TRY(hx_require_texture_fits(&device->base, extent, (uint32_t)device->max_texture_size, error));
+  HX_TRY(hx_require_texture_fits(&device->base, extent, device->max_texture_size, error));
   CUDA_ARRAY3D_DESCRIPTOR shape = {.Width = extent.width,
                                    .Height = extent.height,
                                    .Format = format_for(extent.dtype),
@@ -39,11 +39,12 @@ static CUarray array_of(hx_span span) {
   return hx_is_texture(span) ? ((const hx_cuda_memory *)span.memory)->array : NULL;
 }
 
+/* cuMemcpy2DAsync may refuse a pitch that cuMemAllocPitch did not choose. */
 hexir_status hx_cuda_copy_rows(hx_cuda_device *device, CUstream stream, hx_span to, hx_span from,
                                void *host, hexir_error *error) {
   hx_span texture = hx_is_texture(to) ? to : from;
   size_t row = hx_granule(texture);
-  CUDA_MEMCPY2D copy = {.srcY = hx_is_texture(from) ? from.offset / row : 0,
+  CUDA_MEMCPY3D copy = {.srcY = hx_is_texture(from) ? from.offset / row : 0,
                         .srcMemoryType = type_of(from),
                         .srcHost = host,
                         .srcDevice = hx_cuda_address(from),
@@ -56,6 +57,7 @@ hexir_status hx_cuda_copy_rows(hx_cuda_device *device, CUstream stream, hx_span 
                         .dstArray = array_of(to),
                         .dstPitch = row,
                         .WidthInBytes = row,
-                        .Height = texture.size / row};
-  return HX_CUDA_CALL(device, error, cuMemcpy2DAsync, &copy, stream);
+                        .Height = texture.size / row,
+                        .Depth = 1};
+  return HX_CUDA_CALL(device, error, cuMemcpy3DAsync, &copy, stream);
 }

@@ -1,5 +1,4 @@
-/* Textures: CUDA arrays, which kernels reach through surface objects. The device has been entered.
- */
+/* Textures: CUDA arrays behind surface objects. The device has been entered. */
 #ifndef HX_HAL_CUDA_TEXTURE_H
 #define HX_HAL_CUDA_TEXTURE_H
 

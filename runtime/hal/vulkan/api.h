@@ -86,6 +86,7 @@ typedef PFN_vkVoidFunction (*PFN_vkGetInstanceProcAddr)(VkInstance instance, con
 #define VK_STRUCTURE_TYPE_MEMORY_BARRIER 46
 #define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2 1000059000
 #define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES 1000197000
+#define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES 1000168000
 #define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2 1000059001
 #define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES 1000094000
 #define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES 49
@@ -310,6 +311,8 @@ typedef struct { uint32_t maxImageDimension1D; uint32_t maxImageDimension2D; uin
   pointSizeGranularity; float lineWidthGranularity; VkBool32 strictLines; VkBool32
   standardSampleLocations; VkDeviceSize optimalBufferCopyOffsetAlignment; VkDeviceSize
   optimalBufferCopyRowPitchAlignment; VkDeviceSize nonCoherentAtomSize; } VkPhysicalDeviceLimits;
+typedef struct { VkStructureType sType; void* pNext; uint32_t maxPerSetDescriptors; VkDeviceSize
+  maxMemoryAllocationSize; } VkPhysicalDeviceMaintenance3Properties;
 typedef VkFlags VkMemoryPropertyFlags;
 typedef struct { VkMemoryPropertyFlags propertyFlags; uint32_t heapIndex; } VkMemoryType;
 #define VK_MAX_MEMORY_TYPES 32
@@ -513,6 +516,7 @@ typedef VkResult (*PFN_vkMapMemory)(VkDevice device, VkDeviceMemory memory, VkDe
   VkDeviceSize size, VkMemoryMapFlags flags, void** ppData);
 typedef VkResult (*PFN_vkQueueSubmit)(VkQueue queue, uint32_t submitCount, const VkSubmitInfo*
   pSubmits, VkFence fence);
+typedef VkResult (*PFN_vkQueueWaitIdle)(VkQueue queue);
 typedef VkFlags VkCommandPoolResetFlags;
 typedef VkResult (*PFN_vkResetCommandPool)(VkDevice device, VkCommandPool commandPool,
   VkCommandPoolResetFlags flags);

@@ -16,11 +16,9 @@ static hexir_status prepare(hx_vulkan_commands *commands, hexir_error *error) {
   VkCommandPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                   .queueFamilyIndex = device->family};
   if (!commands->fence)
-    HX_TRY(HX_VULKAN_CALL(device, error, vkCreateFence, device->handle, &fence, NULL,
-                          &commands->fence));
+    HX_TRY(HX_VULKAN_CREATE(device, error, vkCreateFence, &fence, &commands->fence));
   if (!commands->pool)
-    HX_TRY(HX_VULKAN_CALL(device, error, vkCreateCommandPool, device->handle, &pool, NULL,
-                          &commands->pool));
+    HX_TRY(HX_VULKAN_CREATE(device, error, vkCreateCommandPool, &pool, &commands->pool));
   if (commands->buffer)
     return HX_VULKAN_CALL(device, error, vkResetCommandPool, device->handle, commands->pool, 0);
   VkCommandBufferAllocateInfo buffer = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
@@ -71,10 +69,15 @@ hexir_status hx_vulkan_submit(hx_vulkan_commands *commands, VkCommandBuffer sequ
 hexir_status hx_vulkan_finish(hx_vulkan_commands *commands, hexir_error *error) {
   if (commands->state != HX_VULKAN_PENDING) return HEXIR_OK;
   hx_vulkan_device *device = commands->device;
-  HX_TRY(HX_VULKAN_CALL(device, error, vkWaitForFences, device->handle, 1, &commands->fence, true,
-                        UINT64_MAX));
   commands->state = HX_VULKAN_IDLE;
-  return HEXIR_OK;
+  hexir_status status = HX_VULKAN_CALL(device, error, vkWaitForFences, device->handle, 1,
+                                       &commands->fence, true, UINT64_MAX);
+  if (status == HEXIR_OK) return HEXIR_OK;
+  /* The caller is about to reuse or free the commands' memory. */
+  pthread_mutex_lock(&device->mutex);
+  if (hx_vulkan.vkQueueWaitIdle(device->queue) != VK_SUCCESS) device->is_lost = true;
+  pthread_mutex_unlock(&device->mutex);
+  return status;
 }
 
 void hx_vulkan_destroy_commands(hx_vulkan_commands *commands) {
@@ -98,7 +101,7 @@ static hexir_status add_pool(hx_vulkan_commands *commands, hexir_error *error) {
                                      .poolSizeCount = 2,
                                      .pPoolSizes = sizes};
   VkDescriptorPool pool = NULL;
-  HX_TRY(HX_VULKAN_CALL(device, error, vkCreateDescriptorPool, device->handle, &info, NULL, &pool));
+  HX_TRY(HX_VULKAN_CREATE(device, error, vkCreateDescriptorPool, &info, &pool));
   hexir_status status = hx_vector_append(&commands->descriptor_pools, (const void *)&pool,
                                          sizeof(VkDescriptorPool), error);
   if (status != HEXIR_OK) hx_vulkan.vkDestroyDescriptorPool(device->handle, pool, NULL);

@@ -35,7 +35,7 @@ hexir_status hx_vulkan_end(hx_vulkan_commands *commands, hexir_error *error);
 hexir_status hx_vulkan_submit(hx_vulkan_commands *commands, VkCommandBuffer sequel,
                               hexir_error *error);
 
-/* Waits, if they are pending. */
+/* Waits, if they are pending. Even after a failure they no longer are. */
 hexir_status hx_vulkan_finish(hx_vulkan_commands *commands, hexir_error *error);
 void hx_vulkan_destroy_commands(hx_vulkan_commands *commands);
 

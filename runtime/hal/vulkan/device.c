@@ -33,6 +33,12 @@ hexir_status hx_vulkan_check(hx_vulkan_device *device, const char *call, VkResul
                  device->base.name, result);
 }
 
+hexir_status hx_vulkan_check_made(hx_vulkan_device *device, const char *call, VkResult result,
+                                  void *handle, hexir_error *error) {
+  if (result < VK_SUCCESS) memset(handle, 0, sizeof(void *));
+  return hx_vulkan_check(device, call, result, error);
+}
+
 hexir_status hx_vulkan_count(int *count, hexir_error *error) {
   HX_TRY(hx_vulkan_start(error));
   *count = (int)hx_vulkan.device_count;
@@ -57,6 +63,11 @@ static hexir_status query(hx_vulkan_device *device, VkPhysicalDevice physical, h
   if (about.properties.apiVersion < HX_VULKAN_1_2)
     return hx_fail(error, HEXIR_UNAVAILABLE, "the driver of %s is older than Vulkan 1.2: update it",
                    about.properties.deviceName);
+  VkPhysicalDeviceMaintenance3Properties more = {
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
+  about.pNext = &more;
+  hx_vulkan.vkGetPhysicalDeviceProperties2(physical, &about);
+  device->largest_allocation = more.maxMemoryAllocationSize;
   hx_vulkan.vkGetPhysicalDeviceMemoryProperties(physical, &device->memory);
   hx_vulkan_query_features(physical, &device->features);
   return find_family(device, physical, error);
@@ -110,7 +121,7 @@ hexir_status hx_vulkan_describe(hx_device *base, hexir_device_info *info, hexir_
   info->max_shared_bytes = limits->maxComputeSharedMemorySize;
   for (int axis = 0; axis < 3; axis++)
     info->max_grid[axis] = limits->maxComputeWorkGroupCount[axis];
-  info->max_texture_size = limits->maxImageDimension2D;
+  info->max_texture_size = hx_vulkan_texture_side(device);
   return HEXIR_OK;
 }
 

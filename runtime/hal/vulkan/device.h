@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "hal/hal.h"
+#include "hal/gpu/page.h"
 #include "hal/vulkan/features.h"
 
 typedef struct hx_vulkan_block hx_vulkan_block;
@@ -16,6 +16,7 @@ typedef struct {
   hx_vulkan_features features;
   VkPhysicalDeviceProperties properties;
   VkPhysicalDeviceMemoryProperties memory;
+  uint64_t largest_allocation;
   VkPipelineCache pipelines;
   _Atomic size_t saved_pipeline_bytes;
   uint32_t family;
@@ -38,15 +39,28 @@ hexir_status hx_vulkan_check(hx_vulkan_device *device, const char *call, VkResul
 #define HX_VULKAN_CALL(device, error, function, ...) \
   hx_vulkan_check((device), #function, hx_vulkan.function(__VA_ARGS__), (error))
 
+/* The same for a call that makes an object. A failure leaves garbage in `handle`; this, NULL. */
+hexir_status hx_vulkan_check_made(hx_vulkan_device *device, const char *call, VkResult result,
+                                  void *handle, hexir_error *error);
+#define HX_VULKAN_CREATE(device, error, function, info, made)                                      \
+  hx_vulkan_check_made((device), #function,                                                        \
+                       hx_vulkan.function((device)->handle, (info), NULL, (made)), (void *)(made), \
+                       (error))
+
 hexir_status hx_vulkan_count(int *count, hexir_error *error);
 hexir_status hx_vulkan_open(int index, hx_device **opened, hexir_error *error);
 hexir_status hx_vulkan_describe(hx_device *base, hexir_device_info *info, hexir_error *error);
 void hx_vulkan_close(hx_device *base);
 
-/* The most bytes in one argument of a kernel, whose indices have 32 bits and a sign. */
+/* The most bytes in one argument of a kernel. Its indices have 32 bits and a sign, and those of its
+ * last block may reach past the end. */
 static inline uint64_t hx_vulkan_buffer_range(const hx_vulkan_device *device) {
-  uint32_t range = device->properties.limits.maxStorageBufferRange;
-  return range < INT32_MAX ? range : INT32_MAX;
+  const uint32_t range = device->properties.limits.maxStorageBufferRange, most = 2047U << 20;
+  return range < most ? range : most;
+}
+
+static inline uint32_t hx_vulkan_texture_side(const hx_vulkan_device *device) {
+  return hx_page_texture_side(device->properties.limits.maxImageDimension2D);
 }
 
 #endif

@@ -1,32 +1,20 @@
 #include "hal/vulkan/dispatch.h"
 
-#include <inttypes.h>
-
 #include "base/system.h"
+#include "hal/gpu/limits.h"
 #include "hal/vulkan/memory.h"
 #include "hal/vulkan/program.h"
-
-static hexir_status require(const hx_vulkan_device *device, const hx_kernel *kernel,
-                            const char *what, uint64_t needed, uint64_t allowed,
-                            hexir_error *error) {
-  if (needed <= allowed) return HEXIR_OK;
-  return hx_fail(error, HEXIR_RUN_ERROR,
-                 "the kernel %s needs %" PRIu64 " %s, and %s allows %" PRIu64
-                 ": use smaller inputs, or another device",
-                 kernel->name, needed, what, device->base.name, allowed);
-}
 
 static hexir_status bind(const hx_vulkan_device *device, const hx_kernel *kernel,
                          VkDescriptorSet set, uint32_t binding, hx_span span, hexir_error *error) {
   const hx_vulkan_memory *memory = hx_vulkan_memory_of(span);
   if (kernel->is_texture[binding] != (memory->image != NULL))
     return hx_fail(error, HEXIR_BAD_ARGUMENT, "the kernel %s takes a %s as argument %u",
-                   kernel->name, memory->image ? "buffer" : "texture", binding);
+                   kernel->entry.symbol, memory->image ? "buffer" : "texture", binding);
   /* Some drivers check bounds in words, and would drop the last bytes. */
   size_t range = hx_round_up(span.size, sizeof(uint32_t));
-  if (memory->buffer)
-    HX_TRY(require(device, kernel, "bytes in one buffer", range, hx_vulkan_buffer_range(device),
-                   error));
+  hx_limit bytes = {"bytes in one buffer", range, hx_vulkan_buffer_range(device)};
+  if (memory->buffer) HX_TRY(hx_limit_at_run(&device->base, &kernel->entry, bytes, error));
   VkWriteDescriptorSet write = {
       .sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
       .dstSet = set,
@@ -62,8 +50,8 @@ static hexir_status push_sizes(hx_vulkan_commands *commands, const hx_launch *la
   int32_t sizes[HX_VULKAN_MAX_SIZES];
   for (uint32_t i = 0; i < count; i++) {
     int64_t size = launch->sizes[i];
-    uint64_t magnitude = size < 0 ? -(uint64_t)size : (uint64_t)size;
-    HX_TRY(require(commands->device, kernel, "as a size", magnitude, INT32_MAX, error));
+    hx_limit magnitude = {"as a size", size < 0 ? -(uint64_t)size : (uint64_t)size, INT32_MAX};
+    HX_TRY(hx_limit_at_run(&commands->device->base, &kernel->entry, magnitude, error));
     sizes[i] = (int32_t)size;
   }
   if (count > 0)
@@ -78,9 +66,7 @@ hexir_status hx_vulkan_record_launches(hx_vulkan_commands *commands, hx_span fau
   const uint32_t *most = commands->device->properties.limits.maxComputeWorkGroupCount;
   for (const hx_launch *launch = launches; launch < launches + count; launch++) {
     const int64_t *grid = launch->grid;
-    for (int axis = 0; axis < 3; axis++)
-      HX_TRY(require(commands->device, launch->kernel, "workgroups along one axis",
-                     (uint64_t)grid[axis], most[axis], error));
+    HX_TRY(hx_limit_grid(&commands->device->base, &launch->kernel->entry, grid, most, error));
     hx_vulkan.vkCmdBindPipeline(commands->buffer, VK_PIPELINE_BIND_POINT_COMPUTE,
                                 launch->kernel->pipeline);
     HX_TRY(bind_buffers(commands, fault_flag, launch, error));

@@ -15,6 +15,9 @@ typedef struct {
 /* Keeps just the features that some capability needs. */
 void hx_vulkan_query_features(VkPhysicalDevice physical, hx_vulkan_features *features);
 
+/* Plus a float's bits, this stands for the execution mode SignedZeroInfNanPreserve. */
+enum { HX_VULKAN_EXACT_FLOATS = 1 << 24 };
+
 /* What the device lacks for a capability, such as "f64 (shaderFloat64)"; NULL if nothing. */
 const char *hx_vulkan_lack(const hx_vulkan_features *features, uint32_t capability);
 

@@ -59,8 +59,14 @@ static hexir_status out_of_memory(const hx_vulkan_device *device, hx_vulkan_pool
 
 hexir_status hx_vulkan_require_heap(const hx_vulkan_device *device, hx_vulkan_pool pool,
                                     uint64_t bytes, hexir_error *error) {
-  if (bytes <= device->memory.memoryHeaps[heap_of(device, pool)].size) return HEXIR_OK;
-  return out_of_memory(device, pool, bytes, error);
+  if (bytes > device->memory.memoryHeaps[heap_of(device, pool)].size)
+    return out_of_memory(device, pool, bytes, error);
+  if (bytes <= device->largest_allocation) return HEXIR_OK;
+  return hx_fail(error, HEXIR_OUT_OF_MEMORY,
+                 "%s is out of memory: it needs %s in one piece, and allows %s. Use a smaller "
+                 "batch, or place fewer ops on it",
+                 device->base.name, hx_describe_bytes(bytes).text,
+                 hx_describe_bytes(device->largest_allocation).text);
 }
 
 static hexir_status reserve(hx_vulkan_device *device, hx_vulkan_block *block, VkDeviceSize size,
@@ -68,8 +74,7 @@ static hexir_status reserve(hx_vulkan_device *device, hx_vulkan_block *block, Vk
   VkMemoryAllocateInfo info = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
                                .allocationSize = size,
                                .memoryTypeIndex = block->type};
-  hexir_status status =
-      HX_VULKAN_CALL(device, error, vkAllocateMemory, device->handle, &info, NULL, &block->memory);
+  hexir_status status = HX_VULKAN_CREATE(device, error, vkAllocateMemory, &info, &block->memory);
   if (status == HEXIR_OUT_OF_MEMORY) return out_of_memory(device, block->pool, size, error);
   block->size = size;
   if (status != HEXIR_OK || block->pool != HX_VULKAN_STAGING) return status;

@@ -16,7 +16,7 @@ typedef struct hx_vulkan_slice {
   uint8_t *mapped; /* Only for staging. It is coherent. */
 } hx_vulkan_slice;
 
-/* Fails for more than the pool's heap holds, which a driver must not even be asked for. */
+/* Fails for more than one allocation can hold, which a driver must not even be asked for. */
 hexir_status hx_vulkan_require_heap(const hx_vulkan_device *device, hx_vulkan_pool pool,
                                     uint64_t bytes, hexir_error *error);
 

@@ -1,16 +1,13 @@
 #include "hal/vulkan/library.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
-#include <string.h>
+
+#include "hal/gpu/library.h"
 
 hx_vulkan_library hx_vulkan;
 
-static pthread_once_t started = PTHREAD_ONCE_INIT;
-static hexir_status start_status;
-static hexir_error start_error;
+static PFN_vkGetInstanceProcAddr find;
 static VkInstance instance; /* Never destroyed, as the library is never closed. */
-static bool forked;
 
 static const char *const types_by_preference[] = {"discrete", "integrated", "virtual", "cpu"};
 
@@ -31,7 +28,7 @@ static hexir_status no_driver(const char *call, VkResult result, hexir_error *er
                  call, result);
 }
 
-static hexir_status create_instance(PFN_vkGetInstanceProcAddr find, hexir_error *error) {
+static hexir_status create_instance(hexir_error *error) {
   VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                    .pEngineName = "Hexir",
                                    .apiVersion = HX_VULKAN_1_2};
@@ -42,21 +39,18 @@ static hexir_status create_instance(PFN_vkGetInstanceProcAddr find, hexir_error 
   return result == VK_SUCCESS ? HEXIR_OK : no_driver("vkCreateInstance", result, error);
 }
 
-static hexir_status bind_functions(PFN_vkGetInstanceProcAddr find, hexir_error *error) {
-#define HX_VULKAN_BINDING(name) {#name, (void *)&hx_vulkan.name},
-  static const struct {
-    const char *symbol;
-    void *slot;
-  } bindings[] = {HX_VULKAN_FUNCTIONS(HX_VULKAN_BINDING)};
+static void *find_function(void *source, const char *symbol) {
+  return (void *)find(source, symbol);
+}
 
-  for (size_t i = 0; i < sizeof bindings / sizeof *bindings; i++) {
-    PFN_vkVoidFunction function = find(instance, bindings[i].symbol);
-    if (!function)
-      return hx_fail(error, HEXIR_UNAVAILABLE, "libvulkan.so.1 is too old (it lacks %s): update it",
-                     bindings[i].symbol);
-    memcpy(bindings[i].slot, (const void *)&function, sizeof function);
-  }
-  return HEXIR_OK;
+static hexir_status bind_functions(hexir_error *error) {
+#define HX_VULKAN_SYMBOL(name) {#name, (void *)&hx_vulkan.name},
+  static const hx_symbol symbols[] = {HX_VULKAN_FUNCTIONS(HX_VULKAN_SYMBOL)};
+  const char *missing =
+      hx_library_bind(find_function, instance, symbols, sizeof symbols / sizeof *symbols);
+  if (!missing) return HEXIR_OK;
+  return hx_fail(error, HEXIR_UNAVAILABLE, "libvulkan.so.1 is too old (it lacks %s): update it",
+                 missing);
 }
 
 static hexir_status find_devices(hexir_error *error) {
@@ -76,29 +70,20 @@ static hexir_status find_devices(hexir_error *error) {
   return HEXIR_OK;
 }
 
-static void note_fork(void) { forked = true; }
-
 static hexir_status initialise(hexir_error *error) {
   void *library = dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
-  PFN_vkGetInstanceProcAddr find =
-      library ? (PFN_vkGetInstanceProcAddr)dlsym(library, "vkGetInstanceProcAddr") : NULL;
+  find = library ? (PFN_vkGetInstanceProcAddr)dlsym(library, "vkGetInstanceProcAddr") : NULL;
   if (!find)
     return hx_fail(error, HEXIR_UNAVAILABLE,
                    "no Vulkan loader was found (%s): install libvulkan1 and your GPU's driver",
                    dlerror());
-  HX_TRY(create_instance(find, error));
-  HX_TRY(bind_functions(find, error));
-  HX_TRY(find_devices(error));
-  return pthread_atfork(NULL, NULL, note_fork) == 0 ? HEXIR_OK : hx_out_of_memory(error);
+  HX_TRY(create_instance(error));
+  HX_TRY(bind_functions(error));
+  return find_devices(error);
 }
 
-static void start_once(void) { start_status = initialise(&start_error); }
-
 hexir_status hx_vulkan_start(hexir_error *error) {
-  pthread_once(&started, start_once);
-  if (start_status != HEXIR_OK) return hx_fail(error, start_status, "%s", start_error.message);
-  if (!forked) return HEXIR_OK;
-  return hx_fail(error, HEXIR_UNAVAILABLE,
-                 "Vulkan does not survive a fork: start worker processes with spawn, or fork them "
-                 "before anything uses the GPU");
+  static hx_library library = {
+      .name = "Vulkan", .initialise = initialise, .mutex = PTHREAD_MUTEX_INITIALIZER};
+  return hx_library_start(&library, error);
 }

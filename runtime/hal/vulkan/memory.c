@@ -19,8 +19,7 @@ static hexir_status create_buffer(hx_vulkan_device *device, hx_vulkan_memory *me
                                       VK_BUFFER_USAGE_TRANSFER_DST_BIT};
   VkMemoryRequirements needs;
   HX_TRY(hx_vulkan_require_heap(device, pool, info.size, error));
-  HX_TRY(
-      HX_VULKAN_CALL(device, error, vkCreateBuffer, device->handle, &info, NULL, &memory->buffer));
+  HX_TRY(HX_VULKAN_CREATE(device, error, vkCreateBuffer, &info, &memory->buffer));
   hx_vulkan.vkGetBufferMemoryRequirements(device->handle, memory->buffer, &needs);
   HX_TRY(hx_vulkan_take_slice(device, pool, &needs, &memory->slice, error));
   return HX_VULKAN_CALL(device, error, vkBindBufferMemory, device->handle, memory->buffer,
@@ -52,8 +51,7 @@ static hexir_status change_layout(hx_vulkan_commands *commands, VkImage image, h
 static hexir_status create_texture(hx_vulkan_device *device, hx_vulkan_memory *memory,
                                    hexir_error *error) {
   hx_extent extent = memory->base.extent;
-  HX_TRY(hx_require_texture_fits(&device->base, extent,
-                                 device->properties.limits.maxImageDimension2D, error));
+  HX_TRY(hx_require_texture_fits(&device->base, extent, hx_vulkan_texture_side(device), error));
   VkImageCreateInfo info = {.sType = VK_STRUCTURE_TYPE_IMAGE_CREATE_INFO,
                             .imageType = VK_IMAGE_TYPE_2D,
                             .format = format_for(extent.dtype),
@@ -66,7 +64,7 @@ static hexir_status create_texture(hx_vulkan_device *device, hx_vulkan_memory *m
                                      VK_IMAGE_USAGE_TRANSFER_DST_BIT};
   VkMemoryRequirements needs;
   HX_TRY(hx_vulkan_require_heap(device, HX_VULKAN_TEXTURES, extent.bytes, error));
-  HX_TRY(HX_VULKAN_CALL(device, error, vkCreateImage, device->handle, &info, NULL, &memory->image));
+  HX_TRY(HX_VULKAN_CREATE(device, error, vkCreateImage, &info, &memory->image));
   hx_vulkan.vkGetImageMemoryRequirements(device->handle, memory->image, &needs);
   HX_TRY(hx_vulkan_take_slice(device, HX_VULKAN_TEXTURES, &needs, &memory->slice, error));
   HX_TRY(HX_VULKAN_CALL(device, error, vkBindImageMemory, device->handle, memory->image,
@@ -76,8 +74,7 @@ static hexir_status create_texture(hx_vulkan_device *device, hx_vulkan_memory *m
                                 .viewType = VK_IMAGE_VIEW_TYPE_2D,
                                 .format = info.format,
                                 .subresourceRange = whole_image};
-  HX_TRY(
-      HX_VULKAN_CALL(device, error, vkCreateImageView, device->handle, &view, NULL, &memory->view));
+  HX_TRY(HX_VULKAN_CREATE(device, error, vkCreateImageView, &view, &memory->view));
 
   hx_vulkan_commands commands = {.device = device};
   hexir_status status = change_layout(&commands, memory->image, error);

@@ -46,10 +46,8 @@ hexir_status hx_vulkan_open_pipeline_cache(hx_vulkan_device *device, hexir_error
   VkPipelineCacheCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
                                     .initialDataSize = size,
                                     .pInitialData = data};
-  VkPipelineCache cache = NULL;
   hexir_status status =
-      HX_VULKAN_CALL(device, error, vkCreatePipelineCache, device->handle, &info, NULL, &cache);
-  if (status == HEXIR_OK) device->pipelines = cache;
+      HX_VULKAN_CREATE(device, error, vkCreatePipelineCache, &info, &device->pipelines);
   device->saved_pipeline_bytes = size;
   free(data);
   return status;

@@ -1,6 +1,6 @@
 #include "hal/vulkan/program.h"
 
-#include <inttypes.h>
+#include "hal/gpu/limits.h"
 
 static const char target[] = "vulkan1.2", range_suffix[] = "+range=";
 
@@ -26,8 +26,7 @@ static hexir_status create_module(hx_program *program, const hx_image *image, he
   VkShaderModuleCreateInfo info = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                    .codeSize = image->size,
                                    .pCode = (const uint32_t *)image->bytes};
-  return HX_VULKAN_CALL(device, error, vkCreateShaderModule, device->handle, &info, NULL,
-                        &program->module);
+  return HX_VULKAN_CREATE(device, error, vkCreateShaderModule, &info, &program->module);
 }
 
 hexir_status hx_vulkan_load(hx_device *base, const hx_image *image, hx_program **loaded,
@@ -54,17 +53,13 @@ static hexir_status check_limits(const hx_program *program, const hx_entry *entr
   for (uint32_t i = 0; i < HX_VULKAN_MAX_BINDINGS; i++)
     textures += i < bindings && program->demands.is_texture[i];
   const uint32_t *block = entry->block;
-  const struct {
-    const char *what;
-    uint64_t needed, allowed;
-  } checks[] = {
+  const hx_limit checks[] = {
       {"bytes in one buffer", program->largest_buffer, hx_vulkan_buffer_range(device)},
       {"bytes of workgroup memory", entry->scratch_bytes, limits->maxComputeSharedMemorySize},
       {"threads along x", block[0], limits->maxComputeWorkGroupSize[0]},
       {"threads along y", block[1], limits->maxComputeWorkGroupSize[1]},
       {"threads along z", block[2], limits->maxComputeWorkGroupSize[2]},
-      {"threads in a workgroup", (uint64_t)block[0] * block[1] * block[2],
-       limits->maxComputeWorkGroupInvocations},
+      {"threads in a workgroup", hx_block_threads(entry), limits->maxComputeWorkGroupInvocations},
       {"buffers", bindings - textures, limits->maxPerStageDescriptorStorageBuffers},
       {"textures", textures, limits->maxPerStageDescriptorStorageImages},
       {"bindings", bindings, lesser(limits->maxPerStageResources, HX_VULKAN_MAX_BINDINGS)},
@@ -73,12 +68,7 @@ static hexir_status check_limits(const hx_program *program, const hx_entry *entr
   if (program->demands.lack)
     return hx_fail(error, HEXIR_UNAVAILABLE, "the kernel %s needs %s, which %s lacks",
                    entry->symbol, program->demands.lack, device->base.name);
-  for (size_t i = 0; i < sizeof checks / sizeof *checks; i++)
-    if (checks[i].needed > checks[i].allowed)
-      return hx_fail(error, HEXIR_UNAVAILABLE,
-                     "the kernel %s needs %" PRIu64 " %s, and %s allows %" PRIu64, entry->symbol,
-                     checks[i].needed, checks[i].what, device->base.name, checks[i].allowed);
-  return HEXIR_OK;
+  return hx_limits_at_load(&device->base, entry, checks, sizeof checks / sizeof *checks, error);
 }
 
 static hexir_status create_layouts(hx_vulkan_device *device, hx_kernel *kernel,
@@ -92,16 +82,14 @@ static hexir_status create_layouts(hx_vulkan_device *device, hx_kernel *kernel,
       .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
       .bindingCount = count,
       .pBindings = bindings};
-  HX_TRY(HX_VULKAN_CALL(device, error, vkCreateDescriptorSetLayout, device->handle, &set, NULL,
-                        &kernel->set_layout));
+  HX_TRY(HX_VULKAN_CREATE(device, error, vkCreateDescriptorSetLayout, &set, &kernel->set_layout));
   VkPushConstantRange sizes = {VK_SHADER_STAGE_COMPUTE_BIT, 0, kernel->entry.size_count * 4};
   VkPipelineLayoutCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                      .setLayoutCount = 1,
                                      .pSetLayouts = &kernel->set_layout,
                                      .pushConstantRangeCount = sizes.size > 0,
                                      .pPushConstantRanges = &sizes};
-  return HX_VULKAN_CALL(device, error, vkCreatePipelineLayout, device->handle, &info, NULL,
-                        &kernel->layout);
+  return HX_VULKAN_CREATE(device, error, vkCreatePipelineLayout, &info, &kernel->layout);
 }
 
 hexir_status hx_vulkan_find(hx_program *program, const hx_entry *entry, hx_kernel **found,
@@ -109,12 +97,10 @@ hexir_status hx_vulkan_find(hx_program *program, const hx_entry *entry, hx_kerne
   hx_vulkan_device *device = program->device;
   HX_TRY(hx_vulkan_enter(device, error));
   HX_TRY(check_limits(program, entry, error));
-  size_t name_bytes = strlen(entry->symbol) + 1;
-  hx_kernel *kernel = malloc(sizeof *kernel + name_bytes);
+  hx_kernel *kernel = malloc(sizeof *kernel);
   if (!kernel) return hx_out_of_memory(error);
   *kernel = (hx_kernel){
       .entry = *entry, .is_texture = program->demands.is_texture, .next = program->kernels};
-  kernel->entry.symbol = memcpy(kernel->name, entry->symbol, name_bytes);
   program->kernels = kernel;
 
   HX_TRY(create_layouts(device, kernel, error));
@@ -123,7 +109,7 @@ hexir_status hx_vulkan_find(hx_program *program, const hx_entry *entry, hx_kerne
       .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
                 .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                 .module = program->module,
-                .pName = kernel->name},
+                .pName = entry->symbol},
       .layout = kernel->layout};
   HX_TRY(HX_VULKAN_CALL(device, error, vkCreateComputePipelines, device->handle, device->pipelines,
                         1, &info, NULL, &kernel->pipeline));

@@ -1,8 +1,4 @@
-/* Shader modules, and the pipelines made from them.
- *
- * A kernel's buffers and then the fault flag are bindings 0, 1, ... of set 0, and its sizes are
- * int32 push constants. An image's target is "vulkan1.2", followed by "+range=BYTES" if one of its
- * buffers is larger than every device allows. */
+/* Shader modules, and the pipelines made from them. docs/format.md has a shader's interface. */
 #ifndef HX_HAL_VULKAN_PROGRAM_H
 #define HX_HAL_VULKAN_PROGRAM_H
 
@@ -11,13 +7,12 @@
 enum { HX_VULKAN_MAX_SIZES = 64 };
 
 struct hx_kernel {
-  hx_entry entry; /* Its symbol is `name`. */
+  hx_entry entry;
   const bool *is_texture;
   VkDescriptorSetLayout set_layout;
   VkPipelineLayout layout;
   VkPipeline pipeline;
   hx_kernel *next;
-  char name[];
 };
 
 int hx_vulkan_rank(hx_device *base, const hx_image *image);

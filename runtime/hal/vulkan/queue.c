@@ -1,27 +1,18 @@
 #include "hal/vulkan/queue.h"
 
-#include "base/system.h"
 #include "hal/memory.h"
 #include "hal/vulkan/dispatch.h"
 #include "hal/vulkan/memory.h"
 #include "hal/vulkan/pipeline_cache.h"
 
-enum { BATCHES = 8, PAGE_BYTES = 1 << 20 };
+enum { BATCHES = 8 };
 enum { FAULT_LOOP_CUT_SHORT = 2 }; /* Any other fault is a bad index. */
-
-/* A download that has yet to leave its page. */
-typedef struct {
-  void *to;
-  const uint8_t *from;
-  size_t size;
-} delivery;
 
 /* Copies gather in a batch until its page is full or kernels follow. */
 typedef struct {
   hx_vulkan_commands commands;
-  hx_vulkan_memory *page;
-  size_t staged_bytes;
-  hx_vector deliveries;
+  hx_vulkan_memory *staging; /* Behind the page, from its first use. */
+  hx_page page;
 } batch;
 
 typedef struct {
@@ -63,8 +54,8 @@ void hx_vulkan_close_queue(hx_queue *base) {
   vulkan_queue *queue = queue_of(base);
   for (batch *each = queue->batches; each < queue->batches + BATCHES; each++) {
     hx_vulkan_destroy_commands(&each->commands);
-    if (each->page) hx_vulkan_release(&each->page->base);
-    free(each->deliveries.data);
+    if (each->staging) hx_vulkan_release(&each->staging->base);
+    hx_page_free(&each->page);
   }
   hx_vulkan_release(&queue->fault_flag->base);
   free(queue);
@@ -72,10 +63,7 @@ void hx_vulkan_close_queue(hx_queue *base) {
 
 static hexir_status drain(batch *sent, hexir_error *error) {
   HX_TRY(hx_vulkan_finish(&sent->commands, error));
-  const delivery *deliveries = sent->deliveries.data;
-  for (size_t i = 0; i < sent->deliveries.size / sizeof(delivery); i++)
-    memcpy(deliveries[i].to, deliveries[i].from, deliveries[i].size);
-  sent->staged_bytes = sent->deliveries.size = 0;
+  hx_page_deliver(&sent->page);
   return HEXIR_OK;
 }
 
@@ -91,43 +79,36 @@ static hexir_status send_batch(vulkan_queue *queue, VkCommandBuffer sequel, hexi
   batch *filled = &queue->batches[queue->current];
   if (filled->commands.state != HX_VULKAN_RECORDING) return HEXIR_OK;
   hexir_status status = hx_vulkan_submit(&filled->commands, sequel, error);
-  if (status != HEXIR_OK) filled->deliveries.size = 0;
+  if (status != HEXIR_OK) hx_page_abandon(&filled->page);
   queue->current = (queue->current + 1) % BATCHES;
   return status;
 }
 
-/* Sets aside room in a page for the start of `rest`, and cuts `rest` down to what fits. */
-static hexir_status stage(vulkan_queue *queue, hx_span *rest, batch **owner, hx_span *slot,
+/* Sets aside room in a page for the start of `part`, and cuts `part` down to what fits. */
+static hexir_status stage(vulkan_queue *queue, hx_span *part, batch **owner, hx_span *slot,
                           hexir_error *error) {
-  size_t granule = hx_granule(*rest);
-  if (granule > PAGE_BYTES)
-    return hx_fail(error, HEXIR_BAD_ARGUMENT, "the texture is too wide to copy");
   HX_TRY(open_batch(queue, owner, error));
-  if ((*owner)->staged_bytes + granule > PAGE_BYTES) {
+  if (!hx_page_has_room(&(*owner)->page, *part)) {
     HX_TRY(send_batch(queue, NULL, error));
     HX_TRY(open_batch(queue, owner, error));
   }
   batch *open = *owner;
-  if (!open->page)
-    HX_TRY(hx_vulkan_allocate_staging(queue->device, PAGE_BYTES, &open->page, error));
-  size_t room = (PAGE_BYTES - open->staged_bytes) / granule * granule;
-  if (rest->size > room) rest->size = room;
-  *slot = (hx_span){&open->page->base, open->staged_bytes, rest->size};
-  open->staged_bytes += hx_round_up(rest->size, HX_GPU_ALIGNMENT);
+  if (!open->staging) {
+    HX_TRY(hx_vulkan_allocate_staging(queue->device, HX_PAGE_BYTES, &open->staging, error));
+    open->page.bytes = open->staging->slice.mapped;
+  }
+  size_t offset = hx_page_take(&open->page, part);
+  *slot = (hx_span){&open->staging->base, offset, part->size};
   return HEXIR_OK;
-}
-
-static hx_span after(hx_span span, size_t done) {
-  return (hx_span){span.memory, span.offset + done, span.size - done};
 }
 
 hexir_status hx_vulkan_upload(hx_queue *base, hx_span to, const void *from, hexir_error *error) {
   hx_span slot = {0};
   for (size_t done = 0; done < to.size; done += slot.size) {
-    hx_span part = after(to, done);
+    hx_span part = hx_span_after(to, done);
     batch *open = NULL;
     HX_TRY(stage(queue_of(base), &part, &open, &slot, error));
-    memcpy(open->page->slice.mapped + slot.offset, (const uint8_t *)from + done, slot.size);
+    memcpy(open->page.bytes + slot.offset, (const uint8_t *)from + done, slot.size);
     hx_vulkan_record_copy(open->commands.buffer, part, slot);
   }
   return HEXIR_OK;
@@ -136,11 +117,10 @@ hexir_status hx_vulkan_upload(hx_queue *base, hx_span to, const void *from, hexi
 hexir_status hx_vulkan_download(hx_queue *base, void *to, hx_span from, hexir_error *error) {
   hx_span slot = {0};
   for (size_t done = 0; done < from.size; done += slot.size) {
-    hx_span part = after(from, done);
+    hx_span part = hx_span_after(from, done);
     batch *open = NULL;
     HX_TRY(stage(queue_of(base), &part, &open, &slot, error));
-    delivery due = {(uint8_t *)to + done, open->page->slice.mapped + slot.offset, slot.size};
-    HX_TRY(hx_vector_append(&open->deliveries, &due, sizeof due, error));
+    HX_TRY(hx_page_expect(&open->page, slot.offset, (uint8_t *)to + done, slot.size, error));
     hx_vulkan_record_copy(open->commands.buffer, slot, part);
   }
   return HEXIR_OK;
@@ -157,7 +137,7 @@ hexir_status hx_vulkan_copy(hx_queue *base, hx_span to, hx_span from, hexir_erro
 /* Downloads go ahead alone, so that waiting for them is not waiting for the kernels. */
 static hexir_status open_for_kernels(vulkan_queue *queue, batch **opened, hexir_error *error) {
   HX_TRY(open_batch(queue, opened, error));
-  if ((*opened)->deliveries.size == 0) return HEXIR_OK;
+  if (!hx_page_is_expected(&(*opened)->page)) return HEXIR_OK;
   HX_TRY(send_batch(queue, NULL, error));
   return open_batch(queue, opened, error);
 }
@@ -172,23 +152,26 @@ hexir_status hx_vulkan_launch(hx_queue *base, const hx_launch *launches, size_t 
   return send_batch(queue, NULL, error);
 }
 
-/* Oldest first, since two downloads may have one destination. */
+/* Waits whatever fails, even on a lost device: until then, the work's memory must not be freed.
+ * The oldest go first, since two downloads may have one destination. */
 static hexir_status synchronise(vulkan_queue *queue, hx_wait what, hexir_error *error) {
-  HX_TRY(hx_vulkan_enter(queue->device, error));
+  HX_TRY(hx_vulkan_start(error));
   hexir_status status = send_batch(queue, NULL, error);
   for (size_t age = 0; age < BATCHES; age++) {
     batch *sent = &queue->batches[(queue->current + age) % BATCHES];
-    if (what == HX_WAIT_ALL || sent->deliveries.size > 0) HX_TRY(drain(sent, error));
+    if (what != HX_WAIT_ALL && !hx_page_is_expected(&sent->page)) continue;
+    hexir_status drained = drain(sent, status == HEXIR_OK ? error : NULL);
+    if (status == HEXIR_OK) status = drained;
   }
   /* With all idle, start over: a small run then needs few batches. */
   if (what == HX_WAIT_ALL) queue->current = 0;
-  return status;
+  return status == HEXIR_OK ? hx_vulkan_enter(queue->device, error) : status;
 }
 
 hexir_status hx_vulkan_wait(hx_queue *base, hx_wait what, hexir_error *error) {
   vulkan_queue *queue = queue_of(base);
   hexir_status status = synchronise(queue, what, error);
-  for (size_t i = 0; i < BATCHES; i++) queue->batches[i].deliveries.size = 0;
+  for (size_t i = 0; i < BATCHES; i++) hx_page_abandon(&queue->batches[i].page);
   return status;
 }
 
@@ -225,7 +208,7 @@ hexir_status hx_vulkan_record(hx_queue *base, const hx_launch *launches, size_t 
     *recording = made;
   else
     hx_vulkan_discard(base, made);
-  return status;
+  return status == HEXIR_OUT_OF_MEMORY ? HEXIR_OK : status; /* The kernels can run without one. */
 }
 
 hexir_status hx_vulkan_replay(hx_queue *base, hx_recording *recording, hexir_error *error) {

@@ -1,8 +1,8 @@
 #include "hal/vulkan/spirv.h"
 
 enum { MAGIC = 0x07230203, HEADER_WORDS = 5 };
-enum { OP_CAPABILITY = 17, OP_VARIABLE = 59, OP_DECORATE = 71 };
-enum { DECORATION_BINDING = 33, STORAGE_UNIFORM_CONSTANT = 0 };
+enum { OP_EXECUTION_MODE = 16, OP_CAPABILITY = 17, OP_VARIABLE = 59, OP_DECORATE = 71 };
+enum { DECORATION_BINDING = 33, STORAGE_UNIFORM_CONSTANT = 0, MODE_EXACT_FLOATS = 4461 };
 
 static uint32_t length_of(const uint32_t *instruction) { return *instruction >> 16; }
 
@@ -29,6 +29,8 @@ hexir_status hx_vulkan_read_spirv(const hx_image *image, const hx_vulkan_feature
       return hx_fail(error, HEXIR_BAD_MODULE, "the module's SPIR-V is cut short");
     if (is_op(at, OP_CAPABILITY, 2) && !demands->lack)
       demands->lack = hx_vulkan_lack(features, at[1]);
+    if (is_op(at, OP_EXECUTION_MODE, 4) && at[2] == MODE_EXACT_FLOATS && !demands->lack)
+      demands->lack = hx_vulkan_lack(features, HX_VULKAN_EXACT_FLOATS + at[3]);
     if (is_op(at, OP_VARIABLE, 4) && at[3] == STORAGE_UNIFORM_CONSTANT)
       mark_texture(words + HEADER_WORDS, at, demands);
   }

@@ -1,0 +1,41 @@
+#include "hal/gpu/page.h"
+
+#include "base/system.h"
+#include "hal/memory.h"
+
+enum { LARGEST_TEXEL = 16 };
+
+typedef struct {
+  void *to;
+  size_t offset, size;
+} delivery;
+
+uint32_t hx_page_texture_side(uint32_t allowed_by_device) {
+  uint32_t most = HX_PAGE_BYTES / LARGEST_TEXEL;
+  return allowed_by_device < most ? allowed_by_device : most;
+}
+
+bool hx_page_has_room(const hx_page *page, hx_span span) {
+  return page->used + hx_granule(span) <= HX_PAGE_BYTES;
+}
+
+size_t hx_page_take(hx_page *page, hx_span *part) {
+  size_t offset = page->used, granule = hx_granule(*part);
+  size_t room = (HX_PAGE_BYTES - offset) / granule * granule;
+  if (part->size > room) part->size = room;
+  page->used += hx_round_up(part->size, HX_GPU_ALIGNMENT);
+  return offset;
+}
+
+hexir_status hx_page_expect(hx_page *page, size_t offset, void *to, size_t size,
+                            hexir_error *error) {
+  return hx_vector_append(&page->deliveries, &(delivery){to, offset, size}, sizeof(delivery),
+                          error);
+}
+
+void hx_page_deliver(hx_page *page) {
+  const delivery *due = page->deliveries.data;
+  for (size_t i = 0; i < page->deliveries.size / sizeof *due; i++)
+    memcpy(due[i].to, page->bytes + due[i].offset, due[i].size);
+  page->used = page->deliveries.size = 0;
+}
