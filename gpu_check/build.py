@@ -7,11 +7,10 @@ from __future__ import annotations
 
 import gzip
 import json
-import os
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import click
 import cuda_cases
@@ -26,7 +25,7 @@ import hexir
 from hexir.cli import compiler
 from hexir.dialect.types import BF16, F16, F32
 from hexir.targets.cpu import machines
-from hexir.targets.gpu.matmul import TILE_VARIABLE, TILES
+from hexir.targets.gpu.matmul import TILES
 
 HERE = Path(__file__).resolve().parent
 CHECKOUT = HERE.parent
@@ -108,15 +107,16 @@ class Bundle:
     def add_products(self) -> None:
         """The tile that Hexir chooses and, for the middle size, each of the others."""
         sizes = [64] if self.small else [1024, 2048, 4096]
-        others = [f"{rows}x{columns}" for rows, columns in TILES][-1 if self.small else 0 :]
+        others = list(TILES)[-1 if self.small else 0 :]
         for kind, (dtype, precision) in PRODUCTS.items():
             for size in sizes:
                 case = {"y": cuda_cases.Case(cuda_cases.linear, [(size, size)] * 2, dtype)}
-                for tile in ["", *others] if size == sizes[len(sizes) // 2] else [""]:
-                    with mock.patch.dict(os.environ, {TILE_VARIABLE: tile}):
+                for tile in [None, *others] if size == sizes[len(sizes) // 2] else [None]:
+                    with cuda_cases.preferring(tile) if tile else nullcontext():
                         module = cuda_cases.compile_cases(case, precision=precision, **self.options)
-                    name = self.write(f"product-{kind}-{size}-{tile or 'chosen'}", module)
-                    entry = {"name": name, "kind": kind, "size": size, "tile": tile or "chosen"}
+                    label = f"{tile[0]}x{tile[1]}" if tile else "chosen"
+                    name = self.write(f"product-{kind}-{size}-{label}", module)
+                    entry = {"name": name, "kind": kind, "size": size, "tile": label}
                     self.manifest.setdefault("products", []).append(entry)
 
     def add_layers(self) -> None:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from unittest import mock
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from hexir.dialect.graph import Program
 from hexir.dialect.interpreter import interpret
 from hexir.dialect.types import BF16, BOOL, F16, F32, F64, FLOATS, TensorType
 from hexir.options import Options
+from hexir.targets.gpu.matmul import TILES
 
 # Of the largest element of a result.
 TOLERANCES = {F64: 1e-12, F32: 1e-5, F16: 2e-3, BF16: 2e-2}
@@ -64,6 +66,11 @@ def compile_cases(cases, **options):
     with ir_context():
         chosen = Options.parse(**{"placement": "*=cuda", "cpu": "native", **options})
         return pipeline.compile_program(build(cases), chosen)
+
+
+def preferring(tile):
+    """While this is entered, products take the tile, if it suits their types."""
+    return mock.patch.dict(TILES, {tile: (1e9, 1e9)})
 
 
 def load(source, device="cuda"):

@@ -23,7 +23,6 @@ from hexir.hxb import ImageFormat
 from hexir.options import Options
 from hexir.targets import cuda
 from hexir.targets.cuda import codegen, ptxas
-from hexir.targets.gpu.matmul import TILE_VARIABLE
 
 needs_ptxas = pytest.mark.skipif(not ptxas.find(), reason="needs ptxas")
 
@@ -111,15 +110,11 @@ def test_without_ptxas_there_is_only_ptx(ir_context, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("variable", "value", "message"),
-    [
-        (ptxas.VARIABLE, "/no/ptxas", "which is no program"),
-        (ptxas.VARIABLE, "false", "cannot assemble for sm_86"),
-        (TILE_VARIABLE, "7x7", "set it to one of 128x128"),
-    ],
+    ("value", "message"),
+    [("/no/ptxas", "which is no program"), ("false", "cannot assemble for sm_86")],
 )
-def test_a_bad_variable_is_explained(monkeypatch, variable, value, message):
-    monkeypatch.setenv(variable, value)
+def test_a_bad_ptxas_is_explained(monkeypatch, value, message):
+    monkeypatch.setenv(ptxas.VARIABLE, value)
     with pytest.raises(HexirError, match=message):
         compile_cases(product(F32))
 

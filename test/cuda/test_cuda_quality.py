@@ -4,11 +4,11 @@ import runpy
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
+from cuda_cases import Case, assert_close, linear, preferring, run_cases
 
+from hexir.dialect.types import F16, F32
 from hexir.targets.cuda import ptxas
-from hexir.targets.gpu.matmul import TILE_VARIABLE
 
 bench = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "bench/gpu_kernels.py")))
 
@@ -22,13 +22,13 @@ def test_the_main_loop_is_mostly_multiply_adds(tmp_path):
     assert loop["FFMA"] >= 0.8 * loop.total()
 
 
-@pytest.mark.parametrize(("element", "dtype"), [("f32", np.float32), ("f16", np.float16)])
-def test_loads_are_coalesced_and_banks_do_not_conflict(
-    cuda_sim, build_dir, monkeypatch, tmp_path, element, dtype
-):
-    monkeypatch.setenv(TILE_VARIABLE, "128x128")
-    used, conflicts = bench.simulate(
-        bench.product_source(tmp_path, 256, element), 256, dtype, "sm_86"
+@pytest.mark.parametrize("dtype", [F32, F16], ids=str)
+def test_loads_are_coalesced_and_banks_do_not_conflict(cuda_sim, dtype):
+    with preferring((128, 128)):
+        assert_close(*run_cases({"y": Case(linear, [(256, 256)] * 2, dtype)})["y"])
+    counts = cuda_sim.counters()
+    added = counts["shared_conflict_cycles"]
+    assert (
+        counts["global_bytes_used"] >= 0.9 * counts["global_sectors_fetched"] * bench.SECTOR_BYTES
     )
-    assert used >= 0.9
-    assert conflicts <= 0.1
+    assert added <= 0.1 * (counts["shared_cycles"] - added)

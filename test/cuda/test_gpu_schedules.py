@@ -3,11 +3,11 @@
 from functools import cache
 
 import pytest
-from cuda_cases import Case, assert_close, dense, run_cases
+from cuda_cases import Case, assert_close, dense, preferring, run_cases
 from schedule_cases import GROUPS
 
 from hexir.dialect.types import F16, F32
-from hexir.targets.gpu.matmul import TILE_VARIABLE, TILES
+from hexir.targets.gpu.matmul import TILES
 
 
 @cache
@@ -22,10 +22,11 @@ def test_schedule(cuda_sim, group, name):
 
 
 @pytest.mark.parametrize("tile", [tile for tile in TILES if tile != (32, 32)], ids=str)
-def test_larger_tiles(cuda_sim, monkeypatch, tile):
-    monkeypatch.setenv(TILE_VARIABLE, "x".join(map(str, tile)))
+def test_larger_tiles(cuda_sim, tile):
     cases = {str(dtype): Case(dense(136), [(130, 136)], dtype) for dtype in (F32, F16)}
-    for found, expected in run_cases(cases).values():
+    with preferring(tile):
+        outcomes = run_cases(cases)
+    for found, expected in outcomes.values():
         assert_close(found, expected)
     launched = cuda_sim.counters()["kernels"].values()
     assert len(launched) == 2

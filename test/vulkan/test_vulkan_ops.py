@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cuda_cases import Case, assert_close, compile_cases, dense, expected_of, inputs_of
+from cuda_cases import Case, assert_close, compile_cases, dense, expected_of, inputs_of, preferring
 from op_cases import FAMILIES
 from op_checks import check_results, compile_family
 from schedule_cases import PLAIN, apply, attentions, products
@@ -10,8 +10,8 @@ from vulkan_support import disassemble
 
 import hexir
 from hexir.dialect import ops
-from hexir.dialect.types import F32, I8, I16, I32, I64, U8
-from hexir.targets.gpu.matmul import TILE_VARIABLE, TILES
+from hexir.dialect.types import F32, F64, I8, I16, I32, I64, U8
+from hexir.targets.gpu.matmul import TILES
 
 ON_VULKAN = {"placement": "*=vulkan", "cpu": "native"}
 SYMBOLIC = [family for family in FAMILIES if family not in ("f32", "f64", "integers")]
@@ -46,9 +46,9 @@ def test_schedules(vulkan, cases):
 
 
 @pytest.mark.parametrize("tile", TILES, ids=str)
-def test_products_are_tiled_in_32_kib_of_workgroup_memory(vulkan, monkeypatch, tile):
-    monkeypatch.setenv(TILE_VARIABLE, "x".join(map(str, tile)))
-    check_cases({"y": Case(dense(136), [(130, 40)])})
+def test_products_are_tiled_in_32_kib_of_workgroup_memory(vulkan, tile):
+    with preferring(tile):
+        check_cases({"y": Case(dense(136), [(130, 40)])})
     (image,) = vulkan
     assert sum(tile) * 4 < image.entries[0].scratch_bytes <= 32 << 10
     assert "OpControlBarrier" in disassemble(image)
@@ -61,6 +61,13 @@ def test_f32_kernels_need_no_optional_type(vulkan):
     lines = [line.split() for image in vulkan for line in disassemble(image).splitlines()]
     capabilities = {words[1] for words in lines if words[0] == "OpCapability"}
     assert capabilities == {"Matrix", "Shader", "SignedZeroInfNanPreserve"}
+
+
+@pytest.mark.parametrize(("dtype", "widths"), [(F32, ["32"]), (F64, ["32", "64"])])
+def test_a_driver_is_told_to_keep_nan_in_each_width_of_float(vulkan, dtype, widths):
+    check_cases({"y": Case(apply(ops.Tanh()), [(9,)], dtype)})
+    modes = [line for line in disassemble(vulkan[0]).splitlines() if "OpExecutionMode" in line]
+    assert [line.split()[-1] for line in modes if "SignedZeroInfNanPreserve" in line] == widths
 
 
 @pytest.mark.slow

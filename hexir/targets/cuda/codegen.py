@@ -13,6 +13,7 @@ from mlir.passmanager import PassManager
 from hexir.targets.cpu.codegen import run_llvm
 from hexir.targets.cuda.chips import AMPERE, TURING
 from hexir.targets.gpu.launch import Launch
+from hexir.targets.gpu.respelling import respell
 
 _OUTLINE = "builtin.module(gpu-kernel-outlining)"
 _TO_NVVM = """gpu.module(
@@ -51,7 +52,7 @@ class Ptx:
 
 def to_llvm_ir(module: ir.Module, launches: Sequence[Launch]) -> str:
     """The kernels of the module's launches, in one LLVM module. The MLIR is used up."""
-    module.operation.walk(_use_intrinsic)
+    respell(module.operation, dict.fromkeys(_INTRINSICS, _intrinsic))
     PassManager.parse(_OUTLINE).run(module.operation)
     outlined = [view for view in module.body.operations if isinstance(view, gpu.GPUModuleOp)]
     linked = ir.Module.create()
@@ -86,15 +87,9 @@ def link(parts: Sequence[Ptx]) -> Ptx:
     return Ptx("".join([header, *shared, *(line for line in lines if line not in shared)]))
 
 
-def _use_intrinsic(operation: ir.Operation) -> ir.WalkResult:
-    if name := _INTRINSICS.get(operation.name):
-        with ir.InsertionPoint(operation):
-            call = llvm.call_intrinsic(
-                operation.result.type, name, list(operation.operands), [], []
-            )
-        operation.result.replace_all_uses_with(call)
-        operation.erase()
-    return ir.WalkResult.ADVANCE
+def _intrinsic(operation: ir.Operation) -> ir.Value:
+    name, operands = _INTRINSICS[operation.name], list(operation.operands)
+    return llvm.call_intrinsic(operation.result.type, name, operands, [], [])
 
 
 def _oldest_isa(llvm_ir: str) -> Isa:

@@ -113,7 +113,7 @@ def _generate(program: Program, target: Nvvm) -> Code:
             batch = schedule(module, kernels[first : first + _KERNELS_PER_BATCH], target, program)
             parts.append(pool.submit(codegen.to_ptx, codegen.to_llvm_ir(module, batch)))
             launches += batch
-    entries = tuple(Entry(x.kernel, x.kernel, x.shared_bytes, (x.threads, 1, 1)) for x in launches)
+    entries = tuple(launch.entry for launch in launches)
     grids = {launch.kernel: launch.grid for launch in launches}
     return Code(codegen.link([part.result() for part in parts]), entries, grids)
 

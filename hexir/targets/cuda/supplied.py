@@ -10,9 +10,10 @@ from mlir.dialects import func
 from hexir.dialect.custom import SuppliedCode, supplied_code
 from hexir.dialect.graph import Program
 from hexir.errors import HexirError
-from hexir.hxb.images import Entry, Image, ImageFormat
+from hexir.hxb.images import Image, ImageFormat
 from hexir.targets.cuda import chips as known_chips
 from hexir.targets.cuda import ptxas
+from hexir.targets.gpu.launch import supplied_entry
 
 
 def supplied_kernels(program: Program) -> dict[str, SuppliedCode]:
@@ -29,8 +30,7 @@ def supplied_images(kernel: str, code: SuppliedCode, chips: Sequence[str]) -> li
     target = re.search(r"\.target\s+(sm_\d+)", code.code)
     if target is None:
         raise HexirError(f"the PTX of '{code.symbol}' has no .target")
-    x, y, z = code.block
-    entries = (Entry(kernel, code.symbol, code.shared_bytes, (x, y, z)),)
+    entries = (supplied_entry(kernel, code),)
     images = [Image(ImageFormat.PTX, target[1], code.code.encode(), entries)]
     assembler = ptxas.find()
     for chip in chips:

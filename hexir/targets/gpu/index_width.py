@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from mlir import ir
 
 from hexir.dialect import dims, types
 from hexir.dialect.dims import Dim
+from hexir.dialect.traversal import operations
 from hexir.targets.common.kernel import Kernel
 
 # Leaves room for the part of a tile that hangs over a tensor's end.
@@ -19,7 +20,7 @@ def index_bits(kernel: Kernel, bounds: Mapping[str, tuple[int, int]]) -> int:
     """32 if every tensor, and all that is computed from named sizes, is sure to be small."""
     computed = {value: _largest(size, bounds) for size, value in kernel.sizes.items()}
     tensors = [tensor.type for tensor in kernel.inputs]
-    for operation in _walk(kernel.function.operation):
+    for operation in operations(kernel.function.operation):
         for result in operation.results:
             if isinstance(result.type, ir.RankedTensorType):
                 if not isinstance(result.type.element_type, ir.IndexType):
@@ -28,14 +29,6 @@ def index_bits(kernel: Kernel, bounds: Mapping[str, tuple[int, int]]) -> int:
                 computed[result] = _largest_result(operation, computed)
     extents = (math.prod(max(_largest(size, bounds), 1) for size in x.shape) for x in tensors)
     return 32 if max(*extents, *computed.values(), 0) <= _LIMIT else 64
-
-
-def _walk(operation: ir.Operation) -> Iterator[ir.Operation]:
-    for region in operation.regions:
-        for block in region.blocks:
-            for view in block.operations:
-                yield view.operation
-                yield from _walk(view.operation)
 
 
 def _largest_result(operation: ir.Operation, computed: Mapping[ir.Value, float]) -> float:

@@ -9,10 +9,12 @@ from mlir import ir
 from mlir.dialects import arith, builtin, func, gpu
 
 from hexir.dialect import scalar
+from hexir.dialect.custom import SuppliedCode
 from hexir.dialect.dims import Shape
 from hexir.dialect.loops import Loops
 from hexir.dialect.storage import texture_widths
 from hexir.dialect.types import I32, I64
+from hexir.hxb import Entry
 from hexir.passes.linalg.emitter import Role
 from hexir.targets.common.elements import Elements
 from hexir.targets.common.kernel import Kernel
@@ -23,6 +25,7 @@ from hexir.targets.gpu.index_width import index_bits
 from hexir.targets.gpu.matmul import matmul
 from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.reduction import reduction
+from hexir.targets.gpu.respelling import respell
 from hexir.targets.gpu.rows import rows
 from hexir.targets.gpu.sequential import sequential
 from hexir.targets.gpu.target import Target
@@ -49,6 +52,15 @@ class Launch:
     shared_bytes: int
     resident_blocks: int
     index_bits: int
+
+    @property
+    def entry(self) -> Entry:
+        return Entry(self.kernel, self.kernel, self.shared_bytes, (self.threads, 1, 1))
+
+
+def supplied_entry(kernel: str, code: SuppliedCode) -> Entry:
+    x, y, z = code.block
+    return Entry(kernel, code.symbol, code.shared_bytes, (x, y, z))
 
 
 def build_launch(kernel: Kernel, target: Target, bounds: Mapping[str, tuple[int, int]]) -> Launch:
@@ -83,11 +95,8 @@ def _build(
         return loops
 
     def memory(loops: Loops, position: int) -> GpuMemory:
-        argument, dtype, read_only = (
-            arguments[position],
-            dtypes[position],
-            position < len(kernel.inputs),
-        )
+        argument, dtype = arguments[position], dtypes[position]
+        read_only = position < len(kernel.inputs)
         if width := widths.get(position):
             return target.texture(loops, argument, dtype, width, read_only=read_only)
         return target.global_memory(loops, argument, dtype, read_only=read_only)
@@ -111,7 +120,7 @@ def _build(
             schedule(group)
         gpu.TerminatorOp()
 
-    launch.operation.walk(_spell_out_lane_numbers)
+    respell(launch.operation, {"vector.step": _lane_numbers})
     grid = target.grid(group.blocks)
     with ir.InsertionPoint(launch):
         for position, size in enumerate((*grid, group.threads)):
@@ -122,13 +131,7 @@ def _build(
     )
 
 
-def _spell_out_lane_numbers(operation: ir.Operation) -> ir.WalkResult:
-    """The GPU conversions know no `vector.step`."""
-    if operation.name == "vector.step":
-        kind = operation.result.type
-        numbers = [ir.IntegerAttr.get(kind.element_type, lane) for lane in range(kind.shape[0])]
-        with ir.InsertionPoint(operation):
-            constant = arith.constant(kind, ir.DenseElementsAttr.get(numbers, kind))
-        operation.result.replace_all_uses_with(constant)
-        operation.erase()
-    return ir.WalkResult.ADVANCE
+def _lane_numbers(step: ir.Operation) -> ir.Value:
+    kind = step.result.type
+    numbers = [ir.IntegerAttr.get(kind.element_type, lane) for lane in range(kind.shape[0])]
+    return arith.constant(kind, ir.DenseElementsAttr.get(numbers, kind))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable
 
 from hexir.dialect import dims
@@ -11,7 +10,6 @@ from hexir.dialect.dims import Dim
 from hexir.dialect.loops import Index
 from hexir.dialect.scalar import Scalar, constant, select
 from hexir.dialect.types import I32
-from hexir.errors import HexirError
 from hexir.targets.common.kernel import Contraction
 from hexir.targets.gpu.elementwise import elementwise
 from hexir.targets.gpu.lanes import pack, run_length
@@ -23,7 +21,6 @@ from hexir.targets.gpu.workgroup import Workgroup
 # A block's rows and columns, and its guessed speed against the largest, which reuses the most:
 # with plain arithmetic, and on a matrix unit, which is sooner starved of operands.
 TILES = {(128, 128): (1, 1), (128, 64): (0.9, 0.8), (64, 64): (0.75, 0.55), (32, 32): (0.45, 0.3)}
-TILE_VARIABLE = "HEXIR_GPU_TILE"
 
 # A product with so few rows or columns is bound by memory, and tiles would be mostly empty.
 _MOST_VECTORS = 4
@@ -100,16 +97,7 @@ def _choose_tile(
         return math.ceil(blocks / group.target.processors) * math.prod(tile) / speed
 
     tiles = [tile for tile in TILES if math.prod(tile) <= 64 * 64 or not is_heavy]
-    forced = _forced_tile()
-    return forced if forced in tiles else min(tiles, key=time)
-
-
-def _forced_tile() -> tuple[int, int] | None:
-    choices = {f"{rows}x{columns}": (rows, columns) for rows, columns in TILES}
-    text = os.environ.get(TILE_VARIABLE)
-    if text and text not in choices:
-        raise HexirError(f"{TILE_VARIABLE} is '{text}'; set it to one of {', '.join(choices)}")
-    return choices.get(text or "")
+    return min(tiles, key=time)
 
 
 def _multiply(multiplier: Multiplier, copiers: list[Copier], batch: Dim, corner: Index) -> Sums:

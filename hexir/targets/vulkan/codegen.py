@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from functools import reduce
 
 from mlir import ir
@@ -11,8 +10,10 @@ from mlir.dialects import arith, gpu, spirv
 from mlir.passmanager import PassManager
 
 from hexir.dialect.scalar import Scalar
+from hexir.dialect.traversal import operations
 from hexir.dialect.types import BOOL, I64, DType, dtype_from_mlir
 from hexir.targets.gpu.lanes import unpack
+from hexir.targets.gpu.respelling import respell
 from hexir.targets.vulkan.arithmetic import extend_sign
 
 # What a shader may use. It ends up declaring only what it does use, which the runtime then checks.
@@ -30,8 +31,10 @@ _ROUNDING = ("spirv.FAdd", "spirv.FSub", "spirv.FMul", "spirv.FDiv", "spirv.GL.F
 
 def to_spirv(module: ir.Module, threads: int, index_bits: int) -> bytes:
     """The module holds one launch, which takes no values from outside. It is used up."""
-    _each(module.operation, _respell)
-    _each(module.operation, _allow_no_iterations)
+    rules = {"llvm.intr.fmuladd": _fma, "vector.reduction": _any_lane, "arith.extsi": _extension}
+    respell(module.operation, rules)
+    for loop in _named(module.operation, "scf.for"):
+        _allow_no_iterations(loop)
     PassManager.parse(_OUTLINE).run(module.operation)
     alone = ir.Module.create()
     alone.operation.attributes["spirv.target_env"] = ir.Attribute.parse(_ENVIRONMENT)
@@ -47,12 +50,8 @@ def to_spirv(module: ir.Module, threads: int, index_bits: int) -> bytes:
     return _serialise(shader)
 
 
-def _each(root: ir.Operation, visit: Callable[[ir.Operation], None]) -> None:
-    def step(operation: ir.Operation) -> ir.WalkResult:
-        visit(operation)
-        return ir.WalkResult.ADVANCE
-
-    root.walk(step)
+def _named(root: ir.Operation, *names: str) -> list[ir.Operation]:
+    return [operation for operation in operations(root) if operation.name in names]
 
 
 def _only(parent: ir.Operation, name: str) -> ir.Operation:
@@ -60,21 +59,19 @@ def _only(parent: ir.Operation, name: str) -> ir.Operation:
     return child
 
 
-def _respell(operation: ir.Operation) -> None:
-    if operation.name not in ("llvm.intr.fmuladd", "vector.reduction", "arith.extsi"):
-        return
-    (first, *rest), kind = operation.operands, operation.result.type
-    with ir.InsertionPoint(operation):
-        if operation.name == "llvm.intr.fmuladd":
-            value = ir.Operation.create("math.fma", [kind], [first, *rest]).result
-        elif operation.name == "vector.reduction":  # Only ever "is any lane true".
-            value = reduce(arith.ori, [flag.value for flag in unpack(Scalar(first, BOOL))])
-        elif _dtype(kind) == I64 and _dtype(first.type) != BOOL:
-            value = extend_sign(Scalar(first, _dtype(first.type))).value
-        else:
-            return
-    operation.result.replace_all_uses_with(value)
-    operation.erase()
+def _fma(operation: ir.Operation) -> ir.Value:
+    return ir.Operation.create("math.fma", [operation.result.type], list(operation.operands)).result
+
+
+def _any_lane(reduction: ir.Operation) -> ir.Value:
+    """The schedules have no other reduction of a vector."""
+    return reduce(arith.ori, [flag.value for flag in unpack(Scalar(reduction.operands[0], BOOL))])
+
+
+def _extension(operation: ir.Operation) -> ir.Value | None:
+    narrow = Scalar(operation.operands[0], _dtype(operation.operands[0].type))
+    is_affected = _dtype(operation.result.type) == I64 and narrow.dtype != BOOL
+    return extend_sign(narrow).value if is_affected else None
 
 
 def _dtype(kind: ir.Type) -> DType:
@@ -83,8 +80,6 @@ def _dtype(kind: ir.Type) -> DType:
 
 def _allow_no_iterations(loop: ir.Operation) -> None:
     """MLIR leaves the results of a loop undefined if its body never runs."""
-    if loop.name != "scf.for":
-        return
     start, stop, _, *initial = loop.operands
     with ir.InsertionPoint.after(loop):
         has_run = arith.cmpi(arith.CmpIPredicate.slt, start, stop)
@@ -95,32 +90,25 @@ def _allow_no_iterations(loop: ir.Operation) -> None:
 
 def _keep_floats_exact(shader: ir.Operation) -> None:
     """A driver is otherwise free to reassociate, and to assume that nothing is NaN or infinite."""
-
-    def forbid_contraction(operation: ir.Operation) -> None:
-        if operation.name in _ROUNDING:
-            operation.attributes["no_contraction"] = ir.UnitAttr.get()
-
-    _each(shader, forbid_contraction)
-    mode = {
-        "fn": ir.FlatSymbolRefAttr.get(_only(shader, "spirv.func").attributes["sym_name"].value),
-        "execution_mode": ir.Attribute.parse("#spirv.execution_mode<SignedZeroInfNanPreserve>"),
-        "values": ir.Attribute.parse("[32 : i32]"),
-    }
-    ir.Operation.create(
-        "spirv.ExecutionMode", attributes=mode, ip=ir.InsertionPoint(shader.regions[0].blocks[0])
-    )
+    for operation in _named(shader, *_ROUNDING):
+        operation.attributes["no_contraction"] = ir.UnitAttr.get()
+    kinds = {result.type for operation in operations(shader) for result in operation.results}
+    has_doubles = any("f64" in str(kind) for kind in kinds)
+    for bits in (32, 64) if has_doubles else (32,):
+        spirv.ExecutionModeOp(
+            _only(shader, "spirv.func").attributes["sym_name"].value,
+            ir.Attribute.parse("#spirv.execution_mode<SignedZeroInfNanPreserve>"),
+            ir.Attribute.parse(f"[{bits} : i32]"),
+            ip=ir.InsertionPoint(shader.regions[0].blocks[0]),
+        )
 
 
 def _order_coherent_buffers(shader: ir.Operation) -> None:
     """MLIR's barrier orders only workgroup memory."""
     both = "#spirv.memory_semantics<AcquireRelease|UniformMemory|WorkgroupMemory>"
-
-    def widen(operation: ir.Operation) -> None:
-        if operation.name == "spirv.ControlBarrier":
-            operation.attributes["memory_semantics"] = ir.Attribute.parse(both)
-
     if any("coherent" in view.attributes for view in shader.regions[0].blocks[0]):
-        _each(shader, widen)
+        for barrier in _named(shader, "spirv.ControlBarrier"):
+            barrier.attributes["memory_semantics"] = ir.Attribute.parse(both)
 
 
 def _complete_header(shader: ir.Operation) -> None:

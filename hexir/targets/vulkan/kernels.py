@@ -14,7 +14,7 @@ from hexir.dialect.graph import Node, Program
 from hexir.hxb.images import Entry, Image, ImageFormat
 from hexir.targets.common.kernel import Kernel
 from hexir.targets.gpu.index_width import index_bits
-from hexir.targets.gpu.launch import Launch, build_launch
+from hexir.targets.gpu.launch import Launch, build_launch, supplied_entry
 from hexir.targets.vulkan.codegen import to_spirv
 from hexir.targets.vulkan.interface import Interface
 from hexir.targets.vulkan.loop_check import add_loop_check
@@ -72,8 +72,7 @@ def _target(call: Node, program: Program) -> str:
 def _supplied(function: func.FuncOp) -> _Shader | None:
     if (given := supplied_code(function)) is None:
         return None
-    x, y, z = given.block
-    entry = Entry(function.name.value, given.symbol, given.shared_bytes, (x, y, z))
+    entry = supplied_entry(function.name.value, given)
     return _Shader(bytes.fromhex(given.code), entry, given.grid)
 
 
@@ -81,8 +80,7 @@ def _generated(kernel: Kernel, program: Program) -> _Shader:
     module, launch = _schedule(kernel, program)
     # The runtime refuses a buffer or a size that does not fit in 32 bits.
     bits = index_bits(kernel, {str(size): (0, 1) for size in kernel.sizes} | program.bounds)
-    entry = Entry(kernel.name, kernel.name, launch.shared_bytes, (launch.threads, 1, 1))
-    return _Shader(to_spirv(module, launch.threads, bits), entry, launch.grid)
+    return _Shader(to_spirv(module, launch.threads, bits), launch.entry, launch.grid)
 
 
 def _schedule(kernel: Kernel, program: Program) -> tuple[ir.Module, Launch]:
