@@ -93,15 +93,28 @@ hexir_status hx_binding_load_kernel(hx_binding *binding, uint32_t kernel, hexir_
                                        &binding->kernels[kernel], error);
 }
 
+static hexir_status load_or_refuse(hx_binding *binding, uint32_t kernel, bool may_refuse,
+                                   hexir_error *error) {
+  if (binding->kernels[kernel] || binding->is_refused[kernel]) return HEXIR_OK;
+  hexir_status status = hx_binding_load_kernel(binding, kernel, error);
+  binding->loaded_count += status == HEXIR_OK;
+  if (status != HEXIR_UNAVAILABLE || !may_refuse ||
+      !hx_kernel_has_image(binding->file, kernel, HX_IMAGE_ELF))
+    return status;
+  binding->is_refused[kernel] = true;
+  if (binding->refused_count++ == 0) binding->first_refusal = *error;
+  return HEXIR_OK;
+}
+
 /* Loads the kernels that the slots dispatch, and notes the sizes of the weights that they use. */
 static hexir_status scan_code(hx_binding *binding, const hx_plan_record *plan, uint32_t slots,
-                              hexir_error *error) {
+                              bool may_refuse, hexir_error *error) {
   const hx_file *file = binding->file;
   const uint32_t *code = file->code.at + plan->code.first;
   for (const uint32_t *at = code; at < code + plan->code.count; at += hx_length_of(at)) {
     const uint32_t *operands = at + 1;
     if (hx_opcode_of(at) == HX_OP_DISPATCH && slots >> operands[1] & 1)
-      HX_TRY(hx_binding_load_kernel(binding, operands[0], error));
+      HX_TRY(load_or_refuse(binding, operands[0], may_refuse, error));
     if (hx_opcode_of(at) == HX_OP_WEIGHT && slots >> operands[2] & 1) {
       const hx_weight_record *weight = &file->weights.at[operands[1]];
       binding->weights[operands[1]] = (hx_span){&binding->mapped, weight->offset, weight->size};
@@ -131,18 +144,23 @@ static hexir_status upload_weights(hx_binding *binding, hx_lanes *lanes, hexir_e
 }
 
 hexir_status hx_binding_load(hx_binding *binding, const hx_file *file, const hx_plan_record *plan,
-                             uint32_t slots, hx_device *device, hx_device *cpu,
+                             uint32_t slots, hx_device *device, hx_device *cpu, bool may_refuse,
                              hexir_error *error) {
   *binding = (hx_binding){
       .file = file,
       .device = device,
       .images = calloc(file->images.count + 1, sizeof(hx_loaded_image)),
       .kernels = (hx_kernel **)calloc(file->kernels.count + 1, sizeof(hx_kernel *)),
+      .is_refused = calloc(file->kernels.count + 1, sizeof(bool)),
       .weights = calloc(file->weights.count + 1, sizeof(hx_span)),
       .mapped = hx_borrow(cpu, file->weight_bytes.at, file->weight_bytes.count),
   };
-  if (!binding->images || !binding->kernels || !binding->weights) return hx_out_of_memory(error);
-  HX_TRY(scan_code(binding, plan, slots, error));
+  if (!binding->images || !binding->kernels || !binding->is_refused || !binding->weights)
+    return hx_out_of_memory(error);
+  HX_TRY(scan_code(binding, plan, slots, may_refuse, error));
+  /* Each costs a trip to the host and back, so with more the CPU is better off alone. */
+  if (binding->refused_count > binding->loaded_count)
+    return hx_fail(error, HEXIR_UNAVAILABLE, "%s", binding->first_refusal.message);
   if (device == cpu) return HEXIR_OK;
   hx_lanes lanes = {.cpu = cpu, .threads = 1};
   hexir_status status = hx_lanes_finish(&lanes, upload_weights(binding, &lanes, error), error);
@@ -155,6 +173,7 @@ void hx_binding_unload(hx_binding *binding) {
     if (binding->images[i].program) binding->device->driver->unload(binding->images[i].program);
   hx_release(binding->uploaded);
   free(binding->weights);
+  free(binding->is_refused);
   free((void *)binding->kernels);
   free(binding->images);
   *binding = (hx_binding){0};

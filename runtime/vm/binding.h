@@ -13,17 +13,22 @@ typedef struct {
 typedef struct {
   const hx_file *file;
   hx_device *device;
-  hx_loaded_image *images; /* These three are indexed as the file's tables are. */
+  hx_loaded_image *images; /* These four are indexed as the file's tables are. */
   hx_kernel **kernels;
+  bool *is_refused; /* Kernels that the CPU runs in the device's place. */
   hx_span *weights;
-  hx_memory *uploaded;     /* The weights on a GPU. */
-  hx_memory mapped;        /* The weights in the file, which the CPU uses in place. */
-  const char *last_resort; /* The target of PTX that was taken because no CUBIN fits. */
+  hx_memory *uploaded;                /* The weights on a GPU. */
+  hx_memory mapped;                   /* The weights in the file, which the CPU uses in place. */
+  const char *last_resort;            /* The target of PTX that was taken because no CUBIN fits. */
+  size_t loaded_count, refused_count; /* Of kernels. */
+  hexir_error first_refusal;
 } hx_binding;
 
-/* Loads what the plan uses on the device slots whose bits are set. Unload it either way. */
+/* Loads what the plan uses on the device slots whose bits are set. Unload it either way.
+ * With `may_refuse`, up to half of the kernels may be left to their CPU twins. */
 hexir_status hx_binding_load(hx_binding *binding, const hx_file *file, const hx_plan_record *plan,
-                             uint32_t slots, hx_device *device, hx_device *cpu, hexir_error *error);
+                             uint32_t slots, hx_device *device, hx_device *cpu, bool may_refuse,
+                             hexir_error *error);
 void hx_binding_unload(hx_binding *binding);
 
 hexir_status hx_binding_load_kernel(hx_binding *binding, uint32_t kernel, hexir_error *error);

@@ -69,6 +69,7 @@ void hexir_context_free(hexir_context *context) {
     hx_release(context->arenas[i]);
   for (size_t i = 0; context->inputs && i < context->file->inputs.count; i++)
     hx_release(context->inputs[i].host_copy);
+  hx_release(context->stand_in);
   hx_lanes_close(&context->lanes, false);
   free(context->held.data);
   free(context->argument_sizes);

@@ -40,7 +40,8 @@ struct hexir_context {
   hx_result *results;
   hx_span *argument_buffers; /* Room for the arguments of any kernel. */
   int64_t *argument_sizes;
-  hx_vector held; /* The user's buffers that queued work refers to. */
+  hx_memory *stand_in; /* Host copies of the buffers of a kernel that its GPU refused. */
+  hx_vector held;      /* The user's buffers that queued work refers to. */
   uint32_t runs_in_flight;
 
   hexir_tensor *result_tensors; /* The arguments of the run in progress. */

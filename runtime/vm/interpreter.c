@@ -6,6 +6,7 @@
 #include "module/bytecode.h"
 #include "vm/ports.h"
 #include "vm/print.h"
+#include "vm/stand_in.h"
 
 /* Fails with the reason, followed by the dimensions that led to it. */
 static hexir_status refuse(const hexir_context *context, const char *reason, hexir_error *error) {
@@ -150,6 +151,12 @@ hexir_status hx_dispatch_start(hexir_context *context, const hx_dispatch *dispat
                  *dispatch->nodes ? dispatch->nodes : hx_text(context->file, kernel->name));
 }
 
+static hexir_status start_observed(hexir_context *context, const hx_dispatch *call,
+                                   hexir_error *error) {
+  if (context->observer) return context->observer(context->observer_user, context, call, error);
+  return hx_dispatch_start(context, call, error);
+}
+
 static hexir_status dispatch(hexir_context *context, uint32_t word,
                              const hx_dispatch_operands *operands, hexir_error *error) {
   hx_binding *binding = context->module->slots[operands->slot];
@@ -176,8 +183,11 @@ static hexir_status dispatch(hexir_context *context, uint32_t word,
                  .sizes = context->argument_sizes,
                  .grid = {registers[grid[0]], registers[grid[1]], registers[grid[2]]}},
   };
-  if (context->observer) return context->observer(context->observer_user, context, &call, error);
-  return hx_dispatch_start(context, &call, error);
+  if (!binding->is_refused[call.kernel]) return start_observed(context, &call, error);
+  const hx_span *output = &context->argument_buffers[operands->buffer_count - 1], on_gpu = *output;
+  HX_TRY(hx_move_to_cpu(context, &call, error));
+  HX_TRY(start_observed(context, &call, error));
+  return hx_lanes_copy(&context->lanes, on_gpu, *output, error);
 }
 
 hexir_status hx_interpret(hexir_context *context, hexir_error *error) {

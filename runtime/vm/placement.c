@@ -126,9 +126,10 @@ static hexir_status load_onto_gpu(const placer *p, uint32_t slot, hexir_error *p
                    "-placement=auto and a -memory budget",
                    hx_describe_bytes(needed).text, hx_describe_bytes(free_bytes).text);
   hx_binding *binding = &module->bindings[slot];
+  bool is_optional = p->candidates[slot].name.driver != p->required.driver;
   hexir_status status =
       hx_binding_load(binding, p->file, module->plan, slots_sharing_device(p, slot),
-                      module->devices[slot], hx_module_cpu(module), problem);
+                      module->devices[slot], hx_module_cpu(module), is_optional, problem);
   if (status != HEXIR_OK) hx_binding_unload(binding);
   return status;
 }
@@ -191,6 +192,19 @@ static hexir_status bind_gpu_slot(placer *p, uint32_t slot, hexir_error *error) 
   return notify(module, &notice, error);
 }
 
+static hexir_status load_stand_ins(hexir_module *module, const hx_binding *gpu,
+                                   hexir_error *error) {
+  if (gpu->refused_count == 0) return HEXIR_OK;
+  for (uint32_t kernel = 0; kernel < module->file.kernels.count; kernel++)
+    if (gpu->is_refused[kernel])
+      HX_TRY(hx_binding_load_kernel(&module->bindings[0], kernel, error));
+  hexir_error notice;
+  hx_explain(&notice, "%s leaves %zu of its %zu kernels to run on the CPU: %s", gpu->device->name,
+             gpu->refused_count, gpu->refused_count + gpu->loaded_count,
+             gpu->first_refusal.message);
+  return notify(module, &notice, error);
+}
+
 hexir_status hx_module_place(hexir_module *module, const char *device, hexir_error *error) {
   placer p = {.module = module, .file = &module->file};
   if (strcmp(device, "auto") != 0) HX_TRY(hx_parse_device(device, &p.required, error));
@@ -205,5 +219,8 @@ hexir_status hx_module_place(hexir_module *module, const char *device, hexir_err
     if (module->slots[slot] == cpu) cpu_slots |= 1U << slot;
   }
   hx_device *host = hx_module_cpu(module);
-  return hx_binding_load(cpu, p.file, module->plan, cpu_slots, host, host, error);
+  HX_TRY(hx_binding_load(cpu, p.file, module->plan, cpu_slots, host, host, false, error));
+  for (size_t slot = 1; slot < p.file->slots.count; slot++)
+    HX_TRY(load_stand_ins(module, &module->bindings[slot], error));
+  return HEXIR_OK;
 }

@@ -1,0 +1,49 @@
+#include "vm/stand_in.h"
+
+#include "base/system.h"
+#include "hal/memory.h"
+
+/* A weight is in the file already. Gives an empty span for any other buffer. */
+static hx_span in_file(hx_binding *binding, hx_span buffer) {
+  if (buffer.memory != binding->uploaded) return (hx_span){0};
+  for (size_t i = 0; i < binding->file->weights.count; i++)
+    if (binding->weights[i].offset == buffer.offset && binding->weights[i].size == buffer.size)
+      return (hx_span){&binding->mapped, binding->file->weights.at[i].offset, buffer.size};
+  return (hx_span){0};
+}
+
+static hexir_status make_room(hexir_context *context, const hx_span *buffers, uint32_t count,
+                              hexir_error *error) {
+  size_t bytes = 0;
+  for (uint32_t i = 0; i < count; i++)
+    if (buffers[i].size > 0 && !hx_is_cpu(buffers[i].memory->device))
+      bytes += hx_round_up(buffers[i].size, HX_CACHE_LINE);
+  if (context->stand_in && context->stand_in->extent.bytes >= bytes) return HEXIR_OK;
+  return hx_reallocate(context, context->lanes.cpu, (hx_extent){.bytes = bytes}, &context->stand_in,
+                       error);
+}
+
+hexir_status hx_move_to_cpu(hexir_context *context, hx_dispatch *call, hexir_error *error) {
+  hx_binding *gpu = call->binding;
+  hx_span *buffers = context->argument_buffers;
+  uint32_t count = context->file->kernels.at[call->kernel].buffer_count;
+  for (uint32_t i = 0; i + 1 < count; i++) {
+    hx_span weight = in_file(gpu, buffers[i]);
+    if (weight.size > 0) buffers[i] = weight;
+  }
+  HX_TRY(make_room(context, buffers, count, error));
+
+  size_t offset = 0;
+  for (uint32_t i = 0; i < count; i++) {
+    if (buffers[i].size == 0 || hx_is_cpu(buffers[i].memory->device)) continue;
+    hx_span copy = {context->stand_in, offset, buffers[i].size};
+    if (i + 1 < count) HX_TRY(hx_lanes_copy(&context->lanes, copy, buffers[i], error));
+    buffers[i] = copy;
+    offset += hx_round_up(copy.size, HX_CACHE_LINE);
+  }
+  call->binding = &context->module->bindings[0];
+  call->launch.kernel = call->binding->kernels[call->kernel];
+  hx_lane *lane = NULL;
+  HX_TRY(hx_lane_for(&context->lanes, gpu->device, &lane, error));
+  return hx_lane_wait(lane, HX_WAIT_DOWNLOADS, error);
+}
