@@ -7,7 +7,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from vulkan_support import VALIDATION, assert_valid
+from vulkan_support import HEADER, VALIDATION, assert_valid
 
 import hexir
 from hexir.targets import vulkan as target
@@ -58,6 +58,21 @@ def vulkan(require, monkeypatch, capfd):
     monkeypatch.setattr(target, "compile_kernels", recording)
     yield compiled
     assert_valid(capfd.readouterr().out)
+
+
+@pytest.fixture(scope="session")
+def fake_loader(tmp_path_factory):
+    if not HEADER.exists():
+        return None
+    folder = tmp_path_factory.mktemp("loader")
+    mapped = Path("/proc/self/maps").read_text().split()
+    real = next((path for path in mapped if "/libvulkan.so" in path), "")
+    flags = ["-shared", "-fPIC", "-Wall", "-Werror", f'-DREAL_LOADER="{real}"', "-ldl"]
+    subprocess.run(
+        ["cc", Path(__file__).with_name("fake_loader.c"), *flags, "-o", folder / "libvulkan.so.1"],
+        check=True,
+    )
+    return folder
 
 
 @pytest.fixture(params=["cpu", "cuda", "vulkan"])

@@ -1,10 +1,13 @@
-/* A libvulkan.so.1 that stands before the real one. It prints the calls that it sees, and makes the
- * device worse in the ways that $FAKE names. */
+/* A libvulkan.so.1 that stands before the real one. It makes the device worse in the ways that
+ * $FAKE names, fails the calls that it is told to, and counts calls and objects. */
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 #include <vulkan/vulkan_core.h>
 
 static PFN_vkGetInstanceProcAddr find;
@@ -12,6 +15,70 @@ static VkInstance instance;
 #define REAL(name) ((PFN_##name)find(instance, #name))
 
 static bool fakes(const char *what) { return strstr(getenv("FAKE"), what) != NULL; }
+
+static void note(const char *call) {
+  if (!fakes("quiet")) fprintf(stderr, "call %s\n", call);
+}
+
+/* ---- Failures ---- */
+
+static atomic_long calls_until_failure, live_objects;
+static VkResult failure = VK_ERROR_OUT_OF_HOST_MEMORY;
+static const char *failed_call = "";
+static atomic_bool is_lost;
+
+/* Fails the Nth call that can give this result. $FAIL does the same for a whole process. */
+void fake_fail(long number, VkResult result) {
+  calls_until_failure = number;
+  failure = result;
+  failed_call = "";
+}
+
+const char *fake_failed_call(void) { return failed_call; }
+long fake_live_objects(void) { return live_objects; }
+
+static bool fails(const char *call) {
+  note(call);
+  if (calls_until_failure <= 0 || failure == VK_ERROR_DEVICE_LOST || --calls_until_failure > 0)
+    return false;
+  failed_call = call;
+  return true;
+}
+
+static bool finds_device_lost(const char *call) {
+  if (calls_until_failure > 0 && failure == VK_ERROR_DEVICE_LOST && --calls_until_failure == 0) {
+    failed_call = call;
+    is_lost = true;
+  }
+  return is_lost || fakes("lost");
+}
+
+/* What a failed call leaves in its output is undefined. */
+static VkResult spoil(void *output) {
+  memset(output, 0xAB, sizeof(void *));
+  return failure;
+}
+
+static VkResult counted(VkResult result) {
+  live_objects += result == VK_SUCCESS;
+  return result;
+}
+
+/* ---- What the device claims ---- */
+
+static VkResult CreateInstance(const VkInstanceCreateInfo *info,
+                               const VkAllocationCallbacks *allocator, VkInstance *out) {
+  if (getenv("FAIL")) calls_until_failure = atol(getenv("FAIL"));
+  if (fakes("forks")) { /* As NVIDIA's driver may, to run a helper. */
+    pid_t helper = fork();
+    if (helper == 0) _exit(0);
+    waitpid(helper, NULL, 0);
+  }
+  if (fails("CreateInstance")) return spoil(out);
+  VkResult result = REAL(vkCreateInstance)(info, allocator, out);
+  if (result == VK_SUCCESS) instance = *out;
+  return result;
+}
 
 /* The second device is the first again, under an odd handle, and claims to be a discrete GPU. */
 static bool is_twin(VkPhysicalDevice device) { return (uintptr_t)device & 1; }
@@ -22,6 +89,7 @@ static VkPhysicalDevice real(VkPhysicalDevice device) {
 
 static VkResult EnumeratePhysicalDevices(VkInstance self, uint32_t *count,
                                          VkPhysicalDevice *found) {
+  if (fails("EnumeratePhysicalDevices")) return spoil(found);
   VkResult result = REAL(vkEnumeratePhysicalDevices)(self, count, found);
   *count = fakes("two devices") ? 2 : 1;
   found[1] = (VkPhysicalDevice)((uintptr_t)found[0] | 1);
@@ -38,6 +106,14 @@ static void GetPhysicalDeviceProperties2(VkPhysicalDevice device,
   if (fakes("few threads")) about->limits.maxComputeWorkGroupInvocations = 128;
   if (fakes("few buffers")) about->limits.maxPerStageDescriptorStorageBuffers = 2;
   about->limits.maxStorageBufferRange = 1 << 27;
+  for (VkBaseOutStructure *more = out->pNext; more; more = more->pNext) {
+    if (more->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES &&
+        fakes("loose doubles"))
+      ((VkPhysicalDeviceFloatControlsProperties *)more)->shaderSignedZeroInfNanPreserveFloat64 = 0;
+    if (more->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES &&
+        fakes("small allocations"))
+      ((VkPhysicalDeviceMaintenance3Properties *)more)->maxMemoryAllocationSize = 1 << 20;
+  }
 }
 
 static void GetPhysicalDeviceFeatures2(VkPhysicalDevice device, VkPhysicalDeviceFeatures2 *out) {
@@ -46,83 +122,155 @@ static void GetPhysicalDeviceFeatures2(VkPhysicalDevice device, VkPhysicalDevice
     out->features.shaderFloat64 = out->features.shaderInt64 = out->features.shaderInt16 = false;
 }
 
-static void GetPhysicalDeviceMemoryProperties(VkPhysicalDevice device,
-                                              VkPhysicalDeviceMemoryProperties *out) {
-  REAL(vkGetPhysicalDeviceMemoryProperties)(real(device), out);
-}
-
 static void GetPhysicalDeviceQueueFamilyProperties(VkPhysicalDevice device, uint32_t *count,
                                                    VkQueueFamilyProperties *out) {
   REAL(vkGetPhysicalDeviceQueueFamilyProperties)(real(device), count, out);
 }
 
-/* Prints the call, and fails the Nth of them if $FAIL is N. */
-static bool fails(const char *call) {
-  static int calls;
-  fprintf(stderr, "call %s\n", call);
-  return getenv("FAIL") && ++calls == atoi(getenv("FAIL"));
-}
-
 static VkResult CreateDevice(VkPhysicalDevice device, const VkDeviceCreateInfo *info,
                              const VkAllocationCallbacks *allocator, VkDevice *out) {
-  if (fails(is_twin(device) ? "CreateDevice(discrete)" : "CreateDevice(cpu)"))
-    return VK_ERROR_INITIALIZATION_FAILED;
-  return REAL(vkCreateDevice)(real(device), info, allocator, out);
+  if (fails(is_twin(device) ? "CreateDevice(discrete)" : "CreateDevice(cpu)")) return spoil(out);
+  return counted(REAL(vkCreateDevice)(real(device), info, allocator, out));
 }
 
-#define CREATOR(name, Info, Handle)                                                               \
-  static VkResult name(VkDevice device, const Info *info, const VkAllocationCallbacks *allocator, \
-                       Handle *out) {                                                             \
-    if (fails(#name)) return VK_ERROR_OUT_OF_DEVICE_MEMORY;                                       \
-    return REAL(vk##name)(device, info, allocator, out);                                          \
+static void DestroyDevice(VkDevice device, const VkAllocationCallbacks *allocator) {
+  live_objects--;
+  is_lost = false;
+  REAL(vkDestroyDevice)(device, allocator);
+}
+
+/* ---- Memory of the kinds that a discrete GPU has, all of which are the real device's first ----
+ */
+
+enum { VISIBLE = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT };
+static const struct {
+  const char *call;
+  VkMemoryType type;
+} kinds[] = {
+    {"AllocateMemory(far)", {0, 1}},
+    {"AllocateMemory(local)", {VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, 0}},
+    {"AllocateMemory(incoherent)", {VISIBLE | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, 1}},
+    {"AllocateMemory(coherent)", {VISIBLE | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT, 1}},
+};
+enum { KINDS = sizeof kinds / sizeof *kinds };
+
+static void GetPhysicalDeviceMemoryProperties(VkPhysicalDevice device,
+                                              VkPhysicalDeviceMemoryProperties *out) {
+  REAL(vkGetPhysicalDeviceMemoryProperties)(real(device), out);
+  out->memoryHeapCount = 2;
+  out->memoryHeaps[1] = (VkMemoryHeap){out->memoryHeaps[0].size, 0};
+  out->memoryTypeCount = KINDS;
+  for (int i = 0; i < KINDS; i++) out->memoryTypes[i] = kinds[i].type;
+}
+
+#define REQUIREMENTS(name, Handle)                                              \
+  static void name(VkDevice device, Handle handle, VkMemoryRequirements *out) { \
+    REAL(vk##name)(device, handle, out);                                        \
+    out->memoryTypeBits = (1 << KINDS) - 1;                                     \
   }
-CREATOR(AllocateMemory, VkMemoryAllocateInfo, VkDeviceMemory)
-CREATOR(CreateBuffer, VkBufferCreateInfo, VkBuffer)
-CREATOR(CreateImageView, VkImageViewCreateInfo, VkImageView)
-CREATOR(CreatePipelineLayout, VkPipelineLayoutCreateInfo, VkPipelineLayout)
-CREATOR(CreateCommandPool, VkCommandPoolCreateInfo, VkCommandPool)
-CREATOR(CreateDescriptorPool, VkDescriptorPoolCreateInfo, VkDescriptorPool)
+REQUIREMENTS(GetBufferMemoryRequirements, VkBuffer)
+REQUIREMENTS(GetImageMemoryRequirements, VkImage)
+
+static VkResult AllocateMemory(VkDevice device, const VkMemoryAllocateInfo *info,
+                               const VkAllocationCallbacks *allocator, VkDeviceMemory *out) {
+  if (fails(kinds[info->memoryTypeIndex].call)) return spoil(out);
+  VkMemoryAllocateInfo first = *info;
+  first.memoryTypeIndex = 0;
+  return counted(REAL(vkAllocateMemory)(device, &first, allocator, out));
+}
+
+/* ---- Other calls ---- */
 
 static VkResult CreatePipelineCache(VkDevice device, const VkPipelineCacheCreateInfo *info,
                                     const VkAllocationCallbacks *allocator, VkPipelineCache *out) {
   if (fails(info->initialDataSize ? "CreatePipelineCache(warm)" : "CreatePipelineCache(cold)"))
-    return VK_ERROR_OUT_OF_HOST_MEMORY;
-  return REAL(vkCreatePipelineCache)(device, info, allocator, out);
+    return spoil(out);
+  return counted(REAL(vkCreatePipelineCache)(device, info, allocator, out));
+}
+
+static VkResult CreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32_t count,
+                                       const VkComputePipelineCreateInfo *info,
+                                       const VkAllocationCallbacks *allocator, VkPipeline *out) {
+  *out = VK_NULL_HANDLE;
+  if (fails("CreateComputePipelines")) return failure;
+  return counted(REAL(vkCreateComputePipelines)(device, cache, count, info, allocator, out));
 }
 
 static VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *info,
                             VkFence fence) {
-  if (fails("QueueSubmit") || fakes("lost")) return VK_ERROR_DEVICE_LOST;
+  if (fails("QueueSubmit")) return failure;
+  if (finds_device_lost("QueueSubmit")) return VK_ERROR_DEVICE_LOST;
   return REAL(vkQueueSubmit)(queue, count, info, fence);
 }
 
+/* On a lost device the work has ended when the wait does. After another failure it goes on. */
+static VkResult WaitForFences(VkDevice device, uint32_t count, const VkFence *fences, VkBool32 all,
+                              uint64_t timeout) {
+  if (fails("WaitForFences")) return failure;
+  VkResult result = REAL(vkWaitForFences)(device, count, fences, all, timeout);
+  return finds_device_lost("WaitForFences") ? VK_ERROR_DEVICE_LOST : result;
+}
+
 static void CmdDispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
-  fputs("call CmdDispatch\n", stderr);
+  note("CmdDispatch");
   REAL(vkCmdDispatch)(commands, x, y, z);
+}
+
+/* clang-format off */
+#define PLAIN_OBJECTS(X) \
+  X(Buffer) X(Image) X(ImageView) X(ShaderModule) X(DescriptorSetLayout) X(PipelineLayout) \
+  X(DescriptorPool) X(CommandPool) X(Fence)
+#define OTHER_DESTROYERS(X) X(DestroyPipeline) X(DestroyPipelineCache) X(FreeMemory)
+#define OTHER_FALLIBLE(X) \
+  X(MapMemory) X(BindBufferMemory) X(BindImageMemory) X(GetPipelineCacheData) X(ResetFences) \
+  X(AllocateDescriptorSets) X(ResetCommandPool) X(AllocateCommandBuffers) X(BeginCommandBuffer)
+/* clang-format on */
+
+#define DESTROYER(name)                                                                     \
+  static void name(VkDevice device, void *object, const VkAllocationCallbacks *allocator) { \
+    live_objects -= object != NULL;                                                         \
+    REAL(vk##name)(device, object, allocator);                                              \
+  }
+#define OBJECT(kind)                                                                    \
+  static VkResult Create##kind(VkDevice device, const Vk##kind##CreateInfo *info,       \
+                               const VkAllocationCallbacks *allocator, Vk##kind *out) { \
+    if (fails("Create" #kind)) return spoil(out);                                       \
+    return counted(REAL(vkCreate##kind)(device, info, allocator, out));                 \
+  }                                                                                     \
+  DESTROYER(Destroy##kind)
+/* These have at most six parameters, each of which is passed in an integer register. */
+typedef VkResult any_function(void *, void *, void *, void *, void *, void *);
+#define FALLIBLE(name)                                                         \
+  static VkResult name(void *a, void *b, void *c, void *d, void *e, void *f) { \
+    if (fails(#name)) return failure;                                          \
+    return ((any_function *)find(instance, "vk" #name))(a, b, c, d, e, f);     \
+  }
+PLAIN_OBJECTS(OBJECT)
+OTHER_DESTROYERS(DESTROYER)
+OTHER_FALLIBLE(FALLIBLE)
+
+/* Even if this fails, the buffer is no longer being recorded. */
+static VkResult EndCommandBuffer(VkCommandBuffer commands) {
+  VkResult result = REAL(vkEndCommandBuffer)(commands);
+  return fails("EndCommandBuffer") ? failure : result;
 }
 
 static void ignore(void) {}
 
 PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance self, const char *name) {
   if (!find) find = (PFN_vkGetInstanceProcAddr)dlsym(dlopen(REAL_LOADER, RTLD_NOW), __func__);
-  instance = self;
 #define REPLACE(function) \
-  if (strcmp(name, "vk" #function) == 0) return (PFN_vkVoidFunction)function
-  REPLACE(EnumeratePhysicalDevices);
-  REPLACE(GetPhysicalDeviceProperties2);
-  REPLACE(GetPhysicalDeviceFeatures2);
-  REPLACE(GetPhysicalDeviceMemoryProperties);
-  REPLACE(GetPhysicalDeviceQueueFamilyProperties);
-  REPLACE(CreateDevice);
-  REPLACE(AllocateMemory);
-  REPLACE(CreateBuffer);
-  REPLACE(CreateImageView);
-  REPLACE(CreatePipelineLayout);
-  REPLACE(CreateCommandPool);
-  REPLACE(CreateDescriptorPool);
-  REPLACE(CreatePipelineCache);
-  REPLACE(QueueSubmit);
-  REPLACE(CmdDispatch);
+  if (strcmp(name, "vk" #function) == 0) return (PFN_vkVoidFunction)function;
+#define REPLACE_BOTH(kind) REPLACE(Create##kind) REPLACE(Destroy##kind)
+  /* clang-format off */
+  REPLACE(CreateInstance) REPLACE(EnumeratePhysicalDevices) REPLACE_BOTH(Device)
+  REPLACE(GetPhysicalDeviceProperties2) REPLACE(GetPhysicalDeviceFeatures2)
+  REPLACE(GetPhysicalDeviceMemoryProperties) REPLACE(GetPhysicalDeviceQueueFamilyProperties)
+  REPLACE(GetBufferMemoryRequirements) REPLACE(GetImageMemoryRequirements) REPLACE(AllocateMemory)
+  REPLACE(CreatePipelineCache) REPLACE(CreateComputePipelines) REPLACE(EndCommandBuffer)
+  REPLACE(QueueSubmit) REPLACE(WaitForFences) REPLACE(CmdDispatch)
+  PLAIN_OBJECTS(REPLACE_BOTH) OTHER_DESTROYERS(REPLACE) OTHER_FALLIBLE(REPLACE)
   if (fakes("no barriers") && strcmp(name, "vkCmdPipelineBarrier") == 0) return ignore;
   return find(self, name);
+  /* clang-format on */
 }

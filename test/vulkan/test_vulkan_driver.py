@@ -1,6 +1,7 @@
 """The HAL's choices and failures, on devices that a fake loader makes worse than the real one."""
 
 import os
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -8,31 +9,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cuda_cases import Case, compile_cases
+from cuda_cases import Case, assert_close, compile_cases, dense, expected_of, inputs_of
 from schedule_cases import apply
-from vulkan_support import VALIDATION, assert_valid
+from vulkan_support import HEADER, VALIDATION, assert_valid
 
 import hexir
 from hexir.dialect import ops
 from hexir.dialect.types import F16, F32, F64, I64
 
-HERE = Path(__file__).resolve().parent
-RUNTIME = HERE.parents[1] / "runtime"
-HEADER = Path("/usr/include/vulkan/vulkan_core.h")
-
-
-@pytest.fixture(scope="session")
-def fake_loader(tmp_path_factory):
-    if not HEADER.exists():
-        return None
-    folder = tmp_path_factory.mktemp("loader")
-    mapped = Path("/proc/self/maps").read_text().split()
-    real = next((path for path in mapped if "/libvulkan.so" in path), "")
-    flags = ["-shared", "-fPIC", "-Wall", "-Werror", f'-DREAL_LOADER="{real}"', "-ldl"]
-    subprocess.run(
-        ["cc", HERE / "fake_loader.c", *flags, "-o", folder / "libvulkan.so.1"], check=True
-    )
-    return folder
+RUNTIME = Path(__file__).resolve().parents[2] / "runtime"
 
 
 @pytest.fixture
@@ -43,7 +28,9 @@ def faked(vulkan, require, fake_loader, build_dir):
     def run(fake, *arguments, valid=True, **variables):
         env = {**os.environ, **VALIDATION, "LD_LIBRARY_PATH": str(fake_loader), "FAKE": fake}
         command = [build_dir / "hexir-run", *arguments]
-        done = subprocess.run(command, env=env | variables, capture_output=True, text=True)
+        done = subprocess.run(
+            command, env=env | variables, capture_output=True, text=True, timeout=120
+        )
         lines = done.stderr.splitlines()
         done.calls = Counter(line[5:] for line in lines if line.startswith("call "))
         done.stderr = "\n".join(line for line in lines if not line.startswith("call "))
@@ -93,7 +80,7 @@ def test_a_discrete_gpu_comes_first_and_others_by_index(faked, negation):
     for flags, kind in (([], "discrete"), (["--device=vulkan:1"], "cpu")):
         done = faked("two devices", *negation(), *flags)
         assert negates(done)
-        assert [call for call in done.calls if "Device" in call] == [f"CreateDevice({kind})"]
+        assert [call for call in done.calls if "CreateDevice" in call] == [f"CreateDevice({kind})"]
 
 
 def test_one_module_uses_two_devices(faked, negation):
@@ -106,6 +93,7 @@ def test_one_module_uses_two_devices(faked, negation):
     ("fake", "dtype", "placement", "reason"),
     [
         ("no types", F64, "*=vulkan", "needs f64 (shaderFloat64)"),
+        ("loose doubles", F64, "*=vulkan", "(shaderSignedZeroInfNanPreserveFloat64)"),
         ("no types", I64, "*=vulkan", "needs i64 (shaderInt64)"),
         ("no types", F16, "*=vulkan", "needs 16-bit types (shaderInt16)"),
         (
@@ -130,6 +118,30 @@ def test_what_a_device_lacks_is_a_fallback_or_an_error(
     required = faked(fake, *arguments, "--device=vulkan")
     assert required.returncode == 1
     assert reason in required.stderr
+
+
+def partly_in_doubles(g, x):
+    """The kernels in the middle need f64, and read a weight."""
+    before = g(ops.Scan(), g(ops.Scan("max"), x))
+    doubled = g(ops.Mul(), g.cast(before, F64), g.constant(np.arange(8.0).reshape(2, 4)))
+    return g(ops.Scan("min"), g.cast(g(ops.Scan(), doubled), F32))
+
+
+@pytest.mark.parametrize("options", [{}, {"storage": "*=texture2d"}], ids=str)
+def test_only_the_kernels_that_a_device_refuses_go_to_the_cpu(faked, tmp_path, options):
+    cases = {"y": Case(partly_in_doubles, [(2, 4)])}
+    inputs = inputs_of(cases)
+    (tmp_path / "m.hxb").write_bytes(compile_cases(cases, placement="*=vulkan", **options))
+    np.save(tmp_path / "x.npy", inputs["y.0"])
+    arguments = tmp_path / "m.hxb", f"--input=y.0={tmp_path}/x.npy"
+    done = faked("no types", *arguments, f"--output-dir={tmp_path}")
+    assert_close(np.load(tmp_path / "y.npy"), expected_of(cases, inputs)["y"])
+    counts = re.search(r"vulkan:0 leaves (\d) of its (\d) kernels to run on the CPU", done.stderr)
+    assert "needs f64" in done.stderr
+    assert done.calls["CmdDispatch"] >= int(counts[2]) - int(counts[1]) >= 2
+    for flag in ("--selftest", "--benchmark=3", f"--trace={tmp_path}/trace.json"):
+        assert faked("no types", *arguments, flag).returncode == 0
+    assert faked("no types", *arguments, "--device=vulkan").returncode == 1
 
 
 def test_f32_runs_on_a_device_with_no_optional_type(faked, negation):
@@ -162,8 +174,23 @@ def test_with_no_driver_the_cpu_stands_in(vulkan, hexir_run, negation):
 
 def test_warm_calls_record_no_kernel_and_allocate_nothing(faked, negation):
     few, many = (faked("", *negation(), f"--benchmark={runs}").calls for runs in (5, 25))
-    assert set(many - few) == {"QueueSubmit"}
-    assert many["AllocateMemory"] == 2 < many["CreateBuffer"]
+    assert not [call for call in many - few if call.startswith(("Create", "Allocate", "Cmd"))]
+    assert many["QueueSubmit"] > few["QueueSubmit"]
+
+
+def test_tensors_share_device_local_memory_and_only_coherent_memory_is_mapped(faked, negation):
+    calls = faked("", *negation()).calls
+    blocks = {call: count for call, count in calls.items() if call.startswith("AllocateMemory")}
+    assert blocks == {"AllocateMemory(local)": 1, "AllocateMemory(coherent)": 1}
+    assert calls["MapMemory"] == 1
+    assert calls["CreateBuffer"] > 2
+
+
+def test_weights_over_the_largest_allocation_are_refused_at_load(faked, tmp_path):
+    case = Case(dense(600), [(1, 600)])
+    (tmp_path / "m.hxb").write_bytes(compile_cases({"y": case}, placement="*=vulkan"))
+    done = faked("small allocations", tmp_path / "m.hxb", "--device=vulkan")
+    assert "in one piece, and allows 1.0 MiB" in done.stderr
 
 
 def test_pipelines_are_cached_in_a_file_that_may_be_damaged(faked, negation, tmp_path):
@@ -184,14 +211,8 @@ def test_a_lost_device_is_an_error(faked, negation):
     assert "vulkan:0 was lost" in done.stderr
 
 
-@pytest.mark.slow
-def test_any_call_may_fail_and_nothing_leaks(faked, negation):
-    """The layers report what is left at the end."""
-    arguments = *negation(storage="*=texture2d"), "--device=vulkan"
-    calls = faked("", *arguments).calls
-    for number in range(1, calls.total() - calls["CmdDispatch"] + 1):
-        done = faked("", *arguments, FAIL=str(number))
-        assert negates(done) or (done.returncode == 1 and "vulkan:0" in done.stderr), number
+def test_a_driver_may_fork_as_it_starts(faked, negation):
+    assert negates(faked("forks", *negation(), "--device=vulkan"))
 
 
 def test_the_layers_would_notice_a_missing_barrier(faked, negation):

@@ -1,5 +1,7 @@
 import subprocess
+from pathlib import Path
 
+HEADER = Path("/usr/include/vulkan/vulkan_core.h")
 VALIDATION = {
     "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
     "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT:"
