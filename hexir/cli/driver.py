@@ -62,7 +62,7 @@ def _read_program(source: str | None, options: Options) -> Program:
 
 @unwinding_before_the_end()
 def _verify(program: Program, request: Request, inputs: Mapping[str, Array]) -> None:
-    summary = verify_kernels(program, request.options, inputs, "auto")
+    summary = verify_kernels(program, request.options, inputs)
     if request.stage is None:
         write_output(f"{summary}\n", STANDARD_STREAM)
     else:

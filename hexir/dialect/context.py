@@ -3,7 +3,7 @@
 import inspect
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from types import ModuleType
@@ -45,8 +45,12 @@ def dialect_definition() -> ir.Module:
 
 
 def operand_names(definition: type[Op]) -> list[str]:
-    shaped_by = getattr(definition, "element", definition.infer)
-    return list(inspect.signature(shaped_by).parameters)[1:]
+    return _parameters(getattr(definition, "element", definition.infer))[1:]
+
+
+@cache
+def _parameters(method: Callable[..., object]) -> list[str]:
+    return list(inspect.signature(method).parameters)
 
 
 def _declare(definition: type[Op]) -> None:

@@ -148,6 +148,12 @@ class Node:
         for key, text in annotations.items():
             self.mlir.attributes[key] = ir.StringAttr.get(text)
 
+    def unplace(self) -> None:
+        found = self.mlir.attributes
+        for key in ("device", "reason"):
+            if key in found:
+                del found[key]
+
     def set_op(self, op: Op) -> None:
         """Changes the attributes, in a way that leaves the result's type as it is."""
         found, encoded = self.mlir.attributes, attributes.encode(op)
@@ -219,13 +225,23 @@ class Block:
                 yield from body.walk()
             yield node
 
+    def find(self, *kinds: type[Op]) -> list[Node]:
+        """The nodes of `walk` whose op is of one of these kinds. Quicker, as it decodes no op."""
+        known = {**ops.OPS, **_CONTROL, ops.Dispatch.name: ops.Dispatch}
+        return list(self._named({name for name in known if issubclass(known[name], kinds)}))
+
     def blocks(self) -> list[Block]:
         """This block and all inside it."""
-        found = [self]
+        return [self, *(body for node in self.find(ops.Control) for body in node.bodies)]
+
+    def _named(self, names: set[str]) -> Iterator[Node]:
         for view in self.mlir.operations:
-            if view.name in _CONTROL:
-                found += [inner for body in Node(view.operation).bodies for inner in body.blocks()]
-        return found
+            name = view.name
+            if name in _CONTROL:
+                for body in Node(view.operation).bodies:
+                    yield from body._named(names)
+            if name in names:
+                yield Node(view.operation)
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Declaring and calling a kernel: a function of tensors and then named sizes, with one result."""
+"""Declaring, calling and finding a kernel: a function of tensors and then named sizes, with one result."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from mlir import ir
 from mlir.dialects import builtin, func
 
 from hexir.dialect import attributes, ops, types
-from hexir.dialect.dims import Shape
+from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Program, Value
 from hexir.dialect.types import TensorType
 
@@ -50,3 +50,17 @@ def call_kernel(
         arguments.append(glue.result)
     results = [types.type_to_mlir(result)]
     return Value(ir.Operation.create(dispatch.name, results, arguments, fields).result)
+
+
+def kernel_functions(program: Program) -> list[func.FuncOp]:
+    """The kernels that the compiler is to generate; a custom kernel is only declared."""
+    functions = (view for view in program.module.body.operations if isinstance(view, func.FuncOp))
+    return [f for f in functions if "device" in f.attributes and not f.is_external]
+
+
+def size_arguments(function: func.FuncOp) -> dict[Dim, ir.Value]:
+    """A kernel's arguments after its tensors, by the named size that each holds."""
+    notes = function.attributes["arg_attrs"] if "arg_attrs" in function.attributes else []  # noqa: SIM401
+    values = [None] * len(notes) if function.is_external else function.arguments
+    pairs = zip(notes, values, strict=False)
+    return {types.dim_from_mlir(note[SIZE]): value for note, value in pairs if SIZE in note}

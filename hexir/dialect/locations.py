@@ -9,6 +9,11 @@ def merged(parts: Sequence[ir.Location]) -> ir.Location:
     return ir.Location.fused(list(parts)) if parts else ir.Location.unknown()
 
 
+def first(location: ir.Location) -> ir.Location:
+    """Of those that were merged."""
+    return next(_parts(location), location)
+
+
 def names(location: ir.Location) -> list[str]:
     """Names of source nodes; an op that was written as text goes by its file, line and column."""
     return list(dict.fromkeys(_name(part) for part in _parts(location)))

@@ -53,12 +53,11 @@ def describe(plan: pipeline.Plan, options: Options) -> Placement:
     placed = _placed_ops(program)
     pipeline.run_to_fused(program, options)
     bounds = Bounds(program.bounds)
-    copies = [node for node in program.main.walk() if isinstance(node.op, ops.Transfer)]
-    transfers = [describe_transfer(node, bounds) for node in copies]
+    transfers = [describe_transfer(node, bounds) for node in program.main.find(ops.Transfer)]
     stored = [
         Stored(_names(node)[-1], kind, node.annotation("reason") or "")
-        for node in program.main.walk()
-        if isinstance(node.op, ops.Dispatch | ops.Transfer) and (kind := node.annotation("storage"))
+        for node in program.main.find(ops.Dispatch, ops.Transfer)
+        if (kind := node.annotation("storage"))
     ]
     return Placement(plan.label, placed, transfers, memory_use(program), stored)
 

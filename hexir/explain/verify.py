@@ -29,29 +29,24 @@ _MAY_FLIP = 1e-3
 _GENERATED_SIZE = 3
 
 
-def verify_kernels(
-    program: Program, options: Options, given: Mapping[str, Array], device: str
-) -> str:
+def verify_kernels(program: Program, options: Options, given: Mapping[str, Array]) -> str:
     """What was found, if every kernel agrees. Uses up `program`."""
     source = program.copy()
     plans = pipeline.make_plans(program, options)
     inputs = {**_generate_inputs(source, given), **given}
-    lines = [_verify_plan(plan, options, inputs, device) for plan in plans]
+    lines = [_verify_plan(plan, options, inputs) for plan in plans]
     return "\n".join([*lines, *filter(None, [_first_nan(source, inputs)])])
 
 
-def _verify_plan(
-    plan: pipeline.Plan, options: Options, inputs: Mapping[str, Array], device: str
-) -> str:
+def _verify_plan(plan: pipeline.Plan, options: Options, inputs: Mapping[str, Array]) -> str:
     fused = plan.program
     pipeline.run_to_fused(fused, options)
     exposed = _expose_results(fused)
     lowered = fused.copy()
     pipeline.lower(lowered, options)
     built = pipeline.build([pipeline.Plan(lowered)], replace(options, cpus=("native",)))
-    results = host.load(hxb.to_bytes(built), device=HOST if plan.label == HOST else device).run(
-        inputs
-    )
+    module = host.load(hxb.to_bytes(built), device=HOST if plan.label == HOST else "auto")
+    results = module.run(inputs)
     checker = _Checker(fused, dict(zip(exposed, results.values(), strict=True)))
     checker.run(fused.main, _typed(fused, inputs))
     return (
@@ -63,17 +58,16 @@ def _verify_plan(
 
 def _expose_results(fused: Program) -> list[Value]:
     """Makes a result of what each kernel gives. One in a body shows in its owner's results."""
-    for node in fused.main.walk():
-        if isinstance(node.op, ops.Print):
-            node.mlir.erase()
+    for node in fused.main.find(ops.Print):
+        node.mlir.erase()
     makers = [n for n in fused.main.nodes if isinstance(n.op, ops.Dispatch | ops.Control)]
     exposed = [result for node in makers for result in node.results]
     outputs: dict[str, Value] = {}
+    g = Builder(fused)
     for value in exposed:
         if value.producer and value.producer.device not in (None, HOST):
-            g = Builder(fused)
             value = g(ops.Transfer(), value)
-            Node(value.mlir.owner.operation).annotate(device=HOST)
+            g.built[-1].annotate(device=HOST)
         outputs[f"value{len(outputs)}"] = value
     fused.set_outputs(outputs)
     return exposed
@@ -177,7 +171,7 @@ def _first_nan(source: Program, inputs: Mapping[str, Array]) -> str | None:
         if not found and any(map(_has_nan, results)):
             found.append(f"'{', '.join(node.names)}' ({node.op.name})")
 
-    if not found and not any(isinstance(node.op, ops.Dispatch) for node in source.main.walk()):
+    if not found and not source.main.find(ops.Dispatch):
         interpret(source, typed, observe)
     return f"a NaN first appears in {found[0]}" if found else None
 

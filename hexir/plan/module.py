@@ -12,8 +12,8 @@ from hexir import hxb
 from hexir.dialect import dims, ops
 from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Program, Value
+from hexir.dialect.kernels import size_arguments
 from hexir.dialect.types import Array
-from hexir.passes.linalg import size_arguments
 from hexir.plan import inputs
 from hexir.plan.emit import emit
 from hexir.plan.flatten import Constant, GridOf
@@ -81,7 +81,7 @@ def _ports(names: Sequence[str], values: Sequence[Value]) -> list[hxb.Port]:
 def _kernels(program: Program) -> dict[str, hxb.Kernel]:
     return {
         op.kernel: hxb.Kernel(op.kernel, node.result.dtype, len(node.operands) + 1, len(op.sizes))
-        for node in program.main.walk()
+        for node in program.main.find(ops.Dispatch)
         if isinstance(op := node.op, ops.Dispatch)
     }
 

@@ -12,10 +12,10 @@ from pathlib import Path
 from hexir import pipeline
 from hexir.dialect import ops
 from hexir.dialect.graph import HOST, Block, Node, Program, Value
+from hexir.dialect.kernels import kernel_functions
 from hexir.errors import HexirError
 from hexir.explain.placement import describe_transfer
 from hexir.options import Options, format_size
-from hexir.passes.linalg import kernel_functions
 from hexir.passes.placement.costs import format_time
 from hexir.plan.bounds import Bounds
 from hexir.targets import cuda
@@ -88,7 +88,7 @@ def read_trace(path: Path, steps: Sequence[Step]) -> None:
                 durations[event["args"]["nodes"]].append(float(event["dur"]))
     except OSError as error:
         raise HexirError(f"cannot read {path}: {error.strerror}") from None
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
         raise HexirError(f"{path} is not a trace from hexir-run --trace") from None
     calls: dict[str, list[Step]] = defaultdict(list)
     for step in (step for step in steps if step.kernel):

@@ -34,6 +34,7 @@ class _Outliner:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.kernels: dict[Hashable, ops.Dispatch] = {}
+        self.first_origins: dict[Node, ir.Location] = {}
         self.numbers = itertools.count(len(program.module.body.operations) - 1)
 
     def call(self, group: Group, order: dict[Node, int]) -> ir.Value:
@@ -57,9 +58,16 @@ class _Outliner:
             self.kernels[key] = ops.Dispatch(name, sizes, sum(map(flops, members)))
             self.define(name, inputs, sizes, nodes, notes)
 
-        origin = locations.merged([node.mlir.location for node in members])
+        origin = locations.merged(list(map(self.origin, members)))
         with ir.InsertionPoint(group.last.mlir), origin:
             return call_kernel(self.kernels[key], inputs, group.last.result.type, notes).mlir
+
+    def origin(self, node: Node) -> ir.Location:
+        """A view in a thousand kernels may stand for a thousand nodes. Only one names them all."""
+        if node in self.first_origins:
+            return self.first_origins[node]
+        self.first_origins[node] = locations.first(node.mlir.location)
+        return node.mlir.location
 
     def define(
         self,

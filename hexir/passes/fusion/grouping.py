@@ -7,6 +7,7 @@ root are its epilogue. The ops before it, or before the result, are computed whe
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from hexir.dialect import ops
@@ -17,6 +18,8 @@ from hexir.passes.rewriting import device_of
 
 # Bounds the time that LLVM takes over a kernel, and the number of its arguments.
 MAX_NODES = 96
+# Each reshape on the way to an element may double the size of the formula for its index.
+_MOST_RESHAPES = 3
 MAX_HEAD_SIZE = 256
 # Tiles of wider heads do not fit in a Vulkan workgroup's memory.
 _VULKAN_HEAD_BYTES = 512
@@ -25,7 +28,7 @@ _VULKAN_HEAD_BYTES = 512
 _RECOMPUTE_IN_ROOT = 2
 _RECOMPUTE_IN_GRID = 64
 
-_VIEWS = (ops.Reshape, ops.Transpose, ops.Broadcast, ops.Slice)
+VIEWS = (ops.Reshape, ops.Transpose, ops.Broadcast, ops.Slice)
 _WINDOWED = (ops.Windowed, ops.WinogradInput)
 _LIGHT = (ops.Elementwise, ops.Movement, ops.Gather)
 # These read their own result back, so they can have no epilogue.
@@ -141,11 +144,17 @@ def _inlined(node: Node, users: list[Node], reads: dict[Node, list[_Read]]) -> l
     found = [_Read(group, path, budget) for (group, path), budget in budgets.items()]
     if any(len(read.group.nodes) >= MAX_NODES for read in found):
         return []
+    if isinstance(node.op, ops.Reshape) and any(_is_tangled(read.path) for read in found):
+        return []
     if _scatters(node.op) and any(isinstance(user.op, _WINDOWED) for user in users):
         return []  # Overlapping windows would repeat every scattered load.
-    if isinstance(node.op, _VIEWS):
+    if isinstance(node.op, VIEWS):
         return found
     return found if len(found) == 1 and _cost(node.op) <= found[0].budget else []
+
+
+def _is_tangled(nodes: Sequence[Node]) -> bool:
+    return sum(isinstance(node.op, ops.Reshape) for node in nodes) >= _MOST_RESHAPES
 
 
 def _scatters(op: Op) -> bool:
@@ -156,7 +165,7 @@ def _scatters(op: Op) -> bool:
 def _cost(op: Op) -> int:
     if isinstance(op, ops.Elementwise):
         return op.cost
-    return 0 if isinstance(op, _VIEWS) else 3
+    return 0 if isinstance(op, VIEWS) else 3
 
 
 def _operand_reads(user: Node, read: _Read, value: Value) -> list[_Read]:
@@ -192,7 +201,7 @@ def _epilogue(root: Node, graph: _Graph, taken: dict[Node, Group]) -> list[Node]
         match node.op:
             case ops.Elementwise() if all(x.shape == node.result.shape for x in inside):
                 arrangement[node.result] = arrangement[inside[0]]
-            case ops.Reshape():
+            case ops.Reshape() if not _is_tangled(members):
                 arrangement[node.result] = node
             case ops.Transpose() if not _scatters(node.op):
                 arrangement[node.result] = node

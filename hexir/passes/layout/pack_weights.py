@@ -19,7 +19,7 @@ PANEL = 16
 
 def pack_weights(program: Program) -> None:
     packed: dict[tuple[Value, int], ops.Weight] = {}
-    for node in program.main.walk():
+    for node in program.main.find(ops.Linear, ops.Conv):
         match node.op:
             case ops.Linear():
                 batch_rank = node.operands[1].rank - 2

@@ -72,7 +72,7 @@ def load_costs(path: Path | None) -> CostModel:
         return model
     try:
         sections = _as_object(json.loads(path.read_bytes()), "the file")
-        for key in sorted(sections):  # "cuda:1" starts from "cuda".
+        for key in sorted(sections, key=lambda key: ":" in key):  # "cuda:1" starts from "cuda".
             if key == "transfer":
                 changes = _figures(sections[key], key, model.link)
                 model = CostModel(model.devices, dataclasses.replace(model.link, **changes))

@@ -9,11 +9,13 @@ from hexir.dialect import ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Block, Node, Program, Value
 from hexir.dialect.types import BF16, F16, F32, DType
+from hexir.passes.fusion.grouping import VIEWS
 from hexir.passes.rewriting import constant_of
 
 _TF32 = "hexir.tf32"
 _HALVES = {"f16": F16, "bf16": BF16}
-_VIEWS = (ops.Reshape, ops.Transpose, ops.Broadcast, ops.Slice)
+# A cast moves ahead of no more views than this.
+_MOST_VIEWS = 8
 
 
 def lower_precision(program: Program, precision: str) -> None:
@@ -33,20 +35,20 @@ def allows_tf32(program: Program) -> bool:
 def _narrow_products(program: Program, block: Block, half: DType) -> None:
     copies: dict[tuple[Value, str | None], Value] = {}
 
-    def narrowed(value: Value, user: Node) -> Value:
+    def narrowed(value: Value, user: Node, depth: int = 0) -> Value:
         if (value, user.device) not in copies:
-            copies[value, user.device] = narrow(value, user)
+            copies[value, user.device] = narrow(value, user, depth)
         return copies[value, user.device]
 
-    def narrow(value: Value, user: Node) -> Value:
+    def narrow(value: Value, user: Node, depth: int) -> Value:
         g, producer = Builder(program, user), value.producer
         if (array := constant_of(program, value)) is not None:
             with np.errstate(over="ignore"):
                 return _unplaced(g.constant(array.astype(half)))
         if producer and producer.device == user.device:
             # Ahead of the views, a cast becomes part of the epilogue that makes the value.
-            if isinstance(producer.op, _VIEWS):
-                return g(producer.op, narrowed(producer.operands[0], user))
+            if isinstance(producer.op, VIEWS) and depth < _MOST_VIEWS:
+                return g(producer.op, narrowed(producer.operands[0], user, depth + 1))
             if isinstance(producer.op, ops.Cast) and producer.operands[0].dtype == half:
                 return producer.operands[0]
         return g.cast(value, half)
@@ -60,8 +62,6 @@ def _narrow_products(program: Program, block: Block, half: DType) -> None:
 
 
 def _unplaced(constant: Value) -> Value:
-    notes = constant.mlir.owner.attributes
-    for key in ("device", "reason"):
-        if key in notes:
-            del notes[key]
+    if constant.producer:
+        constant.producer.unplace()
     return constant

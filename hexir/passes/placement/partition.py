@@ -20,10 +20,10 @@ def partition(program: Program) -> None:
 
 def undo_partition(program: Program) -> None:
     """For text that `-emit=mlir-hetero` printed. Ops keep their devices, or take their region's."""
-    for node in program.main.walk():
+    for node in program.main.find(ops.Transfer, ops.Region):
         if isinstance(node.op, ops.Transfer):
             node.replace(node.operands[0])
-        elif isinstance(node.op, ops.Region) and node.device:
+        elif node.device:
             for inner in node.bodies[0].nodes:
                 inner.annotate(device=inner.device or node.device)
     dissolve_regions(program)
@@ -31,7 +31,7 @@ def undo_partition(program: Program) -> None:
 
 def dissolve_regions(program: Program) -> None:
     """Moves the ops of each region out of it."""
-    for region in [node for node in program.main.walk() if isinstance(node.op, ops.Region)]:
+    for region in program.main.find(ops.Region):
         body = region.bodies[0]
         for view in list(body.mlir.operations)[:-1]:
             view.move_before(region.mlir)

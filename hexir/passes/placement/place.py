@@ -30,9 +30,7 @@ def place(
     choices = {**(suggested or {}), **binding_choices(roles, rules)}
     for node, role in roles.items():
         if role is Role.EVERYWHERE:
-            for key in ("device", "reason"):
-                if key in node.mlir.attributes:
-                    del node.mlir.attributes[key]
+            node.unplace()
         else:
             choice = choices.get(node) or (_follow(node) if role is Role.VIEW else DEFAULT)
             node.annotate(device=choice.device, reason=choice.reason)

@@ -78,7 +78,7 @@ def _solve(
 
 
 def estimate_memory(problem: Problem, devices: Sequence[str], device: str) -> int:
-    """The bytes that `solve` counts against an allowance: weights, and the most that is live."""
+    """The bytes that the solver counts against an allowance: weights, and the most that is live."""
     weights: dict[Value, int] = {}
     for task, home in zip(problem.tasks, devices, strict=True):
         weights |= task.weights if home == device else {}

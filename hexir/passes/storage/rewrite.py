@@ -71,7 +71,7 @@ def specialise_kernels(program: Program) -> None:
             return texture_width(source.result.type, program.bounds) if is_texture else 0
         return 0
 
-    for node in program.main.walk():
+    for node in program.main.find(ops.Dispatch):
         if (function := flow.function(node)) is None:
             continue
         name = function.name.value

@@ -12,9 +12,9 @@ from mlir.dialects import func
 from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
+from hexir.dialect.kernels import size_arguments
 from hexir.dialect.loops import Index, delinearize, linearize
 from hexir.dialect.ops.reductions import Combiner
-from hexir.passes.linalg import size_arguments
 from hexir.passes.linalg.emitter import Role
 
 _STRUCTURED = ("linalg.generic", "linalg.matmul")

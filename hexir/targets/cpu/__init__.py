@@ -11,8 +11,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from hexir.dialect.graph import Program
+from hexir.dialect.kernels import kernel_functions
 from hexir.hxb.images import Entry, Image, ImageFormat
-from hexir.passes.linalg import kernel_functions
 from hexir.passes.linalg.emitter import Role
 from hexir.targets.common.kernel import Kernel
 from hexir.targets.cpu import codegen, machines, pointwise

@@ -13,8 +13,8 @@ from hexir.dialect import dims
 from hexir.dialect.custom import supplied_code
 from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Program
+from hexir.dialect.kernels import kernel_functions
 from hexir.hxb.images import Entry, Image, ImageFormat
-from hexir.passes.linalg import kernel_functions
 from hexir.passes.placement.lower_precision import allows_tf32
 from hexir.targets.common.kernel import Kernel
 from hexir.targets.cuda import chips as known_chips

@@ -9,9 +9,9 @@ from mlir.dialects import gpu, llvm
 from mlir.passmanager import PassManager
 
 from hexir.dialect.graph import Program
+from hexir.dialect.kernels import kernel_functions
 from hexir.dialect.storage import texture_widths
 from hexir.errors import HexirError
-from hexir.passes.linalg import kernel_functions
 from hexir.targets import cpu
 from hexir.targets.common.kernel import Kernel
 from hexir.targets.cpu import codegen, machines
