@@ -15,6 +15,7 @@ from cuda_cases import (
     load,
     run_cases,
 )
+from schedule_cases import PLAIN
 
 from hexir import HexirError, pipeline
 from hexir.dialect import ops
@@ -157,3 +158,13 @@ def test_a_lower_precision_rounds_the_operands_but_sums_in_f32(cuda_sim, precisi
     assert_close(
         *run_cases({"layer": cases["layer"]}, precision=precision)["layer"], 2.0 ** -(bits - 2)
     )
+
+
+def test_ptx_leaves_nothing_to_ptxas_that_the_simulator_cannot_see(ir_context):
+    """ptxas fuses a mul and an add that name no rounding, and without .maxntid it may use more
+    registers than a whole block can have."""
+    names = ("tail", "layer_norm", "long_softmax", "double_attention", "sort")
+    text = cuda.ptx(lowered({name: PLAIN[name] for name in names}), ["sm_86"])
+    assert "mul.rn.f32" in text
+    assert not re.findall(r"\b(?:add|sub|mul)\.f(?:32|64)|\.approx|\.full|\.ftz", text)
+    assert text.count(".maxntid") == text.count(".entry") >= len(names)

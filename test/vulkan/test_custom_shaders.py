@@ -66,7 +66,7 @@ def test_too_much_shared_memory_falls_back():
 
 
 def test_too_large_a_grid_is_an_error():
-    with pytest.raises(hexir.HexirError, match="2147483648 workgroups along one axis"):
+    with pytest.raises(hexir.HexirError, match="2147483648 blocks along one axis"):
         hexir.kernel(REVERSE, **{**LAUNCH, "grid": (1, 1 << 31)})(X)
 
 
