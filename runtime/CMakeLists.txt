@@ -29,6 +29,7 @@ add_library(hexir-core OBJECT ${core_sources})
 target_link_libraries(hexir-core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(hexir SHARED)
+add_library(hexir::hexir ALIAS hexir)
 target_link_libraries(hexir PRIVATE hexir-core)
 target_include_directories(hexir INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>

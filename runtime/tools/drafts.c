@@ -54,12 +54,18 @@ static sigset_t hold_signals(void) {
   return before;
 }
 
-/* The file to replace, which may lie behind a link. False if there can be none, as for a pipe. */
+static bool is_open_as(const struct stat *file, int descriptor) {
+  struct stat open;
+  return fstat(descriptor, &open) == 0 && open.st_dev == file->st_dev &&
+         open.st_ino == file->st_ino;
+}
+
+/* The file to replace, which may lie behind a link. False for what must not be replaced. */
 static bool find_place(const char *target, char place[static PATH_MAX]) {
   struct stat about;
-  if (lstat(target, &about) == 0)
-    return realpath(target, place) && stat(place, &about) == 0 && S_ISREG(about.st_mode);
-  return snprintf(place, PATH_MAX, "%s", target) < PATH_MAX;
+  if (lstat(target, &about) != 0) return snprintf(place, PATH_MAX, "%s", target) < PATH_MAX;
+  return realpath(target, place) && stat(place, &about) == 0 && S_ISREG(about.st_mode) &&
+         !is_open_as(&about, STDOUT_FILENO) && !is_open_as(&about, STDERR_FILENO);
 }
 
 /* Takes `fresh` into the list, or gives NULL and sets errno. */
@@ -84,7 +90,7 @@ static FILE *create(draft *fresh) {
 hexir_status hx_draft_open(const char *target, FILE **file, hexir_error *error) {
   draft *fresh = malloc(sizeof *fresh);
   if (!fresh) return hx_out_of_memory(error);
-  *file = find_place(target, fresh->place) ? create(fresh) : fopen(target, "wbe");
+  *file = find_place(target, fresh->place) ? create(fresh) : fopen(target, "abe");
   hexir_status status = *file ? HEXIR_OK : cannot_write(target, error);
   if (fresh != drafts) free(fresh);
   return status;

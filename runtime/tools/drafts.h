@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-/* A target that is a pipe or a device is written directly. */
+/* A target that is a pipe, a device or the standard output is appended to directly. */
 hexir_status hx_draft_open(const char *target, FILE **file, hexir_error *error);
 
 /* Fails if any write to the file did. */

@@ -300,6 +300,10 @@ def test_a_link_to_standard_output_is_written_through(run_tool, files, tmp_path)
     with tempfile.TemporaryFile() as nameless:
         run_tool(*arguments, stdout=nameless)
         assert "traceEvents" in json.load(nameless) and link.is_symlink()
+    (tmp_path / "log").write_text("earlier\n")
+    with open(tmp_path / "log", "a") as log:
+        run_tool(*arguments, stdout=log)
+    assert (tmp_path / "log").read_text().startswith('earlier\n{"traceEvents"')
 
 
 def test_benchmark_reports_each_kernel_on_made_up_inputs(run_tool, files):

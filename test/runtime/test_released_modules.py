@@ -65,6 +65,15 @@ def test_on_simulated_cuda_and_on_vulkan(case, need_devices, hexir_run, tmp_path
     case.check_folder(tmp_path)
 
 
+def test_with_only_the_first_of_two_gpus(need_devices, hexir_run, tmp_path):
+    case = case_of("textures")
+    need_devices(case.gpus)
+    arguments = *case.arguments(tmp_path), "--device=vulkan"
+    done = hexir_run(*arguments, env=simulator.environment(devices=0))
+    assert "cuda cannot be used" in done.stderr
+    case.check_folder(tmp_path)
+
+
 @pytest.mark.parametrize(
     ("memory", "plan", "launches"),
     [("36MiB", "cuda=64MiB", 2), ("35MiB", "cuda=16MiB", 1), ("7MiB", "cpu", 0)],
