@@ -2,15 +2,19 @@
 
 python bench/models.py build/models distilgpt2_decoder
 python examples/generate_text.py build/models/distilgpt2_decoder.onnx "Once upon a time"
+
+It needs huggingface_hub and tokenizers 1.
 """
 
 import argparse
 import itertools
+import os
+import sys
 from collections.abc import Iterator
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import CompiledTokenizer, Tokenizer
 
 import hexir
 
@@ -34,25 +38,11 @@ def generate(module: hexir.Module, prompt: list[int]) -> Iterator[int]:
         yield tokens[0]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("model", help="the decoder, as bench/models.py exports it")
-    parser.add_argument("prompt")
-    parser.add_argument("--tokenizer", default="distilbert/distilgpt2", help="its repository")
-    parser.add_argument("--tokens", type=int, default=32, help="the most to generate")
-    parser.add_argument("--placement", help="such as '*=cuda'")
-    arguments = parser.parse_args()
-
-    tokenizer = Tokenizer.from_file(
-        hf_hub_download(arguments.tokenizer, "tokenizer.json")
-    ).compile()
+def stream(module: hexir.Module, tokenizer: CompiledTokenizer, prompt: str, most: int) -> None:
     ends = {tokenizer.token_to_id(name) for name in END_OF_TEXT}
-    tokens = list(map(int, tokenizer.encode(arguments.prompt).ids))
-    if not tokens:
-        parser.error("the prompt is empty")
-    module = hexir.compile(arguments.model, placement=arguments.placement, cpu="native")
-    shown = ""
-    for token in itertools.islice(generate(module, list(tokens)), arguments.tokens):
+    tokens = list(map(int, tokenizer.encode(prompt).ids))
+    print(shown := tokenizer.decode(tokens), end="", flush=True)
+    for token in itertools.islice(generate(module, list(tokens)), most):
         if token in ends:
             break
         tokens.append(token)
@@ -61,6 +51,28 @@ def main() -> None:
         print(text[len(shown) :], end="", flush=True)
         shown = text
     print()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("model", help="the decoder, as bench/models.py exports it")
+    parser.add_argument("prompt")
+    parser.add_argument(
+        "--tokenizer", default="distilbert/distilgpt2", help="a tokenizer.json, or its repository"
+    )
+    parser.add_argument("--tokens", type=int, default=32, help="the most to generate")
+    parser.add_argument("--placement", help="such as '*=cuda'")
+    arguments = parser.parse_args()
+    if not arguments.prompt or arguments.tokens < 0:
+        parser.error("the prompt may not be empty, nor --tokens negative")
+
+    source = arguments.tokenizer
+    path = source if os.path.isfile(source) else hf_hub_download(source, "tokenizer.json")
+    try:
+        module = hexir.compile(arguments.model, placement=arguments.placement, cpu="native")
+        stream(module, Tokenizer.from_file(path).compile(), arguments.prompt, arguments.tokens)
+    except hexir.HexirError as error:
+        sys.exit(f"{parser.prog}: error: {error}")
 
 
 if __name__ == "__main__":

@@ -260,8 +260,3 @@ def test_a_damaged_input_file_gets_a_message(old, new, hexir_main, tmp_path):
     path.write_bytes(path.read_bytes().replace(old, new))
     done = hexir_main("-", "-emit=jit", "-input=arg0=x.npy", input=DOUBLE, status=1)
     assert done.stderr.startswith("hexir: error: x.npy is not a whole .npy file")
-
-
-def test_the_launcher_ignores_the_current_folders_modules(build_dir, tmp_path):
-    (tmp_path / "click.py").write_text("raise SystemExit(3)")
-    assert subprocess.run([build_dir / "hexir", "--version"], cwd=tmp_path).returncode == 0

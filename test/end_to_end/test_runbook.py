@@ -57,6 +57,11 @@ def test_steps_that_need_no_gpu(step, folder):
         check(command, expected, folder)
 
 
+def test_a_launcher_ignores_the_modules_in_the_current_folder(folder):
+    (folder / "click.py").write_text("raise SystemExit(3)")
+    check("./hexir --version", "hexir ...", folder)
+
+
 def test_step_1_reports_a_missing_gpu_unless_the_cpu_is_asked_for(folder, cuda_sim):
     baseline, as_placed = (
         check(*session, folder, cuda_sim.environment(devices=0)) for session in sessions(1)
@@ -113,9 +118,7 @@ def test_each_chip_is_offered_its_cubin_before_the_ptx(hexir_cli, hexir_run, cud
         hexir_run(module, "--selftest", env=cuda_sim.environment(chip=chip, report=report))
         offered = cuda_sim.read_report(report)["images"]
         assert (offered[0]["kind"], offered[0]["chip"]) == ("cubin", chip)
-        assert [image["kind"] == "ptx" for image in offered] == [False] * (len(offered) - 1) + [
-            True
-        ]
+        assert [image["kind"] for image in offered].index("ptx") == len(offered) - 1
 
 
 def test_the_tables_hold_valid_flags():

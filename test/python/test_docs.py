@@ -1,6 +1,7 @@
 """Runs every example, and every block of Python in the manual."""
 
 import importlib.util
+import json
 import re
 import subprocess
 import sys
@@ -10,9 +11,10 @@ import entry_points
 import numpy as np
 import onnx
 import pytest
+import simulator
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-# It needs an exported decoder; test/onnx makes one.
+# It needs arguments.
 TESTED_ELSEWHERE = ("generate_text.py",)
 OPTIONAL = ("torch", "ray", "huggingface_hub", "tokenizers")
 
@@ -53,11 +55,71 @@ def write_model(path):
 
 
 @pytest.mark.parametrize("script", [case(*found) for found in scripts()])
-def test_it_runs(script, tmp_path, cuda_sim):
+def test_it_runs(script, tmp_path):
     entry_points.declare_in(tmp_path)
     write_model(tmp_path / "model.onnx")
     (tmp_path / "script.py").write_text(script)
-    environment = {**cuda_sim.environment(), "RAY_USAGE_STATS_ENABLED": "0", "RAY_ADDRESS": "local"}
+    environment = {
+        **simulator.environment(),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ADDRESS": "local",
+    }
     command = [sys.executable, "script.py"]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_generate_text_streams_until_the_end_or_the_limit(tmp_path):
+    pytest.importorskip("tokenizers")
+    words = ["one", "two", "three", "four", "<|endoftext|>"]
+    vocabulary = {
+        "type": "WordLevel",
+        "vocab": {w: n for n, w in enumerate(words)},
+        "unk_token": "one",
+    }
+    tokenizer = {
+        "version": "1.0",
+        "model": vocabulary,
+        "pre_tokenizer": {"type": "WhitespaceSplit"},
+    }
+    (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
+    counting = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 17]>
+        counting (int64[1, n] input_ids) => (float[1, n, 5] logits) {
+          logits = Gather(next, input_ids)
+        }""")
+    counting.graph.initializer.append(
+        onnx.numpy_helper.from_array(np.eye(5, k=1, dtype="f4"), "next")
+    )
+    onnx.save(counting, tmp_path / "m.onnx")
+
+    def run(*arguments):
+        script = [
+            sys.executable,
+            CHECKOUT / "examples/generate_text.py",
+            "--tokenizer=tokenizer.json",
+        ]
+        done = subprocess.run([*script, *arguments], cwd=tmp_path, capture_output=True, text=True)
+        return done.returncode, done.stdout + done.stderr
+
+    assert run("m.onnx", "four one") == (0, "four one two three four\n")
+    assert run("m.onnx", "one", "--tokens=1") == (0, "one two\n")
+    assert run("absent.onnx", "one") == (
+        1,
+        "generate_text.py: error: cannot read absent.onnx: No such file or directory\n",
+    )
+
+
+def test_each_link_in_the_manual_leads_somewhere():
+    def anchors(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+    broken = []
+    for page in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]:
+        prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
