@@ -134,6 +134,8 @@ def _items(words: Words, what: str) -> list[str]:
     items = list(words) if isinstance(words, list | tuple) else [words]
     if not all(isinstance(item, str) for item in items):
         raise UsageError(f"the {what} must be given as text, not as {words!r}")
+    if any(re.search(r"[\ud800-\udfff]", str(item)) for item in items):
+        raise UsageError(f"the {what} is not valid UTF-8: {words!r}")
     return list(map(str, items))
 
 

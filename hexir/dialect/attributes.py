@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import typing
-from functools import cache
-from typing import Any, Literal
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from mlir import ir
@@ -20,71 +21,78 @@ from hexir.errors import HexirError
 ANNOTATIONS = frozenset({"device", "reason", "storage", "part_of"})
 
 
-def fields(definition: type[Op]) -> dict[str, tuple[Any, Any]]:
-    """Each attribute's annotation and default."""
-    return _fields(definition)  # type: ignore[arg-type]  # To mypy, a dataclass is no Hashable.
+class _Coder(NamedTuple):
+    encode: Callable[[Any], ir.Attribute]
+    decode: Callable[[ir.Attribute], Any]
 
 
-@cache
-def _fields(definition: type[Op]) -> dict[str, tuple[Any, Any]]:
-    hints = typing.get_type_hints(definition)
-    return {f.name: (hints[f.name], f.default) for f in dataclasses.fields(definition)}
+_CODERS: dict[type[Op], dict[str, tuple[_Coder, Any]]] = {}
 
 
 def required(definition: type[Op]) -> list[str]:
-    return [
-        key for key, (_, default) in fields(definition).items() if default is dataclasses.MISSING
-    ]
+    return [f.name for f in dataclasses.fields(definition) if f.default is dataclasses.MISSING]
 
 
 def encode(op: Op) -> dict[str, ir.Attribute]:
     """Leaves out what has its default, to keep the IR short."""
     return {
-        key: _encode(getattr(op, key), hint)
-        for key, (hint, default) in fields(type(op)).items()
+        key: coder.encode(getattr(op, key))
+        for key, (coder, default) in _coders(type(op)).items()
         if default is dataclasses.MISSING or getattr(op, key) != default
     }
 
 
 def decode(definition: type[Op], attributes: dict[str, ir.Attribute]) -> Op:
-    known = fields(definition)
-    for key in attributes.keys() - known.keys() - ANNOTATIONS:
+    known = _coders(definition)
+    for key in sorted(attributes.keys() - known.keys() - ANNOTATIONS):
         raise HexirError(f"has no attribute '{key}'")
-    values = {key: _decode(attributes[key], known[key][0]) for key in known if key in attributes}
+    values = {key: known[key][0].decode(attributes[key]) for key in known if key in attributes}
     return definition(**values)
 
 
-def _encode(value: Any, hint: Any) -> ir.Attribute:
-    if isinstance(value, ir.Attribute):
-        return value
-    if typing.get_origin(hint) is tuple:
-        return ir.ArrayAttr.get([_encode(item, typing.get_args(hint)[0]) for item in value])
-    if hint is bool:
-        return ir.BoolAttr.get(bool(value))
-    if hint is float:
-        return ir.FloatAttr.get_f64(float(value))
-    if hint in (int, Dim):
-        return types.dim_to_mlir(value)
-    if hint == types.DType:
-        return ir.TypeAttr.get(types.dtype_to_mlir(np.dtype(value)))
-    return ir.StringAttr.get(value)
+def _coders(definition: type[Op]) -> dict[str, tuple[_Coder, Any]]:
+    """Each attribute's coder and default."""
+    if definition not in _CODERS:
+        hints, fields = typing.get_type_hints(definition), dataclasses.fields(definition)
+        _CODERS[definition] = {f.name: (_coder(hints[f.name]), f.default) for f in fields}
+    return _CODERS[definition]
 
 
-def _decode(attribute: ir.Attribute, hint: Any) -> Any:
+def _coder(hint: Any) -> _Coder:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if hint is ir.Attribute:
-        return attribute
+        return _Coder(lambda value: value, lambda attribute: attribute)
     if hint == Dim:
-        return types.dim_from_mlir(attribute)
-    if origin is tuple and isinstance(attribute, ir.ArrayAttr):
-        return tuple(_decode(item, arguments[0]) for item in attribute)
-    if hint == types.DType and isinstance(attribute, ir.TypeAttr):
-        return types.dtype_from_mlir(attribute.value)
+        return _Coder(types.dim_to_mlir, types.dim_from_mlir)
+    if origin is tuple:
+        item = _coder(arguments[0])
+        return _Coder(
+            lambda values: ir.ArrayAttr.get(list(map(item.encode, values))),
+            lambda array: tuple(map(item.decode, _expect(array, ir.ArrayAttr, "a list"))),
+        )
     if origin is Literal:
-        if isinstance(attribute, ir.StringAttr) and attribute.value in arguments:
-            return attribute.value
-        raise HexirError(f"{attribute} is not one of {', '.join(arguments)}")
-    plain = {bool: ir.BoolAttr, int: ir.IntegerAttr, float: ir.FloatAttr, str: ir.StringAttr}
-    if isinstance(attribute, plain.get(hint, ())):
-        return attribute.value
-    raise HexirError(f"the attribute {attribute} is not of type {getattr(hint, '__name__', hint)}")
+        return _Coder(ir.StringAttr.get, partial(_one_of, arguments))
+    if hint == types.DType:
+        return _Coder(
+            lambda dtype: ir.TypeAttr.get(types.dtype_to_mlir(np.dtype(dtype))),
+            lambda found: types.dtype_from_mlir(_expect(found, ir.TypeAttr, "a type").value),
+        )
+    make, kind, what = {
+        bool: (ir.BoolAttr.get, ir.BoolAttr, "true or false"),
+        int: (types.dim_to_mlir, ir.IntegerAttr, "an integer"),
+        float: (ir.FloatAttr.get_f64, ir.FloatAttr, "a float"),
+        str: (ir.StringAttr.get, ir.StringAttr, "a string"),
+    }[hint]
+    return _Coder(lambda value: make(hint(value)), lambda found: _expect(found, kind, what).value)
+
+
+def _expect(attribute: ir.Attribute, kind: type, what: str) -> ir.Attribute:
+    if not isinstance(attribute, kind):
+        raise HexirError(f"the attribute {attribute} is not {what}")
+    return attribute
+
+
+def _one_of(choices: tuple[str, ...], attribute: ir.Attribute) -> str:
+    if isinstance(attribute, ir.StringAttr) and attribute.value in choices:
+        return str(attribute.value)
+    raise HexirError(f"{attribute} is not one of {', '.join(choices)}")

@@ -11,6 +11,7 @@ import ast
 import keyword
 import math
 import operator
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -23,6 +24,9 @@ from hexir.errors import HexirError
 _MOST_TERMS = 256
 _DEEPEST = 32
 _LONGEST = 50_000
+
+# What later stages call their own unknowns: a loop's index, and a register of the bytecode.
+RESERVED_NAME = re.compile(r"%\d+|<\w+ \d+>")
 
 
 @dataclass(frozen=True)

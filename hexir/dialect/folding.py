@@ -13,7 +13,8 @@ from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Program, Value
 from hexir.dialect.limits import MAX_FORMULA_LENGTH
 from hexir.dialect.op import Op
-from hexir.dialect.types import I32, I64, Array, TensorType
+from hexir.dialect.scalar import highest, lowest
+from hexir.dialect.types import I32, I64, INTEGERS, Array, DType, TensorType
 
 # Constants of up to this many elements are written in the IR, and are folded as they are built.
 SMALL = 64
@@ -82,7 +83,8 @@ def fold(program: Program, op: Op, operands: Sequence[Value], result: TensorType
         sizes = _fold_sizes(op, arrays)
     except _UndecidedError:
         return None
-    return sizes if sizes is not None and all(map(_is_plain, sizes.flat)) else None
+    is_plain = sizes is not None and all(_is_plain(size, result.dtype) for size in sizes.flat)
+    return sizes if is_plain else None
 
 
 def _is_quick(op: Op, operands: Sequence[Value]) -> bool:
@@ -95,8 +97,10 @@ def _is_quick(op: Op, operands: Sequence[Value]) -> bool:
     return dims.at_most(taps, _MOST_TAPS) and dims.at_most(taps * padded, _MOST_WINDOW_WORK)
 
 
-def _is_plain(size: Dim) -> bool:
+def _is_plain(size: Dim, dtype: DType) -> bool:
     """What has grown past this is left to the run, where it is only a number that wraps."""
+    if isinstance(size, int):
+        return dtype not in INTEGERS or lowest(dtype) <= size <= highest(dtype)
     return dims.fits_i64(size) and len(str(size)) <= MAX_FORMULA_LENGTH
 
 

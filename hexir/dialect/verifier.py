@@ -20,7 +20,10 @@ def verify(program: Program) -> None:
     has_main = "main" in table and table["main"].operation.name == "func.func"
     require(has_main and len(program.function.body.blocks) == 1, "there is no function @main")
     given = (dims.as_atom(size) for value in program.main.inputs for size in value.shape)
-    _verify_block(program.main, {atom.name for atom in given if isinstance(atom, dims.Symbol)})
+    named = {atom.name for atom in given if isinstance(atom, dims.Symbol)}
+    for name in sorted(named):
+        _require_free(name)
+    _verify_block(program.main, named)
 
 
 def from_diagnostics(error: ir.MLIRError) -> HexirError:
@@ -32,6 +35,8 @@ def from_diagnostics(error: ir.MLIRError) -> HexirError:
 
 
 def _verify_block(block: Block, named: set[str]) -> None:
+    """The names that the block defines are in `named` only while it is checked."""
+    own = []
     for value in block.inputs:
         _require_named(set().union(*map(dims.symbols, value.shape)), named)
     for node in block.nodes:
@@ -44,19 +49,26 @@ def _verify_block(block: Block, named: set[str]) -> None:
                     require(result.type == expected, f"gives {expected}, not {result.type}")
             for name in _names_defined(op):
                 require(name not in named, f"the size '{name}' is already defined")
+                _require_free(name)
                 named.add(name)
+                own.append(name)
             for result in node.results if node.bodies else ():
                 _require_named(set().union(*map(dims.symbols, result.shape)), named)
         except HexirError as error:
             raise node.error(error) from None
         for body in node.bodies:
-            _verify_block(body, set(named))
+            _verify_block(body, named)
+    named.difference_update(own)
 
 
 def _names_defined(op: Op) -> tuple[str, ...]:
     if isinstance(op, ops.Bind):
         return (op.symbol,)
     return op.defines if isinstance(op, ops.Control) else ()
+
+
+def _require_free(name: str) -> None:
+    require(not dims.RESERVED_NAME.fullmatch(name), f"a size cannot be called '{name}'")
 
 
 def _require_named(used: set[dims.Symbol], named: set[str]) -> None:

@@ -1,7 +1,9 @@
 """Model files, their look-alikes, and weights in side files."""
 
+import contextlib
 import io
 import pickle
+import random
 import zipfile
 
 import numpy as np
@@ -9,9 +11,12 @@ import onnx
 import pytest
 from onnx import TensorProto
 from onnx_support import numpy_meaning, parse
+from operator_cases import CASES
 
 import hexir
 from hexir import HexirError
+from hexir.dialect.verifier import verify
+from hexir.frontend.detect import read_bytes
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 90387606\n"
 WEIGHTS = np.arange(300, dtype=np.float32)
@@ -65,6 +70,41 @@ def test_a_file_that_is_no_model_is_named_as_what_it_is(tmp_path, content, what)
     (tmp_path / "model.onnx").write_bytes(content)
     with pytest.raises(HexirError, match=f"model.onnx is .*{what}"):
         hexir.compile(tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize(
+    ("start", "what"),
+    [(b"GGUF", "a GGUF file"), (b"\x08\x0a", "over 2 GiB"), (b"", "neither an ONNX model nor")],
+)
+def test_a_huge_file_that_is_no_model_is_not_read(tmp_path, start, what):
+    with (tmp_path / "model.onnx").open("wb") as sparse_file:
+        sparse_file.write(start)
+        sparse_file.truncate(1 << 40)
+    with pytest.raises(HexirError, match=f"model.onnx is {what}"):
+        hexir.compile(tmp_path / "model.onnx")
+
+
+def test_a_model_cut_anywhere_is_refused(ir_context):
+    model = parse("(float[2] x) => (y) { y = Add(x, w) }", w=WEIGHTS[:2])
+    del model.opset_import[1:]
+    content = model.SerializeToString()
+    for length in range(len(content)):
+        with pytest.raises(HexirError):
+            read_bytes(content[:length], "cut", {})
+
+
+@pytest.mark.parametrize("name", sorted(CASES)[::4])
+def test_a_model_with_a_wrong_byte_is_read_or_refused(ir_context, name):
+    choose, whole = random.Random(name), CASES[name].SerializeToString()
+    for _ in range(12):
+        content = bytearray(whole)
+        content[choose.randrange(min(len(whole), 600))] = choose.choice([0, 1, 127, 255])
+        with contextlib.suppress(HexirError):
+            program = read_bytes(bytes(content), "damaged", {})
+            try:
+                verify(program)
+            except HexirError as error:
+                pytest.fail(f"the importer built an invalid program: {error}")
 
 
 def test_external_weights_are_found_from_another_folder(model, monkeypatch):
@@ -144,3 +184,5 @@ def test_emitted_text_refers_to_the_weights_and_reads_back(model, hexir_cli):
     model.write_bytes(parse("(float x) => (y) { y = Neg(x) }").SerializeToString())
     with pytest.raises(HexirError, match="has no tensor 'w'"):
         hexir.compile(text)
+    with pytest.raises(HexirError, match="there is no file"):
+        hexir.compile(text.replace(str(model), str(model.parent)))

@@ -51,6 +51,8 @@ def test_one_message_lists_every_unsupported_node():
         ("y = Gelu(x)", 19, "the operator is not in this opset"),
         ("y = Add(x, x)", 6, "opsets before 7 are not supported"),
         ("y = Relu(x)", 999, "the installed onnx package ends at opset"),
+        ("y = Relu(x)", -(2**40), "there is no such opset"),
+        ("y = Pack<bits = 9>(i)", 29, "bits must be between 1 and 8"),
         ("y = Relu(nothing)", 21, "no earlier node, input or initializer is named 'nothing'"),
         ("y = MatMul(x, x)", 21, "the shapes of f32[2, 3] and f32[2, 3] do not match"),
         ("y = Softmax<axis = 2>(x)", 21, "f32[2, 3] has no axis 2"),
@@ -65,6 +67,17 @@ def test_a_bad_node_is_named_with_its_cause(nodes, opset, cause):
     assert message.startswith("node 'it' (")
     assert f"opset {opset}): " in message
     assert cause in message
+
+
+def test_a_long_list_of_reasons_is_cut_short():
+    nodes = " ".join(f"y{i} = RandomNormalLike(x)" for i in range(70))
+    lines = refusal(parse(f"(float x) => (y0) {{ {nodes} }}")).splitlines()
+    assert (len(lines), lines[-1]) == (52, "  and 20 more")
+
+
+def test_a_size_that_is_infinite_is_refused():
+    model = parse("(int64 i, float[2] v) => (y) { y = OneHot(i, depth, v) }", depth=float("inf"))
+    assert "do not fit together" in refusal(model)
 
 
 def test_inputs_of_other_types_are_named():

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hexir import HexirError
-from hexir.dialect import attributes, dims, ops
+from hexir.dialect import attributes, dims, folding, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.context import ir_context, operand_names
 from hexir.dialect.graph import Program
@@ -29,6 +29,7 @@ func.func @main(%x: tensor<3x2xf64>) -> tensor<3x2xf64> {
 }
 """
 PRODUCT_OF_SUMS = "*".join(f"(n + m{i})" for i in range(30))
+DOUBLING_ALIASES = "#a0 = [1]\n" + "".join(f"#a{i + 1} = [#a{i}, #a{i}]\n" for i in range(60))
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -156,6 +157,12 @@ def test_text_as_people_save_it(content):
         ('"cuda"', r'"\FF"', "3:38: this string is not UTF-8"),
         ('"cuda"', '"cuda", n = 1 : i128', "3:54: the type i128 is not supported"),
         ("2x2xf64", "4294967296 x 4294967296xf64", "2:58: this tensor has too many elements"),
+        ("%y, %x", "%y, %x#2000000000", "4:22: there is no such result"),
+        ('"cuda"', f'"cuda", n = {"9" * 1001}', "3:50: this number is too long"),
+        ("xf64> {", 'xf64> attributes {device = "cuda"} {', "func.func: has no attribute 'device'"),
+        ("return %r", 'return {device = "cuda"} %r', "func.return: has no attribute 'device'"),
+        ("func.func", f"{DOUBLING_ALIASES}func.func", "this alias expands to too much"),
+        ("%s = hexir.add %y, %x", "%s = call @f(%y, %x)", "4:1: this is lowered code"),
         ("[0.5", "[" * 70, "brackets nest more than 64 deep"),
         ("%s =", "%s\u00a0=", "4:5: unexpected '\\xa0'"),
     ],
@@ -174,8 +181,27 @@ def test_a_mistake_is_reported_with_its_place(old, new, message):
         ('defines = ["_size2"]', "defines = []", "can only give a value"),
         ('size = "n - 2"', f'size = "{PRODUCT_OF_SUMS}"', "too complex"),
         ('size = "n - 2"', 'size = "n' + " // m" * 200 + '"', "too complex"),
+        (
+            'size = "n - 2"',
+            'size = "n' + "".join(f" % m{i}" for i in range(30)) + '"',
+            "too complex",
+        ),
+        ('size = "n - 2"', f'size = "n * {2**64}"', "does not fit 64 bits"),
+        ('symbol = "_size1"', 'symbol = "%0"', "a size cannot be called '%0'"),
+        ("hexir.symbols", "hexir.bounds = {n = [1.5, 2.5]}, hexir.symbols", "is malformed"),
+        ("hexir.symbols", "hexir.supplied, hexir.symbols", "has no attribute 'hexir.supplied'"),
     ],
-    ids=["defined twice", "not defined", "wide", "deep"],
+    ids=[
+        "defined twice",
+        "not defined",
+        "wide",
+        "deep",
+        "long",
+        "huge",
+        "reserved",
+        "bounds",
+        "stray",
+    ],
 )
 def test_sizes_are_checked(old, new, message):
     with pytest.raises(HexirError, match=message):
@@ -210,12 +236,54 @@ def test_fixing_a_size_reaches_attributes_and_bodies():
 
 @pytest.mark.parametrize(
     ("shape", "message"),
-    [("1000000x1000000x", "takes 3.6 TiB; the limit is 64.0 GiB"), ("1x" * 17, "has 17 axes")],
+    [
+        ("1000000x1000000x", "takes 3.6 TiB; the limit is 64.0 GiB"),
+        ("15x1073741824x", "one repeated value take 60.0 GiB; the limit is 4.0 GiB"),
+        ("1x" * 17, "has 17 axes"),
+        ("1x" * 100_000, "has 100000 axes"),
+    ],
+    ids=["tensor", "splat", "rank", "long rank"],
 )
 def test_a_tensor_past_the_limits_is_refused(shape, message):
     text = f"func.func @main() {{ %c = hexir.constant dense<1.0> : tensor<{shape}f32> return }}"
     with pytest.raises(HexirError, match=message):
         check_limits(read_program(text, "m", {}))
+
+
+def test_the_locations_that_mlir_prints_are_read():
+    program = read_program(SAMPLE, "m", {})
+    text = program.module.operation.get_asm(enable_debug_info=True)
+    assert "#loc" in text
+    assert [node.names for node in read_program(text, "m", {}).main.nodes] == [[n] for n in "wysr"]
+
+
+@pytest.mark.parametrize("stage", ["mlir-linalg", "mlir-gpu", "mlir-llvm", "llvm", "ptx"])
+def test_what_a_later_stage_prints_is_refused_as_lowered(hexir_main, stage):
+    with pytest.raises(HexirError, match="this is lowered code"):
+        read_bytes(hexir_main(f"-emit={stage}").stdout_bytes, "printed", {})
+
+
+@pytest.mark.parametrize("stage", ["mlir", "mlir-hetero"])
+def test_what_an_early_stage_prints_computes_the_same(hexir_main, stage):
+    text = hexir_main(f"-emit={stage}").stdout
+    result = hexir_main("-", "-emit=jit", input=text).stdout
+    assert result == "8.000000 17.000000\n12.000000 14.000000\n"
+
+
+def test_a_module_is_named_as_what_it_is(hexir_main):
+    hexir_main("-emit=hxb", "-cpu=native")
+    assert "run it with hexir-run" in hexir_main("out.hxb", "-emit=mlir", status=1).stderr
+
+
+def test_a_size_is_padded_like_a_number():
+    text = """func.func @main() -> tensor<i64> {
+      %a = hexir.sizes {values = [7]} : tensor<i64>
+      %b = hexir.pad %a, %a {low = [], high = []} : tensor<i64>
+      return %b : tensor<i64>
+    }"""
+    program = read_program(text, "m", {})
+    pad = program.main.nodes[1]
+    assert folding.fold(program, pad.op, pad.operands, pad.result.type).item() == 7
 
 
 @settings(max_examples=150)

@@ -134,5 +134,6 @@ class Pad(Movement):
     def reference(self, x: Array, fill: Array) -> Array:
         low, high = concrete(self.low), concrete(self.high)
         result = np.full(np.add(x.shape, np.add(low, high)).astype(int), fill, x.dtype)
-        result[tuple(slice(a, a + size) for a, size in zip(low, x.shape, strict=True))] = x
+        inside = (slice(a, a + size) for a, size in zip(low, x.shape, strict=True))
+        result[(*inside, ...)] = x  # type: ignore[index]
         return result

@@ -89,7 +89,8 @@ class Sizes(Op):
         return result
 
     def reference(self) -> Array:
-        return np.array(concrete(self.values), I64).astype(self.dtype).reshape(self.shape)
+        wrapped = [size % (1 << 64) for size in concrete(self.values)]
+        return np.array(wrapped, np.uint64).astype(self.dtype).reshape(self.shape)
 
 
 @op("hexir.iota")

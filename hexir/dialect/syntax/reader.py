@@ -36,9 +36,9 @@ _UNSUPPORTED_WORDS = frozenset(
 _PARSED_TEXT = "-"  # What MLIR calls the file.
 # How what the later stages print begins, or the first op in it that no graph has.
 _LOWERED = re.compile(
-    r"""\A(?:; ModuleID|<!doctype) | ^\.version\ \d
+    r"""\A;\ ModuleID | ^\.version\ \d
     | ^[ \t]*(?:%[^=\n]*=[ \t]*)?"?(?:(?:func\.)?call\b|(?:linalg|gpu|llvm|spirv)\.\w)""",
-    re.VERBOSE | re.MULTILINE | re.IGNORECASE,
+    re.VERBOSE | re.MULTILINE,
 )
 
 

@@ -33,7 +33,9 @@ def _complaint(source: Source, index: int, token: Token) -> str | None:
         number = text.partition("#")[2]
         is_absurd = number and float(number) > min(len(source.tokens), MAX_OPS)
         return "there is no such result" if is_absurd else None
-    if text[:1] in "-x0123456789" and len(text) > _MOST_DIGITS:
+    if token.kind == "end" or _is_key(source, index):
+        return None
+    if text[0] in "-x0123456789" and len(text) > _MOST_DIGITS:
         return "this number is too long"
     if text == "tensor" and index + 1 in source.closer:
         inside = source.tokens[index + 2 : source.closer[index + 1]]
@@ -41,6 +43,12 @@ def _complaint(source: Source, index: int, token: Token) -> str | None:
     if (width := _INTEGER_TYPE.fullmatch(text)) and not 0 < float(width[1]) <= 64:
         return f"the type {text} is not supported"
     return None
+
+
+def _is_key(source: Source, index: int) -> bool:
+    """A key is a name, even if it looks like a type: a size may be called i0."""
+    before, after = source.tokens[index - 1].text, source.tokens[index + 1].text
+    return source.tokens[index].kind == "word" and before in ("{", ",") and after == "="
 
 
 def _string_complaint(text: str) -> str | None:

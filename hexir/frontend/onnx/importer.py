@@ -146,7 +146,8 @@ class _Importer:
             raise HexirError(f"{through}the operator is not supported")
         if rule is None:
             return self.call_standard(schema, node, name, attributes, scope)
-        values = {key: self.attribute(each, name, scope) for key, each in attributes.items()}
+        inner = scope.inside(name, is_loop=node.op_type in ("Loop", "Scan"))
+        values = {key: self.attribute(each, inner) for key, each in attributes.items()}
         _raise_any(rule.objections(values))
         inputs = [scope.lookup(each, node.op_type == "DequantizeLinear") for each in node.input]
         outputs = max((i + 1 for i, each in enumerate(node.output) if each), default=0)
@@ -190,8 +191,7 @@ class _Importer:
         _raise_any(f"its function has no attribute '{each}'" for each in sorted(unknown))
         # Looked up leniently, so that the body is surveyed even if an input was refused.
         inputs = [scope.peek(each) for each in node.input]
-        inner = replace(scope, prefix=f"{name}/", depth=scope.depth + 1)
-        return self.expand(function, inputs, {**defaults, **attributes}, inner)
+        return self.expand(function, inputs, {**defaults, **attributes}, scope.inside(name))
 
     def expand(
         self,
@@ -207,11 +207,9 @@ class _Importer:
         self.build_nodes(function.node, scope)
         return [scope.lookup(name) if name in scope.values else None for name in function.output]
 
-    def attribute(self, attribute: AttributeProto, name: str, scope: Scope) -> object:
+    def attribute(self, attribute: AttributeProto, inner: Scope) -> object:
         value = helper.get_attribute_value(attribute)
         if isinstance(value, onnx.GraphProto):
-            loops = scope.loops + (attribute.name == "body")
-            inner = replace(scope, prefix=f"{name}/", depth=scope.depth + 1, loops=loops)
             return partial(self.subgraph, value, inner)
         if isinstance(value, stored.Stored):
             stored.dtype_from_onnx(stored.type_code(value))
@@ -238,7 +236,7 @@ class _Importer:
         if name in self.surveyed:
             return  # Or the work would double with each level of nesting.
         self.surveyed.add(name)
-        inner = replace(outer, prefix=f"{name}/", depth=outer.depth + 1, is_survey=True)
+        inner = replace(outer.inside(name), is_survey=True)
         for graph in preflight.bodies(node):
             self.build_graph(graph, replace(inner, values=ChainMap()))
 

@@ -1,5 +1,6 @@
 """Reading a model's file, and naming what it is when it is something else."""
 
+import os
 import re
 from pathlib import Path
 
@@ -13,6 +14,8 @@ LFS_POINTER = "a Git LFS pointer, not the data; run `git lfs pull`"
 
 # Every writer begins a model with its first field, the IR version.
 _MODEL_START = b"\x08"
+_HEAD_BYTES = 256
+_MOST_BYTES = 1 << 31  # Protobuf's limit.
 _EXPORT = "export the model to ONNX first"
 _LOOKALIKES = {
     LFS_START: LFS_POINTER,
@@ -32,8 +35,15 @@ _LOOKALIKES = {
 
 def _lookalike(content: bytes) -> str | None:
     """What a file is, if it is of a kind that people mistake for a model."""
-    found = (what for start, what in _LOOKALIKES.items() if re.match(start, content[:256], re.S))
+    found = (
+        what for start, what in _LOOKALIKES.items() if re.match(start, content[:_HEAD_BYTES], re.S)
+    )
     return next(found, None)
+
+
+def _refuse_lookalike(content: bytes, name: str) -> None:
+    if not content.startswith(_MODEL_START) and (what := _lookalike(content)):
+        raise HexirError(f"{name} is {what}")
 
 
 def is_model_file(content: bytes) -> bool:
@@ -44,15 +54,21 @@ def is_model_file(content: bytes) -> bool:
 def read_model(path: Path) -> onnx.ModelProto:
     """The model, without its external data."""
     try:
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+            _refuse_lookalike(head, str(path))  # Before reading what may be many gigabytes.
+            if os.fstat(file.fileno()).st_size >= _MOST_BYTES:
+                raise HexirError(
+                    f"{path} is over 2 GiB, which no ONNX file is; "
+                    "export the model with its weights as external data"
+                )
         return parse_model(path.read_bytes(), str(path))
     except OSError as error:
         raise HexirError(f"cannot read {path}: {error.strerror}") from None
 
 
 def parse_model(content: bytes, name: str) -> onnx.ModelProto:
-    begins_well = content.startswith(_MODEL_START)
-    if not begins_well and (what := _lookalike(content)):
-        raise HexirError(f"{name} is {what}")
+    _refuse_lookalike(content, name)
     model = onnx.ModelProto()
     try:
         model.ParseFromString(content)
@@ -61,7 +77,7 @@ def parse_model(content: bytes, name: str) -> onnx.ModelProto:
             return model
     except DecodeError:
         pass
-    if begins_well:
+    if content.startswith(_MODEL_START):
         raise HexirError(
             f"{name} is cut off or damaged: it begins as an ONNX model, but its {len(content)} "
             "bytes are not a whole one; download or copy it again"

@@ -31,6 +31,8 @@ def check_model(model: onnx.ModelProto) -> None:
         if isinstance(name, bytes):
             raise HexirError(f"the model is damaged: the name {name[:80]!r} is not UTF-8")
     require(model.graph.output, "the model has no outputs")
+    ports = (*model.graph.input, *model.graph.output)
+    require(all(value.name for value in ports), "an input or an output of the model has no name")
     check_op_count(_Expansion(local_functions(model)).count(model.graph.node, ()))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from onnx import AttributeProto, NodeProto
 
@@ -47,6 +47,10 @@ class Scope:
     loops: int = 0
     # In the body of a refused node, which is walked only to find more to refuse.
     is_survey: bool = False
+
+    def inside(self, node: str, is_loop: bool = False) -> Scope:
+        """For the body of a node, or the function that it calls."""
+        return replace(self, prefix=f"{node}/", depth=self.depth + 1, loops=self.loops + is_loop)
 
     def peek(self, name: str) -> Item | Refused | Unusable:
         if not name:

@@ -1,5 +1,6 @@
 """A model's inputs as tensor types, with the sizes that the user fixed or bounded."""
 
+import re
 from collections.abc import Mapping
 
 import onnx
@@ -12,6 +13,9 @@ from hexir.frontend.onnx.stored import dtype_from_onnx, initializers
 from hexir.spelling import suggest
 
 Bounds = tuple[int, int]
+
+# What exporters write for a size without a name, and the names that the compiler gives out.
+_NO_NAME = re.compile(rf"|\?|None|-1|_size\d+|{dims.RESERVED_NAME.pattern}")
 
 
 def declared_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
@@ -30,7 +34,7 @@ def input_type(value: onnx.ValueInfoProto) -> TensorType:
     def size(axis: int, declared: onnx.TensorShapeProto.Dimension) -> Dim:
         if declared.HasField("dim_value") and declared.dim_value >= 0:
             return declared.dim_value
-        unnamed = declared.dim_param in ("", "?", "None", "-1")
+        unnamed = _NO_NAME.fullmatch(declared.dim_param)
         return dims.symbol(f"{value.name}:{axis}" if unnamed else declared.dim_param)
 
     declared = value.type.tensor_type.shape.dim

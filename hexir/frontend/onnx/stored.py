@@ -20,7 +20,6 @@ from hexir.dialect.types import ALL_DTYPES, F32, I8, U8, Array, DType, TensorTyp
 from hexir.errors import HexirError
 from hexir.frontend.compose.tensor import Tensor
 from hexir.frontend.onnx.external_data import ExternalData
-from hexir.frontend.onnx.model_file import read_model
 from hexir.passes.prepare.check_limits import check_total, excess, least_bytes
 
 Stored = TensorProto | SparseTensorProto
@@ -64,7 +63,8 @@ class StoredTensors:
     """Gives each tensor a name that is unique in its file, subgraphs and functions included."""
 
     def __init__(self, model: onnx.ModelProto, path: Path | None) -> None:
-        self._file = str(path.absolute()) if path else ""
+        # MLIR's strings are UTF-8, which a path need not be.
+        self._file = str(path.absolute()).encode(errors="replace").decode() if path else ""
         self._external = ExternalData(path)
         self._by_name: dict[str, Stored] = {}
         nodes = (node for function in model.functions for node in function.node)
@@ -141,23 +141,6 @@ class StoredTensors:
         flat = indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)
         dense.flat[flat] = values
         return dense
-
-
-def resolve_weights(program: Program) -> None:
-    """Finds the data of the `hexir.weight` ops in a program that was read from text."""
-    files: dict[str, StoredTensors] = {}
-    for node in program.main.walk():
-        weight = node.op
-        if not isinstance(weight, ops.Weight):
-            continue
-        try:
-            require(weight.file, f"the weight '{weight.tensor}' names no file")
-            if weight.file not in files:
-                path = Path(weight.file)
-                files[weight.file] = StoredTensors(read_model(path), path)
-            files[weight.file].supply(program, weight)
-        except HexirError as error:
-            raise node.error(error) from None
 
 
 def initializers(graph: onnx.GraphProto) -> dict[str, Stored]:

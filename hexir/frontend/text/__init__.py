@@ -39,7 +39,12 @@ def read_program(text: str, name: str, extents: Mapping[str, Extent]) -> Program
 
 def _parse(text: str, name: str) -> ir.Module:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    return parse_module(text.encode(errors="replace").decode(), name)
+    return parse_module(_as_utf8(text), _as_utf8(name))
+
+
+def _as_utf8(text: str) -> str:
+    """MLIR takes nothing else, but a string from Python, or a file's name, may hold stray bytes."""
+    return text.encode(errors="replace").decode()
 
 
 def _functions(module: ir.Module, name: str) -> dict[str, ir.Operation]:

@@ -11,12 +11,17 @@ def check_sizes(program: Program) -> None:
 
 
 def _check_block(program: Program, block: Block, checked: set[Dim]) -> None:
+    """A check counts only within its block, which may not run."""
+    own = []
     for node in block.nodes:
-        if isinstance(node.op, ops.Require):
+        if isinstance(node.op, ops.Require) and node.op.size not in checked:
             checked.add(node.op.size)
+            own.append(node.op.size)
         for size, complaint in node.op.conditions(*(operand.type for operand in node.operands)):
             if size not in checked:
                 checked.add(size)
+                own.append(size)
                 Builder(program, node).require(size, str(node.error(complaint)))
         for body in node.bodies:
-            _check_block(program, body, set(checked))
+            _check_block(program, body, checked)
+    checked.difference_update(own)
