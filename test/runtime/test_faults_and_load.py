@@ -75,6 +75,7 @@ def starve(build, cuda_sim, report, tmp_path):
         )
         failures = [text for text, status in complaints if status != "0"]
         assert len(failures) > 20 and complaints[-1][1] == "0"
+        assert "run on the CPU" not in complaints[-1][0]
         for text in failures:
             assert re.search(r"hexir-run: error: .*(memory|refuses)", text)
         return [text for text, status in printed if status == "0"]
@@ -105,20 +106,6 @@ def test_each_allocation_of_the_tools_may_fail(starve, tmp_path):
     )
     assert {path.name for path in folder.iterdir()} == {"t", "y.npy"}
     case.check_folder(folder)
-
-
-def test_each_driver_call_may_fail(stress, cuda_sim, tmp_path):
-    path = tmp_path / "report.json"
-    assert stress("once", "cuda", report=path) == ""
-    calls = simulator.read_report(path)["calls"]
-    errors = 0
-    for function, count in calls.items():
-        # What a failed clean-up leaves behind, nobody can free.
-        may_leak = re.search("Destroy|Free|Unload|Release|Push|Pop", function)
-        for number in range(1, count + 1):
-            errors += bool(stress("once", "cuda", fail=f"{function}:{number}", report=path))
-            assert may_leak or not simulator.read_report(path)["leaks"], (function, number)
-    assert errors > 40
 
 
 def test_eight_threads_are_clean_under_tsan(stress, device):

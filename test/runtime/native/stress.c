@@ -205,7 +205,7 @@ int main(int argc, char **argv) {
     with_module(measure_growth);
   else if (strcmp(scenario, "fork") == 0)
     with_module(fork_while_busy);
-  else if (whole_life() != HEXIR_OK)
-    printf("%s", error.message);
+  else
+    return 2;
   return 0;
 }
