@@ -9,7 +9,7 @@ from layered_graphs import random_graph
 from hexir.frontend.text import read_program
 from hexir.options import Options
 from hexir.passes.placement.auto import Chooser
-from hexir.passes.placement.costs import CostModel
+from hexir.passes.placement.costs import CostModel, load_costs
 from hexir.passes.placement.solver import estimate_memory
 
 pytestmark = pytest.mark.usefixtures("ir_context")
@@ -89,6 +89,12 @@ def test_measured_figures_change_the_choice(hexir_main, tmp_path):
     assert devices_of(hexir_main, "-", "-placement=auto", input=PRODUCT) == {"y": "cuda"}
     flags = ["-placement=auto", "-costs=slow-link.json"]
     assert devices_of(hexir_main, "-", *flags, input=PRODUCT) == {"y": "cpu"}
+
+
+def test_one_card_starts_from_the_figures_of_its_kind(tmp_path):
+    (tmp_path / "costs.json").write_text('{"cuda:1": {"launch_us": 2}, "gpu": {"gflops": 7}}')
+    figures = load_costs(tmp_path / "costs.json").figures("cuda:1")
+    assert (figures.launch_us, figures.gflops) == (2, 7)
 
 
 @pytest.mark.parametrize(

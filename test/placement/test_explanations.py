@@ -5,6 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
+from odd_names import ODD_NAMES, write_oddly_named_model
 from onnx import TensorProto, helper, numpy_helper
 
 LAYERS = """func.func @main(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
@@ -72,6 +73,21 @@ def test_the_json_has_the_source_nodes_whatever_is_fused(hexir_main, tmp_path):
     unbounded = json.loads((tmp_path / "plan.json").read_text())
     assert unbounded["transfers"][0]["bytes"] == "64 * batch"
     assert unbounded["peak_bytes"]["cuda"] is None
+
+
+def test_every_kind_of_name_stays_text(hexir_main, tmp_path):
+    write_oddly_named_model(tmp_path / "odd.onnx")
+    flags = ["odd.onnx", "-emit=placement", "-placement=*=cuda", "-storage=*=texture2d"]
+    hexir_main(*flags, "-o=plan.json")
+    plan = json.loads((tmp_path / "plan.json").read_bytes().decode("ascii"))
+    inputs, nodes = ([f"{kind} {name}" for name in ODD_NAMES] for kind in ("in", "node"))
+    assert [op["name"] for op in plan["ops"]] == nodes
+    assert [copy["value"] for copy in plan["transfers"]] == inputs + nodes
+    assert {stored["value"] for stored in plan["storage"]} == {*inputs, *nodes}
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["odd.onnx", "plan.json"]
+    table = hexir_main(*flags).stdout
+    assert "node \\x1b[2J" in table
+    assert table.replace("\n", "").isprintable()
 
 
 def test_a_bounce_gets_a_warning_whose_advice_ends_it(hexir_main):

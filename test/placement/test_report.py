@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from layered_graphs import random_graph
+from odd_names import ODD_NAMES, write_oddly_named_model
 from playwright.sync_api import expect, sync_playwright
 
 HOSTILE = "</script><img src=x onerror=alert(1)>&amp;$x"
@@ -78,6 +79,28 @@ def test_a_trace_adds_times(open_report, hexir_main, hexir_run):
     assert page.locator("#summary").inner_text().endswith((" us", " ms"))
     other = hexir_main("-emit=report", "-trace=trace.json", status=1)
     assert "a trace of another module" in other.stderr
+
+
+@pytest.mark.parametrize("duration", ["null", '"long"', "1" + "0" * 400], ids=len)
+def test_a_malformed_trace_is_refused(duration, hexir_main, tmp_path):
+    event = f'{{"cat": "kernel", "args": {{"nodes": "product"}}, "dur": {duration}}}'
+    (tmp_path / "trace.json").write_text(f'{{"traceEvents": [{event}]}}')
+    assert "is not a trace" in hexir_main("-emit=report", "-trace=trace.json", status=1).stderr
+
+
+def test_every_kind_of_name_stays_text(open_report, tmp_path):
+    model = tmp_path / "<i>&amp; $style é.onnx"
+    write_oddly_named_model(model)
+    page = open_report(model, "-placement=hexir.softmax=cuda", input=None)
+    expect(page.locator("h1")).to_have_text(model.stem)
+    expect(page.locator("i, img, a")).to_have_count(0)
+    expect(page.locator("script")).to_have_count(2)
+    for name in ODD_NAMES:
+        for text in (f"node {name}", f"in {name}", f"out {name}"):
+            assert text in page.locator("#graph text").all_text_contents()
+        page.fill("#search", f"node {name}")
+        page.locator("#matches button").first.click()
+        assert page.locator("#nodes td").first.text_content() == f"node {name}"
 
 
 def test_search_finds_a_node_among_1000(open_report):

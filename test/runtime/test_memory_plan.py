@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import random
 
 import numpy as np
 import pytest
@@ -86,6 +87,48 @@ def test_live_buffers_never_overlap_and_never_pass_the_peak(buffers, point):
 def test_a_chain_takes_two_buffers_for_any_size():
     arena, _ = pack([(64 * N, Lifetime(i, i + 1)) for i in range(50)], Bounds({}))
     assert arena.stack(lambda size: size, operator.add, dims.maximum)[1] == 128 * N
+
+
+def crowded_lifetimes(buffer_of_size):
+    """About 200 are alive at a time, too many for the planner to compare each pair."""
+    choose = random.Random(0)
+    return {
+        buffer_of_size(2 ** choose.randint(0, 6)): Lifetime(i, i + choose.randint(0, 400))
+        for i in range(1200)
+    }
+
+
+def alive_together(lifetimes):
+    return (
+        [b for b, life in lifetimes.items() if life.first <= i <= life.last] for i in range(1200)
+    )
+
+
+def test_a_crowd_of_buffers_is_packed_apart_and_tightly():
+    scope = Scope()
+    lifetimes = crowded_lifetimes(lambda size: Buffer("cpu", 64 * size, scope))
+    (arena,) = pack_arenas(lifetimes, BOUNDS)
+    offsets, total = arena.stack(int, operator.add, max)
+    least = 0
+    for alive in alive_together(lifetimes):
+        alive.sort(key=offsets.get)
+        assert all(offsets[a] + a.nbytes <= offsets[b] for a, b in itertools.pairwise(alive))
+        least = max(least, sum(buffer.nbytes for buffer in alive))
+    assert total < 1.2 * least
+
+
+def test_a_crowd_of_textures_is_packed_apart_and_tightly():
+    scope = Scope()
+    lifetimes = crowded_lifetimes(
+        lambda size: Buffer("vulkan", 16 * 8 * size, scope, texture=Texture(8, size, F32))
+    )
+    sheets = pack_textures(lifetimes, BOUNDS)
+    homes = {buffer: sheet for sheet in sheets for buffer in sheet.tenants}
+    least = 0
+    for alive in alive_together(lifetimes):
+        assert len({homes[buffer] for buffer in alive}) == len(alive)
+        least = max(least, sum(buffer.nbytes for buffer in alive))
+    assert sum(sheet.nbytes(int) for sheet in sheets) < 1.3 * least
 
 
 def test_textures_share_by_width_and_height():

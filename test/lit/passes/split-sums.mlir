@@ -15,3 +15,10 @@ func.func @a_gpu_splits_a_sum_sooner_than_the_cpu(%a: tensor<32x4096xf32>, %b: t
   %sum = hexir.reduce %x {axes = [0], combine = "sum"} : (tensor<1000000xf32>) -> tensor<f32>
   return %gpu, %cpu, %sum : tensor<32x32xf32>, tensor<32x32xf32>, tensor<f32>
 }
+
+// CHECK-LABEL: func.func @the_parts_keep_a_promise_about_the_weights
+// CHECK: hexir.linear {{.*}}reduced_range = true{{.*}} -> tensor<16x4x16xi32>
+func.func @the_parts_keep_a_promise_about_the_weights(%a: tensor<4x16384xui8>, %b: tensor<16384x16xi8>) -> tensor<4x16xi32> {
+  %y = hexir.linear %a, %b {reduced_range = true} : (tensor<4x16384xui8>, tensor<16384x16xi8>) -> tensor<4x16xi32>
+  return %y : tensor<4x16xi32>
+}
