@@ -9,7 +9,7 @@ from tokenize import TokenError
 import numpy as np
 
 from hexir.cli.terminal import read_input
-from hexir.dialect.types import DTYPE_NAMES, FLOATS, Array
+from hexir.dialect.types import BF16, DTYPE_NAMES, FLOATS, Array
 from hexir.errors import HexirError
 
 _MOST_PRINTED_IN_FULL = 1000
@@ -19,10 +19,11 @@ _SUMMARY_EDGE = 3
 def read_array(source: str) -> Array:
     content, name = read_input(source)
     try:
-        return np.lib.format.read_array(io.BytesIO(content))
+        array = np.lib.format.read_array(io.BytesIO(content))
     # NumPy reads the header as Python source, and allocates what that declares.
     except (ValueError, TypeError, OverflowError, SyntaxError, TokenError, MemoryError) as error:
         raise HexirError(f"{name} is not a whole .npy file of numbers: {error}") from None
+    return array.view(BF16) if array.dtype == "V2" else array  # As NumPy saves bfloat16.
 
 
 def format_results(results: Mapping[str, Array]) -> str:

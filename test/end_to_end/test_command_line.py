@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -152,6 +153,20 @@ def test_jit_prints_what_hexir_run_does(hexir_main, hexir_run, tmp_path):
     printed = hexir_main("-", "-emit=jit", "-input=arg0=x.npy", input=DOUBLE).stdout
     assert printed == hexir_run("out.hxb", "--input=arg0=x.npy").stdout
     assert "missing input 'arg0'" in hexir_main("-", "-emit=jit", input=DOUBLE, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("element", "saved_as"), [("bf16", ml_dtypes.bfloat16), ("f32", ">f8"), ("i64", "int32")]
+)
+def test_jit_reads_the_files_that_hexir_run_does(
+    element, saved_as, hexir_main, hexir_run, tmp_path
+):
+    np.save(tmp_path / "x.npy", np.asfortranarray(np.array([[1, 2], [3, 4]]).astype(saved_as)))
+    source = DOUBLE.replace("f32", element)
+    hexir_main("-", "-emit=hxb", "-cpu=native", input=source)
+    printed = hexir_main("-", "-emit=jit", "-input=arg0=x.npy", input=source).stdout
+    assert list(map(float, printed.split()[-4:])) == [2, 4, 6, 8]
+    assert printed == hexir_run("out.hxb", "--input=arg0=x.npy").stdout
 
 
 def test_the_same_input_gives_the_same_bytes(hexir_cli, tmp_path):

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 from pathlib import Path
 
 import lit.formats
@@ -19,7 +18,8 @@ config.suffixes = [".mlir", ".test"]
 config.test_source_root = str(suite)
 config.test_exec_root = str(build / "lit")
 config.environment["PATH"] = os.pathsep.join([str(build), str(llvm_tools), os.environ["PATH"]])
-config.substitutions.append(("%python", sys.executable))
+# Lit fills these in afterwards, and would leave a path with spaces as several words.
+config.substitutions += [("%s", '"%s"'), ("%t", '"%t"')]
 
 if shutil.which("nvcc"):
     config.available_features.add("cuda")

@@ -2,7 +2,9 @@
 
 import importlib.util
 import json
+import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -37,6 +39,8 @@ def case(path, script):
         name for name in OPTIONAL if re.search(rf"^(import|from) {name}\b", script, re.MULTILINE)
     ]
     missing = [name for name in needs if not importlib.util.find_spec(name)]
+    if "#version 450" in script and not (shutil.which("glslangValidator") or os.environ.get("CI")):
+        missing.append("glslang")
     marks = [pytest.mark.skipif(bool(missing), reason=f"needs {missing}")]
     marks += [pytest.mark.slow] * bool(needs) + [pytest.mark.models] * ("huggingface_hub" in needs)
     return pytest.param(script, marks=marks, id=str(path.relative_to(CHECKOUT)))

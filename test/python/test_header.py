@@ -58,8 +58,10 @@ def build(folder, command, name, source):
     assert (done.returncode, done.stderr) == (0, "")
 
 
-@pytest.mark.parametrize(("compiler", "standard"), [("gcc", "c99"), ("g++", "c++11")])
+@pytest.mark.parametrize(("compiler", "standard"), [("cc", "c99"), ("g++", "c++11")])
 def test_host_compilers_are_silent_and_give_numpys_values(folder, compiler, standard):
+    if not shutil.which(compiler):
+        pytest.skip(f"needs {compiler}")
     source = """
     #ifdef __cplusplus
     extern "C"
@@ -130,7 +132,7 @@ def test_any_name_stays_an_identifier(tmp_path):
     arguments = [*(["10"] * len(names)), *(f"y + {place}" for place in range(len(names)))]
     source = f'#include "names.h"\nvoid all(float *y) {{ finite_({", ".join(arguments)}); }}\n'
     (tmp_path / "all.c").write_text(source)
-    command = ["gcc", *STRICT, "-shared", "-fPIC", "-o", "all.so", "all.c"]
+    command = ["cc", *STRICT, "-shared", "-fPIC", "-o", "all.so", "all.c"]
     subprocess.run(command, cwd=tmp_path, check=True)
     got = np.empty(len(names), np.float32)
     ctypes.CDLL(str(tmp_path / "all.so")).all(got.ctypes)

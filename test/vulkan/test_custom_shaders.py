@@ -98,6 +98,14 @@ def test_spirv_that_is_cut_short(tmp_path):
         hexir.kernel(assemble(REVERSE, tmp_path)[:200], **LAUNCH)(X)
 
 
+def test_spirv_that_lacks_an_operand_where_there_is_no_validator(tmp_path, monkeypatch):
+    entry_point_of_one_word = (1 << 16 | 15).to_bytes(4, "little")
+    damaged = assemble(REVERSE, tmp_path) + entry_point_of_one_word
+    monkeypatch.setattr(shutil, "which", lambda _: None)
+    with pytest.raises(hexir.HexirError, match="not valid"):
+        hexir.kernel(damaged, **LAUNCH)(X)
+
+
 def test_without_glslang_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda _: None)
     with pytest.raises(hexir.HexirError, match="install glslang-tools"):

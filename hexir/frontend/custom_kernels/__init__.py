@@ -42,9 +42,10 @@ def call_custom_kernel(
 
 def _adapted(launch: Launch, inputs: int, spare_inputs: int, spare_sizes: int) -> SuppliedCode:
     if launch.device.startswith("vulkan"):
-        shader = spirv.Shader(launch.source, launch.name)
-        code = shader.adapted(inputs, spare_inputs, len(launch.sizes)).hex()
-        return SuppliedCode(code, shader.name, launch.grid, shader.block, shader.shared_bytes)
+        with spirv.refusing_damage():
+            shader = spirv.Shader(launch.source, launch.name)
+            code = shader.adapted(inputs, spare_inputs, len(launch.sizes)).hex()
+            return SuppliedCode(code, shader.name, launch.grid, shader.block, shader.shared_bytes)
     assert isinstance(launch.source, str)
     entry = ptx.find_entry(launch.source, launch.name)
     code = entry.adapted(inputs, spare_inputs, len(launch.sizes), spare_sizes)

@@ -7,6 +7,7 @@ import struct
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from functools import lru_cache
 from pathlib import Path
@@ -38,6 +39,15 @@ class _Op(IntEnum):
     VARIABLE = 59
     DECORATE = 71
     MEMBER_DECORATE = 72
+
+
+@contextmanager
+def refusing_damage() -> Iterator[None]:
+    """Where spirv-val is not installed, `Shader` may meet missing operands and unknown ids."""
+    try:
+        yield
+    except (LookupError, RecursionError, StopIteration, ValueError):
+        raise HexirError("the shader is not valid SPIR-V") from None
 
 
 class Shader:

@@ -27,7 +27,7 @@ def replay(tape: Tape) -> Program:
             with g.source(step.origin):
                 value = next(inputs) if step.op == "input" else _build(g, tape, step, operands)
         except HexirError as error:
-            raise HexirError(f"{step.origin}: {error}") from None
+            raise HexirError(f"{step.origin}: {error}" if step.origin else str(error)) from None
         # Sizes that vary may come out as another expression for the same number.
         values.append(g.reshape(value, step.shape))
     program.set_outputs({name: values[position] for name, position in tape.outputs.items()})
