@@ -1,7 +1,4 @@
-"""Fuzzes rules, budgets and sizes. Needs atheris.
-
-python test/fuzz/fuzz_options.py -max_total_time=600
-"""
+"""Fuzzes rules, budgets and sizes. README.md says how to run it."""
 
 import contextlib
 import sys
@@ -32,6 +29,7 @@ WORDS = [
     "=texture2d",
     "é",
     "٣",
+    "\udcff",  # How Python shows a byte of the command line that is not UTF-8.
 ]
 
 
@@ -40,8 +38,8 @@ def check(data):
     for keyword in ("placement", "storage", "memory", "gpu_chip", "cpu", "precision", "dims"):
         with contextlib.suppress(HexirError):
             options = Options.parse(**{keyword: {"n": given} if keyword == "dims" else given})
-            rules.check_selectors(options.rules)
-            rules.check_names(program, options.rules)
+            rules.check_selectors((*options.rules, *options.storage))
+            rules.check_names(program, (*options.rules, *options.storage))
             for budget in options.budgets:
                 assert Options.parse(memory=str(budget)).budgets == (budget,)
 
