@@ -70,9 +70,9 @@ def test_a_bad_node_is_named_with_its_cause(nodes, opset, cause):
 
 
 def test_a_long_list_of_reasons_is_cut_short():
-    nodes = " ".join(f"y{i} = RandomNormalLike(x)" for i in range(70))
+    nodes = " ".join(f"y{i} = RandomNormalLike(x)" for i in range(170))
     lines = refusal(parse(f"(float x) => (y0) {{ {nodes} }}")).splitlines()
-    assert (len(lines), lines[-1]) == (52, "  and 20 more")
+    assert (len(lines), lines[0]) == (101, "cannot import the model, for at least 100 reasons:")
 
 
 def test_a_size_that_is_infinite_is_refused():

@@ -224,6 +224,14 @@ def test_unnamed_sizes_that_must_agree_share_a_name():
     assert program.bounds == {"arg0:0": (1, 9)}
 
 
+@pytest.mark.parametrize("operands", ["%sum{0}, %x{0}", "%x{0}, %sum{0}"])
+def test_a_long_chain_of_unnamed_sizes_shares_one_name(operands):
+    inputs = ", ".join(f"%x{i}: tensor<?xf32>" for i in range(300))
+    lines = (f"%sum{i + 1} = hexir.add {operands.format(i)} : tensor<?xf32>" for i in range(300))
+    text = f"func.func @main(%sum0: tensor<?xf32>, {inputs}) {{ {' '.join(lines)} return }}"
+    assert len({x.shape for x in read_program(text, "m", {}).main.inputs}) == 1
+
+
 def test_fixing_a_size_reaches_attributes_and_bodies():
     text = format_program(program_with_every_kind_of_op())
     program = read_program(text, "m", {"n": 5})

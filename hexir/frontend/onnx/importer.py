@@ -27,7 +27,12 @@ from hexir.frontend.compose.tensor import Tensor
 from hexir.frontend.onnx import preflight, schemas, signature, stored
 from hexir.frontend.onnx.arguments import NotConstantError
 from hexir.frontend.onnx.model_file import parse_model, read_model
-from hexir.frontend.onnx.refusals import Refusal, UnsupportedModelError, inputs_behind
+from hexir.frontend.onnx.refusals import (
+    MOST_REFUSALS,
+    Refusal,
+    UnsupportedModelError,
+    inputs_behind,
+)
 from hexir.frontend.onnx.registry import Item, in_f32
 from hexir.frontend.onnx.scope import AlreadyRefusedError, Attributes, Refused, Scope, Unusable
 from hexir.passes.prepare.check_limits import LimitError, check_op_count, excess
@@ -126,8 +131,10 @@ class _Importer:
                 results = self.build_node(node, name, scope)
             except AlreadyRefusedError:
                 self.survey_subgraphs(node, name, scope)
+            except (LimitError, UnsupportedModelError):
+                raise
             except HexirError as error:
-                if scope.standard_caller or isinstance(error, LimitError):
+                if scope.standard_caller:
                     raise
                 self.refuse(node, name, scope, error)
                 self.survey_subgraphs(node, name, scope)
@@ -248,6 +255,8 @@ class _Importer:
         if isinstance(error, NotConstantError):
             needed = inputs_behind(self.g.program, error.value)
         self.refusals.append(Refusal(subject, str(error), needed))
+        if len(self.refusals) >= MOST_REFUSALS:
+            raise UnsupportedModelError(self.refusals)
 
 
 def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:

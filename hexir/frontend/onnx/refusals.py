@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from hexir.dialect.graph import Program, Value
 from hexir.errors import HexirError
 
-_MOST_LISTED = 50
+# The importer stops looking after this many.
+MOST_REFUSALS = 100
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,8 @@ class UnsupportedModelError(HexirError):
     def __init__(self, refusals: Sequence[Refusal]) -> None:
         self.refusals = list(dict.fromkeys(refusals))
         lines = [f"{refusal.subject}: {refusal.cause}" for refusal in self.refusals]
-        heading = f"cannot import the model, for {len(lines)} reasons:"
-        if len(lines) > _MOST_LISTED:
-            lines[_MOST_LISTED:] = [f"and {len(lines) - _MOST_LISTED} more"]
+        count = f"at least {len(lines)}" if len(refusals) >= MOST_REFUSALS else len(lines)
+        heading = f"cannot import the model, for {count} reasons:"
         super().__init__("\n  ".join([heading, *lines]) if len(lines) > 1 else lines[0])
 
 

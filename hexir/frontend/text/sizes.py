@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
 
 from mlir import ir
 
 from hexir.dialect import attributes, dims, ops, types
 from hexir.dialect.builder import infer
 from hexir.dialect.dims import Dim
-from hexir.dialect.graph import Node, Program
+from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.op import require
 from hexir.dialect.traversal import operations
 from hexir.dialect.types import TensorType
@@ -50,12 +51,12 @@ def _input_sizes(program: Program) -> dict[str, str]:
 
 def _name_sizes(program: Program) -> None:
     """An input's `?` is called INPUT:AXIS. A result's follows from the op's shape rule."""
-    made_up: set[Dim] = set()
+    names = _MadeUpNames()
     for name, value in zip(program.input_names, program.main.inputs, strict=True):
         if _is_unnamed(kind := value.mlir.type):
             sizes = enumerate(kind.shape)
             shape = tuple(n if n >= 0 else dims.symbol(f"{name}:{axis}") for axis, n in sizes)
-            made_up.update(size for size in shape if isinstance(size, dims.Expr))
+            names.free.update(size for size in shape if isinstance(size, dims.Expr))
             dtype = types.dtype_from_mlir(kind.element_type)
             value.mlir.set_type(types.type_to_mlir(TensorType(shape, dtype)))
         try:
@@ -64,18 +65,56 @@ def _name_sizes(program: Program) -> None:
             raise Node(program.function.operation).error(error) from None
     for node in program.main.walk():
         try:
-            if made_up and node.mlir.name in ops.OPS:
-                _name_result(program, node, made_up)
+            if names.free and node.mlir.name in ops.OPS:
+                _name_result(node, names)
             for result in node.results:
                 types.type_from_mlir(result.mlir.type)
         except HexirError as error:
             raise node.error(error) from None
+    if names.merged:
+        _substitute(program, names.values_of(list(map(dims.Symbol, names.merged))))
 
 
-def _name_result(program: Program, node: Node, made_up: set[Dim]) -> None:
-    while pair := next(_same_sizes(node, made_up), None):
-        _substitute(program, {symbol.name: pair[0] for symbol in dims.symbols(pair[1])})
-    result = infer(node.op, [operand.type for operand in node.operands])
+class _MadeUpNames:
+    """The names given to `?` sizes, and what some of them have turned out to equal."""
+
+    def __init__(self) -> None:
+        self.free: set[Dim] = set()
+        self.merged: dict[str, Dim] = {}
+
+    def resolve(self, size: Dim) -> Dim:
+        chain = []
+        while isinstance(atom := dims.as_atom(size), dims.Symbol) and atom.name in self.merged:
+            chain.append(atom.name)
+            size = self.merged[atom.name]
+        size = dims.substitute(size, self.values_of(dims.symbols(size)))
+        self.merged.update(dict.fromkeys(chain, size))  # So that no chain is followed twice.
+        return size
+
+    def values_of(self, symbols: Iterable[dims.Symbol]) -> dict[str, Dim]:
+        return {s.name: self.resolve(dims.from_atom(s)) for s in symbols if s.name in self.merged}
+
+    def type_of(self, value: Value) -> TensorType:
+        return value.type.with_shape(tuple(map(self.resolve, value.shape)))
+
+    def merge(self, a: Dim, b: Dim) -> None:
+        a, b = self.resolve(a), self.resolve(b)
+        for name, other in ((b, a), (a, b)):
+            atom = dims.as_atom(name)
+            is_free = isinstance(atom, dims.Symbol) and name in self.free
+            if is_free and dims.as_atom(other) and atom not in dims.symbols(other):
+                self.merged.update({symbol.name: other for symbol in dims.symbols(name)})
+                return
+
+
+def _name_result(node: Node, names: _MadeUpNames) -> None:
+    try:
+        for a, b in _same_sizes(node):
+            names.merge(a, b)
+        op = node.op.with_sizes(names.values_of(node.op.symbols))
+        result = infer(op, list(map(names.type_of, node.operands)))
+    except ZeroDivisionError:
+        raise HexirError("a size is divided by 0") from None
     if result is not None and _is_unnamed(declared := node.result.mlir.type):
         named = types.type_to_mlir(result)
         fits = (named.shape, named.element_type) == (declared.shape, declared.element_type)
@@ -83,18 +122,16 @@ def _name_result(program: Program, node: Node, made_up: set[Dim]) -> None:
         node.result.mlir.set_type(named)
 
 
-def _same_sizes(node: Node, made_up: set[Dim]) -> Iterator[tuple[Dim, Dim]]:
-    """Symbolic sizes that the op needs to be equal, of which the second has a made-up name."""
+def _same_sizes(node: Node) -> Iterator[tuple[Dim, Dim]]:
+    """Sizes that the op needs to be equal, unless one is 1."""
     shapes = [operand.shape for operand in node.operands]
     if isinstance(node.op, ops.Linear) and min(map(len, shapes)) >= 2:
         (*batch, _, inner), (*other_batch, other_inner, _) = shapes
         shapes = [(*batch, inner), (*other_batch, other_inner)]
     elif not isinstance(node.op, ops.Elementwise):
         return
-    for shape in shapes[1:]:
-        for a, b in zip(shapes[0][::-1], shape[::-1], strict=False):
-            if a != b and dims.as_atom(a) and dims.as_atom(b) and made_up & {a, b}:
-                yield (a, b) if b in made_up else (b, a)
+    for first, second in itertools.combinations(shapes, 2):
+        yield from zip(first[::-1], second[::-1], strict=False)
 
 
 def _is_unnamed(kind: ir.Type) -> bool:
