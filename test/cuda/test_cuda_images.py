@@ -139,6 +139,17 @@ def test_indices_have_32_bits_only_if_the_sizes_are_sure_to_fit(
     assert bool(re.search(r"m(ul|ad)\.lo\.s64\s[^;]*\b8960\b", text)) != is_narrow
 
 
+def test_bounds_may_multiply_to_more_than_a_float_holds(cuda_sim):
+    names = [f"n{'0' * zeros}2" for zeros in range(18)]
+
+    def sum_of_products(g, a, b):
+        g.program.bounds = dict.fromkeys(names, (1, (1 << 63) - 1))
+        column, row = g.reshape(a, (a.type.size, 1)), g.reshape(b, (b.type.size,))
+        return g(ops.Reduce("sum", (0, 1)), g(ops.Mul(), column, row))
+
+    assert_close(*run_cases({"y": Case(sum_of_products, [names[:9], names[9:]], I64)})["y"])
+
+
 def test_f32_keeps_all_its_bits(cuda_sim):
     a, cases = np.full((64, 64), 1 + 2**-12, F32), {"y": Case(linear, [(64, 64)] * 2)}
     found = load(compile_cases(cases)).run({"y.0": a, "y.1": np.eye(64, dtype=F32)})["y"]

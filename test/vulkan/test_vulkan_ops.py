@@ -112,3 +112,20 @@ def test_indices_have_64_bits_where_32_could_overflow(vulkan):
 
     check_cases({"y": Case(outer_sums, [("n7", 1), ("n9",)])})
     assert "OpCapability Int64" in disassemble(vulkan[0])
+
+
+def test_an_unbounded_index_that_would_overflow_is_an_error(vulkan):
+    def last_product(g, a, b):
+        flat = g.reshape(g(ops.Mul(), a, b), (a.shape[0] * b.shape[0],))
+        return g.slice(flat, 0, flat.shape[0] - 1, 1)
+
+    module = compile_cases({"y": Case(last_product, [("n7", 1), ("n9",)])}, **ON_VULKAN)
+
+    def run(size, device):
+        x = np.arange(size, dtype=F32)
+        return hexir.load(module, device=device).run({"y.0": x[:, None], "y.1": x})["y"]
+
+    assert run(1 << 15, "vulkan") == np.float32((1 << 15) - 1) ** 2
+    assert run(1 << 17, "cpu") == np.float32((1 << 17) - 1) ** 2
+    with pytest.raises(hexir.HexirError, match="use smaller inputs"):
+        run(1 << 17, "vulkan")

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from mlir import ir
 
 from hexir.dialect import dims, types
-from hexir.dialect.dims import Dim
+from hexir.dialect.dims import Dim, Shape
+from hexir.dialect.graph import Value
 from hexir.dialect.traversal import operations
 from hexir.targets.common.kernel import Kernel
 
@@ -31,6 +32,28 @@ def index_bits(kernel: Kernel, bounds: Mapping[str, tuple[int, int]]) -> int:
     return 32 if max(*extents, *computed.values(), 0) <= _LIMIT else 64
 
 
+def flattened_sizes(kernel: Kernel) -> list[Dim]:
+    """The ranges of the kernel's flat positions that are not sure to be within one of its buffers'.
+
+    They come from reshaping, or reducing over, what is computed but never stored.
+    """
+    sizes = [dims.product(op.reduced) for op in kernel.structured.values() if len(op.reduced) > 1]
+    for operation in operations(kernel.function.operation):
+        if operation.name == "tensor.reshape":
+            old, new = Value(operation.operands[0]).shape, Value(operation.result).shape
+            while old and new and old[-1] == new[-1]:
+                old, new = old[:-1], new[:-1]
+            sizes.append(dims.product(old))
+    buffers = [tensor.shape for tensor in (*kernel.inputs, kernel.output)]
+    return [size for size in sizes if not any(_spans(shape, size) for shape in buffers)]
+
+
+def _spans(shape: Shape, size: Dim) -> bool:
+    """Whether `size` is that of some of the axes."""
+    whole = dims.product(shape)
+    return size == 0 or whole // size * size == whole
+
+
 def _largest_result(operation: ir.Operation, computed: Mapping[ir.Value, float]) -> float:
     """A loop's index counts as 1: what it adds is bounded by the tensor that it indexes."""
     if operation.name == "arith.constant":
@@ -40,11 +63,11 @@ def _largest_result(operation: ir.Operation, computed: Mapping[ir.Value, float])
 
 
 def _largest(dim: Dim, bounds: Mapping[str, tuple[int, int]]) -> float:
-    """A bound on the magnitude of a size."""
+    """A bound on the magnitude of a size. As a float, one that is too large becomes infinite."""
 
     def of_atom(atom: dims.Atom) -> float:
         if isinstance(atom, dims.Symbol):
-            return max(bounds[atom.name][1], 1) if atom.name in bounds else math.inf
+            return float(max(bounds[atom.name][1], 1)) if atom.name in bounds else math.inf
         if atom.function == "floordiv":
             return _largest(atom.lhs, bounds) / (atom.rhs if isinstance(atom.rhs, int) else 1) + 1
         return max(_largest(atom.lhs, bounds), _largest(atom.rhs, bounds))

@@ -26,6 +26,8 @@ SHARED_ALIGNMENT = 128
 _PEERS = 4
 # What the unbounded names in a size are taken to come to together, when a schedule is chosen.
 _USUAL_SIZE = 512
+# Bounds may multiply to more than any tensor has, or than a float holds.
+_LARGEST_SIZE = 1 << 48
 
 
 class Workgroup:
@@ -95,7 +97,7 @@ class Workgroup:
         guesses = {name: self._bounds.get(name, (0, usual))[1] for name in names}
         guess = dims.substitute(size, {name: max(n, 1) for name, n in guesses.items()})
         assert isinstance(guess, int)
-        return max(guess, 1)
+        return min(max(guess, 1), _LARGEST_SIZE)
 
     def widest(self, *tensors: Value) -> int:
         return min(self.target.widest(stored_dtype(tensor.dtype)) for tensor in tensors)

@@ -13,7 +13,7 @@ from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Node, Program
 from hexir.hxb.images import Entry, Image, ImageFormat
 from hexir.targets.common.kernel import Kernel
-from hexir.targets.gpu.index_width import index_bits
+from hexir.targets.gpu.index_width import flattened_sizes, index_bits
 from hexir.targets.gpu.launch import Launch, build_launch, supplied_entry
 from hexir.targets.vulkan.codegen import to_spirv
 from hexir.targets.vulkan.interface import Interface
@@ -23,6 +23,8 @@ from hexir.targets.vulkan.target import Vulkan
 _TARGET = "vulkan1.2"
 # The bytes in one buffer that every device allows.
 _CERTAIN_RANGE = 1 << 27
+# As in the runtime, this leaves room for a last block that reaches past the end.
+_LARGEST_INDEX = 2047 << 20
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,17 @@ def _generated(kernel: Kernel, program: Program) -> _Shader:
     module, launch = _schedule(kernel, program)
     # The runtime refuses a buffer or a size that does not fit in 32 bits.
     bits = index_bits(kernel, {str(size): (0, 1) for size in kernel.sizes} | program.bounds)
-    return _Shader(to_spirv(module, launch.threads, bits), launch.entry, launch.grid)
+    grid = launch.grid if bits > 32 else _guarded(launch.grid, kernel, program)
+    return _Shader(to_spirv(module, launch.threads, bits), launch.entry, grid)
+
+
+def _guarded(grid: Shape, kernel: Kernel, program: Program) -> Shape:
+    """Where an index would pass 32 bits although no buffer does, a grid that the runtime refuses."""
+    x, y, z = grid
+    for size in dict.fromkeys(flattened_sizes(kernel)):
+        if any(symbol.name not in program.bounds for symbol in dims.symbols(size)):
+            z += dims.minimum(size // _LARGEST_INDEX, 1) * (1 << 32)
+    return x, y, z
 
 
 def _schedule(kernel: Kernel, program: Program) -> tuple[ir.Module, Launch]:
