@@ -62,8 +62,8 @@ hexir_status hx_cuda_stream_mark(hx_cuda_stream *stream, CUevent event, hexir_er
 
 hexir_status hx_cuda_stream_wait(hx_cuda_stream *stream, hexir_error *error) {
   hexir_status status = HX_CUDA_CALL(stream->device, error, cuEventSynchronize, stream->last);
-  /* The caller is about to reuse the work's memory. */
-  if (status != HEXIR_OK) hx_cuda.cuStreamSynchronize(stream->handle);
+  /* The work's memory is about to be reused. In a ruined context nothing runs any more. */
+  if (status != HEXIR_OK && !stream->device->fatal) hx_cuda.cuStreamSynchronize(stream->handle);
   return status;
 }
 
