@@ -2,7 +2,8 @@
 
 #include "hal/gpu/limits.h"
 
-static const char target[] = "vulkan1.2", range_suffix[] = "+range=";
+#define TARGET "vulkan1.2"
+#define WITH_RANGE TARGET "+range="
 
 struct hx_program {
   hx_vulkan_device *device;
@@ -12,15 +13,23 @@ struct hx_program {
   hx_kernel *kernels;
 };
 
+/* False for a later compiler's target, which may ask for what this runtime cannot check. */
+static bool read_target(const char *text, uint64_t *largest_buffer) {
+  if (strcmp(text, TARGET) == 0) return true;
+  if (strncmp(text, WITH_RANGE, strlen(WITH_RANGE)) != 0) return false;
+  char *end = NULL;
+  *largest_buffer = strtoull(text + strlen(WITH_RANGE), &end, 10);
+  return *end == '\0';
+}
+
 int hx_vulkan_rank(hx_device *base, const hx_image *image) {
   (void)base;
-  return image->format == HX_IMAGE_SPIRV && strncmp(image->target, target, strlen(target)) == 0;
+  return image->format == HX_IMAGE_SPIRV && read_target(image->target, &(uint64_t){0});
 }
 
 static hexir_status create_module(hx_program *program, const hx_image *image, hexir_error *error) {
   hx_vulkan_device *device = program->device;
-  const char *range = strstr(image->target, range_suffix);
-  if (range) program->largest_buffer = strtoull(range + strlen(range_suffix), NULL, 10);
+  read_target(image->target, &program->largest_buffer);
   HX_TRY(hx_vulkan_read_spirv(image, &device->features, &program->demands, error));
   if (program->demands.lack) return HEXIR_OK;
   VkShaderModuleCreateInfo info = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,

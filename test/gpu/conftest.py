@@ -1,4 +1,5 @@
-"""Every test here runs under the validation layers, and has its SPIR-V checked by spirv-val."""
+"""Tests of Vulkan, and of what it shares with CUDA. The `vulkan` fixture puts a test under the
+validation layers, and has its SPIR-V checked by spirv-val."""
 
 import os
 import shutil

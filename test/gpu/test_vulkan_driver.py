@@ -16,6 +16,7 @@ from vulkan_support import HEADER, VALIDATION, assert_valid
 import hexir
 from hexir.dialect import ops
 from hexir.dialect.types import F16, F32, F64, I64
+from hexir.targets.vulkan import kernels
 
 RUNTIME = Path(__file__).resolve().parents[2] / "runtime"
 
@@ -154,6 +155,15 @@ def test_a_buffer_over_the_range_is_refused_at_load(faked, tmp_path):
     (tmp_path / "m.hxb").write_bytes(compile_cases({"y": case}, placement="*=vulkan"))
     done = faked("", tmp_path / "m.hxb", "--device=vulkan")
     assert "needs 160000000 bytes in one buffer, and vulkan:0 allows 134217728" in done.stderr
+
+
+@pytest.mark.parametrize("later", ["vulkan1.3", "vulkan1.2+matrices", "vulkan1.2+range=8+more"])
+def test_a_later_compilers_target_is_not_taken(faked, negation, monkeypatch, later):
+    monkeypatch.setattr(kernels, "_TARGET", later)
+    done = faked("", *negation())
+    assert negates(done)
+    assert later in done.stderr
+    assert not done.calls["CreateShaderModule"]
 
 
 def test_a_buffer_that_grows_over_the_range_is_an_error(vulkan):
