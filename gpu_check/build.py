@@ -135,8 +135,8 @@ def copy_sources(folder: Path) -> None:
     shutil.copytree(HERE / "bundle", folder, ignore=caches)
     for tree in ("runtime", "hexir/host", "hexir/hxb"):
         shutil.copytree(CHECKOUT / tree, folder / tree, ignore=caches)
-    for name in ("hexir/__init__.py", "hexir/errors.py", "LICENSE"):
-        shutil.copy(CHECKOUT / name, folder / name)
+    for path in (*CHECKOUT.glob("hexir/*.py"), CHECKOUT / "LICENSE"):
+        shutil.copy(path, folder / path.relative_to(CHECKOUT))
 
 
 @click.command(help=__doc__)
