@@ -11,10 +11,7 @@ from hexir.dialect.op import op
 from hexir.dialect.ops.elementwise import Elementwise
 from hexir.dialect.ops.transcendental import Transcendental
 from hexir.dialect.scalar import Scalar, apply, select
-from hexir.dialect.types import (
-    NUMBERS,
-    Array,
-)
+from hexir.dialect.types import NUMBERS, Array
 
 
 @op("hexir.relu")

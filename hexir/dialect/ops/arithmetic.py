@@ -10,13 +10,7 @@ from hexir.dialect import scalar
 from hexir.dialect.op import op
 from hexir.dialect.ops.elementwise import Elementwise
 from hexir.dialect.scalar import Scalar, apply, select
-from hexir.dialect.types import (
-    ALL_DTYPES,
-    INTEGERS,
-    NUMBERS,
-    SIGNED,
-    Array,
-)
+from hexir.dialect.types import ALL_DTYPES, INTEGERS, NUMBERS, SIGNED, Array
 
 
 @op("hexir.add")

@@ -7,14 +7,7 @@ from typing import Any
 from hexir.dialect.op import op, require_dtype
 from hexir.dialect.ops.elementwise import Elementwise
 from hexir.dialect.scalar import Scalar, select
-from hexir.dialect.types import (
-    ALL_DTYPES,
-    BOOL,
-    INTEGERS,
-    Array,
-    DType,
-    TensorType,
-)
+from hexir.dialect.types import ALL_DTYPES, BOOL, INTEGERS, Array, DType, TensorType
 
 
 class Comparison(Elementwise):

@@ -10,9 +10,7 @@ import numpy as np
 from hexir.dialect.op import op
 from hexir.dialect.ops.elementwise import Elementwise
 from hexir.dialect.scalar import Scalar, apply
-from hexir.dialect.types import (
-    Array,
-)
+from hexir.dialect.types import Array
 
 
 class Transcendental(Elementwise):
