@@ -17,7 +17,7 @@ if(SKBUILD)
 endif()
 
 # The compiler is Python, run from the checkout through small launchers.
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+find_package(Python 3.10...<3.15 REQUIRED COMPONENTS Interpreter)
 execute_process(
   COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/scripts/environment.py
   OUTPUT_VARIABLE HEXIR_PYTHON OUTPUT_STRIP_TRAILING_WHITESPACE
