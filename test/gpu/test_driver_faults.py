@@ -118,7 +118,7 @@ def test_eight_threads_share_a_module(live, sanitizers):
 @both
 @pytest.mark.parametrize(("scenario", "usual"), [("calls", 3000), ("loads", 50)])
 def test_repetition_grows_no_memory(live, scenario, usual):
-    """HEXIR_TEST_REPEATS=33 makes it 100,000 calls and over 1,000 loads."""
+    """HEXIR_TEST_REPEATS=34 makes it over 100,000 calls and 1,000 loads."""
     live(scenario, usual * int(os.environ.get("HEXIR_TEST_REPEATS", "1")), validated=False)
 
 
