@@ -60,7 +60,7 @@ void __wrap_free(void *memory) { __real_free(uncounted(memory)); }
 #define DRIVER(result, name, ...) ((result (*)())dlsym(driver, name))(__VA_ARGS__)
 
 typedef struct {
-  char text[256];
+  char text[1024];
 } line;
 
 /* The rest of the line after a key of the simulator's counters. */
@@ -74,7 +74,7 @@ static line counter(const char *key) {
 static line holdings(void) {
   line held = {""};
   if (is_cuda)
-    snprintf(held.text, sizeof held.text, "%ld host bytes; %.99s %.99s", host_bytes,
+    snprintf(held.text, sizeof held.text, "%ld host bytes; %.900s %.30s", host_bytes,
              counter("\"leaks\": ").text, strtok(counter("\"live_bytes\": ").text, ","));
   else
     snprintf(held.text, sizeof held.text, "%ld host bytes; %ld objects", host_bytes,
