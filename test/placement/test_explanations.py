@@ -1,5 +1,6 @@
 """`-emit=placement`, `-verify` and `hexir-run --selftest`: the tools that name source nodes."""
 
+import dataclasses
 import json
 
 import numpy as np
@@ -7,6 +8,8 @@ import onnx
 import pytest
 from odd_names import ODD_NAMES, write_oddly_named_model
 from onnx import TensorProto, helper, numpy_helper
+
+from hexir import host
 
 LAYERS = """func.func @main(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
   %first = hexir.linear %x, %x : tensor<64x64xf32>
@@ -106,6 +109,14 @@ def test_verify_passes_and_prints_nothing_of_the_programs(hexir_main, cuda_sim):
     done = hexir_main("-", "-verify", "-placement=*=cuda", input=EVERY_KIND_OF_RESULT)
     assert done.stdout.startswith("3 kernel calls agree with NumPy")
     assert cuda_sim.counters()["launches"] == 3
+
+
+def test_verify_refuses_what_would_not_fit_in_memory(hexir_main, monkeypatch):
+    small = dataclasses.replace(host.devices()[0], total_bytes=1 << 20)
+    monkeypatch.setattr(host, "devices", lambda: [small])
+    refusal = hexir_main("-", "-verify", input=LAYERS.replace("64", "512"), status=1).stderr
+    # Five tensors of 1 MiB, and four temporaries of 2 MiB.
+    assert "needs about 13.0 MiB, and this machine has 1.0 MiB" in refusal
 
 
 def test_verify_names_the_first_nan(hexir_main, tmp_path):
