@@ -251,7 +251,8 @@ class Loops:
 
     def _compute(self, dim: Dim) -> ir.Value:
         if isinstance(dim, int):
-            return arith.constant(ir.IndexType.get(), dim)
+            # Index arithmetic wraps, so a factor beyond 64 bits may too.
+            return arith.constant(ir.IndexType.get(), (dim + (1 << 63)) % (1 << 64) - (1 << 63))
         atom = dims.as_atom(dim)
         assert not isinstance(atom, dims.Symbol), f"{dim} has no value here"
         if atom is None:

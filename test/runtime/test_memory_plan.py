@@ -243,6 +243,12 @@ def test_an_input_size_may_be_a_formula(ir_context):
         module.run({"x": [1, 2, 3], "y": [3]})
 
 
+def test_a_stride_may_overflow_where_it_is_never_taken(ir_context):
+    program, g, x = start(x=((N, 4), F32))
+    program.set_outputs({"y": g(ops.Slice((0, 0), ((1 << 63) - 1, 1), (N, 4)), x)})
+    assert compiled(program).run({"x": [[1, 2, 3, 4]]})["y"].tolist() == [[1, 2, 3, 4]]
+
+
 def test_the_peak_counts_weights_once_and_only_live_buffers(ir_context):
     program, g, x = start(x=((N, 64), F32))
     weight = g.constant(np.ones((64, 64), F32))
