@@ -19,10 +19,10 @@ from hexir.passes.rewriting import device_of
 # Bounds the time that LLVM takes over a kernel, and the number of its arguments.
 MAX_NODES = 96
 # Each reshape on the way to an element may double the size of the formula for its index.
-_MOST_RESHAPES = 3
-MAX_HEAD_SIZE = 256
-# Tiles of wider heads do not fit in a Vulkan workgroup's memory.
-_VULKAN_HEAD_BYTES = 512
+_MOST_RESHAPES = 4
+_LARGEST_HEAD = 256
+# Tiles of wider heads do not fit in a workgroup's memory. They hold 16-bit floats as f32.
+_HEAD_BYTES = {"cuda": 1024, "vulkan": 512}
 
 # The cost per element that is still worth paying again, rather than storing the element.
 _RECOMPUTE_IN_ROOT = 2
@@ -216,9 +216,8 @@ def _epilogue(root: Node, graph: _Graph, taken: dict[Node, Group]) -> list[Node]
 
 
 def _largest_head(scores: Node) -> int:
-    if device_of(scores).startswith("vulkan"):
-        return _VULKAN_HEAD_BYTES // scores.result.dtype.itemsize
-    return MAX_HEAD_SIZE
+    room = _HEAD_BYTES.get(device_of(scores).partition(":")[0])
+    return room // max(scores.result.dtype.itemsize, 4) if room else _LARGEST_HEAD
 
 
 def _attention(start: list[Node], graph: _Graph, taken: dict[Node, Group]) -> list[Node]:

@@ -27,3 +27,20 @@ func.func @fusion_never_crosses_devices(%x: tensor<8xf32>) -> tensor<8xf32> {
   %b = hexir.neg %a {device = "cuda"} : tensor<8xf32>
   return %b : tensor<8xf32>
 }
+
+// CHECK-LABEL: func.func @attention_is_one_kernel_only_where_its_tiles_fit
+// CHECK:     call @attention_{{.*}}device = "cuda"
+// CHECK-NOT: call @attention_
+// CHECK:     call @softmax_{{.*}}device = "vulkan"
+// CHECK-NOT: call @attention_
+// CHECK:     return
+func.func @attention_is_one_kernel_only_where_its_tiles_fit(%q: tensor<8x256xf16>, %k: tensor<256x8xf16>)
+    -> (tensor<8x256xf16>, tensor<8x256xf16>) {
+  %cuda_scores = hexir.linear %q, %k {device = "cuda"} : (tensor<8x256xf16>, tensor<256x8xf16>) -> tensor<8x8xf16>
+  %cuda_shares = hexir.softmax %cuda_scores {device = "cuda"} : tensor<8x8xf16>
+  %cuda = hexir.linear %cuda_shares, %q {device = "cuda"} : (tensor<8x8xf16>, tensor<8x256xf16>) -> tensor<8x256xf16>
+  %vulkan_scores = hexir.linear %q, %k {device = "vulkan"} : (tensor<8x256xf16>, tensor<256x8xf16>) -> tensor<8x8xf16>
+  %vulkan_shares = hexir.softmax %vulkan_scores {device = "vulkan"} : tensor<8x8xf16>
+  %vulkan = hexir.linear %vulkan_shares, %q {device = "vulkan"} : (tensor<8x8xf16>, tensor<8x256xf16>) -> tensor<8x256xf16>
+  return %cuda, %vulkan : tensor<8x256xf16>, tensor<8x256xf16>
+}
