@@ -204,6 +204,14 @@ def test_offsets_beyond_2_gb(build, device):
     assert np.array_equal(module.run({"table": table, "row": np.int64(239674)})["y"], table[239674])
 
 
+@pytest.mark.parametrize(("reduction", "expected"), [("add", [0, 1, 1, 1]), ("mul", [0, 0, 0, 1])])
+def test_booleans_are_scattered_by_or_and_and(run, reduction, expected):
+    node = f'y = ScatterElements<reduction = "{reduction}">(x, i, u)'
+    inputs = {"x": np.bool_([0, 0, 1, 1]), "u": np.bool_([0, 1, 0, 1])}
+    text = f"(bool[4] x, bool[4] u) => (y) {{ {node} }}"
+    assert run(text, constants={"i": [0, 1, 2, 3]}, **inputs) == {"y": expected}
+
+
 def test_an_initializer_listed_as_an_input_is_not_asked_for(run):
     results = run(
         "(float[2] x, float[2] w) => (y) { y = Add(x, w) }",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -13,7 +12,7 @@ from hexir.dialect import scalar
 from hexir.dialect.op import Op, op, require, require_axis, require_dtype
 from hexir.dialect.ops.elementwise import widened
 from hexir.dialect.scalar import Scalar
-from hexir.dialect.types import ALL_DTYPES, FLOATS, I64, NUMBERS, Array, DType, TensorType
+from hexir.dialect.types import ALL_DTYPES, BOOL, FLOATS, I64, NUMBERS, Array, DType, TensorType
 
 
 @dataclass(frozen=True)
@@ -23,9 +22,17 @@ class Combiner:
     identity: Callable[[DType], float]
 
 
+def _add(a: Scalar, b: Scalar) -> Scalar:
+    return a | b if a.dtype == BOOL else a + b
+
+
+def _multiply(a: Scalar, b: Scalar) -> Scalar:
+    return a & b if a.dtype == BOOL else a * b
+
+
 COMBINERS = {
-    "sum": Combiner(np.add, operator.add, lambda dtype: 0),
-    "product": Combiner(np.multiply, operator.mul, lambda dtype: 1),
+    "sum": Combiner(np.add, _add, lambda dtype: 0),
+    "product": Combiner(np.multiply, _multiply, lambda dtype: 1),
     "max": Combiner(np.maximum, scalar.maximum, scalar.lowest),
     "min": Combiner(np.minimum, scalar.minimum, scalar.highest),
 }
