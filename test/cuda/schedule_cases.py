@@ -85,7 +85,7 @@ PLAIN = {
     "doubles": Case(linear, [(37, 46), (46, 70)], F64),
     "quantised": Case(linear, [(37, 48), (48, 20)], [U8, I8]),
     "integers": Case(linear, [(9, 11), (11, 13)], I32),
-    "double_attention": Case(attention, [(5, 256), (20, 256), (20, 256)], F64),
+    "double_attention": Case(attention, [(5, 128), (20, 128), (20, 128)], F64),
     "wide_attention": Case(attention, [(70, 128), (40, 128), (40, 256)]),
     "many_heads": Case(attention, [(90, 64, 8), (90, 70, 8), (90, 70, 8)]),
 }

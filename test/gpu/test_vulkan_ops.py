@@ -2,7 +2,16 @@
 
 import numpy as np
 import pytest
-from cuda_cases import Case, assert_close, compile_cases, dense, expected_of, inputs_of, preferring
+from cuda_cases import (
+    Case,
+    assert_close,
+    attention,
+    compile_cases,
+    dense,
+    expected_of,
+    inputs_of,
+    preferring,
+)
 from op_cases import FAMILIES
 from op_checks import check_results, compile_family
 from schedule_cases import PLAIN, apply, attentions, products
@@ -10,7 +19,7 @@ from vulkan_support import disassemble
 
 import hexir
 from hexir.dialect import ops
-from hexir.dialect.types import F32, F64, I8, I16, I32, I64, U8
+from hexir.dialect.types import BOOL, F16, F32, F64, I8, I16, I32, I64, U8
 from hexir.targets.gpu.matmul import TILES
 
 ON_VULKAN = {"placement": "*=vulkan", "cpu": "native"}
@@ -52,6 +61,16 @@ def test_products_are_tiled_in_32_kib_of_workgroup_memory(vulkan, tile):
     (image,) = vulkan
     assert sum(tile) * 4 < image.entries[0].scratch_bytes <= 32 << 10
     assert "OpControlBarrier" in disassemble(image)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "head"), [(F16, 128), (F16, 256), (F64, 64), (F64, 128)], ids=str
+)
+def test_attention_is_fused_only_where_it_can_be_tiled(vulkan, dtype, head):
+    check_cases({"y": Case(attention, [(9, head)] * 3, dtype)})
+    is_fused = len(vulkan) == 1
+    assert is_fused == ((dtype, head) in ((F16, 128), (F64, 64)))
+    assert not is_fused or vulkan[0].entries[0].scratch_bytes > 0
 
 
 def test_f32_kernels_need_no_optional_type(vulkan):
@@ -96,6 +115,10 @@ def test_widened_integers_keep_their_sign_and_order(vulkan):
 
     pairs = [(I8, I16), (I8, I32), (I16, I32), (I8, I64), (I16, I64), (I32, I64)]
     check_cases({f"{a} {b}": Case(compare(b), [(41,)], a) for a, b in pairs})
+
+
+def test_booleans_are_scattered_with_or(vulkan):
+    check_cases({"y": Case(apply(ops.Scatter("sum")), [(100,), (300,), (300,)], [BOOL, I32, BOOL])})
 
 
 def test_a_workgroup_shares_a_long_sort(vulkan):
