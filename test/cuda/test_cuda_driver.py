@@ -80,6 +80,36 @@ def test_a_failure_says_what_to_do(simulate, settings, advice):
     assert advice in stderr.splitlines()[-1]
 
 
+@pytest.mark.parametrize("refusal", [200, 209, 222, 300])
+def test_the_ptx_is_tried_however_a_cubin_is_refused(simulate, refusal):
+    stderr, _ = simulate(fail=f"cuModuleLoadDataEx:1:{refusal}")
+    assert "compiled the PTX" in stderr
+
+
+BOTH_KINDS_OF_SHARED = """
+.version 7.0
+.target sm_75
+.address_size 64
+.extern .shared .align 4 .b8 given[];
+.entry through(.param .u64 x, .param .u64 y) {
+  .shared .align 4 .b8 own[20480];
+  .reg .b64 %p; .reg .b32 %v;
+  ld.param.u64 %p, [x]; ld.global.b32 %v, [%p];
+  st.shared.b32 [own], %v; ld.shared.b32 %v, [own];
+  st.shared.b32 [given+40956], %v; ld.shared.b32 %v, [given+40956];
+  ld.param.u64 %p, [y]; st.global.b32 [%p], %v;
+  ret;
+}
+"""
+
+
+def test_static_shared_memory_counts_towards_the_opt_in(cuda_sim):
+    through = hexir.kernel(
+        BOTH_KINDS_OF_SHARED, result=lambda x: x, grid=1, block=1, shared_bytes=40960
+    )
+    assert through(np.float32([7])) == 7
+
+
 def test_a_driver_that_lacks_a_function_is_too_old(folder, hexir_run, tmp_path):
     subprocess.run(
         ["cc", "-shared", "-xc", "/dev/null", "-o", tmp_path / "libcuda.so.1"], check=True
