@@ -1,5 +1,6 @@
 """The MLIR context, with the hexir dialect defined in IRDL from the ops' own signatures."""
 
+import gc
 import inspect
 import sys
 import threading
@@ -15,13 +16,26 @@ from hexir.dialect import attributes, ops
 from hexir.dialect.op import Op
 
 _lock = threading.RLock()
+# Passes make millions of short-lived views and hardly a cycle. At Python's own threshold, looking
+# for cycles takes a tenth of a long compile.
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 @contextmanager
 def ir_context() -> Iterator[ir.Context]:
     """Everything that touches IR runs inside this, one thread at a time."""
-    with _lock, _context() as context, ir.Location.unknown():
+    with _lock, _context() as context, ir.Location.unknown(), _collecting_seldom():
         yield context
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    young, *older = gc.get_threshold()
+    gc.set_threshold(young and max(young, _OBJECTS_PER_COLLECTION), *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
 
 
 @cache

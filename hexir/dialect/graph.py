@@ -136,7 +136,9 @@ class Node:
 
     @property
     def has_effect(self) -> bool:
-        if self.op.has_effect or (isinstance(self.op, ops.Control) and self.op.defines):
+        if definition := ops.OPS.get(self.mlir.name):
+            return definition.has_effect
+        if isinstance(self.op, ops.Control) and self.op.defines:
             return True
         return any(node.has_effect for body in self.bodies for node in body.nodes)
 

@@ -18,6 +18,8 @@ _MOST_RULES = 3
 
 def bounce_warning(program: Program, costs: CostModel, least_saving: float) -> str | None:
     """For a placed program, if a rule would save more than that many microseconds."""
+    if not any(node.device not in (None, HOST) for node in program.main.walk()):
+        return None
     roles = assign_roles(program)
     pins = {node: node.device or HOST for node, role in roles.items() if role is Role.COMPUTE}
     if len(set(pins.values())) < 2:

@@ -11,7 +11,8 @@ from hexir.dialect.graph import HOST, Block, Node, Program, Value
 
 def partition(program: Program) -> None:
     """Needs a placed program. A value is copied to a device at most once."""
-    _Transfers(program).add_to(program.main)
+    if any(node.device not in (None, HOST) for node in program.main.walk()):
+        _Transfers(program).add_to(program.main)
     for block in program.main.blocks():
         for run in _runs(block):
             if _is_computation(run[0]):
@@ -54,14 +55,14 @@ def _runs(block: Block) -> list[list[Node]]:
     runs: list[list[Node]] = []
     current: list[Node] = []
     for node in [Node(view.operation) for view in block.mlir.operations]:
-        op = node.op
-        if isinstance(op, ops.Require) or not (node.device or isinstance(op, ops.Boundary)):
+        op, device = node.op, node.device
+        if isinstance(op, ops.Require) or not (device or isinstance(op, ops.Boundary)):
             if current:
                 node.mlir.move_before(current[0].mlir)
         elif not _is_computation(node):
             runs.append([node])
             current = []
-        elif current and current[0].device == node.device:
+        elif current and current[0].device == device:
             current.append(node)
         else:
             runs.append(current := [node])
