@@ -248,12 +248,14 @@ def test_the_examples_in_the_help_work(hexir_main, model, tmp_path):
         hexir_main(*example.split())
 
 
-def test_paths_with_spaces_and_accents(hexir_main, hexir_run, model, tmp_path):
-    folder = tmp_path / "un modèle"
+def test_paths_with_spaces_accents_and_stray_bytes(hexir_main, hexir_run, model, tmp_path):
+    folder = tmp_path / os.fsdecode("un modèle".encode() + b"\xff")
     folder.mkdir()
     (folder / "a b.onnx").write_bytes(model.SerializeToString())
     np.save(folder / "x=.npy", np.eye(10, dtype=np.float32)[:1])
     hexir_main(folder / "a b.onnx", "-emit=hxb", "-cpu=native", "-o", folder / "a b.hxb")
+    (text := folder / f"{folder.name}.mlir").write_text(DOUBLE)
+    assert "un modèle" in hexir_main(text, "-emit=report").stdout
     printed = hexir_main(folder / "a b.onnx", "-emit=jit", f"-input=x={folder}/x=.npy").stdout
     assert printed.split()[-12:] == [f"{n}.000000" for n in range(12)]
     assert hexir_run(folder / "a b.hxb", f"--input=x={folder}/x=.npy").stdout == printed
