@@ -137,7 +137,9 @@ def test_the_set_up_command_in_a_path_with_a_space(tmp_path):
     if shutil.which("make") is None:
         pytest.skip("no make")
     clone = tmp_path / "a clone"
-    shutil.copytree(CHECKOUT, clone, ignore=shutil.ignore_patterns(".*", "build*", "__pycache__"))
+    shutil.copytree(
+        CHECKOUT, clone, ignore=shutil.ignore_patterns(".*", "build", "build-*", "__pycache__")
+    )
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     clean = {"PATH": path, "HOME": str(tmp_path)}
     check(re.search(r"```sh\n(.*)\n```", PAGE)[1], "...", clone, clean)
