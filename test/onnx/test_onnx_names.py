@@ -79,3 +79,8 @@ def test_a_model_and_its_text_compile_from_any_folder(tmp_path, hexir_main, fold
     for path in (model, text):
         result = hexir.compile(path, cpu="native").run({"x": np.ones((1, 100), np.float32)})
         np.testing.assert_array_equal(result["y"], [WEIGHTS + 1])
+
+
+def test_a_rule_that_is_not_utf8_is_refused():
+    with pytest.raises(HexirError, match="the placement is not valid UTF-8"):
+        hexir.compile(model_with(), placement=os.fsdecode(b"name:[!\xff]*=cpu"))
