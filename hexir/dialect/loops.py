@@ -228,6 +228,10 @@ class Loops:
     def spread(self, value: Scalar) -> Scalar:
         return value.broadcast(self.width)
 
+    def divider(self, divisor: Dim) -> Callable[[ir.Value, ir.Value], ir.Value]:
+        """The op that divides an index, which is not negative."""
+        return arith.divui  # type: ignore[no-any-return]
+
     def _active(self, flag: Scalar) -> Scalar:
         return flag if self.mask is None else flag & self.mask
 
@@ -263,7 +267,7 @@ class Loops:
         else:
             # A divisor is 0 only where a tensor is empty, and then the quotient is not used.
             rhs = dims.maximum(rhs, 1)
-            function = arith.divui if dims.at_most(0, lhs) else arith.floordivsi
+            function = self.divider(rhs) if dims.at_most(0, lhs) else arith.floordivsi
         return function(*_aligned(self.value(lhs), self.value(rhs)))
 
     def _polynomial(self, dim: Expr) -> ir.Value:

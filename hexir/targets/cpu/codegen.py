@@ -26,7 +26,7 @@ _TO_LLVM = """builtin.module(
 _OPTIMISE = (
     "always-inline,globaldce,function(early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"
     "loop-mssa(loop-rotate,licm),gvn,loop(loop-deletion,loop-unroll-full),"
-    "loop-mssa(licm),instcombine<no-verify-fixpoint>,simplifycfg,adce)"
+    "loop-mssa(licm),instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),adce)"
 )
 _GENERATE = (
     "-O2",

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from mlir import ir
-from mlir.dialects import func, memref
+from mlir.dialects import arith, func, memref
 
 from hexir.dialect import dims, scalar
 from hexir.dialect.dims import Dim
@@ -35,12 +35,19 @@ class Span:
         return self.start + self.length
 
 
+class _SteppingLoops(Loops):
+    def divider(self, divisor: Dim) -> Callable[[ir.Value, ir.Value], ir.Value]:
+        # LLVM looks inside an unsigned quotient, fears that the divisor is 0, and then will not
+        # turn any address that depends on it into a pointer that steps.
+        return super().divider(divisor) if isinstance(divisor, int) else arith.divsi
+
+
 class Frame:
     """Its parameters are the buffers, the scratch, the sizes, and begin, end and threads."""
 
     def __init__(self, kernel: Kernel, machine: Machine, name: str) -> None:
         self.kernel, self.machine = kernel, machine
-        self.loops = Loops()
+        self.loops = _SteppingLoops()
         self.scratch_bytes = 0
         self._task_count: Dim = 0
 
