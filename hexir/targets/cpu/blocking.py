@@ -9,14 +9,14 @@ from hexir.dialect.dims import Dim
 from hexir.passes.layout.pack_weights import PANEL
 from hexir.targets.cpu.factors import Factors
 from hexir.targets.cpu.microkernel import Split, Tile
-from hexir.targets.cpu.operands import View
+from hexir.targets.cpu.operands import DEPTH_GRAIN, View
 
 PAGE = 4096
-# Blocks of k start on a multiple of this, so that copies go by whole vectors.
-DEPTH_GRAIN = 16
 # Enough of each operand to make the copying of the other a small part of a task.
 TASK_COLUMNS = 1024
 ROWS_PER_COPY = 1024
+# With this many columns, a left operand that could be read in place is still worth copying.
+WIDE = 1536
 # Depths for an operand that is read only once.
 WHOLE_PANEL = 8192
 ROWS_AT_ONCE = 8
@@ -61,18 +61,23 @@ def choose_blocking(factors: Factors) -> Blocking:
     if rhs and read_once:
         # Nothing is reused, so go through memory in order: down a panel, or along a few rows.
         depth = WHOLE_PANEL if packed else ROWS_AT_ONCE
+    elif dims.at_most(depth + 1, factors.depth):
+        # The sums must be stored anyway, and a shallow block has room for more rows.
+        depth = depth * 3 // 8
     depth = _even_blocks(factors.depth, depth)
     k_blocks = dims.maximum(dims.ceildiv(factors.depth, depth), 1)
 
     block_rows = _at_most(machine.l2_bytes // 2 // (tile.rows * depth * word), row_tiles.parts)
     task_rows = block_rows if rhs or packed else ROWS_PER_COPY // tile.rows
-    columns = TASK_COLUMNS * (4 if rhs and read_once else 1)
+    # Whole columns of packed weights need no scratch, however many a task has.
+    is_wide = bool(packed) and not read_once and dims.at_most(WIDE, product.n)
+    columns = TASK_COLUMNS * (4 if (rhs and read_once) or (is_wide and k_blocks == 1) else 1)
     is_small = dims.at_most(factors.depth * product.n * word, machine.l2_bytes // 4)
     return Blocking(
         tile=tile,
         row_tiles=row_tiles,
         column_tiles=column_tiles,
-        lhs=_lhs_in_place(factors, k_blocks),
+        lhs=None if is_wide else _lhs_in_place(factors, k_blocks),
         rhs=rhs,
         packed=packed,
         depth=depth,

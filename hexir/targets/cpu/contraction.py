@@ -18,11 +18,11 @@ from hexir.dialect.loops import Index, delinearize, linearize
 from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import I32
 from hexir.passes.layout.pack_weights import PANEL
-from hexir.targets.cpu.blocking import DEPTH_GRAIN, choose_blocking
+from hexir.targets.cpu.blocking import choose_blocking
 from hexir.targets.cpu.factors import Factors
 from hexir.targets.cpu.frame import CACHE_LINE, Frame, Span
 from hexir.targets.cpu.microkernel import UNROLL, Microkernel, Split
-from hexir.targets.cpu.operands import PanelCopy, RowCopy, View
+from hexir.targets.cpu.operands import DEPTH_GRAIN, PanelCopy, TileCopy, View
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,6 @@ class _Block:
     columns: Span
     k: Span
     k_block: Dim
-    first_row: Dim
 
 
 def contraction(frame: Frame) -> None:
@@ -53,7 +52,7 @@ class _Schedule:
 
         unfinished = 1 if plan.k_blocks == 1 else plan.task_rows * plan.task_columns
         self.sums = frame.scratch(unfinished * tile.size, tile.dtype)
-        self.lhs = plan.lhs or RowCopy(frame, plan.block_rows * tile.rows, plan.depth, tile.dtype)
+        self.lhs = plan.lhs or TileCopy(frame, tile, plan.block_rows, plan.depth)
         # Packed weights that need converting are copied a panel at a time, just in time.
         copied = 1 if plan.packed else plan.task_columns
         self.rhs = plan.rhs or PanelCopy(frame, tile, plan.depth, copied, by_panels=copied == 1)
@@ -103,9 +102,7 @@ class _Schedule:
         with loops.loop(blocks.parts) as number:
             within = blocks.span(loops, number)
             rows = Span(task_rows.start + within.start, within.length)
-            block = _Block(
-                batch, rows, columns, k, k_block, loops.let(plan.row_tiles.start(rows.start))
-            )
+            block = _Block(batch, rows, columns, k, k_block)
             self._copy_lhs(block)
             with loops.loop(rows.length if plan.rows_outside else columns.length) as outer:
                 if plan.packed:
@@ -125,17 +122,18 @@ class _Schedule:
             self.rhs.fill(word, k.length, columns, self.product.n)
 
     def _copy_lhs(self, block: _Block) -> None:
-        if not isinstance(self.lhs, RowCopy):
+        if not isinstance(self.lhs, TileCopy):
             return
         loops, product = self.loops, self.product
         runs = (product.op.reduced[-1], self.factors.depth, self.plan.depth)
         width = next((n for n in (64, 32) if all(run % n == 0 for run in runs)), DEPTH_GRAIN)
+        with loops.loop(block.rows.length) as number:
+            rows = self.plan.row_tiles.span(loops, block.rows.start + number)
 
-        def word(row: Dim, step: Dim) -> Scalar:
-            return self.factors.lhs(block.batch, loops.let(block.first_row + row, product.m), step)
+            def word(row: Dim, step: Dim) -> Scalar:
+                return self.factors.lhs(block.batch, loops.let(rows.start + row, product.m), step)
 
-        rows = loops.let(self.plan.row_tiles.start(block.rows.stop) - block.first_row)
-        self.lhs.fill(word, rows, block.k, self.factors.depth, width)
+            self.lhs.fill(word, number, rows.length, block.k, self.factors.depth, width)
 
     def _tile(self, block: _Block, row: Dim, column: Dim, slot: Dim) -> None:
         loops, plan, tile = self.loops, self.plan, self.tile
@@ -160,7 +158,7 @@ class _Schedule:
             loops,
             tile,
             depth,
-            self._lhs_reader(block, rows.start),
+            self._lhs_reader(block, row, rows.start),
             lambda step, vector: rhs(linearize(step, depth), vector),
             put,
             self.factors.multiply_add,
@@ -169,11 +167,10 @@ class _Schedule:
         with loops.when(is_last), loops.loop(rows.length) as r:
             self._finish_row(block.batch, rows.start + r, n, slot + r * tile.columns)
 
-    def _lhs_reader(self, block: _Block, m: Dim) -> Callable[[int, Index], Scalar]:
+    def _lhs_reader(self, block: _Block, number: Dim, m: Dim) -> Callable[[int, Index], Scalar]:
         source, reduced = self.lhs, self.product.op.reduced
-        if isinstance(source, RowCopy):
-            top = self.loops.let(m - block.first_row)
-            return lambda r, step: source.load(top + r, *step)
+        if isinstance(source, TileCopy):
+            return lambda r, step: source.load(number, r, *step)
         rows = [m + r for r in range(self.tile.rows)]
         if source.stride(1) is None:
             rows = [self.loops.let(row, self.product.m) for row in rows]

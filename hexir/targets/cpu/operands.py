@@ -16,7 +16,11 @@ from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import DType
 from hexir.targets.common.memory import Buffer
 from hexir.targets.cpu.frame import CACHE_LINE, Frame, Span
-from hexir.targets.cpu.microkernel import Tile
+from hexir.targets.cpu.lanes import split_lanes
+from hexir.targets.cpu.microkernel import UNROLL, Tile
+
+# Blocks of k start on a multiple of this, so that copies go by whole vectors.
+DEPTH_GRAIN = 16
 
 Matrix = Callable[[Dim, Dim], Scalar]
 
@@ -59,7 +63,7 @@ class View:
 
 
 class RowCopy:
-    """Up to `rows` by `depth` of a left operand, row by row."""
+    """Up to `rows` by `depth` of a matrix, row by row."""
 
     def __init__(self, frame: Frame, rows: int, depth: int, dtype: DType) -> None:
         self.frame = frame
@@ -79,6 +83,39 @@ class RowCopy:
 
     def load(self, row: Dim, step: Dim) -> Scalar:
         return self.buffer.load(row * self.stride + step)
+
+
+class TileCopy:
+    """Up to `tiles` tiles by `depth` of a left operand, in the order that the microkernel reads.
+
+    A tile's rows take turns, a few steps each, so that the tile is one stream and not several.
+    """
+
+    def __init__(self, frame: Frame, tile: Tile, tiles: int, depth: int) -> None:
+        self.frame, self.rows = frame, tile.rows
+        # A last vector is stored whole.
+        self.stride = tile.rows * -(-depth // DEPTH_GRAIN) * DEPTH_GRAIN
+        self.buffer = frame.scratch(tiles * self.stride, tile.dtype)
+
+    def fill(
+        self, source: Matrix, number: Dim, rows: Dim, steps: Span, limit: Dim, width: int
+    ) -> None:
+        """Copies source(row, step) into one tile, for the given steps, which are below `limit`."""
+        loops = self.frame.loops
+        with loops.loop(rows) as row:
+
+            def copy(step: Dim) -> None:
+                first, words = loops.first(step) - steps.start, loops.spread(source(row, step))
+                for turn, few in enumerate(split_lanes(words, UNROLL)):
+                    self.buffer.store_vector(self._offset(number, row, first + turn * UNROLL), few)
+
+            self.frame.sweep(steps, limit, width, copy)
+
+    def load(self, number: Dim, row: Dim, step: Dim) -> Scalar:
+        return self.buffer.load(self._offset(number, row, step))
+
+    def _offset(self, number: Dim, row: Dim, step: Dim) -> Dim:
+        return number * self.stride + (step // UNROLL * self.rows + row) * UNROLL + step % UNROLL
 
 
 class PanelCopy:
