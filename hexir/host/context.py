@@ -1,6 +1,7 @@
 """A context of the runtime. A warm call has only a few microseconds to spend in here."""
 
 import ctypes as c
+import math
 import struct
 import sys
 import threading
@@ -20,6 +21,8 @@ from hexir.hxb import Port
 from hexir.hxb.dtypes import DTYPE_CODES
 
 _MOST_RUNS_IN_FLIGHT = 16
+_SMALL_RESULT_BYTES = 1 << 16
+"""Results up to this size come quicker from NumPy. Larger ones gain from the runtime's reuse."""
 _DENSE_AND_ALIGNED = 0x101
 """NumPy's flags C_CONTIGUOUS and ALIGNED."""
 
@@ -67,6 +70,7 @@ class Context:
             (i * size, port.dtype, _tensor_fields(len(port.shape)).unpack_from)
             for i, port in enumerate(results)
         ]
+        self._small_results = _small_results(results)
 
     def __del__(self) -> None:
         self._runtime.hexir_context_free(self._handle)
@@ -89,10 +93,14 @@ class Context:
                 alive.append(value := adapt(port, value, stream))
                 self._inputs[index] = self._tensor_of(value, flags)
 
+        results: list[Any] = []
         with self._lock:
             if self._fence or stream != self._stream:
                 self._make_ready(stream, flags)
             self._result_bytes[:] = self._blank_results
+            for offset, shape, dtype, code, describe in () if flags else self._small_results:
+                results.append(array := np.empty(shape, dtype))
+                describe(self._result_bytes, offset, address_of(array), 0, code, len(shape), *shape)
             if self._run(flags, self._error_pointer):
                 self._end_fence(text(self._error.message))
                 raise self._error.exception()
@@ -100,7 +108,8 @@ class Context:
                 self._add_to_fence(alive)
             fence = self._fence
 
-        results: list[Any] = []
+        if results:
+            return results
         for offset, dtype, read in self._readers:
             tensor = OwnedTensor.from_buffer_copy(self._result_bytes, offset)
             if flags:
@@ -146,6 +155,20 @@ class Context:
         if self._fence:
             self._fence.end(failure)
             self._fence = None
+
+
+def _small_results(ports: Sequence[Port]) -> list[tuple[Any, ...]]:
+    """How to set memory aside for each result, if all of them are small and of a fixed shape."""
+    found = []
+    for number, port in enumerate(ports):
+        shape = tuple(size if isinstance(size, int) else 0 for size in port.shape)
+        if not 0 < math.prod(shape) * port.dtype.itemsize <= _SMALL_RESULT_BYTES:
+            return []
+        describe = _tensor_fields(len(shape)).pack_into
+        found.append(
+            (number * c.sizeof(Tensor), shape, port.dtype, DTYPE_CODES[port.dtype], describe)
+        )
+    return found
 
 
 def _tensor_fields(rank: int) -> struct.Struct:

@@ -19,7 +19,7 @@ ROWS_PER_COPY = 1024
 WIDE = 1536
 # Depths for an operand that is read only once.
 WHOLE_PANEL = 8192
-ROWS_AT_ONCE = 8
+ROWS_AT_ONCE = 6  # With the sums, these fit the eight ways of one cache set.
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def choose_blocking(factors: Factors) -> Blocking:
         rhs = None
 
     # Storing and reloading unfinished sums costs more than streaming a deep panel from L2.
-    depth = machine.l2_bytes // 8 // (tile.columns * word)
+    depth = machine.l2_bytes // 8 // (max(tile.columns, PANEL) * word)
     if rhs and read_once:
         # Nothing is reused, so go through memory in order: down a panel, or along a few rows.
         depth = WHOLE_PANEL if packed else ROWS_AT_ONCE
