@@ -221,6 +221,8 @@ def _products():
 
     for m, k, n in ((1, 1, 1), (33, 36, 65), (1, 131, 203), (67, 19, 1), (13, 801, 37), (4, 0, 5)):
         add(f"{m}x{k}x{n}", ops.Linear(), data(m, k), data(k, n))
+    for m, k in ((1, 36), (1, 131), (3, 7), (2, 0)):  # The right operand is read once, in place.
+        add(f"{m}x{k}x80", ops.Linear(), data(m, k), data(k, 80), fixed=[80, 2, 3])
     add("large_k", ops.Linear(), data(5, 20011), data(20011, 7))
     add("batched", ops.Linear(), data(2, 1, 13, 19), data(3, 19, 21))
     add(

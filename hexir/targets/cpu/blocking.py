@@ -35,6 +35,8 @@ class Blocking:
     depth: int
     """The most steps in a block of k."""
     k_blocks: Dim
+    k_stride: Dim
+    """Between the steps of a block. If not 1, the blocks take turns: block b starts at step b."""
     block_rows: int
     """The most tiles of rows in a block."""
     task_rows: int
@@ -72,16 +74,20 @@ def choose_blocking(factors: Factors) -> Blocking:
     # Whole columns of packed weights need no scratch, however many a task has.
     is_wide = bool(packed) and not read_once and dims.at_most(WIDE, product.n)
     columns = TASK_COLUMNS * (4 if (rhs and read_once) or (is_wide and k_blocks == 1) else 1)
+    lhs = None if is_wide else _lhs_in_place(factors, k_blocks)
+    # Each row of a block then goes on where the last block's ended, and is one unbroken stream.
+    takes_turns = lhs and rhs and read_once and not packed
     is_small = dims.at_most(factors.depth * product.n * word, machine.l2_bytes // 4)
     return Blocking(
         tile=tile,
         row_tiles=row_tiles,
         column_tiles=column_tiles,
-        lhs=None if is_wide else _lhs_in_place(factors, k_blocks),
+        lhs=lhs,
         rhs=rhs,
         packed=packed,
         depth=depth,
         k_blocks=k_blocks,
+        k_stride=k_blocks if takes_turns else 1,
         block_rows=block_rows,
         task_rows=_at_most(max(task_rows, block_rows), row_tiles.parts),
         task_columns=_at_most(columns // tile.columns, column_tiles),

@@ -90,8 +90,7 @@ class _Schedule:
         return rows, split(plan.column_tiles, plan.task_columns, 1 - tall)
 
     def _k_block(self, batch: Dim, task_rows: Span, columns: Span, k_block: Dim) -> None:
-        loops, plan, factors = self.loops, self.plan, self.factors
-        k = self.frame.piece(factors.depth, plan.depth, k_block, DEPTH_GRAIN)
+        loops, plan, k = self.loops, self.plan, self._steps(k_block)
         if not plan.packed:
             self._copy_rhs(batch, k, columns)
 
@@ -113,6 +112,14 @@ class _Schedule:
                     self._tile(
                         block, row, column, 0 if plan.k_blocks == 1 else slot * self.tile.size
                     )
+
+    def _steps(self, k_block: Dim) -> Span:
+        total, stride = self.factors.depth, self.plan.k_stride
+        if stride == 1:
+            return self.frame.piece(total, self.plan.depth, k_block, DEPTH_GRAIN)
+        if total % stride == 0:
+            return Span(k_block, total // stride)
+        return Span(k_block, self.loops.let(dims.ceildiv(total - k_block, stride)))
 
     def _copy_rhs(self, batch: Dim, k: Span, columns: Span) -> None:
         def word(step: Dim, n: Dim) -> Scalar:
@@ -177,7 +184,8 @@ class _Schedule:
 
         def read(r: int, step: Index) -> Scalar:
             if not self.nested:
-                step = tuple(0 if size == 1 else block.k.start + step[0] for size in reduced)
+                k = block.k.start + step[0] * self.plan.k_stride
+                step = tuple(0 if size == 1 else k for size in reduced)
             return source.buffer.load(source.offset(block.batch, rows[r], *step))
 
         return read
@@ -192,7 +200,8 @@ class _Schedule:
             if vector and n % tile.columns != 0:
                 # A tile that hangs over the edge repeats the last vector, whose sums are not used.
                 number = dims.minimum(number, dims.ceildiv(n, tile.width) - 1)
-            offset = source.offset(block.batch, block.k.start + step, number * tile.width)
+            k = block.k.start + step * self.plan.k_stride
+            offset = source.offset(block.batch, k, number * tile.width)
             return source.buffer.load_vector(offset, tile.width)
 
         return read
