@@ -234,7 +234,7 @@ def _products():
     add("heads", heads, data(13, 19), data(19, 21), fixed=[21])
     add("dense", dense(data(19, 37)), data(2, 13, 19), data(2, 13, 37), fixed=[19, 37])
     add("dense_deep", dense(data(901, 83) / 30), data(203, 901), data(203, 83), fixed=[901, 83])
-    add("dense_wide", dense(data(21, 1541)), data(13, 21), data(13, 1541), fixed=[21, 1541])
+    add("dense_wide", dense(data(21, 1541)), data(19, 21), data(19, 1541), fixed=[21, 1541])
     add("dense_vector", dense(data(77, 203)), data(1, 77), data(203), fixed=[77, 203])
     for dtype in (F64, I32, I64):
         add(f"linear_{dtype}", ops.Linear(), data(13, 19, dtype=dtype), data(19, 21, dtype=dtype))

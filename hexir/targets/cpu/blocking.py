@@ -71,8 +71,9 @@ def choose_blocking(factors: Factors) -> Blocking:
 
     block_rows = _at_most(machine.l2_bytes // 2 // (tile.rows * depth * word), row_tiles.parts)
     task_rows = block_rows if rhs or packed else ROWS_PER_COPY // tile.rows
+    # A dynamic number of rows is often 1, for which the copy does not pay.
+    is_wide = packed and dims.at_most(WIDE, product.n) and dims.at_most(3, row_tiles.parts)
     # Whole columns of packed weights need no scratch, however many a task has.
-    is_wide = bool(packed) and not read_once and dims.at_most(WIDE, product.n)
     columns = TASK_COLUMNS * (4 if (rhs and read_once) or (is_wide and k_blocks == 1) else 1)
     lhs = None if is_wide else _lhs_in_place(factors, k_blocks)
     # Each row of a block then goes on where the last block's ended, and is one unbroken stream.
