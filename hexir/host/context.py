@@ -5,7 +5,7 @@ import math
 import struct
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -25,6 +25,9 @@ _SMALL_RESULT_BYTES = 1 << 16
 """Results up to this size come quicker from NumPy. Larger ones gain from the runtime's reuse."""
 _DENSE_AND_ALIGNED = 0x101
 """NumPy's flags C_CONTIGUOUS and ALIGNED."""
+
+# A port with its position, its rank, what writes its tensor, and the code of its type.
+_Writer = tuple[int, Port, int, Callable[..., None], int]
 
 
 def _print(_user: int, address: int, size: int) -> None:
@@ -61,16 +64,13 @@ class Context:
             c.c_size_t(len(results)),
         )
         # Each writes a whole tensor, or reads a result's address and shape, in one call.
-        self._writers = [
-            (i, port, rank, partial(_tensor_fields(rank).pack_into, input_bytes, i * size), code)
-            for i, port in enumerate(inputs)
-            for rank, code in [(len(port.shape), DTYPE_CODES[port.dtype])]
-        ]
+        self._writers = _writers(inputs, input_bytes)
         self._readers = [
             (i * size, port.dtype, _tensor_fields(len(port.shape)).unpack_from)
             for i, port in enumerate(results)
         ]
-        self._small_results = _small_results(results)
+        are_small = all(map(_is_small_and_fixed, results))
+        self._small_results = _writers(results, self._result_bytes) if are_small else []
 
     def __del__(self) -> None:
         self._runtime.hexir_context_free(self._handle)
@@ -98,9 +98,9 @@ class Context:
             if self._fence or stream != self._stream:
                 self._make_ready(stream, flags)
             self._result_bytes[:] = self._blank_results
-            for offset, shape, dtype, code, describe in () if flags else self._small_results:
-                results.append(array := np.empty(shape, dtype))
-                describe(self._result_bytes, offset, address_of(array), 0, code, len(shape), *shape)
+            for _, port, rank, write, code in () if flags else self._small_results:
+                results.append(array := np.empty(port.shape, port.dtype))  # type: ignore[type-var]
+                write(address_of(array), 0, code, rank, *port.shape)
             if self._run(flags, self._error_pointer):
                 self._end_fence(text(self._error.message))
                 raise self._error.exception()
@@ -157,18 +157,18 @@ class Context:
             self._fence = None
 
 
-def _small_results(ports: Sequence[Port]) -> list[tuple[Any, ...]]:
-    """How to set memory aside for each result, if all of them are small and of a fixed shape."""
-    found = []
-    for number, port in enumerate(ports):
-        shape = tuple(size if isinstance(size, int) else 0 for size in port.shape)
-        if not 0 < math.prod(shape) * port.dtype.itemsize <= _SMALL_RESULT_BYTES:
-            return []
-        describe = _tensor_fields(len(shape)).pack_into
-        found.append(
-            (number * c.sizeof(Tensor), shape, port.dtype, DTYPE_CODES[port.dtype], describe)
-        )
-    return found
+def _writers(ports: Sequence[Port], tensors: bytearray) -> list[_Writer]:
+    size = c.sizeof(Tensor)
+    return [
+        (i, port, rank, partial(_tensor_fields(rank).pack_into, tensors, i * size), code)
+        for i, port in enumerate(ports)
+        for rank, code in [(len(port.shape), DTYPE_CODES[port.dtype])]
+    ]
+
+
+def _is_small_and_fixed(port: Port) -> bool:
+    count = math.prod(size if isinstance(size, int) else 0 for size in port.shape)
+    return 0 < count * port.dtype.itemsize <= _SMALL_RESULT_BYTES
 
 
 def _tensor_fields(rank: int) -> struct.Struct:

@@ -57,10 +57,11 @@ def choose_blocking(factors: Factors) -> Blocking:
     read_once = row_tiles.parts == 1
     if rhs and not ((packed or read_once) and _holds_whole_vectors(factors, rhs, tile.width)):
         rhs = None
+    is_streamed = rhs and read_once
 
     # Storing and reloading unfinished sums costs more than streaming a deep panel from L2.
     depth = machine.l2_bytes // 8 // (max(tile.columns, PANEL) * word)
-    if rhs and read_once:
+    if is_streamed:
         # Nothing is reused, so go through memory in order: down a panel, or along a few rows.
         depth = WHOLE_PANEL if packed else ROWS_AT_ONCE
     elif dims.at_most(depth + 1, factors.depth):
@@ -74,10 +75,10 @@ def choose_blocking(factors: Factors) -> Blocking:
     # A dynamic number of rows is often 1, for which the copy does not pay.
     is_wide = packed and dims.at_most(WIDE, product.n) and dims.at_most(3, row_tiles.parts)
     # Whole columns of packed weights need no scratch, however many a task has.
-    columns = TASK_COLUMNS * (4 if (rhs and read_once) or (is_wide and k_blocks == 1) else 1)
+    columns = TASK_COLUMNS * (4 if is_streamed or (is_wide and k_blocks == 1) else 1)
     lhs = None if is_wide else _lhs_in_place(factors, k_blocks)
     # Each row of a block then goes on where the last block's ended, and is one unbroken stream.
-    takes_turns = lhs and rhs and read_once and not packed
+    takes_turns = lhs and is_streamed and not packed
     is_small = dims.at_most(factors.depth * product.n * word, machine.l2_bytes // 4)
     return Blocking(
         tile=tile,
