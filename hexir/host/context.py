@@ -3,18 +3,18 @@
 import ctypes as c
 import math
 import struct
-import sys
-import threading
 from collections.abc import Callable, Sequence
 from functools import partial
+from threading import Lock, get_ident, main_thread
 from typing import Any
 
 import numpy as np
 
 from hexir.host.array import DeviceArray
+from hexir.host.callbacks import Callbacks
 from hexir.host.fence import Fence
 from hexir.host.inputs import adapt
-from hexir.host.library import NO_WAIT, Error, Printer, Tensor, call, runtime, text
+from hexir.host.library import NO_WAIT, Error, Tensor, call, runtime, text
 from hexir.host.memory import OwnedTensor, address_of, array_at, borrow
 from hexir.host.streams import Stream
 from hexir.hxb import Port
@@ -30,13 +30,6 @@ _DENSE_AND_ALIGNED = 0x101
 _Writer = tuple[int, Port, int, Callable[..., None], int]
 
 
-def _print(_user: int, address: int, size: int) -> None:
-    sys.stdout.write(text(c.string_at(address, size)))
-
-
-_PRINTER = Printer(_print)
-
-
 class Context:
     """One thread at a time runs it, but any may wait on its fence."""
 
@@ -44,8 +37,8 @@ class Context:
         self._runtime = runtime()
         self._handle = c.c_void_p()
         call(self._runtime.hexir_context_create, module, c.byref(self._handle))
-        self._runtime.hexir_context_set_printer(self._handle, _PRINTER, None)
-        self._lock = threading.Lock()
+        self._callbacks = Callbacks(self._handle)
+        self._lock = Lock()
         self._stream: int = Stream.DEFAULT
         self._fence: Fence | None = None
         self._error = Error()
@@ -55,12 +48,13 @@ class Context:
         input_bytes, self._result_bytes = (bytearray(len(p) * size) for p in (inputs, results))
         self._blank_results = bytes(self._result_bytes)
         self._inputs = (Tensor * len(inputs)).from_buffer(input_bytes)
+        self._results = (Tensor * len(results)).from_buffer(self._result_bytes)
         self._run = partial(
             self._runtime.hexir_run,
             self._handle,
             c.byref(self._inputs),
             c.c_size_t(len(inputs)),
-            c.byref((Tensor * len(results)).from_buffer(self._result_bytes)),
+            c.byref(self._results),
             c.c_size_t(len(results)),
         )
         # Each writes a whole tensor, or reads a result's address and shape, in one call.
@@ -75,8 +69,13 @@ class Context:
     def __del__(self) -> None:
         self._runtime.hexir_context_free(self._handle)
 
-    def run(self, values: Sequence[Any], stream: int, flags: int) -> list[Any]:
+    def run(
+        self, values: Sequence[Any], stream: int, flags: int, timeout: float | None
+    ) -> list[Any]:
         """Gives NumPy arrays or, with any flag, device arrays."""
+        handles_signals = get_ident() == main_thread().ident
+        if timeout is not None or self._callbacks.watching != (handles_signals, None):
+            self._callbacks.watch(handles_signals, timeout)
         alive: list[object] = [values]
         for index, port, rank, write, code in self._writers:
             value = values[index]
@@ -101,11 +100,15 @@ class Context:
             for _, port, rank, write, code in () if flags else self._small_results:
                 results.append(array := np.empty(port.shape, port.dtype))  # type: ignore[type-var]
                 write(address_of(array), 0, code, rank, *port.shape)
-            if self._run(flags, self._error_pointer):
-                self._end_fence(text(self._error.message))
-                raise self._error.exception()
-            if flags & NO_WAIT:
-                self._add_to_fence(alive)
+            try:
+                if self._run(flags, self._error_pointer):
+                    self._end_fence(text(self._error.message))
+                    raise self._callbacks.failure or self._error.exception()
+                if flags & NO_WAIT:
+                    self._add_to_fence(alive)
+            except BaseException:
+                self._recover()
+                raise
             fence = self._fence
 
         if results:
@@ -118,6 +121,13 @@ class Context:
                 fields = read(tensor)
                 results.append(array_at(fields[0], dtype, fields[4:], tensor))
         return results
+
+    def _recover(self) -> None:
+        """After a failure, or a signal that was handled just as a good run returned."""
+        self._callbacks.failure = None
+        self._settle()
+        for tensor in self._results:
+            self._runtime.hexir_tensor_release(tensor)
 
     def _tensor_of(self, value: Any, flags: int) -> Tensor:
         if not isinstance(value, DeviceArray):

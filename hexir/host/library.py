@@ -65,6 +65,7 @@ class DeviceInfo(c.Structure):
 
 
 Printer = c.CFUNCTYPE(None, c.c_void_p, c.c_void_p, c.c_size_t)
+Poll = c.CFUNCTYPE(None, c.c_void_p)
 
 _POINTER, _STATUS, _ERROR, _TENSOR = c.c_void_p, c.c_int, c.POINTER(Error), c.POINTER(Tensor)
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
@@ -87,6 +88,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "context_free": (None, _POINTER),
     "context_set_stream": (_STATUS, _POINTER, c.c_size_t, _ERROR),
     "context_set_printer": (None, _POINTER, Printer, _POINTER),
+    "context_set_poll": (None, _POINTER, Poll, _POINTER, c.c_uint32),
+    "cancel": (None, _POINTER),
     "wait": (_STATUS, _POINTER, _ERROR),
     # hexir_run is left out: its caller passes C values, which saves converting them on each call.
 }

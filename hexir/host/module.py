@@ -99,6 +99,7 @@ class Module:
         stream: Any = None,
         keep_on_device: Literal[False] = False,
         wait: Literal[True] = True,
+        timeout: float | None = None,
     ) -> dict[str, Array]: ...
 
     @overload
@@ -109,6 +110,7 @@ class Module:
         stream: Any = None,
         keep_on_device: bool = False,
         wait: bool = True,
+        timeout: float | None = None,
     ) -> dict[str, Any]: ...
 
     def run(
@@ -118,11 +120,13 @@ class Module:
         stream: Any = None,
         keep_on_device: bool = False,
         wait: bool = True,
+        timeout: float | None = None,
     ) -> dict[str, Any]:
         """Runs the model on arrays, `DeviceArray`s or DLPack tensors, and gives its results by name.
 
         The work on CUDA is ordered on `stream`. The results are NumPy arrays, or `DeviceArray`s
         with `keep_on_device`, which leaves each where it was computed, or with `wait=False`.
+        After `timeout` seconds the run is stopped, with a `HexirError` that is a `TimeoutError`.
         """
         given = {} if inputs is None else inputs
         try:
@@ -133,11 +137,15 @@ class Module:
             raise naming_error(self.inputs, given)
         handle = _DEFAULT_STREAM if stream is None else stream_handle(stream)
         flags = (KEEP_ON_DEVICE if keep_on_device else 0) | (0 if wait else NO_WAIT)
-        results = self._call(values, handle, flags)
+        results = self._call(values, handle, flags, timeout)
         return dict(zip(self._result_names, results))  # noqa: B905  A keyword makes zip slow.
 
     def _call(
-        self, values: Sequence[Any], stream: int = _DEFAULT_STREAM, flags: int = 0
+        self,
+        values: Sequence[Any],
+        stream: int = _DEFAULT_STREAM,
+        flags: int = 0,
+        timeout: float | None = None,
     ) -> list[Any]:
         """`run` by position: one value for each input."""
         try:
@@ -145,7 +153,7 @@ class Module:
         except IndexError:
             context = Context(self._handle, self.inputs, self.results)
         try:
-            return context.run(values, stream, flags)
+            return context.run(values, stream, flags, timeout)
         finally:
             self._idle_contexts.append(context)
 

@@ -7,6 +7,7 @@
 #define HX_HAL_HAL_H
 
 #include "base/error.h"
+#include "base/stop.h"
 
 typedef struct hx_driver hx_driver;
 typedef struct hx_program hx_program;     /* A loaded image. Each driver has its own kind. */
@@ -68,6 +69,7 @@ typedef struct {
   const hx_span *buffers;
   const int64_t *sizes;
   int64_t grid[3]; /* Not yet checked against the device's limits. */
+  hx_stop *stop;   /* A driver that can leave a kernel half done then gives HEXIR_CANCELLED. */
 } hx_launch;
 
 /* Work on a queue runs in order, each piece seeing all that the earlier ones wrote. */

@@ -35,6 +35,7 @@ enum {
   HEXIR_UNAVAILABLE = 5,  /* No such driver or device, or it cannot run this code. */
   HEXIR_DEVICE_ERROR = 6, /* A driver call failed. */
   HEXIR_RUN_ERROR = 7,    /* The program refused its data: an index out of range, say. */
+  HEXIR_CANCELLED = 8,    /* By hexir_cancel. */
 };
 
 typedef struct {
@@ -215,6 +216,17 @@ HEXIR_API hexir_status hexir_run(hexir_context *context, const hexir_tensor *inp
 
 /* Waits for the runs started with HEXIR_RUN_NO_WAIT, and reports how they ended. */
 HEXIR_API hexir_status hexir_wait(hexir_context *context, hexir_error *error);
+
+/* Asks the context's run to stop, and returns at once. Any thread or signal handler may call it
+ * while the context lives. The hexir_run or hexir_wait in progress, or else the next one, returns
+ * HEXIR_CANCELLED; after that the context runs as before. Work that a GPU was given ends first. */
+HEXIR_API void hexir_cancel(hexir_context *context);
+
+/* Has a run call `poll` about every `milliseconds`, on the thread that called hexir_run, so that it
+ * can cancel with no second thread. It may do nothing else with this context. NULL is no poll. */
+typedef void hexir_poll(void *user);
+HEXIR_API void hexir_context_set_poll(hexir_context *context, hexir_poll *poll, void *user,
+                                      uint32_t milliseconds);
 
 #ifdef __cplusplus
 }

@@ -8,6 +8,10 @@
 
 enum { MAX_RUNS_IN_FLIGHT = 16 }; /* Each keeps its tensors alive. */
 
+/* How far a loop may run ahead of its GPUs: enough to keep them busy, and soon finished. */
+enum { MAX_BACKLOG_KERNELS = 1024 };
+static const double MAX_BACKLOG_FLOPS = 1e11;
+
 static hexir_status allocate_tables(hexir_context *context, hexir_error *error) {
   const hx_file *file = context->file;
   const hx_plan_record *plan = context->module->plan;
@@ -57,9 +61,39 @@ static hexir_status finish(hexir_context *context, hexir_status status, hexir_er
   return status;
 }
 
+/* Finishes, and takes up a cancel, so that each is reported once. */
+static hexir_status conclude(hexir_context *context, hexir_status status, hexir_error *error) {
+  status = finish(context, status, error);
+  return atomic_exchange(&context->stop.is_requested, false) ? hx_cancelled(error) : status;
+}
+
 hexir_status hexir_wait(hexir_context *context, hexir_error *error) {
   HX_ENSURE_ERROR(error);
-  return finish(context, HEXIR_OK, error);
+  return conclude(context, HEXIR_OK, error);
+}
+
+void hexir_cancel(hexir_context *context) { context->stop.is_requested = true; }
+
+void hexir_context_set_poll(hexir_context *context, hexir_poll *poll, void *user,
+                            uint32_t milliseconds) {
+  context->stop.poll = poll;
+  context->stop.poll_user = user;
+  context->stop.poll_interval = milliseconds * 1000000LL;
+}
+
+static hexir_status check_stop(hexir_context *context, hexir_error *error) {
+  return hx_stop_check(&context->stop) ? hx_cancelled(error) : HEXIR_OK;
+}
+
+hexir_status hx_context_next_iteration(hexir_context *context, hexir_error *error) {
+  /* A GPU's work cannot be taken back, and a loop that never reads a result queues it endlessly. */
+  if (context->backlog.kernels >= MAX_BACKLOG_KERNELS ||
+      context->backlog.flops >= MAX_BACKLOG_FLOPS) {
+    memset(&context->backlog, 0, sizeof context->backlog);
+    for (size_t i = 0; i < context->lanes.count; i++)
+      HX_TRY(hx_lane_wait(&context->lanes.at[i], HX_WAIT_ALL, error));
+  }
+  return check_stop(context, error);
 }
 
 void hexir_context_free(hexir_context *context) {
@@ -86,7 +120,7 @@ void hexir_context_free(hexir_context *context) {
 hexir_status hexir_context_set_stream(hexir_context *context, hexir_stream stream,
                                       hexir_error *error) {
   HX_ENSURE_ERROR(error);
-  HX_TRY(hexir_wait(context, error));
+  HX_TRY(finish(context, HEXIR_OK, error));
   for (size_t slot = 0; slot < context->file->slots.count; slot++) {
     hx_device *device = context->module->slots[slot]->device;
     if (!device->driver->set_stream) continue;
@@ -110,7 +144,10 @@ hexir_status hx_context_hold(hexir_context *context, hx_memory *buffer, hexir_er
 }
 
 static hexir_status start(hexir_context *context, const hexir_tensor *inputs, hexir_error *error) {
-  if (context->runs_in_flight == MAX_RUNS_IN_FLIGHT) HX_TRY(hexir_wait(context, error));
+  hx_stop_schedule_poll(&context->stop);
+  HX_TRY(check_stop(context, error));
+  if (context->runs_in_flight == MAX_RUNS_IN_FLIGHT) HX_TRY(finish(context, HEXIR_OK, error));
+  memset(&context->backlog, 0, sizeof context->backlog);
   context->runs_in_flight++;
   for (size_t i = 0; i < context->lanes.count; i++) {
     /* An input may be an earlier run's result that is still on its way to the host. */
@@ -140,7 +177,9 @@ hexir_status hexir_run(hexir_context *context, const hexir_tensor *inputs, size_
   memset(context->results, 0, result_count * sizeof(hx_result));
 
   hexir_status status = start(context, inputs, error);
-  if (status != HEXIR_OK || !(flags & HEXIR_RUN_NO_WAIT)) status = finish(context, status, error);
+  if (status == HEXIR_OK && !(flags & HEXIR_RUN_NO_WAIT)) status = finish(context, status, error);
+  if (status == HEXIR_OK) status = check_stop(context, error);
+  if (status != HEXIR_OK) status = conclude(context, status, error);
   for (size_t i = 0; status != HEXIR_OK && i < result_count; i++)
     if (context->results[i].is_ours) hexir_tensor_release(&results[i]);
   return status;

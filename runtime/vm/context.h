@@ -47,6 +47,12 @@ struct hexir_context {
   hexir_tensor *result_tensors; /* The arguments of the run in progress. */
   uint32_t flags;
 
+  hx_stop stop;
+  struct {
+    uint32_t kernels;
+    double flops;
+  } backlog; /* What this run has given its GPUs since it last waited for them. */
+
   hexir_printer *printer;
   void *printer_user;
   hx_observer *observer;
@@ -58,6 +64,9 @@ hexir_status hx_interpret(hexir_context *context, hexir_error *error);
 /* Queues a kernel. On the CPU it has run when this returns. */
 hexir_status hx_dispatch_start(hexir_context *context, const hx_dispatch *dispatch,
                                hexir_error *error);
+
+/* Comes between two iterations of a loop, and fails if the run is to stop. */
+hexir_status hx_context_next_iteration(hexir_context *context, hexir_error *error);
 
 /* Keeps a user's buffer alive until the context is idle. */
 hexir_status hx_context_hold(hexir_context *context, hx_memory *buffer, hexir_error *error);

@@ -141,6 +141,8 @@ hexir_status hx_dispatch_start(hexir_context *context, const hx_dispatch *dispat
   HX_TRY(hx_lanes_flush(&context->lanes, lane, error)); /* So that other devices work meanwhile. */
   if (!hx_is_cpu(device)) {
     if (grid[0] <= 0 || grid[1] <= 0 || grid[2] <= 0) return HEXIR_OK;
+    context->backlog.kernels++;
+    context->backlog.flops += (double)dispatch->flops;
     return hx_lane_gather(lane, &dispatch->launch, kernel->buffer_count, kernel->size_count, error);
   }
   bool faulted = false;
@@ -181,7 +183,8 @@ static hexir_status dispatch(hexir_context *context, uint32_t word,
       .launch = {.kernel = binding->kernels[operands->kernel],
                  .buffers = context->argument_buffers,
                  .sizes = context->argument_sizes,
-                 .grid = {registers[grid[0]], registers[grid[1]], registers[grid[2]]}},
+                 .grid = {registers[grid[0]], registers[grid[1]], registers[grid[2]]},
+                 .stop = &context->stop},
   };
   if (!binding->is_refused[call.kernel]) return start_observed(context, &call, error);
   const hx_span *output = &context->argument_buffers[operands->buffer_count - 1], on_gpu = *output;
@@ -264,5 +267,6 @@ hexir_status hx_interpret(hexir_context *context, hexir_error *error) {
       case HX_OPCODE_COUNT:
         return hx_damaged(error, "unknown opcode");
     }
+    if (next <= word) HX_TRY(hx_context_next_iteration(context, error));
   }
 }

@@ -112,6 +112,11 @@ def test_eight_threads_are_clean_under_tsan(stress, device):
     stress("threads", device, sanitizers="thread")
 
 
+@pytest.mark.parametrize("sanitizers", [ASAN, "thread"])
+def test_a_cancel_from_another_thread_is_reported_once(stress, device, sanitizers, report):
+    stress("cancel", device, sanitizers=sanitizers, report=report)
+
+
 def test_many_calls_and_loads_do_not_grow_memory(stress):
     growth = stress("growth", "cpu", sanitizers=None).split()
     print(

@@ -23,6 +23,8 @@ CACHE_LINE = 64
 # Instructions on single elements that make a task worth handing to another thread.
 TASK_WORK = 1 << 15
 TASKS_PER_THREAD = 8
+# A very long kernel is cut into more tasks, of this size, since a run stops only between two.
+LONG_TASK_WORK = 1 << 28
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,8 @@ class Frame:
     def parallel(self, units: Dim, work: Dim) -> Iterator[Dim]:
         """The kernel's outer loop, over independent units that take `work` instructions in all."""
         loops = self.loops
-        wanted = dims.minimum(units, self.useful_threads(work) * TASKS_PER_THREAD)
+        shares = self.useful_threads(work) * TASKS_PER_THREAD
+        wanted = dims.minimum(units, dims.maximum(shares, work // LONG_TASK_WORK))
         tasks = self.at_least_one(dims.minimum(wanted, work // TASK_WORK))
         self._task_count = tasks
         start, stop = (loops.let(task * units // tasks) for task in (self._begin, self._end))

@@ -192,8 +192,10 @@ static hexir_status run_kernel(cpu_queue *queue, const hx_launch *launch, hexir_
   size_t stride = hx_round_up(entry->scratch_bytes, HX_CACHE_LINE) + HX_CACHE_LINE;
   HX_TRY(reserve_scratch(queue, stride * queue->base.threads, error));
   hx_pool_run(&(hx_job){launch->kernel->function, queue->arguments, queue->base.threads,
-                        hx_host_pointer(hx_whole(queue->scratch)), stride});
-  return HEXIR_OK;
+                        hx_host_pointer(hx_whole(queue->scratch)), stride, launch->stop});
+  if (!launch->stop->is_requested) return HEXIR_OK;
+  queue->fault = 0; /* Or the next run would be blamed for it. */
+  return hx_cancelled(error);
 }
 
 static hexir_status launch(hx_queue *queue, const hx_launch *launches, size_t launch_count,

@@ -70,6 +70,10 @@ static bool take_chunk(worker *owner, bool from_front, int64_t *chunk) {
   }
 }
 
+static int64_t tasks_per_chunk(int64_t tasks, uint32_t team) {
+  return (tasks - 1) / ((int64_t)team * CHUNKS_PER_THREAD) + 1;
+}
+
 static void work(uint32_t thread) {
   const hx_job *job = &pool.job;
   for (uint32_t step = 0; step < pool.team; step++) {
@@ -79,6 +83,7 @@ static void work(uint32_t thread) {
       int64_t end = begin + pool.tasks_per_chunk;
       job->function(job->arguments, begin, end < pool.tasks ? end : pool.tasks, job->threads,
                     job->scratch + thread * job->scratch_stride);
+      if (thread == 0 ? hx_stop_check(job->stop) : job->stop->is_requested) return;
     }
   }
 }
@@ -153,7 +158,7 @@ static void deal_out(const hx_job *job, int64_t tasks) {
   pool.team = team;
   pool.float_mode = float_mode();
   pool.tasks = tasks;
-  pool.tasks_per_chunk = (tasks - 1) / ((int64_t)team * CHUNKS_PER_THREAD) + 1;
+  pool.tasks_per_chunk = tasks_per_chunk(tasks, team);
   uint32_t chunks = (uint32_t)((tasks - 1) / pool.tasks_per_chunk + 1);
   for (uint32_t i = 0; i < team; i++) {
     share own = {chunks * i / team, chunks * (i + 1) / team};
@@ -171,11 +176,21 @@ static void await_workers(void) {
   }
 }
 
+/* In chunks all the same, so that a long kernel can be stopped. */
+static void work_alone(const hx_job *job, int64_t tasks) {
+  int64_t step = tasks_per_chunk(tasks, 1);
+  for (int64_t begin = 0; begin < tasks; begin += step) {
+    int64_t end = begin + step;
+    job->function(job->arguments, begin, end < tasks ? end : tasks, job->threads, job->scratch);
+    if (hx_stop_check(job->stop)) return;
+  }
+}
+
 void hx_pool_run(const hx_job *job) {
   int64_t tasks = job->function(job->arguments, 0, 0, job->threads, job->scratch);
   if (tasks <= 0) return;
   if (tasks == 1 || job->threads == 1 || atomic_exchange(&pool.is_taken, true)) {
-    job->function(job->arguments, 0, tasks, job->threads, job->scratch);
+    work_alone(job, tasks);
     return;
   }
   deal_out(job, tasks);

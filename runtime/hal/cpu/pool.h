@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/stop.h"
+
 enum { HX_MAX_THREADS = 1024 };
 
 /* The ABI of a CPU kernel: runs tasks [begin, end) and returns how many tasks there are in all. */
@@ -17,10 +19,11 @@ typedef struct {
   uint32_t threads;
   char *scratch; /* A piece of `scratch_stride` bytes for each thread. */
   size_t scratch_stride;
+  hx_stop *stop;
 } hx_job;
 
-/* Runs every task of the job. A caller that finds the pool taken does all the work itself; the
- * tasks are the same either way, and so are the results. */
+/* Runs every task of the job, unless it is stopped. A caller that finds the pool taken does all the
+ * work itself; the tasks are the same either way, and so are the results. */
 void hx_pool_run(const hx_job *job);
 
 #endif

@@ -16,6 +16,7 @@ SAME(HEXIR_OUT_OF_MEMORY, 4);
 SAME(HEXIR_UNAVAILABLE, 5);
 SAME(HEXIR_DEVICE_ERROR, 6);
 SAME(HEXIR_RUN_ERROR, 7);
+SAME(HEXIR_CANCELLED, 8);
 
 TYPE(hexir_dtype, int32_t);
 SAME(HEXIR_BOOL, 0);
@@ -82,6 +83,7 @@ FIELD(hexir_port, shape, int64_t[16], 16);
 FIELD(hexir_port, dimensions, const char *[16], 144);
 
 TYPE(hexir_printer, void(void *, const char *, size_t));
+TYPE(hexir_poll, void(void *));
 
 const char *hexir_version(void);
 size_t hexir_list_devices(hexir_device_info *, size_t);
@@ -111,3 +113,5 @@ void hexir_context_set_printer(hexir_context *, hexir_printer *, void *);
 hexir_status hexir_run(hexir_context *, const hexir_tensor *, size_t, hexir_tensor *, size_t,
                        uint32_t, hexir_error *);
 hexir_status hexir_wait(hexir_context *, hexir_error *);
+void hexir_cancel(hexir_context *);
+void hexir_context_set_poll(hexir_context *, hexir_poll *, void *, uint32_t);

@@ -127,6 +127,27 @@ static void share_between_threads(hexir_module *module) {
   for (int k = 0; k < THREADS; k++) pthread_join(threads[k], NULL);
 }
 
+static void *cancel(void *context) {
+  hexir_cancel(context);
+  return NULL;
+}
+
+/* Wherever in a run or between two a cancel lands, it is reported once and spoils no result. */
+static void cancel_at_any_moment(hexir_module *module) {
+  hexir_context *context = NULL;
+  CHECK(hexir_context_create(module, &context, &error) == HEXIR_OK);
+  for (uint32_t k = 0; k < 200; k++) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, cancel, context) == 0);
+    hexir_status status = HEXIR_OK;
+    while (status == HEXIR_OK) status = run(context, MOST, k % 4);
+    CHECK(status == HEXIR_CANCELLED);
+    pthread_join(thread, NULL);
+    CHECK(run(context, MOST, k % 4) == HEXIR_OK);
+  }
+  hexir_context_free(context);
+}
+
 static long resident_bytes(void) {
   char line[128];
   FILE *sizes = fopen("/proc/self/statm", "r");
@@ -201,6 +222,8 @@ int main(int argc, char **argv) {
     with_module(stay_warm);
   else if (strcmp(scenario, "threads") == 0)
     with_module(share_between_threads);
+  else if (strcmp(scenario, "cancel") == 0)
+    with_module(cancel_at_any_moment);
   else if (strcmp(scenario, "growth") == 0)
     with_module(measure_growth);
   else if (strcmp(scenario, "fork") == 0)
