@@ -84,6 +84,26 @@ def test_new_shapes_unused_inputs_and_results_that_are_not_tensors():
         assert_close(compiled(x, x[1:], scale), function(x, x[1:], scale))
 
 
+class SmallConstants(torch.nn.Module):
+    def forward(self, x):
+        return x + 1e-8, x - 1e-9, x / (x.norm() + 1e-8), (x + 1) * 1.000001
+
+
+def through_torch_compile(model, x):
+    return torch.compile(model, backend="hexir", fullgraph=True)(x)
+
+
+def through_torch_export(model, x):
+    module = hexir.compile(torch.export.export(model, (x,)), cpu="native")
+    return module.run({"x": x.numpy()}).values()
+
+
+@pytest.mark.parametrize("run", [through_torch_compile, through_torch_export])
+def test_constants_near_0_and_1_are_kept(run):
+    results = [result.item() for result in run(SmallConstants(), torch.zeros(1))]
+    assert results == np.float32([1e-8, -1e-9, 0, 1.000001]).tolist()
+
+
 def test_a_program_that_changes_its_state_is_refused():
     training = torch.export.export(torch.nn.BatchNorm1d(3), (torch.randn(4, 3),))
     with pytest.raises(hexir.HexirError, match="in place; is the model in eval"):

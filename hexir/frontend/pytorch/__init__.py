@@ -26,7 +26,10 @@ def to_onnx(program: Any) -> onnx.ModelProto:
             program = program.run_decompositions(dict(DECOMPOSITIONS))
             signature = program.graph_signature
             names = [f"result{i}" for i in range(len(signature.user_outputs))]
-            exported = torch.onnx.export(program, dynamo=True, verbose=False, output_names=names)
+            # The optimiser takes any constant near 0 or 1 for exactly that: `x + 1e-8` becomes `x`.
+            exported = torch.onnx.export(
+                program, dynamo=True, optimize=False, verbose=False, output_names=names
+            )
     except ImportError as error:
         raise HexirError(f"{error}; install Hexir's [torch] extra") from None
     except torch.onnx.OnnxExporterError as error:
