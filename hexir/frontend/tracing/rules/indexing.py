@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
+from types import EllipsisType, NoneType
 from typing import Any
 
 import numpy as np
@@ -46,7 +48,7 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Traced:
 def getitem(x: Traced, key: Any) -> Traced:
     items = _spelled_out(x, key)
     if any(map(_is_array, items)):
-        return _by_arrays(x, items)
+        return _by_arrays(x, items, _are_adjacent(key))
     result = x
     for axis, item in enumerate(item for item in items if item is not None):
         result = sliced(result, axis, *_span(item, x.shape[axis]))
@@ -151,11 +153,24 @@ def _from_start(item: Any, size: Dim) -> Dim:
     return index + size if dims.at_most(index, -1) else index
 
 
-def _by_arrays(x: Traced, items: list[Any]) -> Traced:
+def _index_positions(items: Sequence[Any]) -> list[int]:
+    """Where the arrays are, and the integers, which count as arrays beside one."""
+    return [
+        i for i, item in enumerate(items) if not isinstance(item, NoneType | EllipsisType | slice)
+    ]
+
+
+def _are_adjacent(key: Any) -> bool:
+    """Judged on the key as written: an Ellipsis parts indices even if it stands for no axes."""
+    places = _index_positions(_as_tuple(key))
+    return places[-1] - places[0] == len(places) - 1
+
+
+def _by_arrays(x: Traced, items: list[Any], adjacent: bool) -> Traced:
     """NumPy's advanced indexing, as one gather from the indexed axes made flat."""
-    axes = [i for i, item in enumerate(items) if not (item is None or isinstance(item, slice))]
+    axes = _index_positions(items)
     x = x[tuple(slice(None) if i in axes else item for i, item in enumerate(items))]
-    first = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
+    first = axes[0] if adjacent else 0
     if len(axes) == 1:
         return take(x, items[first], first)
     flat = lift(0)
