@@ -1,6 +1,7 @@
 """Every op, and each path through the schedules, against the ops' NumPy meaning."""
 
 import numpy as np
+import onnx
 import pytest
 from cuda_cases import (
     Case,
@@ -152,3 +153,20 @@ def test_an_unbounded_index_that_would_overflow_is_an_error(vulkan):
     assert run(1 << 17, "cpu") == np.float32((1 << 17) - 1) ** 2
     with pytest.raises(hexir.HexirError, match="use smaller inputs"):
         run(1 << 17, "vulkan")
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_resize_needs_no_f64_and_nearest_no_float_division(vulkan, mode):
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 9, opset_import: ["" : 19]>
+        resizes (float[n] x, float[m] like, float[1] scales, float[2] roi) => (a, b, c) {{
+          sizes = Shape(like)
+          a = Resize<mode = "{mode}">(x, , , sizes)
+          b = Resize<mode = "{mode}", antialias = {int(mode != "nearest")}>(x, , scales)
+          c = Resize<mode = "{mode}", coordinate_transformation_mode = "tf_crop_and_resize">(
+            x, roi, , sizes)
+        }}""")
+    hexir.compile(model, placement="*=vulkan", device="vulkan", cpu="native")
+    shaders = "".join(map(disassemble, vulkan))
+    assert "Float64" not in shaders
+    assert ("OpFDiv" in shaders) == (mode != "nearest")

@@ -1,4 +1,7 @@
-"""Resizing, one axis at a time: each result is a weighted sum of a few gathered neighbours."""
+"""Resizing, one axis at a time: each result is a weighted sum of a few gathered neighbours.
+
+Coordinates are ratios of integers. A GPU's float division is inexact, and some GPUs have no f64.
+"""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -7,14 +10,14 @@ from typing import Literal
 from hexir.dialect import ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.op import require
-from hexir.dialect.types import F32, F64, I64
+from hexir.dialect.types import F32, I64
 from hexir.frontend.compose.tensor import (
     Tensor,
     clip,
     constant,
-    from_sizes,
     iota,
     maximum,
+    stack,
     total,
     where,
 )
@@ -34,12 +37,34 @@ Transformation = Literal[
 ]
 
 
+_DENOMINATORS = [*range(1, 257), *(2**bits for bits in range(9, 41))]
+_F32_EPSILON = 2.0**-23
+
+
+@dataclass(frozen=True)
+class _Sources:
+    """Where each result lies among the elements of the input: at `whole + part / unit`."""
+
+    whole: Tensor
+    part: Tensor
+    unit: Tensor
+
+    def nearest(self, rounding: Rounding) -> Tensor:
+        match rounding:
+            case "floor":
+                return self.whole
+            case "ceil":
+                is_next = self.part > 0
+            case "round_prefer_floor":
+                is_next = 2 * self.part > self.unit
+            case "round_prefer_ceil":
+                is_next = 2 * self.part >= self.unit
+        return where(is_next, self.whole + 1, self.whole)
+
+
 @dataclass(frozen=True)
 class _Stretch:
-    """One axis, from `before` elements to `after`. The scale is over / under, in f64.
-
-    Kept apart, the two give exact coordinates where rounding to the nearest has a tie.
-    """
+    """One axis, from `before` elements to `after`. The scale is over / under, two integers."""
 
     before: Dim
     after: Dim
@@ -48,30 +73,35 @@ class _Stretch:
 
     @property
     def is_identity(self) -> bool:
-        known = self.over.known, self.under.known
-        is_one = self.over is self.under or (known[0] is not None and known[0] == known[1])
-        return self.before == self.after and bool(is_one)
+        over, under = self.over.known, self.under.known
+        return self.before == self.after and over is not None and bool(over == under)
 
-    def sources(self, transformation: Transformation, crop: tuple[Tensor, Tensor] | None) -> Tensor:
-        """Where each result lies among the elements of the input."""
-        index = iota(self.over.g, self.after).cast(F64)
-        before, after = index.like(self.before), index.like(self.after)
-        centre = (index + 0.5) * self.under / self.over
+    def sources(self, transformation: Transformation, crop: Tensor | None) -> _Sources:
+        numerator, denominator = self._ratio(transformation, crop)
+        part = numerator % denominator
+        return _Sources((numerator - part) / denominator, part, denominator)
+
+    def _ratio(self, transformation: Transformation, crop: Tensor | None) -> tuple[Tensor, Tensor]:
+        index, over, under = iota(self.over.g, self.after), self.over, self.under
+        last, after = index.like(self.before - 1), index.like(self.after)
+        steps, centre = maximum(after - 1, 1), (2 * index + 1) * under
         if crop is not None:
-            start, end = (edge * (before - 1) for edge in crop)
-            return where(after > 1, start + index * (end - start) / (after - 1), (start + end) / 2)
+            edges, unit = _as_fractions(crop)
+            start, end = edges.at(0, 0), edges.at(0, 1)
+            spread = 2 * (start * steps + index * (end - start))
+            return where(after > 1, spread, start + end) * last, 2 * unit * steps
         match transformation:
             case "asymmetric":
-                return index * self.under / self.over
+                return index * under, over
             case "align_corners":
-                return where(after > 1, index * (before - 1) / (after - 1), 0)
+                return index * last, steps
             case "tf_half_pixel_for_nn":
-                return centre
+                return centre, 2 * over
             case "pytorch_half_pixel":
-                return where(after > 1, centre - 0.5, 0)
+                return where(after > 1, centre - over, 0), 2 * over
             case "half_pixel_symmetric":
-                return (before - after * self.under / self.over) / 2 + centre - 0.5
-        return centre - 0.5
+                return centre + last * over - after * under, 2 * over
+        return centre - over, 2 * over
 
 
 @onnx_rule("Resize", since=11)
@@ -105,18 +135,17 @@ def resize(
     for i, (axis, stretch) in enumerate(zip(axes, stretches, strict=True)):
         crop = None
         if crops and roi is not None:
-            crop = roi.at(0, i).cast(F64), roi.at(0, len(axes) + i).cast(F64)
+            crop = stack([roi.at(0, i), roi.at(0, len(axes) + i)], 0)
         elif stretch.is_identity:
             continue
-        sources = stretch.sources(coordinate_transformation_mode, crop)
-        outside.append(((sources < 0) | (sources > stretch.before - 1)).along(axis, x.rank))
+        sources, last = stretch.sources(coordinate_transformation_mode, crop), stretch.before - 1
+        outside.append(((sources.whole < 0) | (sources.nearest("ceil") > last)).along(axis, x.rank))
         if mode == "nearest":
-            nearest = _rounded(sources, nearest_mode).cast(I64)
-            result = result.take(clip(nearest, 0, stretch.before - 1), axis)
+            result = result.take(clip(sources.nearest(nearest_mode), 0, last), axis)
         else:
-            width = maximum(stretch.under / stretch.over, 1) if antialias else sources.like(1)
+            over, under = (stretch.over, stretch.under) if antialias else [constant(x.g, 1)] * 2
             cubic = cubic_coeff_a if mode == "cubic" else None
-            result = _interpolate(result, axis, sources, width, cubic, bool(exclude_outside))
+            result = _interpolate(result, axis, sources, over, under, cubic, bool(exclude_outside))
     for mask in outside if crops else ():
         result = where(mask, extrapolation_value, result)
     rounds = result.is_float and not x.is_float
@@ -153,27 +182,39 @@ def _from_scale(before: Dim, scale: Tensor) -> _Stretch:
         after = before * ratio.numerator // ratio.denominator
     else:
         after = (scale * before).cast(I64).as_size()
-    return _Stretch(before, after, scale.cast(F64), constant(scale.g, 1, F64))
+    return _Stretch(before, after, *_as_fractions(scale))
+
+
+def _as_fractions(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Numerators, and the least denominator with which they are within f32's rounding of `x`.
+
+    So 0.33333334 is a third, and such a scale keeps every third pixel, as it does in f32 arithmetic.
+    """
+    x, candidates = x.cast(F32), constant(x.g, _DENOMINATORS)
+    scaled = x.reshape((x.size, 1)) * candidates.cast(F32)
+    error = abs(scaled - scaled.apply(ops.Round())).max(0)
+    fits = error <= abs(scaled).max(0) * _F32_EPSILON
+    denominator = where(fits, candidates, _DENOMINATORS[-1]).min(0)
+    return (x * denominator.cast(F32)).apply(ops.Round()).cast(I64), denominator
 
 
 def _from_sizes(x: Tensor, before: list[Dim], after: list[Dim], policy: str) -> list[_Stretch]:
-    one = constant(x.g, 1, F64)
+    one = constant(x.g, 1)
+    # An empty axis would be a division by zero.
+    stretches = [
+        _Stretch(a, b, maximum(one.like(b), 1), maximum(one.like(a), 1))
+        for a, b in zip(before, after, strict=True)
+    ]
     if policy == "stretch":
-        pairs = zip(before, after, strict=True)
-        return [
-            _Stretch(a, b, *((one, one) if a == b else (one.like(b), one.like(a))))
-            for a, b in pairs
-        ]
-    ratios = from_sizes(x.g, after).cast(F64) / from_sizes(x.g, before).cast(F64)
-    scale = ratios.min(0) if policy == "not_larger" else ratios.max(0)
-    return [_Stretch(n, (scale * n + 0.5).cast(I64).as_size(), scale, one) for n in before]
-
-
-def _rounded(x: Tensor, rounding: Rounding) -> Tensor:
-    shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0)
-    return (x + shift).apply(
-        ops.Ceil() if rounding in ("ceil", "round_prefer_floor") else ops.Floor()
-    )
+        return stretches
+    over, under = stretches[0].over, stretches[0].under
+    for other in stretches[1:]:
+        ours, theirs = over * other.under, other.over * under
+        wins = theirs < ours if policy == "not_larger" else theirs > ours
+        over, under = where(wins, other.over, over), where(wins, other.under, under)
+    return [
+        _Stretch(n, ((2 * over * n + under) / (2 * under)).as_size(), over, under) for n in before
+    ]
 
 
 def neighbour_weights(distance: Tensor, cubic: float | None) -> Tensor:
@@ -187,17 +228,24 @@ def neighbour_weights(distance: Tensor, cubic: float | None) -> Tensor:
 
 
 def _interpolate(
-    x: Tensor, axis: int, sources: Tensor, width: Tensor, cubic: float | None, exclude_outside: bool
+    x: Tensor,
+    axis: int,
+    sources: _Sources,
+    over: Tensor,
+    under: Tensor,
+    cubic: float | None,
+    exclude_outside: bool,
 ) -> Tensor:
-    """`width` stretches the filter, to antialias."""
-    last = x.shape[axis] - 1
-    radius = (width * (1 if cubic is None else 2)).apply(ops.Ceil()).cast(I64).as_size()
-    first = sources.apply(ops.Floor()).cast(I64) - radius + 1
-    places = first + iota(x.g, 2 * radius).unsqueeze(1)
-    weights = neighbour_weights((places.cast(F64) - sources) / width, cubic)
+    """To antialias, the filter is under / over times as wide, if that is more than 1."""
+    last, under = x.shape[axis] - 1, maximum(under, over)
+    radius = ((under * (1 if cubic is None else 2) + over - 1) / over).as_size()
+    offsets = (iota(x.g, 2 * radius) - radius + 1).unsqueeze(1)
+    places = sources.whole + offsets
+    distance = offsets.cast(x.dtype) - sources.part.cast(x.dtype) / sources.unit.cast(x.dtype)
+    weights = neighbour_weights(distance * (over.cast(x.dtype) / under.cast(x.dtype)), cubic)
     if exclude_outside:
         weights = where((places < 0) | (places > last), 0, weights)
-    weights, places = (weights / weights.sum(0)).cast(x.dtype), clip(places, 0, last)
+    weights, places = weights / weights.sum(0), clip(places, 0, last)
     if isinstance(radius, int) and radius <= 2:
         # Written out, the sum fuses with its neighbours like any elementwise work.
         return total(

@@ -123,8 +123,11 @@ def roi_align(
         zip((output_height, output_width), x.shape[2:], strict=True)
     ):
         start, end = (corners.at(1, column - axis).along(0, 5) for column in (1, 3))
-        step = (end - start if half_pixel else maximum(end - start, 1)) / bins
-        count = step.like(sampling_ratio) if sampling_ratio > 0 else step.apply(ops.Ceil())
+        extent = end - start if half_pixel else maximum(end - start, 1)
+        step = extent / bins
+        # The step rounded up, in integers: a GPU's 49 / 7 may be a little over 7.
+        adaptive = ((extent.apply(ops.Ceil()).cast(I64) + (bins - 1)) / bins).cast(x.dtype)
+        count = step.like(sampling_ratio) if sampling_ratio > 0 else adaptive
         # Every region gets as many samples as the largest, and ignores those it does not need.
         most = maximum(count.max(*range(count.rank)), 1).cast(I64).as_size()
         sample = iota(x.g, most).along(2 + 2 * axis, 5).cast(x.dtype)
