@@ -1,7 +1,6 @@
 """Embeds each line of a text file with MiniLM, on Ray Data, and writes embeddings/*.parquet.
 
-Usage: python embed_corpus.py [CORPUS.txt]. It needs the [ray] extra, huggingface_hub and
-tokenizers 1.
+Usage: python embed_corpus.py [CORPUS.txt]. It needs the [ray] extra and transformers.
 """
 
 import sys
@@ -9,7 +8,7 @@ import sys
 import numpy as np
 import ray
 from huggingface_hub import hf_hub_download
-from tokenizers import Padding, Tokenizer, Truncation
+from transformers import AutoTokenizer
 
 import hexir
 import hexir.ray
@@ -18,19 +17,12 @@ REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 LENGTH = 64
 SAMPLE = ["The cat sat on the mat.", "A kitten rests on a rug.", "Interest rates rose again."]
 
-vocabulary = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-vocabulary.truncation, vocabulary.padding = Truncation(LENGTH), Padding(length=LENGTH)
-tokenizer = vocabulary.compile()
+tokenizer = AutoTokenizer.from_pretrained(REPOSITORY)
 
 
 def tokenize(batch):
-    encodings = tokenizer.encode_batch(list(batch["text"]))
-    return {
-        "text": batch["text"],
-        "input_ids": np.array([e.ids for e in encodings]),
-        "attention_mask": np.array([e.attention_mask for e in encodings]),
-        "token_type_ids": np.array([e.type_ids for e in encodings]),
-    }
+    options = {"padding": "max_length", "truncation": True, "max_length": LENGTH}
+    return {**batch, **tokenizer(list(batch["text"]), return_tensors="np", **options)}
 
 
 def pool(batch):

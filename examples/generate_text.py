@@ -3,7 +3,7 @@
 python bench/models.py build/models distilgpt2_decoder
 python examples/generate_text.py build/models/distilgpt2_decoder.onnx "Once upon a time"
 
-It needs huggingface_hub and tokenizers 1.
+It needs transformers.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from tokenizers import CompiledTokenizer, Tokenizer
+from transformers import PreTrainedTokenizerFast
 
 import hexir
 
@@ -38,16 +38,18 @@ def generate(module: hexir.Module, prompt: list[int]) -> Iterator[int]:
         yield tokens[0]
 
 
-def stream(module: hexir.Module, tokenizer: CompiledTokenizer, prompt: str, most: int) -> None:
-    ends = {tokenizer.token_to_id(name) for name in END_OF_TEXT}
-    tokens = list(map(int, tokenizer.encode(prompt).ids))
-    print(shown := tokenizer.decode(tokens), end="", flush=True)
+def stream(
+    module: hexir.Module, tokenizer: PreTrainedTokenizerFast, prompt: str, most: int
+) -> None:
+    ends = set(map(tokenizer.get_vocab().get, END_OF_TEXT))
+    tokens = tokenizer.encode(prompt)
+    print(shown := tokenizer.decode(tokens, skip_special_tokens=True), end="", flush=True)
     for token in itertools.islice(generate(module, list(tokens)), most):
         if token in ends:
             break
         tokens.append(token)
         # A character may span tokens, and decodes as U+FFFD until it is whole.
-        text = tokenizer.decode(tokens).rstrip("\ufffd")
+        text = tokenizer.decode(tokens, skip_special_tokens=True).rstrip("\ufffd")
         print(text[len(shown) :], end="", flush=True)
         shown = text
     print()
@@ -68,9 +70,10 @@ def main() -> None:
 
     source = arguments.tokenizer
     path = source if os.path.isfile(source) else hf_hub_download(source, "tokenizer.json")
+    tokenizer = PreTrainedTokenizerFast(tokenizer_file=path)
     try:
         module = hexir.compile(arguments.model, placement=arguments.placement, cpu="native")
-        stream(module, Tokenizer.from_file(path).compile(), arguments.prompt, arguments.tokens)
+        stream(module, tokenizer, arguments.prompt, arguments.tokens)
     except hexir.HexirError as error:
         sys.exit(f"{parser.prog}: error: {error}")
 

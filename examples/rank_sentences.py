@@ -2,14 +2,14 @@
 
 python examples/rank_sentences.py ["QUERY" "SENTENCE"...]
 
-It needs huggingface_hub and tokenizers 1.
+It needs transformers.
 """
 
 import sys
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from tokenizers import CompiledTokenizer, Padding, Tokenizer
+from transformers import AutoTokenizer, PreTrainedTokenizerBase
 
 import hexir
 
@@ -23,23 +23,22 @@ SAMPLE = [
 ]
 
 
-def embed(module: hexir.Module, tokenizer: CompiledTokenizer, sentences: list[str]) -> np.ndarray:
+def embed(
+    module: hexir.Module, tokenizer: PreTrainedTokenizerBase, sentences: list[str]
+) -> np.ndarray:
     """A unit vector for each sentence: the mean over its tokens."""
-    encodings = tokenizer.encode_batch(sentences)
-    tokens = np.array([encoding.ids for encoding in encodings], np.int64)
-    mask = np.array([encoding.attention_mask for encoding in encodings], np.int64)
-    inputs = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": np.zeros_like(tokens)}
-    sums = (module.run(inputs)["last_hidden_state"] * mask[..., None]).sum(axis=1)
+    inputs = dict(tokenizer(sentences, padding=True, return_tensors="np"))
+    states = module.run(inputs)["last_hidden_state"]
+    sums = (states * inputs["attention_mask"][..., None]).sum(axis=1)
     return sums / np.linalg.norm(sums, axis=1, keepdims=True)
 
 
 def main() -> None:
     query, *candidates = sys.argv[1:] or SAMPLE
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.padding = Padding()
+    tokenizer = AutoTokenizer.from_pretrained(REPOSITORY)
     # With no `dims`, one module serves any number of sentences of any length.
     module = hexir.compile(hf_hub_download(REPOSITORY, "onnx/model.onnx"), cpu="native")
-    vectors = embed(module, tokenizer.compile(), [query, *candidates])
+    vectors = embed(module, tokenizer, [query, *candidates])
     print(query)
     similarities = vectors[1:] @ vectors[0]
     for similarity, sentence in sorted(zip(similarities, candidates, strict=True), reverse=True):

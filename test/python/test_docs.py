@@ -18,7 +18,7 @@ import simulator
 CHECKOUT = Path(__file__).resolve().parents[2]
 # It needs arguments.
 TESTED_ELSEWHERE = ("generate_text.py",)
-OPTIONAL = ("torch", "ray", "huggingface_hub", "tokenizers")
+OPTIONAL = ("torch", "ray", "huggingface_hub", "transformers")
 
 
 def scripts():
@@ -73,8 +73,8 @@ def test_it_runs(script, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_generate_text_streams_until_the_end_or_the_limit(tmp_path):
-    pytest.importorskip("tokenizers")
     words = ["one", "two", "three", "four", "<|endoftext|>"]
     vocabulary = {
         "type": "WordLevel",
