@@ -1,10 +1,14 @@
 """Hugging Face models through `torch.onnx.export`, with its defaults: weights in a side file."""
 
+import itertools
+import tempfile
 from pathlib import Path
 from typing import Any
 
+import onnx
 import torch
 import transformers
+from onnxruntime.transformers.float16 import convert_float_to_float16
 
 
 class _Fields(torch.nn.Module):
@@ -41,7 +45,21 @@ def image_classifier(repository: str, path: Path) -> None:
 
 
 def object_detector(repository: str, path: Path) -> None:
-    model = _load(transformers.AutoModelForObjectDetection, repository)
+    """DETR, with transformers' own ResNet. Its weights are named for timm's, which needs torchvision."""
+    names = {r"model\.conv1": "model.embedder.embedder.convolution"}
+    names[r"model\.bn1"] = "model.embedder.embedder.normalization"
+    parts = {"downsample.0": "shortcut.convolution", "downsample.1": "shortcut.normalization"}
+    for i in range(3):
+        parts[f"conv{i + 1}"] = f"layer.{i}.convolution"
+        parts[f"bn{i + 1}"] = f"layer.{i}.normalization"
+    for stage, (theirs, ours) in itertools.product(range(4), parts.items()):
+        names[rf"layer{stage + 1}\.(\d+)\.{theirs}"] = rf"encoder.stages.{stage}.layers.\1.{ours}"
+    model = _load(
+        transformers.AutoModelForObjectDetection,
+        repository,
+        backbone_config=transformers.ResNetConfig(out_features=["stage4"]),
+        key_mapping=names,
+    )
     _export(model, "pixel_values", torch.randn(1, 3, 480, 640), ["logits", "pred_boxes"], path)
 
 
@@ -71,6 +89,13 @@ def decoder(repository: str, path: Path) -> None:
         dynamic_shapes=({1: "sequence_length"}, [{2: "past_length"}] * len(past)),
         verbose=False,
     )
+
+
+def f16_decoder(repository: str, path: Path) -> None:
+    """The past and the logits are f16 too, and the weights are in the one file."""
+    with tempfile.TemporaryDirectory() as folder:
+        decoder(repository, wide := Path(folder) / path.name)
+        onnx.save(convert_float_to_float16(onnx.load(wide)), path)
 
 
 def _load(kind: Any, repository: str, **settings: Any) -> Any:

@@ -1,7 +1,7 @@
 """Puts real models in a folder, as NAME.onnx: python bench/models.py FOLDER [NAME...]
 
 Those that are published as ONNX need only huggingface_hub. The rest are exported from PyTorch,
-which needs torch, transformers and onnxscript, and for detr also timm.
+which needs torch, transformers, onnxscript and onnxruntime.
 """
 
 import argparse
@@ -21,6 +21,7 @@ EXPORTED = {
     "distilgpt2": ("distilbert/distilgpt2", "language_model"),
     "distilgpt2_decoder": ("distilbert/distilgpt2", "decoder"),
     "smollm2_decoder": ("HuggingFaceTB/SmolLM2-135M-Instruct", "decoder"),
+    "smollm2_f16": ("HuggingFaceTB/SmolLM2-135M-Instruct", "f16_decoder"),
     "whisper_encoder": ("openai/whisper-tiny", "speech_encoder"),
     "detr": ("facebook/detr-resnet-50", "object_detector"),
 }

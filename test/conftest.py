@@ -28,6 +28,11 @@ settings.register_profile("hexir", derandomize=True, deadline=None, database=Non
 settings.load_profile("hexir")
 
 
+def _lacking(what):
+    """Skips the test, but in CI it fails."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
 def pytest_sessionstart(session):
     jit_cache = tempfile.TemporaryDirectory(prefix="hexir-cache-")
     session.config.add_cleanup(jit_cache.cleanup)
@@ -73,8 +78,7 @@ def build_runtime(tmp_path_factory):
 def cuda_sim():
     """The `simulator` module, with this process's counters at zero."""
     if not simulator.library().exists():
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up("the CUDA simulator is not built")
+        _lacking("the CUDA simulator is not built")
     simulator.reset_counters()
     return simulator
 
@@ -111,7 +115,7 @@ def model_path():
         if local.exists():
             return local
         if name not in PUBLISHED_MODELS:
-            pytest.skip(f"{name} is not published as ONNX; export it to {local}")
+            _lacking(f"{name} must be exported: python bench/models.py {local.parent} {name}")
         from huggingface_hub import hf_hub_download
 
         return Path(hf_hub_download(*PUBLISHED_MODELS[name]))

@@ -1,9 +1,9 @@
 """Real models wholly on simulated CUDA, against ONNX Runtime."""
 
-import numpy as np
 import onnxruntime
 import pytest
-from cuda_cases import assert_close, random
+from cuda_cases import assert_close
+from real_inputs import photograph, sentences
 
 import hexir
 
@@ -11,14 +11,7 @@ pytestmark = [pytest.mark.models, pytest.mark.filterwarnings("ignore:.*compiled 
 
 # Of the largest output. docs/cuda.md states them.
 BOUNDS = {"f32": 1e-4, "tf32": 5e-3, "f16": 5e-3, "bf16": 5e-2}
-INPUTS = {
-    "minilm": {
-        "input_ids": np.random.default_rng(0).integers(1000, 30000, (1, 128)),
-        "attention_mask": (np.arange(128) < 100).astype(np.int64)[None],
-        "token_type_ids": np.zeros((1, 128), np.int64),
-    },
-    "resnet50": {"pixel_values": random((1, 3, 224, 224))},
-}
+INPUTS = {"minilm": lambda: sentences(1, 128), "resnet50": photograph}
 
 
 @pytest.mark.parametrize(
@@ -26,7 +19,7 @@ INPUTS = {
     [*(("minilm", precision) for precision in BOUNDS), ("resnet50", "f32"), ("resnet50", "f16")],
 )
 def test_model(cuda_sim, model_path, name, precision):
-    path, inputs = model_path(name), INPUTS[name]
+    path, inputs = model_path(name), INPUTS[name]()
     dims = {"batch_size": 1, "sequence_length": 128} if name == "minilm" else {}
     options = {"placement": "*=cuda", "dims": dims, "precision": precision, "cpu": "native"}
     module = hexir.compile(path, device="cuda", **options)

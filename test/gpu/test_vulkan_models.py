@@ -2,17 +2,15 @@
 
 import json
 
-import numpy as np
 import onnxruntime
 import pytest
-from cuda_cases import assert_close, random
+from cuda_cases import assert_close
+from real_inputs import photograph, sentences
 from vulkan_support import disassemble
 
 import hexir
 
 pytestmark = pytest.mark.models
-
-IMAGE = {"pixel_values": random((1, 3, 224, 224))}
 
 
 def check_model(path, inputs, **options):
@@ -22,20 +20,15 @@ def check_model(path, inputs, **options):
 
 
 def test_minilm_with_dynamic_shapes(vulkan, model_path):
-    inputs = {
-        "input_ids": np.random.default_rng(0).integers(1000, 30000, (2, 21)),
-        "attention_mask": (np.arange(21) < [[21], [13]]).astype(np.int64),
-        "token_type_ids": np.zeros((2, 21), np.int64),
-    }
-    check_model(model_path("minilm"), inputs)
+    check_model(model_path("minilm"), sentences(2, 21))
 
 
 def test_resnet50(vulkan, model_path):
-    check_model(model_path("resnet50"), IMAGE)
+    check_model(model_path("resnet50"), photograph())
 
 
 def test_resnet50_in_textures(vulkan, model_path):
-    check_model(model_path("resnet50"), IMAGE, storage="*=texture2d")
+    check_model(model_path("resnet50"), photograph(), storage="*=texture2d")
     convolutions = [image for image in vulkan if image.entries[0].kernel.startswith("conv")]
     assert convolutions
     assert all("OpImageRead" in disassemble(image) for image in convolutions)

@@ -1,4 +1,4 @@
-"""Real models against ONNX Runtime. Those that must be exported run where they are at hand."""
+"""Real models on real inputs, against ONNX Runtime. `bench/models.py` exports the unpublished ones."""
 
 import itertools
 import runpy
@@ -7,8 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
+import real_inputs
 from onnx_support import assert_close, onnx_runtime, parse, random_array
+from real_inputs import photograph, sentences
 
 import hexir
 
@@ -17,19 +20,8 @@ pytestmark = pytest.mark.slow
 CHECKOUT = Path(__file__).resolve().parents[2]
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
 TOLERANCE = 1e-4
-
-
-def sentences(batch, length):
-    """Random tokens; every row but the first is padded."""
-    generator = np.random.default_rng(length)
-    tokens = generator.integers(1000, 30000, (batch, length))
-    lengths = [length, *generator.integers(1, length + 1, batch - 1)]
-    mask = (np.arange(length) < np.array(lengths)[:, None]).astype(np.int64)
-    return {"input_ids": tokens, "attention_mask": mask, "token_type_ids": np.zeros_like(tokens)}
-
-
-def images(module):
-    return {port.name: random_array(port.shape) for port in module.inputs}
+# Four steps of f16, for a logit between 16 and 32.
+NEAR_TIE = 4 / 64
 
 
 @pytest.fixture(scope="module")
@@ -71,9 +63,10 @@ def test_minilm_with_its_products_on_simulated_cuda(model_path, through_the_tool
 
 @pytest.mark.models
 def test_resnet50_through_hexir_run(model_path, through_the_tools):
-    inputs = {"pixel_values": random_array((1, 3, 224, 224))}
-    results = through_the_tools(model_path("resnet50"), inputs)
-    assert_close(results, onnx_runtime(model_path("resnet50"), inputs), TOLERANCE)
+    path, inputs = model_path("resnet50"), photograph()
+    results = through_the_tools(path, inputs)
+    assert_close(results, onnx_runtime(path, inputs), TOLERANCE)
+    assert real_inputs.labels(real_inputs.RESNET)[results["logits"].argmax()].endswith(" cat")
 
 
 @pytest.mark.models
@@ -96,17 +89,31 @@ def test_int8_minilm_loses_no_more_than_under_onnx_runtime(model_path, compiled)
 
 
 @pytest.mark.models
-@pytest.mark.parametrize("name", ["whisper_encoder", "detr"])
-def test_exported_models(model_path, name):
-    module = hexir.compile(model_path(name), cpu="native")
-    inputs = images(module)
-    assert_close(module.run(inputs), onnx_runtime(model_path(name), inputs), TOLERANCE)
+def test_detr_finds_the_cat(model_path):
+    path, inputs = (
+        model_path("detr"),
+        photograph(real_inputs.DETR, size={"height": 480, "width": 640}),
+    )
+    results = hexir.compile(path, cpu="native").run(inputs)
+    assert_close(results, onnx_runtime(path, inputs), TOLERANCE)
+    # The last class stands for no object.
+    found = set(results["logits"][0].argmax(-1)) - {results["logits"].shape[-1] - 1}
+    assert "cat" in {real_inputs.labels(real_inputs.DETR)[label] for label in found}
+
+
+@pytest.mark.models
+def test_whisper_hears_what_is_said(model_path):
+    said = "Hello, how are you today?"
+    path, inputs = model_path("whisper_encoder"), real_inputs.speech(said)
+    results = hexir.compile(path, cpu="native").run(inputs)
+    assert_close(results, onnx_runtime(path, inputs), TOLERANCE)
+    assert real_inputs.transcript(results["last_hidden_state"]) == said
 
 
 @pytest.mark.parametrize("path", sorted(LIGHT.glob("*.onnx")), ids=lambda path: path.stem)
 def test_light_models(path):
     module = hexir.compile(path, cpu="native")
-    inputs = images(module)
+    inputs = {port.name: random_array(port.shape) for port in module.inputs}
     assert_close(module.run(inputs), onnx_runtime(path, inputs), TOLERANCE)
 
 
@@ -115,16 +122,41 @@ def generate(module, prompt, count):
     return list(itertools.islice(example["generate"](module, prompt), count))
 
 
+def logits_along(path, prompt, tokens):
+    """ONNX Runtime's logits at each step, when it is made to go on with these tokens."""
+    session = onnxruntime.InferenceSession(path)
+    ports = session.get_inputs()[1:]
+    dtype = np.float16 if "float16" in ports[0].type else np.float32
+    past = [np.zeros((*port.shape[:2], 0, port.shape[3]), dtype) for port in ports]
+    for new in [prompt, *([token] for token in tokens[:-1])]:
+        inputs = {port.name: x for port, x in zip(ports, past, strict=True)}
+        logits, *past = session.run(None, {"input_ids": np.array([new]), **inputs})
+        yield logits[0, -1].astype(np.float32)
+
+
 @pytest.mark.models
-def test_greedy_generation_gives_the_tokens_of_transformers(compiled):
-    # "The history of the compiler begins with", and what `generate(do_sample=False)` adds to it.
-    prompt = "464 2106 286 262 17050 6140 351"
-    expected = (
+def test_greedy_generation_gives_the_tokens_of_transformers(model_path, compiled):
+    path, tokenizer = model_path("distilgpt2_decoder"), real_inputs.tokenizer(real_inputs.GPT2)
+    prompt = tokenizer.encode("The history of the compiler begins with")
+    tokens = generate(compiled("distilgpt2_decoder"), prompt, 32)
+    assert tokens == [logits.argmax() for logits in logits_along(path, prompt, tokens)]
+    # What `generate(do_sample=False)` adds to the prompt.
+    assert " ".join(map(str, tokens)) == (
         "262 9793 286 262 17050 11 543 373 5495 287 262 1903 21489 82 13 383 "
         "17050 373 3562 284 307 257 517 6942 17050 11 290 284 307 517 6942 13"
     )
-    tokens = generate(compiled("distilgpt2_decoder"), list(map(int, prompt.split())), 32)
-    assert " ".join(map(str, tokens)) == expected
+
+
+@pytest.mark.models
+def test_f16_smollm2_gives_the_tokens_of_onnx_runtime(model_path, compiled):
+    path, tokenizer = model_path("smollm2_f16"), real_inputs.tokenizer(real_inputs.SMOLLM2)
+    chat = [{"role": "user", "content": "What is the capital of France, and what is it known for?"}]
+    prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
+    tokens = generate(compiled("smollm2_f16"), prompt, 32)
+    text = tokenizer.decode(tokens)
+    for token, logits in zip(tokens, logits_along(path, prompt, tokens), strict=True):
+        assert logits.max() - logits[token] <= NEAR_TIE, text
+    assert "Paris" in text
 
 
 def test_a_decoder_keeps_its_past_on_its_device(device):

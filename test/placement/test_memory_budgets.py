@@ -7,6 +7,7 @@ import re
 import numpy as np
 import pytest
 from layered_graphs import random_graph
+from real_inputs import sentences
 
 # With these figures even tiny ops are worth placing, so the tests can be small.
 EAGER_GPU = {"cuda": {"launch_us": 0}, "transfer": {"latency_us": 0, "gb_per_s": 1000}}
@@ -148,8 +149,7 @@ def test_minilm_within_20_mib(explain, hexir_main, simulate, model_path):
     plan = explain(*flags)
     assert {op["device"] for op in plan["ops"] if op["op"] == "hexir.linear"} == {"cpu", "cuda"}
     hexir_main(*flags, "-emit=hxb", "-o=m.hxb")
-    ids = np.random.default_rng(0).integers(1000, 30000, (1, 128))
-    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+    inputs = sentences(1, 128)
     result, counters, _ = simulate(inputs, "--device=cuda", memory="20MiB")
     assert 10 << 20 < counters["high_water_bytes"] <= plan["peak_bytes"]["cuda"] <= 20 << 20
     assert_close(result, onnxruntime.InferenceSession(model).run(None, inputs)[0])
