@@ -160,6 +160,8 @@ class Module:
     def _contents(self) -> memoryview:
         size = c.c_size_t()
         address = self._runtime.hexir_module_bytes(self._handle, size)
+        if not address:
+            raise HexirError("the module's file was overwritten after it was loaded; load it again")
         return array_at(address, np.dtype(np.uint8), [size.value], self).data
 
 

@@ -143,7 +143,8 @@ typedef struct {
 } hexir_load_options;
 
 /* Maps and verifies a file, then loads its kernels and weights. `options` may be NULL. While the
- * module lives, the file may be deleted or have another renamed over it, but not be written. */
+ * module lives, the file may be deleted or have another renamed over it. If it is overwritten
+ * in place, later runs give the old results or HEXIR_BAD_MODULE; a run in progress may crash. */
 HEXIR_API hexir_status hexir_module_load(const char *path, const hexir_load_options *options,
                                          hexir_module **module, hexir_error *error);
 
@@ -156,7 +157,8 @@ HEXIR_API hexir_status hexir_module_load_bytes(const void *bytes, size_t size,
  * other functions that free or release, NULL is fine. */
 HEXIR_API void hexir_module_free(hexir_module *module);
 
-/* The contents of the module's file, valid as long as the module. */
+/* The contents of the module's file, valid as long as the module and until the file is overwritten.
+ * After that this gives NULL, and a size of 0. */
 HEXIR_API const void *hexir_module_bytes(const hexir_module *module, size_t *size);
 
 /* What to tell the user about the load, such as a fallback to the CPU. NULL past the last. */

@@ -1,15 +1,9 @@
 #include "module/file.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/checksum.h"
-#include "base/system.h"
 
 static const hx_section *sections_of(const hx_file *file) {
   return (const hx_section *)(hx_file_header(file) + 1);
@@ -68,47 +62,6 @@ hexir_status hx_file_parse(hx_file *file, hexir_error *error) {
   HX_SECTIONS(HX_FIND)
 #undef HX_FIND
   return hx_verify_tables(file, error);
-}
-
-static hexir_status map_descriptor(hx_file *file, int descriptor, hexir_error *error) {
-  struct stat about;
-  if (fstat(descriptor, &about) != 0) return hx_fail(error, HEXIR_IO_ERROR, "%s", strerror(errno));
-  if (!S_ISREG(about.st_mode)) return hx_fail(error, HEXIR_IO_ERROR, "not a regular file");
-  if (about.st_size == 0) return HEXIR_OK;
-  void *bytes = mmap(NULL, (size_t)about.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (bytes == MAP_FAILED) return hx_fail(error, HEXIR_IO_ERROR, "%s", strerror(errno));
-  madvise(bytes, (size_t)about.st_size, MADV_HUGEPAGE); /* Kernels stream through the weights. */
-  file->bytes = bytes;
-  file->size = (size_t)about.st_size;
-  return HEXIR_OK;
-}
-
-static hexir_status map_and_parse(hx_file *file, const char *path, hexir_error *error) {
-  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return hx_fail(error, HEXIR_IO_ERROR, "%s", strerror(errno));
-  hexir_status status = map_descriptor(file, descriptor, error);
-  close(descriptor);
-  return status == HEXIR_OK ? hx_file_parse(file, error) : status;
-}
-
-hexir_status hx_file_map(hx_file *file, const char *path, hexir_error *error) {
-  hexir_status status = map_and_parse(file, path, error);
-  return status == HEXIR_OK ? status : hx_fail(error, status, "%s: %s", path, error->message);
-}
-
-hexir_status hx_file_copy(hx_file *file, const void *bytes, size_t size, hexir_error *error) {
-  if (size > 0) {
-    void *copy = hx_map_pages(size);
-    if (!copy) return hx_out_of_memory(error);
-    file->bytes = memcpy(copy, bytes, size);
-    file->size = size;
-    mprotect(copy, size, PROT_READ);
-  }
-  return hx_file_parse(file, error);
-}
-
-void hx_file_close(hx_file *file) {
-  if (file->bytes) munmap((void *)file->bytes, file->size);
 }
 
 hexir_port hx_file_port(const hx_file *file, const hx_port_record *record) {

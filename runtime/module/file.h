@@ -5,9 +5,12 @@
 #include "base/error.h"
 #include "module/format.h"
 
+typedef struct hx_mapping hx_mapping;
+
 typedef struct {
   const uint8_t *bytes;
   size_t size;
+  hx_mapping *mapping; /* NULL if the bytes are a copy. */
 #define HX_TABLE(tag, record, name) \
   struct {                          \
     const record *at;               \
@@ -21,6 +24,10 @@ typedef struct {
 hexir_status hx_file_map(hx_file *file, const char *path, hexir_error *error);
 hexir_status hx_file_copy(hx_file *file, const void *bytes, size_t size, hexir_error *error);
 void hx_file_close(hx_file *file);
+
+/* Fails if the file on disk was overwritten. Then only the tables may be read, and not `bytes`,
+ * the images or the weights. */
+hexir_status hx_file_check_unchanged(const hx_file *file, hexir_error *error);
 
 /* The steps of opening, once `bytes` and `size` are set. Each calls the next. */
 hexir_status hx_file_parse(hx_file *file, hexir_error *error);

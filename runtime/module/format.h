@@ -95,7 +95,7 @@ typedef struct {
   hx_range code, constants, arenas, needs;
 } hx_plan_record;
 
-#define HX_SECTIONS(X)                       \
+#define HX_TABLES(X)                         \
   X("STRS", char, strings)                   \
   X("SLOT", hx_string, slots)                \
   X("DIMS", hx_dimension_record, dimensions) \
@@ -110,8 +110,11 @@ typedef struct {
   X("ARNA", hx_arena_record, arenas)         \
   X("NEED", hx_need_record, needs)           \
   X("CNST", int64_t, constants)              \
-  X("CODE", uint32_t, code)                  \
-  X("BLOB", uint8_t, image_bytes)            \
+  X("CODE", uint32_t, code)
+
+#define HX_SECTIONS(X)            \
+  HX_TABLES(X)                    \
+  X("BLOB", uint8_t, image_bytes) \
   X("DATA", uint8_t, weight_bytes)
 
 #endif

@@ -144,6 +144,7 @@ hexir_status hx_context_hold(hexir_context *context, hx_memory *buffer, hexir_er
 }
 
 static hexir_status start(hexir_context *context, const hexir_tensor *inputs, hexir_error *error) {
+  HX_TRY(hx_file_check_unchanged(context->file, error));
   hx_stop_schedule_poll(&context->stop);
   HX_TRY(check_stop(context, error));
   if (context->runs_in_flight == MAX_RUNS_IN_FLIGHT) HX_TRY(finish(context, HEXIR_OK, error));
@@ -178,6 +179,7 @@ hexir_status hexir_run(hexir_context *context, const hexir_tensor *inputs, size_
 
   hexir_status status = start(context, inputs, error);
   if (status == HEXIR_OK && !(flags & HEXIR_RUN_NO_WAIT)) status = finish(context, status, error);
+  if (status == HEXIR_OK) status = hx_file_check_unchanged(file, error); /* While it ran. */
   if (status == HEXIR_OK) status = check_stop(context, error);
   if (status != HEXIR_OK) status = conclude(context, status, error);
   for (size_t i = 0; status != HEXIR_OK && i < result_count; i++)

@@ -62,8 +62,9 @@ void hexir_module_free(hexir_module *module) {
 }
 
 const void *hexir_module_bytes(const hexir_module *module, size_t *size) {
-  *size = module->file.size;
-  return module->file.bytes;
+  bool is_intact = hx_file_check_unchanged(&module->file, NULL) == HEXIR_OK;
+  *size = is_intact ? module->file.size : 0;
+  return is_intact ? module->file.bytes : NULL;
 }
 
 const char *hexir_module_notice(const hexir_module *module, size_t index) {
