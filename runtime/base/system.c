@@ -1,7 +1,7 @@
 #include "base/system.h"
 
+#include <dirent.h>
 #include <limits.h>
-#include <sched.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,10 +64,27 @@ static uint64_t apply_cgroups(uint64_t limit, uint64_t (*read_limit)(const char 
   return limit;
 }
 
+static void add_cores_of(pid_t thread, cpu_set_t *cores) {
+  cpu_set_t own;
+  if (sched_getaffinity(thread, sizeof own, &own) == 0) CPU_OR(cores, cores, &own);
+}
+
+cpu_set_t hx_process_cores(uint32_t wanted) {
+  cpu_set_t cores;
+  CPU_ZERO(&cores);
+  add_cores_of(0, &cores);
+  add_cores_of(getpid(), &cores);
+  DIR *threads = (uint32_t)CPU_COUNT(&cores) < wanted ? opendir("/proc/self/task") : NULL;
+  if (!threads) return cores;
+  for (const struct dirent *entry; (entry = readdir(threads));)
+    add_cores_of((pid_t)strtol(entry->d_name, NULL, 10), &cores); /* "." gives 0, the caller. */
+  closedir(threads);
+  return cores;
+}
+
 uint32_t hx_usable_cores(void) {
-  cpu_set_t allowed;
-  bool has_affinity = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-  int cores = has_affinity ? CPU_COUNT(&allowed) : get_nprocs();
+  cpu_set_t allowed = hx_process_cores(1);
+  int cores = CPU_COUNT(&allowed) ? CPU_COUNT(&allowed) : get_nprocs();
   return (uint32_t)apply_cgroups((uint64_t)cores, core_limit);
 }
 

@@ -2,6 +2,7 @@
 #ifndef HX_BASE_SYSTEM_H
 #define HX_BASE_SYSTEM_H
 
+#include <sched.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -11,7 +12,12 @@ static inline size_t hx_round_up(size_t size, size_t multiple) {
   return (size + multiple - 1) / multiple * multiple;
 }
 
-/* The cores that affinity and the cgroup's quota allow. */
+/* Linux has an affinity for each thread, and none for a process. This gives the cores of the
+ * calling and the main thread or, if those are fewer than `wanted`, of all threads. It is empty if
+ * unknown. */
+cpu_set_t hx_process_cores(uint32_t wanted);
+
+/* How many cores affinity and the cgroup's quota allow. */
 uint32_t hx_usable_cores(void);
 
 /* The machine's memory and swap, or the cgroup's limit if that is less. */

@@ -4,6 +4,7 @@ import gc
 import operator
 import os
 import platform
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import handmade
@@ -11,6 +12,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from handmade import F32, F64, I64, R1, R2, R3, R4, R5, N, cpu_image, dispatch, lookup_case, op
+from programs import run
 
 from hexir import host, hxb
 from hexir.errors import HexirError
@@ -193,6 +195,46 @@ def test_threads_follow_affinity(load):
     finally:
         os.sched_setaffinity(0, allowed)
     assert module.run({"x": np.empty((1, 0), F32)})["y"].tolist() == [1]
+
+
+PINNED_RUN = """
+import os, sys, threading, pathlib, numpy as np, hexir
+module, cores = hexir.load(sys.argv[1], threads=2), os.sched_getaffinity(0)
+def run(): module.run({"x": np.empty((9, 0), "f4")})
+def pinned_run(): os.sched_setaffinity(0, [min(cores)]), run()
+%s
+tasks = pathlib.Path("/proc/self/task").iterdir()
+(worker,) = (int(task.name) for task in tasks if (task / "comm").read_text() == "hexir\\n")
+print(len(os.sched_getaffinity(worker)))
+"""
+ON_A_THREAD = "thread = threading.Thread(target=pinned_run); thread.start(); thread.join()"
+A_FREE_THREAD = "threading.Thread(target=threading.Event().wait, daemon=True).start()"
+
+
+@pytest.mark.parametrize(
+    ("steps", "has_all_cores"),
+    [
+        (ON_A_THREAD, True),
+        (f"{A_FREE_THREAD}; pinned_run()", True),
+        ("pinned_run(); os.sched_setaffinity(0, cores); run()", True),
+        (f"os.sched_setaffinity(0, [min(cores)]); {ON_A_THREAD}", False),
+    ],
+    ids=["a pinned thread", "a pinned main thread", "pinned for a while", "a pinned process"],
+)
+def test_workers_run_on_the_cores_of_the_process(files, steps, has_all_cores):
+    (path,) = files(visits())
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # So that NumPy starts no threads.
+    done = run(sys.executable, "-c", PINNED_RUN % steps, path, env=environment)
+    assert int(done.stdout) == (len(os.sched_getaffinity(0)) if has_all_cores else 1)
+
+
+def test_a_pinned_thread_loads_a_module_for_the_whole_process(load):
+    def threads():
+        return load(visits()).run({"x": np.empty((1, 0), F32)})["y"].item()
+
+    pinned = (0, [min(os.sched_getaffinity(0))])
+    with ThreadPoolExecutor(1, initializer=os.sched_setaffinity, initargs=pinned) as pool:
+        assert pool.submit(threads).result() == threads()
 
 
 def test_eight_callers_share_a_module(load):

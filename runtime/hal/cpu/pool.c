@@ -32,11 +32,13 @@ typedef struct {
 typedef struct {
   alignas(HX_CACHE_LINE) _Atomic uint32_t state;
   alignas(HX_CACHE_LINE) _Atomic uint64_t chunks; /* A packed share. */
+  pthread_t thread;
 } worker;
 
 static struct {
   alignas(HX_CACHE_LINE) atomic_bool is_taken;
   uint32_t started; /* Workers, which are numbered from 1. */
+  uint32_t cores;   /* How many they may run on. */
   alignas(HX_CACHE_LINE) hx_job job;
   int64_t tasks, tasks_per_chunk;
   uint32_t team;       /* The threads on this job. */
@@ -115,7 +117,6 @@ static void await_offer(worker *self) {
 
 static void *serve(void *argument) {
   worker *self = argument;
-  pthread_setname_np(pthread_self(), "hexir");
   for (;;) {
     await_offer(self);
     if (!change_state(self, OFFERED, WORKING)) continue;
@@ -142,17 +143,34 @@ static bool start_worker(worker *self) {
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t thread;
-  bool is_running = pthread_create(&thread, NULL, serve, self) == 0;
+  bool is_running = pthread_create(&self->thread, NULL, serve, self) == 0;
   pthread_sigmask(SIG_SETMASK, &before, NULL);
-  if (is_running) pthread_detach(thread);
-  return is_running;
+  if (!is_running) return false;
+  pthread_setname_np(self->thread, "hexir");
+  pthread_detach(self->thread);
+  return true;
+}
+
+/* A new thread inherits the affinity of its creator, which may be pinned to one core. */
+static void spread_workers(void) {
+  cpu_set_t cores = hx_process_cores(pool.started + 1);
+  pool.cores = (uint32_t)CPU_COUNT(&cores);
+  for (uint32_t i = 1; i <= pool.started; i++)
+    pthread_setaffinity_np(pool.workers[i].thread, sizeof cores, &cores);
+}
+
+/* As when the whole process was pinned for a while. */
+static bool caller_has_more_cores(void) {
+  cpu_set_t own;
+  return sched_getaffinity(0, sizeof own, &own) == 0 && (uint32_t)CPU_COUNT(&own) > pool.cores;
 }
 
 static void deal_out(const hx_job *job, int64_t tasks) {
   uint32_t team = tasks < job->threads ? (uint32_t)tasks : job->threads;
+  uint32_t started = pool.started;
   while (pool.started + 1 < team && start_worker(&pool.workers[pool.started + 1])) pool.started++;
   if (team > pool.started + 1) team = pool.started + 1;
+  if (pool.started > started || (team > pool.cores && caller_has_more_cores())) spread_workers();
 
   pool.job = *job;
   pool.team = team;
