@@ -15,7 +15,7 @@ from hexir.errors import HexirError
 from hexir.spelling import suggest
 
 DEVICES = ("cpu", "cuda", "vulkan")
-CPUS = ("x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64", "native", "portable")
+CPUS = ("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64", "native", "portable")
 GPU_CHIPS = ("sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90", "sm_100", "sm_120")
 PRECISIONS = ("f32", "tf32", "f16", "bf16")
 STORAGES = ("buffer", "texture2d")

@@ -78,7 +78,7 @@ _EPILOG = "\n".join(
     metavar="CPU,...",
     multiple=True,
     help=f"The instruction sets to compile for: {', '.join(CPUS)}. Default: portable, which is "
-    "every level of this machine's architecture; native for jit.",
+    "every level of this machine's architecture, from x86-64-v2 up; native for jit.",
 )
 @click.option(
     "-precision",

@@ -76,7 +76,7 @@ def test_a_flag_takes_one_dash_or_two(flags, hexir_main):
         ("-emit=hxb -placement=*=cpu,auto", 2, "'auto' can only be the first"),
         ("-emit=hxb -placement=name:prodct=cuda", 1, "matches no node; did you mean 'product'?"),
         ("-emit=hxb -gpu-chip=86", 2, "unknown GPU chip '86'"),
-        ("-emit=hxb -cpu=avx2", 2, "unknown CPU 'avx2'; the choices are x86-64-v2,"),
+        ("-emit=hxb -cpu=avx2", 2, "unknown CPU 'avx2'; the choices are x86-64, x86-64-v2,"),
         ("-emit=hxb -precision=fp16", 2, "did you mean 'f16'?"),
         ("-emit=hxb -memory=2GiB", 2, "write one as in cuda=2GiB"),
         ("-emit=hxb -memory=cuda=2G", 2, "'2G' is not a size"),

@@ -27,6 +27,41 @@ def test_the_baseline(family):
 
 @on_x86
 @pytest.mark.slow
+@pytest.mark.parametrize("family", ["f32", "f64", "types", "products"])
+def test_plain_x86_64(family):
+    module, inputs, expected = compile_family(family, cpu="x86-64")
+    check_results(family, hexir.load(module).run(inputs), expected)
+
+
+@on_x86
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_old_machine_gets_advice_that_works(dtype, monkeypatch):
+    def rounded(x):
+        return np.stack([np.floor(x), np.ceil(x), np.rint(x), np.trunc(x)])
+
+    whole = 2.0 ** np.finfo(dtype).nmant
+    x = np.array([0, 0.3, 0.5, 0.7, 1.5, 2.5, whole - 0.5, whole + 1, 1e30, np.inf], dtype)
+    x = np.concatenate([x, -x])
+    monkeypatch.setenv("HEXIR_CPU", "x86-64")
+    with pytest.raises(hexir.HexirError, match="compile it with -cpu=") as caught:
+        hexir.jit(rounded, cpu="x86-64-v2")(x)
+    advised = hexir.jit(rounded, cpu=str(caught.value).rpartition("-cpu=")[2])
+    assert advised(x).tobytes() == rounded(x).tobytes()
+    assert np.isnan(advised(x * dtype("nan"))).all()
+
+
+@on_x86
+def test_plain_x86_64_is_a_default_only_on_such_a_machine(monkeypatch):
+    def chosen(name):
+        return [machine.name for machine in machines.resolve([name])]
+
+    assert chosen("portable") == ["x86-64-v2", "x86-64-v3", "x86-64-v4"]
+    monkeypatch.setattr(machines, "_flags", lambda: {"sse", "sse2", "cx16"})
+    assert chosen("native") == chosen("portable")[:1] == ["x86-64"]
+
+
+@on_x86
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["reductions", *TILED])
 def test_the_avx512_schedule(family, monkeypatch):
     """Its tiles and vectors, in whatever instructions this machine has: LLVM splits them."""

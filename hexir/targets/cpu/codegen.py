@@ -12,6 +12,7 @@ from mlir.dialects import llvm
 from mlir.passmanager import PassManager
 
 from hexir.errors import HexirError
+from hexir.targets.cpu import rounding
 from hexir.targets.cpu.machines import Machine
 
 _SYMTAB = 2
@@ -54,6 +55,8 @@ def to_llvm_ir(module: ir.Module, kernels: list[str]) -> str:
 
 def to_object(llvm_ir: str, machine: Machine) -> bytes:
     target = [f"-mtriple={machine.triple}", f"-mcpu={machine.llvm_cpu}"]
+    if not machine.can_round:
+        llvm_ir += rounding.LLVM_IR
     bitcode = run_llvm("opt", [*target, f"-passes={_OPTIMISE}"], llvm_ir.encode())
     code = run_llvm("llc", [*target, *_GENERATE], bitcode)
     if needed := _undefined_symbols(code):

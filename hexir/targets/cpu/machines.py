@@ -27,6 +27,8 @@ class Machine:
     """Intrinsics that multiply vectors and add neighbouring products: of u8 by i8, and of i16."""
     cpu_flags: str = ""
     """What Linux lists for a processor that has this instruction set."""
+    can_round: bool = True
+    """Whether it has instructions that round a float to a whole one."""
 
     @property
     def triple(self) -> str:
@@ -36,8 +38,10 @@ class Machine:
 MACHINES = {
     machine.name: machine
     for machine in (
+        Machine("x86-64", "x86_64", "x86-64", 16, 16, 256 * KIB, can_round=False),
         Machine("x86-64-v2", "x86_64", "x86-64-v2", 16, 16, 256 * KIB,
-                ("llvm.x86.ssse3.pmadd.ub.sw.128", "llvm.x86.sse2.pmadd.wd")),
+                ("llvm.x86.ssse3.pmadd.ub.sw.128", "llvm.x86.sse2.pmadd.wd"),
+                "cx16 popcnt sse4_1 sse4_2 ssse3"),
         Machine("x86-64-v3", "x86_64", "x86-64-v3", 32, 16, 512 * KIB,
                 ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
                 "avx2 bmi1 bmi2 f16c fma movbe"),
@@ -54,14 +58,19 @@ def resolve(names: Sequence[str]) -> list[Machine]:
     chosen: list[Machine] = []
     for name in names:
         if name == "portable":
-            chosen += _relatives()
+            # Few machines have only plain x86-64, which would slow every compilation.
+            chosen += [m for m in _relatives() if m.name != "x86-64" or m == _native()]
         elif name == "native":
-            chosen.append([m for m in _relatives() if set(m.cpu_flags.split()) <= _flags()][-1])
+            chosen.append(_native())
         elif name in MACHINES:
             chosen.append(MACHINES[name])
         else:
             raise HexirError(f"unknown CPU '{name}'; use native, portable, {', '.join(MACHINES)}")
     return list(dict.fromkeys(chosen))
+
+
+def _native() -> Machine:
+    return [m for m in _relatives() if set(m.cpu_flags.split()) <= _flags()][-1]
 
 
 def _relatives() -> list[Machine]:
