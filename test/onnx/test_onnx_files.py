@@ -4,6 +4,7 @@ import contextlib
 import io
 import pickle
 import random
+import resource
 import zipfile
 
 import numpy as np
@@ -113,14 +114,50 @@ def test_external_weights_are_found_from_another_folder(model, monkeypatch):
     np.testing.assert_array_equal(result["y"], WEIGHTS + 1)
 
 
-def test_the_links_of_hugging_faces_cache_are_followed(model, tmp_path):
-    snapshot, blobs = tmp_path / "snapshots" / "main", tmp_path / "blobs"
+def cached(model, cache, targets):
+    """The model in Hugging Face's cache. A file with a target is linked on to there."""
+    repository = cache / "models--a--b"
+    snapshot = repository / "snapshots" / "main"
     snapshot.mkdir(parents=True)
-    blobs.mkdir()
-    for name, blob in {"model.onnx": "759c", "weights.bin": "afdb"}.items():
-        (model.parent / name).rename(blobs / blob)
+    (repository / "blobs").mkdir()
+    for name, blob, target in zip(
+        ("model.onnx", "weights.bin"), ("7c", "af"), targets, strict=True
+    ):
+        home = cache / target if target else repository / "blobs" / blob
+        home.parent.mkdir(parents=True, exist_ok=True)
+        (model.parent / name).rename(home)
+        if target:
+            (repository / "blobs" / blob).symlink_to(f"../../{target}")
         (snapshot / name).symlink_to(f"../../blobs/{blob}")
-    np.testing.assert_array_equal(numpy_meaning(snapshot / "model.onnx", X)["y"], WEIGHTS + 1)
+    return snapshot / "model.onnx"
+
+
+@pytest.mark.parametrize("model_target", [None, "blobs/0a/0a1b"])
+@pytest.mark.parametrize("data_target", [None, "blobs/f3/f3c4"])
+def test_the_links_of_hugging_faces_cache_are_followed(model, tmp_path, model_target, data_target):
+    path = cached(model, tmp_path / "hub", (model_target, data_target))
+    np.testing.assert_array_equal(numpy_meaning(path, X)["y"], WEIGHTS + 1)
+
+
+@pytest.mark.parametrize("target", ["token", "blobs/private/key", "../other/blobs/f3/f3c4"])
+def test_a_link_that_leaves_the_caches_blobs_is_not_followed(model, tmp_path, target):
+    with pytest.raises(HexirError, match="outside the model's folder"):
+        hexir.compile(cached(model, tmp_path / "hub", ("blobs/0a/0a1b", target)))
+
+
+def test_there_may_be_more_side_files_than_can_be_open(tmp_path):
+    weights = {f"w{i}": WEIGHTS + i for i in range(1100)}
+    model = parse(f"() => (y) {{ y = Concat<axis = 0>({', '.join(weights)}) }}", **weights)
+    path = tmp_path / "model.onnx"
+    onnx.save(model, path, save_as_external_data=True, all_tensors_to_one_file=False)
+    assert len(list(tmp_path.iterdir())) == 1101
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, limits[1]))
+    try:
+        result = hexir.compile(path, cpu="native").run({})
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    np.testing.assert_array_equal(result["y"], np.concatenate(list(weights.values())))
 
 
 @pytest.mark.parametrize("location", ["../outside.bin", "..\\outside.bin", "ABSOLUTE", "link.bin"])

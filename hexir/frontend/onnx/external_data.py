@@ -1,5 +1,10 @@
 """Tensors whose bytes lie in a file beside the model."""
 
+import ctypes
+import mmap
+import os
+import weakref
+from ctypes import c_int, c_long, c_size_t, c_void_p
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -9,6 +14,12 @@ from hexir.dialect.op import require
 from hexir.dialect.types import Array
 from hexir.errors import HexirError
 from hexir.frontend.onnx.model_file import LFS_POINTER, LFS_START
+
+_LIBC = ctypes.CDLL(None, use_errno=True)
+_LIBC.mmap.argtypes = c_void_p, c_size_t, c_int, c_int, c_int, c_long
+_LIBC.mmap.restype = c_void_p
+_LIBC.munmap.argtypes = c_void_p, c_size_t
+_MAP_FAILED = c_void_p(-1).value
 
 
 class ExternalData:
@@ -49,16 +60,34 @@ class ExternalData:
         require(not relative.is_absolute() and ".." not in relative.parts, outside)
         folder = self._model_path.parent
         require((folder / relative).is_file(), f"there is no such file in {folder}")
-        # In Hugging Face's cache the model and its data are both links, into one other folder.
-        homes = folder.resolve(), self._model_path.resolve().parent
         path = (folder / relative).resolve()
-        require(path.is_relative_to(homes[0]) or path.parent == homes[1], outside)
+        is_beside = path.is_relative_to(folder.resolve())
+        require(is_beside or _is_in_same_cache(path, self._model_path), outside)
         return path
 
 
+def _is_in_same_cache(path: Path, model: Path) -> bool:
+    """In Hugging Face's cache, the model and its data are both links into REPOSITORY/blobs.
+
+    Either may link on from there to CACHE/blobs/XX, which all repositories share.
+    """
+    if not model.is_symlink():
+        return False
+    linked, final = (model.parent / model.readlink()).parent.resolve(), model.resolve().parent
+    is_shared = path.parent.match("blobs/[0-9a-f][0-9a-f]")
+    return path.parent in (linked, final) or (is_shared and final.is_relative_to(path.parents[2]))
+
+
 def _map(path: Path) -> Array:
-    if path.stat().st_size == 0:
+    """Before Python 3.13 an `mmap.mmap` keeps its file open, and a model may have thousands."""
+    size = path.stat().st_size
+    if size == 0:
         return np.empty(0, np.uint8)
-    data = np.asarray(np.memmap(path, np.uint8, "r"))
-    require(not data[:64].tobytes().startswith(LFS_START), f"the file is {LFS_POINTER}")
-    return data
+    with path.open("rb") as file:
+        require(file.read(len(LFS_START)) != LFS_START, f"the file is {LFS_POINTER}")
+        address = _LIBC.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
+    if address == _MAP_FAILED:
+        raise HexirError(os.strerror(ctypes.get_errno()))
+    pages = (ctypes.c_ubyte * size).from_address(address)
+    weakref.finalize(pages, _LIBC.munmap, address, size).atexit = False
+    return np.frombuffer(memoryview(pages).toreadonly(), np.uint8)
