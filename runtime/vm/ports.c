@@ -33,9 +33,10 @@ static size_t first_input_with(const hx_file *file, uint32_t dimension) {
   }
 }
 
-static hexir_status bind_dimension(hexir_context *context, size_t input, uint32_t index,
+static hexir_status bind_dimension(hexir_context *context, size_t input, uint32_t axis,
                                    int64_t size, hexir_error *error) {
   const hx_file *file = context->file;
+  uint32_t index = axes_of(file, input)[axis].dimension;
   const hx_dimension_record *dimension = &file->dimensions.at[index];
   const char *name = hx_text(file, dimension->name);
   if (size < dimension->low || size > dimension->high) {
@@ -47,10 +48,13 @@ static hexir_status bind_dimension(hexir_context *context, size_t input, uint32_
   }
   int64_t *bound = &context->registers[index];
   if (*bound != UNBOUND && *bound != size)
-    return hx_fail(error, HEXIR_BAD_ARGUMENT,
-                   "inputs disagree on %s: it is %" PRId64 " in '%s' and %" PRId64 " in '%s'", name,
-                   *bound, input_name(file, first_input_with(file, index)), size,
-                   input_name(file, input));
+    return hx_fail(
+        error, HEXIR_BAD_ARGUMENT,
+        "inputs disagree on %s: it is %" PRId64 " in '%s' and %" PRId64
+        " in '%s'; if they may differ, compile the ONNX model with -dim=%s=LO..HI -dim=%s:%" PRIu32
+        "=LO..HI",
+        name, *bound, input_name(file, first_input_with(file, index)), size,
+        input_name(file, input), name, input_name(file, input), axis);
   *bound = size;
   return HEXIR_OK;
 }
@@ -69,8 +73,7 @@ static hexir_status bind_input(hexir_context *context, size_t index, const hexir
   }
   const hx_axis_record *axes = axes_of(file, index);
   for (uint32_t i = 0; i < tensor->rank; i++)
-    if (axes[i].size < 0)
-      HX_TRY(bind_dimension(context, index, axes[i].dimension, tensor->shape[i], error));
+    if (axes[i].size < 0) HX_TRY(bind_dimension(context, index, i, tensor->shape[i], error));
   return hx_context_hold(context, tensor->buffer, error);
 }
 

@@ -29,7 +29,7 @@ def test_one_message_lists_every_unsupported_node():
             >
         }"""
     )
-    assert refusal(model).splitlines() == [
+    assert [line.partition("; ")[0] for line in refusal(model).splitlines()] == [
         "cannot import the model, for 5 reasons:",
         "  node 'noise' (RandomNormalLike, opset 21): the operator is not supported",
         "  node 'private' (local.Mystery, opset 1): the operator is not part of the ONNX standard",
@@ -53,7 +53,7 @@ def test_one_message_lists_every_unsupported_node():
         ("y = Relu(x)", 999, "the installed onnx package ends at opset"),
         ("y = Relu(x)", -(2**40), "there is no such opset"),
         ("y = Pack<bits = 9>(i)", 29, "bits must be between 1 and 8"),
-        ("y = Relu(nothing)", 21, "no earlier node, input or initializer is named 'nothing'"),
+        ("y = Relu(nothing)", 21, "no node, input or initializer is named 'nothing'"),
         ("y = MatMul(x, x)", 21, "the shapes of f32[2, 3] and f32[2, 3] do not match"),
         ("y = Softmax<axis = 2>(x)", 21, "f32[2, 3] has no axis 2"),
         ("y = DepthToSpace<blocksize = 2>(x)", 21, "inputs (f32[2, 3]) do not fit together"),
@@ -69,8 +69,22 @@ def test_a_bad_node_is_named_with_its_cause(nodes, opset, cause):
     assert cause in message
 
 
+def test_nodes_that_share_a_cause_share_a_line():
+    nodes = " ".join(f"y{i + 1} = com.microsoft.MatMulNBits(y{i})" for i in range(200))
+    model = parse(
+        f"(float y0) => (y) {{ {nodes} z = com.microsoft.BiasGelu(y200) y = Multinomial(z) }}"
+    )
+    model.opset_import.add(domain="com.microsoft", version=1)
+    heading, products, fused, random = refusal(model).splitlines()
+    assert heading == "cannot import the model, for 3 reasons:"
+    assert products.startswith("  200 nodes, such as node 'MatMulNBits_0' (com.microsoft.MatMulN")
+    assert products.endswith("or quantise it in the QDQ format")
+    assert fused.endswith("before ONNX Runtime optimised it")
+    assert random.endswith("make its result an input")
+
+
 def test_a_long_list_of_reasons_is_cut_short():
-    nodes = " ".join(f"y{i} = RandomNormalLike(x)" for i in range(170))
+    nodes = " ".join(f"y{i} = local.Unknown{i}(x)" for i in range(170))
     lines = refusal(parse(f"(float x) => (y0) {{ {nodes} }}")).splitlines()
     assert (len(lines), lines[0]) == (101, "cannot import the model, for at least 100 reasons:")
 
@@ -86,7 +100,7 @@ def test_inputs_of_other_types_are_named():
     assert refusal(model).splitlines()[1:] == [
         "  input 'words': the element type string is not supported",
         "  input 'list': its type is sequence; only tensors are supported",
-        "  input 'any': the model does not declare its rank",
+        "  input 'any': the model does not declare its rank; give it with -dim=any:rank=N",
     ]
 
 

@@ -52,9 +52,27 @@ def test_unnamed_sizes_that_must_agree_are_checked_when_running():
     [
         ({"m": 3}, "no input has a dynamic dimension 'm'; the choices are n, a:0, b:0"),
         ({"a:1": 3}, "no input has a dynamic dimension 'a:1'"),
-        ({"n": 3, "a:0": 4}, "the size 'n' is given twice"),
+        ({"a:rank": 3}, "input 'a': the model declares its rank as 2"),
     ],
 )
 def test_a_wrong_dimension_is_refused(dims, complaint):
     with pytest.raises(HexirError, match=complaint):
         hexir.compile(NAMED, dims=dims)
+
+
+def test_the_flags_that_an_error_names_let_two_sizes_of_one_name_differ():
+    model = parse("(float[n, 2] a, float[n, 2] b) => (y) { y = Concat<axis = 0>(a, b) }")
+    with pytest.raises(HexirError, match=r"-dim=n=LO\.\.HI -dim=b:0=LO\.\.HI"):
+        hexir.compile(model, cpu="native").run(rows(2, 3))
+    for dims in ({"n": (1, 8), "b:0": (1, 8)}, {"a:0": 2, "b:0": 3}, {"b:0": 3, "n": 2}):
+        assert hexir.compile(model, dims=dims, cpu="native").run(rows(2, 3))["y"].shape == (5, 2)
+
+
+def test_a_rank_that_the_model_leaves_out_is_given_as_a_dimension():
+    model = parse("(float[] a, float[] b) => (y) { y = Add(a, b) }")
+    module = hexir.compile(model, dims={"a:rank": 2, "a:1": 2, "b:rank": 0}, cpu="native")
+    assert [port.shape for port in module.inputs] == [("a:0", 2), ()]
+    assert module.run({**rows(3, 3), "b": np.float32(2)})["y"].tolist() == [[3, 3]] * 3
+    for rank in (1 << 40, (1, 2)):
+        with pytest.raises(HexirError, match="its rank must be one number, of at most 16"):
+            hexir.compile(model, dims={"a:rank": rank, "b:rank": 0})

@@ -14,6 +14,7 @@ from hexir.dialect.limits import MAX_ITEMS
 from hexir.dialect.op import require
 from hexir.dialect.types import I64, Array
 from hexir.errors import HexirError
+from hexir.frontend.compose.sequences import TensorList
 from hexir.frontend.compose.tensor import Tensor, clip, maximum
 
 # Beyond any size, and far enough from the limits of i64 that arithmetic on it is safe.
@@ -100,4 +101,4 @@ Offsets = Annotated[Shape, offsets]
 Single = Annotated[Tensor, _single]
 
 # A graph attribute: calling it builds its nodes.
-Subgraph = Callable[..., list[Tensor]]
+Subgraph = Callable[..., list[Tensor | TensorList]]

@@ -18,17 +18,22 @@ from onnx import AttributeProto, NodeProto, helper
 from onnx.defs import OpSchema
 
 from hexir.dialect.builder import Builder, Operand
+from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Program, Value
 from hexir.dialect.limits import MAX_LOOP_NESTING
 from hexir.dialect.op import Op, require
 from hexir.dialect.types import TensorType
 from hexir.errors import HexirError
+from hexir.frontend.compose.loops import Carried, RanksDifferError
 from hexir.frontend.compose.tensor import Tensor
 from hexir.frontend.onnx import preflight, schemas, signature, stored
 from hexir.frontend.onnx.arguments import NotConstantError
+from hexir.frontend.onnx.assumptions import Choices, assume
 from hexir.frontend.onnx.model_file import parse_model, read_model
+from hexir.frontend.onnx.ordering import in_order
 from hexir.frontend.onnx.refusals import (
     MOST_REFUSALS,
+    UNSUPPORTED_REMEDY,
     Refusal,
     UnsupportedModelError,
     inputs_behind,
@@ -37,6 +42,9 @@ from hexir.frontend.onnx.registry import Item, in_f32
 from hexir.frontend.onnx.scope import AlreadyRefusedError, Attributes, Refused, Scope, Unusable
 from hexir.passes.prepare.check_limits import LimitError, check_op_count, excess
 
+# Each retry imports the whole model again.
+_MOST_RETRIES = 16
+
 
 def import_model(
     source: str | os.PathLike[str] | bytes | onnx.ModelProto,
@@ -44,10 +52,36 @@ def import_model(
 ) -> Program:
     """`dims` fixes or bounds dynamic dimensions, by name or as INPUT:AXIS."""
     if isinstance(source, onnx.ModelProto):
-        return _Importer(source, None).run(dims or {})
+        return _import(source, None, dims or {})
     if isinstance(source, bytes):
-        return _Importer(parse_model(source, "the input"), None).run(dims or {})
-    return _Importer(read_model(Path(source)), Path(source)).run(dims or {})
+        return _import(parse_model(source, "the input"), None, dims or {})
+    return _import(read_model(Path(source)), Path(source), dims or {})
+
+
+def _import(
+    model: onnx.ModelProto, path: Path | None, dims: Mapping[str, int | tuple[int, int]]
+) -> Program:
+    """Where an If decides a rank, the other branch is tried if the rest of the graph objects."""
+    preflight.check_model(model)
+    tensors = stored.StoredTensors(model, path)
+
+    def attempt(choices: Choices) -> _Importer:
+        importer = _Importer(model, tensors, choices)
+        importer.run(dims)
+        return importer
+
+    best = attempt({})
+    tried: set[Dim | str] = set()
+    while any(best.faults) and len(tried) < _MOST_RETRIES:
+        key = next((key for key in best.choices if key not in tried), None)
+        if key is None:
+            break
+        tried.add(key)
+        other = attempt({**best.choices, key: not best.choices[key]})
+        best = other if other.faults < best.faults else best
+    if best.refusals:
+        raise UnsupportedModelError(best.refusals)
+    return best.g.program
 
 
 class _LimitedBuilder(Builder):
@@ -64,28 +98,35 @@ class _LimitedBuilder(Builder):
 
 
 class _Importer:
-    def __init__(self, model: onnx.ModelProto, path: Path | None) -> None:
-        preflight.check_model(model)
+    def __init__(
+        self, model: onnx.ModelProto, tensors: stored.StoredTensors, choices: Choices
+    ) -> None:
         self.model = model
-        self.stored = stored.StoredTensors(model, path)
+        self.stored = tensors
+        self.choices = dict(choices)
+        # How many values were not built, and how many have another rank than the model declares.
+        self.faults = 0, 0
         self.functions = preflight.local_functions(model)
         self.refusals: list[Refusal] = []
+        self.reasons: set[tuple[str, str]] = set()
         self.surveyed: set[str] = set()
         self.node_count = 0
 
-    def run(self, dims: Mapping[str, int | tuple[int, int]]) -> Program:
+    def run(self, dims: Mapping[str, int | tuple[int, int]]) -> None:
         graph = self.model.graph
         scope = Scope(_opsets(self.model.opset_import))
         declared = {}
         for value in signature.declared_inputs(graph):
             try:
-                declared[value.name] = signature.input_type(value)
+                declared[value.name] = signature.input_type(value, dims)
                 _require_within_limits(declared[value.name])
             except HexirError as error:
                 self.refusals.append(Refusal(f"input '{value.name}'", str(error)))
                 scope.values[value.name] = Refused()
                 declared.pop(value.name, None)
-        types, bounds = signature.constrain(declared, {} if self.refusals else dims)
+        ranks = set(map(signature.rank_key, declared))
+        sizes = {key: size for key, size in dims.items() if key not in ranks}
+        types, bounds = signature.constrain(declared, {} if self.refusals else sizes)
         program = Program.create(types, imported=True)
         program.bounds = bounds
         self.g = _LimitedBuilder(program)
@@ -94,11 +135,11 @@ class _Importer:
         with np.errstate(all="ignore"):  # Rules cast a model's numbers to whatever type it has.
             self.build_graph(graph, scope)
         outputs = {value.name: self.output(value.name, scope) for value in graph.output}
-        if self.refusals:
-            raise UnsupportedModelError(self.refusals)
-        program.set_outputs({name: x.value for name, x in outputs.items() if x is not None})
-        program.remove_dead_code()
-        return program
+        missing = sum(isinstance(item, Refused) for item in scope.values.values())
+        self.faults = missing, _unlike_declared(graph, scope)
+        if not self.refusals:
+            program.set_outputs({name: x.value for name, x in outputs.items() if x is not None})
+            program.remove_dead_code()
 
     def output(self, name: str, scope: Scope) -> Tensor | None:
         try:
@@ -119,12 +160,12 @@ class _Importer:
             scope.values[name] = built if usable else Unusable(stored.type_code(tensor), built)
         self.build_nodes(graph.node, scope)
 
-    def build_nodes(self, nodes: Iterable[NodeProto], scope: Scope) -> None:
+    def build_nodes(self, nodes: Sequence[NodeProto], scope: Scope) -> None:
         preflight.check_nesting(scope.depth)
-        for index, node in enumerate(nodes):
+        for own_name, node in in_order(nodes, scope.values):
             self.node_count += 1
             check_op_count(self.node_count)
-            name = scope.standard_caller or scope.prefix + (node.name or f"{node.op_type}_{index}")
+            name = scope.standard_caller or scope.prefix + own_name
             self.g.program.source_names.add(name)
             results: Sequence[Item | Refused] = [Refused()] * len(node.output)
             try:
@@ -150,7 +191,7 @@ class _Importer:
         rule = schemas.rule_for(schema)
         if rule is None and not schemas.is_function(schema):
             through = f"it needs {node.op_type}: " if scope.standard_caller else ""
-            raise HexirError(f"{through}the operator is not supported")
+            raise HexirError(f"{through}the operator is not supported; {UNSUPPORTED_REMEDY}")
         if rule is None:
             return self.call_standard(schema, node, name, attributes, scope)
         inner = scope.inside(name, is_loop=node.op_type in ("Loop", "Scan"))
@@ -161,6 +202,10 @@ class _Importer:
         with self.g.source(name, rule.part_of):
             try:
                 results = rule.apply(self.g, inputs, values, outputs)
+            except RanksDifferError as clash:
+                assert isinstance(inputs[0], Tensor)
+                condition = assume(inputs[0], name, clash, self.choices)
+                results = rule.apply(self.g, [condition], values, outputs)
             except (ValueError, IndexError, ArithmeticError):
                 # Rules unpack shapes and lists as the standard describes them.
                 found = ", ".join(str(x) for x in inputs if isinstance(x, Tensor))
@@ -223,7 +268,7 @@ class _Importer:
             return self.stored.build(self.g, value)
         return _plain(value)
 
-    def subgraph(self, graph: onnx.GraphProto, outer: Scope, *inputs: Tensor) -> list[Tensor]:
+    def subgraph(self, graph: onnx.GraphProto, outer: Scope, *inputs: Carried) -> list[Carried]:
         if outer.loops > MAX_LOOP_NESTING:
             raise LimitError(f"loops nest over {MAX_LOOP_NESTING} deep, which is the limit")
         names = [value.name for value in signature.declared_inputs(graph)]
@@ -231,9 +276,9 @@ class _Importer:
         scope = replace(outer, values=outer.values.new_child(dict(zip(names, inputs, strict=True))))
         self.build_graph(graph, scope)
         results = [scope.lookup(value.name) for value in graph.output]
-        tensors = [x for x in results if isinstance(x, Tensor)]
-        require(len(tensors) == len(results), "only tensors can leave its body")
-        return tensors
+        present = [x for x in results if x is not None]
+        require(len(present) == len(results), "an empty optional value cannot leave its body")
+        return present
 
     def survey_subgraphs(self, node: NodeProto, name: str, outer: Scope) -> None:
         """Looks for more to refuse in the bodies of a node that cannot be built.
@@ -250,13 +295,23 @@ class _Importer:
     def refuse(self, node: NodeProto, name: str, scope: Scope, error: HexirError) -> None:
         domain = schemas.domain_of(node)
         operator = f"{domain}.{node.op_type}" if domain else node.op_type
-        subject = f"node '{name}' ({operator}, opset {scope.opsets.get(domain, 'unknown')})"
+        operator += f", opset {scope.opsets.get(domain, 'unknown')}"
         needed: frozenset[str] = frozenset()
         if isinstance(error, NotConstantError):
             needed = inputs_behind(self.g.program, error.value)
-        self.refusals.append(Refusal(subject, str(error), needed))
-        if len(self.refusals) >= MOST_REFUSALS:
+        self.refusals.append(Refusal(f"node '{name}'", str(error), operator, needed))
+        self.reasons.add((operator, str(error)))
+        if len(self.reasons) >= MOST_REFUSALS:
             raise UnsupportedModelError(self.refusals)
+
+
+def _unlike_declared(graph: onnx.GraphProto, scope: Scope) -> int:
+    return sum(
+        x.rank != len(value.type.tensor_type.shape.dim)
+        for value in (*graph.value_info, *graph.output)
+        if value.type.tensor_type.HasField("shape")
+        and isinstance(x := scope.values.get(value.name), Tensor)
+    )
 
 
 def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:

@@ -16,13 +16,14 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 from hexir.dialect.builder import Builder
 from hexir.dialect.types import F32, HALVES
 from hexir.errors import HexirError
+from hexir.frontend.compose.sequences import TensorList
 from hexir.frontend.compose.tensor import Tensor
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29
 
-# What a name in a graph stands for. A sequence exists only while the model is imported.
-Item: TypeAlias = Tensor | list[Tensor] | None
+# What a name in a graph stands for.
+Item: TypeAlias = Tensor | TensorList | None
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -87,11 +88,11 @@ def _argument(parameter: inspect.Parameter, item: Item) -> object:
             raise HexirError("it is missing")
         return parameter.default
     kinds = (hint, *typing.get_args(hint))
-    if isinstance(item, list):
+    if not isinstance(item, Tensor):
         if list[Tensor] not in kinds:
             raise HexirError("it must be a tensor, not a sequence")
         return item
-    if hint == list[Tensor]:
+    if hint == TensorList:
         raise HexirError("it must be a sequence, not a tensor")
     readers = [kind.__metadata__[0] for kind in kinds if typing.get_origin(kind) is Annotated]
     return readers[0](item) if readers else item

@@ -11,6 +11,7 @@ from hexir.dialect.op import require
 from hexir.errors import HexirError
 from hexir.frontend.compose.tensor import Tensor
 from hexir.frontend.onnx import rules  # noqa: F401 (they register themselves)
+from hexir.frontend.onnx.refusals import nonstandard_remedy
 from hexir.frontend.onnx.registry import NEWEST_OPSET, OLDEST_OPSET, Item, Rule, find_rule
 
 
@@ -22,7 +23,9 @@ def find_schema(op_type: str, domain: str, opset: int) -> defs.OpSchema:
     newest = defs.onnx_opset_version()
     require(0 < opset < 1 << 31, "there is no such opset")
     require(domain or opset <= newest, f"the installed onnx package ends at opset {newest}")
-    require(defs.has(op_type, domain), "the operator is not part of the ONNX standard")
+    if not defs.has(op_type, domain):
+        remedy = nonstandard_remedy(op_type, domain)
+        raise HexirError(f"the operator is not part of the ONNX standard; {remedy}")
     require(defs.has(op_type, opset, domain), "the operator is not in this opset")
     schema = defs.get_schema(op_type, opset, domain)
     if not domain and opset < OLDEST_OPSET:

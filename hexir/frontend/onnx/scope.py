@@ -56,7 +56,7 @@ class Scope:
         if not name:
             return None
         known = self.is_survey or name in self.values
-        require(known, f"no earlier node, input or initializer is named '{name}'")
+        require(known, f"no node, input or initializer is named '{name}'")
         return self.values.get(name, Refused())
 
     def lookup(self, name: str, widen: bool = False) -> Item:

@@ -1,15 +1,18 @@
 """A model's inputs as tensor types, with the sizes that the user fixed or bounded."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import onnx
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
+from hexir.dialect.graph import Program
 from hexir.dialect.op import require
 from hexir.dialect.types import TensorType
+from hexir.errors import HexirError
 from hexir.frontend.onnx.stored import dtype_from_onnx, initializers
+from hexir.hxb.dtypes import MAX_RANK
 from hexir.spelling import suggest
 
 Bounds = tuple[int, int]
@@ -24,12 +27,25 @@ def declared_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     return [value for value in graph.input if value.name not in stored]
 
 
-def input_type(value: onnx.ValueInfoProto) -> TensorType:
+def rank_key(input_name: str) -> str:
+    """How `-dim` addresses the rank of an input."""
+    return f"{input_name}:rank"
+
+
+def input_type(value: onnx.ValueInfoProto, given: Mapping[str, int | Bounds]) -> TensorType:
     """A size that has no name in the model is named INPUT:AXIS."""
     kind = (value.type.WhichOneof("value") or "unknown_type").removesuffix("_type")
     require(kind == "tensor", f"its type is {kind.replace('_', ' ')}; only tensors are supported")
     dtype = dtype_from_onnx(value.type.tensor_type.elem_type)
-    require(value.type.tensor_type.HasField("shape"), "the model does not declare its rank")
+    declared, key = list(value.type.tensor_type.shape.dim), rank_key(value.name)
+    if value.type.tensor_type.HasField("shape"):
+        rank = len(declared)
+        require(given.get(key, rank) == rank, f"the model declares its rank as {rank}")
+    else:
+        require(key in given, f"the model does not declare its rank; give it with -dim={key}=N")
+        if not isinstance(wanted := given[key], int) or wanted > MAX_RANK:
+            raise HexirError(f"its rank must be one number, of at most {MAX_RANK}")
+        declared = [onnx.TensorShapeProto.Dimension()] * wanted
 
     def size(axis: int, declared: onnx.TensorShapeProto.Dimension) -> Dim:
         if declared.HasField("dim_value") and declared.dim_value >= 0:
@@ -37,7 +53,6 @@ def input_type(value: onnx.ValueInfoProto) -> TensorType:
         unnamed = _NO_NAME.fullmatch(declared.dim_param)
         return dims.symbol(f"{value.name}:{axis}" if unnamed else declared.dim_param)
 
-    declared = value.type.tensor_type.shape.dim
     return TensorType(tuple(size(axis, each) for axis, each in enumerate(declared)), dtype)
 
 
@@ -45,20 +60,44 @@ def constrain(
     inputs: Mapping[str, TensorType], given: Mapping[str, int | Bounds]
 ) -> tuple[dict[str, TensorType], dict[str, Bounds]]:
     """The inputs with fixed sizes filled in, and the bounds of the rest."""
+    inputs = _set_apart(inputs, given)
     names = _size_names(inputs)
     bounds: dict[str, Bounds] = {}
     for key, limits in given.items():
         require(key in names, f"no input has a dynamic dimension '{key}'{suggest(key, names)}")
         low, high = (limits, limits) if isinstance(limits, int) else limits
         require(0 <= low <= high, f"no size lies in {low}..{high}, as '{key}' is asked to")
-        earlier = bounds.setdefault(names[key], (low, high))
-        require(earlier == (low, high), f"the size '{names[key]}' is given twice, differently")
+        bounds[names[key]] = low, high
     fixed = {name: low for name, (low, high) in bounds.items() if low == high}
     types = {
         name: kind.with_shape(tuple(dims.substitute(size, fixed) for size in kind.shape))
         for name, kind in inputs.items()
     }
     return types, {name: limits for name, limits in bounds.items() if name not in fixed}
+
+
+def how_to_fix(program: Program, sizes: Collection[dims.Symbol]) -> str:
+    """Advice for an error that sizes known when compiling would remove."""
+    of_inputs = {s for x in program.main.inputs for size in x.shape for s in dims.symbols(size)}
+    if not of_inputs.issuperset(sizes):
+        return "a size depends on data, so the model itself must change"
+    return "compile it with " + " ".join(sorted(f"-dim={size.name}=N" for size in sizes))
+
+
+def _set_apart(inputs: Mapping[str, TensorType], keys: Collection[str]) -> dict[str, TensorType]:
+    """An axis that is given as INPUT:AXIS gets a size of its own, if its name is given as well."""
+    names = _size_names(inputs)
+    taken, apart = set(keys), set()
+    for key in keys:
+        if (name := names.get(key, key)) != key and name in taken:
+            apart.add(key)
+        taken.add(name)
+
+    def renamed(name: str, kind: TensorType) -> TensorType:
+        sizes = {f"{name}:{axis}": size for axis, size in enumerate(kind.shape)}
+        return kind.with_shape(tuple(dims.symbol(k) if k in apart else n for k, n in sizes.items()))
+
+    return {name: renamed(name, kind) for name, kind in inputs.items()}
 
 
 def _size_names(inputs: Mapping[str, TensorType]) -> dict[str, str]:

@@ -1,16 +1,18 @@
 """Branches and loops. They run as bytecode, and their bodies as kernels."""
 
+from collections.abc import Sequence
+
 from hexir.dialect.builder import Builder
 from hexir.dialect.op import require
 from hexir.dialect.types import BOOL
-from hexir.frontend.compose.loops import Tensors, branch, scan
+from hexir.frontend.compose.loops import Carried, Tensors, branch, scan, scan_with_lists
 from hexir.frontend.compose.tensor import Tensor, agree, constant, maximum
 from hexir.frontend.onnx.arguments import Single, Subgraph
 from hexir.frontend.onnx.registry import onnx_rule
 
 
 @onnx_rule("If")
-def if_(condition: Single, *, then_branch: Subgraph, else_branch: Subgraph) -> tuple[Tensor, ...]:
+def if_(condition: Single, *, then_branch: Subgraph, else_branch: Subgraph) -> tuple[Carried, ...]:
     return tuple(branch(condition, then_branch, else_branch))
 
 
@@ -18,29 +20,32 @@ def if_(condition: Single, *, then_branch: Subgraph, else_branch: Subgraph) -> t
 def loop(
     limit: Single | None = None,
     condition: Single | None = None,
-    *initial: Tensor,
+    *initial: Carried,
     g: Builder,
     body: Subgraph,
-) -> tuple[Tensor, ...]:
+) -> tuple[Carried, ...]:
     require(limit is not None or condition is not None, "it has no trip count and no condition")
     always = constant(g, True, BOOL)
 
-    def counted_step(index: Tensor, *state: Tensor) -> tuple[Tensors, Tensors]:
+    def counted_step(index: Tensor, *state: Carried) -> tuple[Sequence[Carried], Tensors]:
         _, *results = body(index, always, *state)
-        return results[: len(state)], results[len(state) :]
+        return results[: len(state)], _tensors(results[len(state) :])
 
-    def conditional_step(index: Tensor, _: Tensor, *state: Tensor) -> tuple[Tensors, Tensors]:
-        again, *results = body(index, always, *state)
+    def conditional_step(
+        index: Tensor, _: Tensor, *state: Carried
+    ) -> tuple[Sequence[Carried], Tensors]:
+        flag, *results = body(index, always, *state)
+        (again,) = _tensors([flag])
         again = again.reshape(()) if limit is None else again.reshape(()) & (index + 1 < limit)
-        return [again, *results[: len(state)]], results[len(state) :]
+        return [again, *results[: len(state)]], _tensors(results[len(state) :])
 
     if condition is None and limit is not None:
         count = maximum(limit, 0).as_size()
-        state, stacks = scan(g, initial, counted_step, count)
+        state, stacks = scan_with_lists(g, initial, counted_step, count)
         return *state, *stacks
     assert condition is not None
     starts = condition if limit is None else condition & (limit > 0)
-    (_, *state), stacks = scan(g, [starts, *initial], conditional_step)
+    (_, *state), stacks = scan_with_lists(g, [starts, *initial], conditional_step)
     return *state, *stacks
 
 
@@ -65,7 +70,7 @@ def scan_(
     )
 
     def step(index: Tensor, *state: Tensor) -> tuple[Tensors, Tensors]:
-        results = body(*state, *(x.take(index) for x in sequences))
+        results = _tensors(body(*state, *(x.take(index) for x in sequences)))
         return results[: len(state)], results[len(state) :]
 
     state, stacks = scan(g, initial, step, sequences[0].shape[0])
@@ -91,6 +96,12 @@ def batched_scan(
         )
 
     return tuple(scan(g, [], one_of_batch, inputs[0].shape[0])[1])
+
+
+def _tensors(results: Sequence[Carried]) -> Tensors:
+    tensors = [x for x in results if isinstance(x, Tensor)]
+    require(len(tensors) == len(results), "its body gives a sequence where a tensor is needed")
+    return tensors
 
 
 def _each(

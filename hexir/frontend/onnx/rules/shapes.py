@@ -10,6 +10,7 @@ from hexir.errors import HexirError
 from hexir.frontend.compose.tensor import Tensor, concat, constant, from_sizes, where
 from hexir.frontend.onnx.arguments import Int, Ints, Sizes, constant_array, require_few, sizes
 from hexir.frontend.onnx.registry import Item, onnx_rule
+from hexir.frontend.onnx.signature import how_to_fix
 
 
 @onnx_rule("Identity")
@@ -67,7 +68,8 @@ def squeeze(x: Tensor, axes: Ints = ()) -> Tensor:
     # The rank is fixed when compiling, so a dynamic size is taken not to be 1, and checked.
     for size in x.shape:
         if not isinstance(size, int):
-            complaint = f"cannot squeeze {x} when {size} is 1; compile it with that size fixed"
+            advice = how_to_fix(x.g.program, dims.symbols(size))
+            complaint = f"cannot squeeze {x} when {size} is 1, as its rank would change; {advice}"
             x.g.require(dims.maximum(size - 2, -size), complaint)
     return x.reshape([size for size in x.shape if size != 1])
 
