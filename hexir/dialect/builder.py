@@ -11,6 +11,8 @@ from mlir import ir
 from mlir.dialects import builtin, scf, tensor
 
 from hexir.dialect import attributes, dims, folding, locations, ops, types
+from hexir.dialect.bounds import bounded
+from hexir.dialect.complaints import Complaint
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Block, Node, Program, Value
 from hexir.dialect.op import Op, require
@@ -38,10 +40,7 @@ class Builder:
 
     def __call__(self, op: Op, *operands: Operand) -> Value:
         """A number takes the element type of the last tensor among the operands."""
-        tensors = [x for x in operands if isinstance(x, Value)]
-        values = [
-            x if isinstance(x, Value) else self.scalar(x, tensors[-1].dtype) for x in operands
-        ]
+        values = self._tensors(operands)
         result = infer(op, [value.type for value in values])
         assert result is not None, f"{op.name} has no result: use effect()"
         if self.program.imported and all(_is_small(x) for x in (result, *(v.type for v in values))):
@@ -121,11 +120,18 @@ class Builder:
             ops.Concat(axis), self.concat(parts[:half], axis), self.concat(parts[half:], axis)
         )
 
-    def require(self, size: Dim, message: str) -> None:
-        """Checks that `size` is not negative: now if possible, else when the program runs."""
-        require(not dims.at_most(size, -1), message)
-        if not dims.at_most(0, size):
-            self.effect(ops.Require(size, message))
+    def require(self, size: Dim, template: str, *items: object) -> None:
+        """Checks that `size` is not negative: now if possible, else when the program runs.
+
+        The other arguments make a `Complaint`.
+        """
+        complaint = Complaint(template, *items)
+        require(not dims.at_most(size, -1), complaint)
+        if dims.at_most(0, size) or dims.at_most(0, bounded(size, self.program.bounds)):
+            return
+        if place := locations.describe(self._location):
+            complaint = Complaint("{}: {}", place, complaint)
+        self.effect(ops.Require(size, *complaint.flattened()))
 
     def bind(self, size: Value, limit: Dim = -1) -> Dim:
         """A size that is read from an i64 scalar when the program runs."""
@@ -188,6 +194,10 @@ class Builder:
             scf.YieldOp(_relabelled(outputs, carried))
         return self._finish(loop.operation, ops.While(tuple(defines)))
 
+    def _tensors(self, operands: Sequence[Operand]) -> list[Value]:
+        tensors = [x for x in operands if isinstance(x, Value)]
+        return [x if isinstance(x, Value) else self.scalar(x, tensors[-1].dtype) for x in operands]
+
     def _create(self, op: Op, operands: Sequence[Value], results: Sequence[TensorType]) -> Node:
         created = ir.Operation.create(
             op.name,
@@ -240,7 +250,7 @@ def infer(op: Op, operands: Sequence[TensorType]) -> TensorType | None:
     result = op.infer(*operands)
     for size, complaint in op.conditions(*operands):
         if dims.at_most(size, -1):
-            raise HexirError(complaint)
+            raise HexirError(str(complaint))
     return result
 
 

@@ -1,7 +1,7 @@
 """Sizes and indices that are known only at run time.
 
-A `Dim` is an int or an `Expr`: a polynomial over symbols, quotients, minima and maxima. Expressions
-are canonical, so `==` compares them. `x % d` is kept as `x - d * (x // d)`, which makes an index
+A `Dim` is an int or an `Expr`: a polynomial over symbols, quotients, minima, maxima and broadcasts.
+Expressions are canonical, so `==` compares them. `x % d` is kept as `x - d * (x // d)`, which makes an index
 that was split by a reshape cancel when it is put together again.
 """
 
@@ -15,7 +15,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Literal, TypeAlias
 
 from hexir.errors import HexirError
@@ -53,7 +53,7 @@ class Symbol:
 class Apply:
     """What a polynomial cannot say. `floordiv` expects a positive divisor."""
 
-    function: Literal["floordiv", "min", "max"]
+    function: Literal["floordiv", "min", "max", "broadcast"]
     lhs: Dim
     rhs: Dim
 
@@ -66,6 +66,12 @@ class Apply:
     @cached_property
     def depth(self) -> int:
         return 1 + max(_depth(self.lhs), _depth(self.rhs))
+
+    @property
+    def expanded(self) -> Dim:
+        """A broadcast in the functions that machines have: the larger side, unless one is 0."""
+        assert self.function == "broadcast"
+        return maximum(self.lhs, self.rhs) * minimum(minimum(self.lhs, self.rhs), 1)
 
 
 Atom: TypeAlias = Symbol | Apply
@@ -184,10 +190,20 @@ def maximum(a: Dim, b: Dim) -> Dim:
     return a if at_most(b, a) else from_atom(Apply("max", *sorted((a, b), key=str)))
 
 
+def broadcast(a: Dim, b: Dim) -> Dim:
+    """The size that NumPy broadcasts two sizes to, given that they are equal or one is 1."""
+    sides = {side for size in (a, b) for side in _broadcast_sides(size)} - {1}
+    if numbers := [side for side in sides if isinstance(side, int)]:
+        return max(numbers) if min(numbers) > 0 else 0
+    first, *rest = sorted(sides, key=str) or [1]
+    return reduce(lambda left, right: from_atom(Apply("broadcast", left, right)), rest, first)
+
+
 FUNCTIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
     "floordiv": operator.floordiv,
     "min": minimum,
     "max": maximum,
+    "broadcast": broadcast,
 }
 
 
@@ -209,6 +225,10 @@ def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
             return values.get(atom.name, from_atom(atom))
         return FUNCTIONS[atom.function](substitute(atom.lhs, values), substitute(atom.rhs, values))
 
+    return map_atoms(dim, replace)
+
+
+def map_atoms(dim: Dim, replace: Callable[[Atom], Dim]) -> Dim:
     parts = (factor * product(map(replace, monomial)) for monomial, factor in terms(dim))
     return _collect(term for part in parts for term in terms(part))
 
@@ -261,7 +281,9 @@ def parse(text: str) -> Dim:
                 return -read(operand)
             case ast.BinOp(left=left, op=op, right=right) if type(op) in operators:
                 return operators[type(op)](read(left), read(right))
-            case ast.Call(func=ast.Name(id="min" | "max" as name), args=[a, b], keywords=[]):
+            case ast.Call(
+                func=ast.Name(id="min" | "max" | "broadcast" as name), args=[a, b], keywords=[]
+            ):
                 return FUNCTIONS[name](read(a), read(b))
         raise SyntaxError
 
@@ -287,6 +309,12 @@ def _collect(summands: Iterable[Term]) -> Dim:
 
 def _atoms(dim: Dim) -> list[Atom]:
     return [atom for monomial, _ in terms(dim) for atom in monomial]
+
+
+def _broadcast_sides(dim: Dim) -> list[Dim]:
+    if isinstance(atom := as_atom(dim), Apply) and atom.function == "broadcast":
+        return [*_broadcast_sides(atom.lhs), *_broadcast_sides(atom.rhs)]
+    return [dim]
 
 
 def _depth(dim: Dim) -> int:
@@ -367,7 +395,8 @@ def _never_negative(dim: Dim) -> bool:
         assert atom.limit is not None
         return _never_negative(rest if rising else slope * (atom.limit - 1) + rest)
     if atom.function != "floordiv":
-        quantifier = all if rising == (atom.function == "min") else any
+        # Each of these is one of its sides: the better for the proof, or else either.
+        quantifier = any if atom.function == ("max" if rising else "min") else all
         return quantifier(_never_negative(slope * side + rest) for side in (atom.lhs, atom.rhs))
     if rising and _never_negative(atom.lhs) and _never_negative(rest):
         return True

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hexir.dialect import dims, ops
+from hexir.dialect.bounds import Bounds, bounded, simplified
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Program, Value
 from hexir.dialect.limits import MAX_FORMULA_LENGTH
@@ -79,8 +80,10 @@ def fold(program: Program, op: Op, operands: Sequence[Value], result: TensorType
     arrays = [array for x in operands if (array := known(program, x)) is not None]
     if all(array.dtype != object for array in arrays):
         return op.reference(*arrays)
+    if size > SMALL:
+        return None  # A kernel would need a formula for each element.
     try:
-        sizes = _fold_sizes(op, arrays)
+        sizes = _fold_sizes(op, arrays, program.bounds)
     except _UndecidedError:
         return None
     is_plain = sizes is not None and all(_is_plain(size, result.dtype) for size in sizes.flat)
@@ -144,10 +147,16 @@ _ON_SIZES: dict[type[Op], Callable[..., object]] = {
 }
 
 
-def _fold_sizes(op: Op, arrays: list[Array]) -> Array | None:
+def _fold_sizes(op: Op, arrays: list[Array], bounds: Bounds) -> Array | None:
+    def element(*sizes: Dim) -> object:
+        if isinstance(op, ops.Comparison):
+            return _ON_SIZES[type(op)](bounded(sizes[0] - sizes[1], bounds), 0)
+        found = _ON_SIZES[type(op)](*sizes)
+        return simplified(found, bounds) if isinstance(found, dims.Expr) else found
+
     objects = [array.astype(object) for array in arrays]
     if type(op) in _ON_SIZES:
-        return np.asarray(np.frompyfunc(_ON_SIZES[type(op)], len(arrays), 1)(*objects), object)
+        return np.asarray(np.frompyfunc(element, len(arrays), 1)(*objects), object)
     match op:
         case ops.Movement():
             return np.asarray(op.reference(*objects), object)

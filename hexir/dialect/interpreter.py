@@ -62,8 +62,8 @@ class Interpreter:
             op = node.op.with_sizes(self.sizes)
             infer(op, [TensorType(array.shape, array.dtype) for array in operands])
             match op:
-                case ops.Require(size, message):
-                    require(dims.at_most(0, size), message)
+                case ops.Require(size):
+                    require(dims.at_most(0, size), op.complaint)
                 case ops.Bind(symbol, limit):
                     size = self.sizes[symbol] = int(operands[0])
                     fits = size >= 0 and (limit == -1 or dims.at_most(size, limit))

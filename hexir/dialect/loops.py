@@ -261,6 +261,8 @@ class Loops:
         assert not isinstance(atom, dims.Symbol), f"{dim} has no value here"
         if atom is None:
             return self._polynomial(dim)
+        if atom.function == "broadcast":
+            return self.value(atom.expanded)
         lhs, rhs = atom.lhs, atom.rhs
         if atom.function != "floordiv":
             function = arith.minsi if atom.function == "min" else arith.maxsi

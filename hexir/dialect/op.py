@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar
 
 from typing_extensions import Self, dataclass_transform
 
 from hexir.dialect import dims
+from hexir.dialect.complaints import Complaint
 from hexir.dialect.dims import Dim
 from hexir.dialect.types import DTYPE_NAMES, Array, DType, TensorType
 from hexir.errors import HexirError
+
+Conditions: TypeAlias = Iterable[tuple[Dim, Complaint]]
+"""Sizes that must not be negative, each with its complaint."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,8 +34,8 @@ class Op:
         def infer(self, *operands: Any, **_: Any) -> TensorType | None: ...
         def reference(self, *operands: Any, **_: Any) -> Array: ...
 
-    def conditions(self, *operands: Any, **_: Any) -> Iterable[tuple[Dim, str]]:
-        """Sizes that must not be negative, each with its complaint, where `infer` cannot tell."""
+    def conditions(self, *operands: Any, **_: Any) -> Conditions:
+        """What must hold of the sizes, where `infer` cannot tell."""
         return ()
 
     @property
@@ -70,9 +74,9 @@ def op(name: str) -> Callable[[_OpClass], _OpClass]:
     return register
 
 
-def require(condition: object, complaint: str) -> None:
+def require(condition: object, complaint: str | Complaint) -> None:
     if not condition:
-        raise HexirError(complaint)
+        raise HexirError(str(complaint))
 
 
 def require_dtype(allowed: frozenset[DType], *operands: TensorType) -> None:

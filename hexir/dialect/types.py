@@ -35,6 +35,7 @@ DTYPE_NAMES: dict[DType, str] = {
 _DTYPES_BY_NAME = {name: dtype for dtype, name in DTYPE_NAMES.items()}
 
 HALVES: frozenset[DType] = frozenset({F16, BF16})
+HALVES_BY_NAME: dict[str, DType] = {"f16": F16, "bf16": BF16}
 FLOATS: frozenset[DType] = HALVES | {F32, F64}
 SIGNED: frozenset[DType] = frozenset({I8, I16, I32, I64})
 INTEGERS: frozenset[DType] = SIGNED | {U8, U16, U32, U64}

@@ -4,8 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from hexir.errors import HexirError
-from hexir.hxb.bytecode import Instruction, Item, Label, Line, Register
+from hexir.hxb.bytecode import Instruction, Item, Label, Line, Message, Register
 from hexir.hxb.dtypes import DTYPE_CODES
+
+# In a message, this stands on both sides of the number of a register.
+_MARK = "\x1f"
 
 
 class Strings:
@@ -62,7 +65,14 @@ def assemble(code: Sequence[Line], names: Names) -> Assembly:
         "t": dict(DTYPE_CODES.items()),
     }
 
+    def spell(part: str | int | Register) -> str:
+        if isinstance(part, Register):
+            return f"{_MARK}{registers[part]}{_MARK}"
+        return str(part).replace(_MARK, "\\x1f")
+
     def encode(kind: str, item: Item) -> int:
+        if isinstance(item, Message):
+            return names.strings.offset("".join(map(spell, item.parts)))
         if kind in tables:
             return tables[kind][item]
         return item if isinstance(item, int) else names.strings.offset(str(item))

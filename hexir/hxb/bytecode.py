@@ -21,7 +21,14 @@ class Label:
     name: str
 
 
-Item: TypeAlias = int | str | Register | Label | DType
+@dataclass(frozen=True)
+class Message:
+    """The string of a REQUIRE, which shows the values of the registers among its parts."""
+
+    parts: tuple[str | int | Register, ...]
+
+
+Item: TypeAlias = int | str | Message | Register | Label | DType
 """Kernels and devices go by name; buffers, arenas, weights, inputs and results by number."""
 Operand: TypeAlias = Item | tuple[Item, ...]
 

@@ -58,6 +58,27 @@ def operands_of(value: Value, kind: type[Op]) -> list[Value]:
     return producer.operands if producer and isinstance(producer.op, kind) else []
 
 
+def operand_axes(node: Node, axis: int) -> list[int | None]:
+    """Each operand's axis that runs along `axis` of the result. Empty if the op mixes along it."""
+    operands, from_end = node.operands, node.result.rank - axis
+    aligned = [
+        x.rank - from_end if from_end <= x.rank and x.shape[-from_end] != 1 else None
+        for x in operands
+    ]
+    match node.op:
+        case ops.Linear() if from_end <= 2:
+            return [aligned[0], None] if from_end == 2 else [None, aligned[1]]
+        case ops.Linear() | ops.Elementwise() | ops.Broadcast():
+            return aligned
+        case ops.Softmax() | ops.LayerNorm() | ops.Scan() | ops.ArgSort() if from_end > 1:
+            return aligned
+        case ops.Transpose(perm):
+            return [perm[axis]]
+        case ops.Reduce(axes=reduced):
+            return [[a for a in range(operands[0].rank) if a not in reduced][axis]]
+    return []
+
+
 def constant_of(program: Program, value: Value, depth: int = 8) -> Array | None:
     """The elements of a constant, also through a few views; `simplify` leaves no more."""
     producer = value.producer

@@ -60,6 +60,8 @@ class Bounds:
         if isinstance(atom, Symbol):
             return self._symbols.get(atom.name, Interval(0, math.inf))
         a, b = self.of(atom.lhs), self.of(atom.rhs)
+        if atom.function == "broadcast":
+            return _hull([*a, *b])
         if atom.function != "floordiv":
             pick = min if atom.function == "min" else max
             return Interval(pick(a.low, b.low), pick(a.high, b.high))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from hexir.dialect.complaints import Complaint
 from hexir.dialect.dims import Expr
 from hexir.hxb import Instruction, Label, Opcode, bytecode
 from hexir.plan.arenas import Arena
@@ -93,6 +94,11 @@ class _Emitter:
                 return self._stores[item]
             case Expr():
                 return self._registers.size(item)
+            case Complaint():
+                size = self._registers.size
+                return bytecode.Message(
+                    tuple(x if isinstance(x, str) else size(x) for x in item.parts())
+                )
             case str() if kind == "w":
                 return self._registers.named(item)
             case str() if kind == "k":

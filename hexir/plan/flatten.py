@@ -11,6 +11,7 @@ from typing import TypeAlias
 from mlir import ir
 
 from hexir.dialect import dims, ops, storage
+from hexir.dialect.complaints import Complaint
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import HOST, Block, Node, Program, Value
 from hexir.dialect.types import TensorType
@@ -124,7 +125,7 @@ class _Flattener:
         frame.scopes.append(scope)
         checks = checks or [check for name in names for check in frame.checks.get(name, ())]
         due = dict.fromkeys(check for check in checks if scope.knows([check.size]))
-        self._add(*(Step(Opcode.REQUIRE, (c.size, c.message)) for c in due), scope)
+        self._add(*(Step(Opcode.REQUIRE, (c.size, _shown(c, scope))) for c in due), scope)
 
     def _buffer(self, value: Value, device: str = HOST) -> Buffer:
         source = self._sources[value]
@@ -177,9 +178,12 @@ class _Flattener:
     def _bind(self, node: Node, op: ops.Bind) -> None:
         size = self._load(node.operands[0], op.symbol)
         subject = f"a size that {', '.join(node.names) or 'the program'} computes"
-        self._add(Step(Opcode.REQUIRE, (size, f"{subject} is negative")))
+        self._add(
+            Step(Opcode.REQUIRE, (size, Complaint("{} is {}, which is negative", subject, size)))
+        )
         if op.limit != -1:
-            self._add(Step(Opcode.REQUIRE, (op.limit - size, f"{subject} is over {op.limit}")))
+            complaint = Complaint("{} is {}, which is over {}", subject, size, op.limit)
+            self._add(Step(Opcode.REQUIRE, (op.limit - size, complaint)))
             self._bounds.limit(op.symbol, [op.limit])
         self._open_scope([op.symbol])
 
@@ -258,3 +262,8 @@ class _Flattener:
         self._add(Step(Opcode.JUMP, (head,), tuple(outside)), end)
         if op.defines:
             self._open_scope(op.defines)
+
+
+def _shown(check: ops.Require, scope: Scope) -> Complaint:
+    """A size that has no value yet is shown as its formula."""
+    return Complaint(check.message, *(n if scope.knows([n]) else str(n) for n in check.shown))

@@ -2,6 +2,7 @@
 
 from hexir import hxb
 from hexir.dialect import dims
+from hexir.dialect.complaints import Complaint
 from hexir.dialect.dims import Dim, Expr, Shape
 from hexir.dialect.graph import Program
 from hexir.errors import HexirError
@@ -28,7 +29,9 @@ def formula_checks(program: Program) -> list[Step]:
         if unknown := sorted(s.name for s in dims.symbols(size) if s.name not in known):
             raise HexirError(f"input '{name}' has a size of {size}, but no axis is {unknown[0]}")
         if surplus := dims.symbol(_name(size)) - size:
-            message = f"input '{name}' must have a size of {size}"
+            message = Complaint(
+                "input '{}' must have a size of {}, which is {}", name, str(size), size
+            )
             checks += [Step(Opcode.REQUIRE, (side, message)) for side in (surplus, -surplus)]
     return checks
 

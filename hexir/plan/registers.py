@@ -63,6 +63,8 @@ class Registers:
     def _atom(self, atom: Atom) -> Integer:
         if isinstance(atom, Symbol):
             return self._named[atom.name]
+        if atom.function == "broadcast":
+            return self.size(atom.expanded)
         return self._apply(_FUNCTIONS[atom.function], self.size(atom.lhs), self.size(atom.rhs))
 
     def _apply(self, opcode: Opcode, a: Integer, b: Integer) -> Integer:

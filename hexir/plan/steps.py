@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from hexir.dialect.complaints import Complaint
 from hexir.dialect.dims import Dim, symbols
 from hexir.dialect.graph import HOST
 from hexir.dialect.types import DType
@@ -58,7 +59,7 @@ class Buffer:
     texture: Texture | None = None
 
 
-Item: TypeAlias = Buffer | Cell | Dim | str | Label | DType
+Item: TypeAlias = Buffer | Cell | Dim | str | Complaint | Label | DType
 """A `Dim` is a register's value. A register that is written is a symbol's name."""
 
 

@@ -30,6 +30,17 @@ static inline bool hx_is_list(char kind) { return kind >= 'A' && kind <= 'Z'; }
 
 static inline char hx_item_kind(char kind) { return (char)(kind | ('a' - 'A')); }
 
+/* Part of the message of a REQUIRE: some text, then perhaps a register whose value is shown. */
+typedef struct {
+  const char *text;
+  int length;
+  bool shows_register;
+  uint32_t shown;
+} hx_message_part;
+
+/* Takes the first part off `*message`. False at its end. */
+bool hx_next_part(const char **message, uint32_t register_count, hx_message_part *part);
+
 /* The operands of DISPATCH. The sizes follow the buffers, as a second list. */
 typedef struct {
   uint32_t kernel, slot, nodes, flops, grid[3], buffer_count, buffers[];

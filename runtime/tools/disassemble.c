@@ -15,6 +15,15 @@ static void print_register(const hx_file *file, const hx_plan_record *plan, uint
     printf("r%u", number);
 }
 
+static void print_string(const hx_file *file, const hx_plan_record *plan, const char *text) {
+  putchar('"');
+  for (hx_message_part part; hx_next_part(&text, plan->register_count, &part);) {
+    printf("%.*s", part.length, part.text);
+    if (part.shows_register) print_register(file, plan, part.shown);
+  }
+  putchar('"');
+}
+
 static void print_operand(const hx_file *file, const hx_plan_record *plan, char kind,
                           uint32_t value) {
   switch (kind) {
@@ -33,7 +42,7 @@ static void print_operand(const hx_file *file, const hx_plan_record *plan, char 
       printf("'%s'", hx_text(file, (kind == 'i' ? file->inputs.at : file->results.at)[value].name));
       break;
     case 's':
-      printf("\"%s\"", hx_text(file, value));
+      print_string(file, plan, hx_text(file, value));
       break;
     case 't':
       fputs(hx_dtypes[value].name, stdout);

@@ -11,7 +11,12 @@
 /* Fails with the reason, followed by the dimensions that led to it. */
 static hexir_status refuse(const hexir_context *context, const char *reason, hexir_error *error) {
   const hx_file *file = context->file;
-  hx_explain(error, "%s", reason);
+  hx_explain(error, "%s", "");
+  for (hx_message_part part; hx_next_part(&reason, context->module->plan->register_count, &part);) {
+    hx_append(error->message, sizeof error->message, "%.*s", part.length, part.text);
+    if (part.shows_register)
+      hx_append(error->message, sizeof error->message, "%" PRId64, context->registers[part.shown]);
+  }
   for (size_t i = 0; i < file->dimensions.count; i++)
     hx_append(error->message, sizeof error->message, "%s%s = %" PRId64 "%s", i ? ", " : " (with ",
               hx_text(file, file->dimensions.at[i].name), context->registers[i],

@@ -34,7 +34,7 @@ PLAIN = graph(f"{squeeze('x', 's')} y = Softmax<axis = 1>(s)")
 
 def test_a_squeeze_of_a_dynamic_axis_runs_when_that_is_1(device):
     module = hexir.compile(PLAIN, cpu="native", placement=f"*={device}", device=device)
-    with pytest.raises(HexirError, match=r"node 's' \(If\).*ranks 2 and 3.*-dim=m=N"):
+    with pytest.raises(HexirError, match=r"node 's'.*ranks 2 and 3.*-dim=m=N"):
         check(module, PLAIN, 2, 4)
     check(module, PLAIN, 2, 1)
 

@@ -131,6 +131,8 @@ def _movement():
         data(19, 37),
     )
     add("broadcast", lambda g, x, y: g.broadcast(x, y.shape), data(5, 1), data(3, 5, 19))
+    add("stretch", lambda g, x, y: g(ops.Stretch(1, y.shape[0]), x), data(5, 1), data(19))
+    add("idle_stretch", lambda g, x, y: g(ops.Stretch(0, y.shape[0]), x), data(19, 5), data(19))
     add("slice", lambda g, x: g.slice(x, 1, 1, x.shape[1] // 2, 2), data(5, 37))
     add(
         "reverse",
@@ -199,6 +201,7 @@ def _reductions():
     add("softmax_guarded", ops.Softmax(nan_to_zero=True), masked)
     add("softmax_long", ops.Softmax(), data(2, 1301, dtype=F64))
     add("layer_norm", ops.LayerNorm(), data(3, 5, 77), data(77), data(77))
+    add("rms_norm", ops.LayerNorm(rms=True), data(3, 5, 77), data(77), data(77))
     add("layer_norm_offset", ops.LayerNorm(), np.arange(40000, 40004, dtype=F32), *data(2, 4))
 
 

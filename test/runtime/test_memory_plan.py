@@ -229,7 +229,7 @@ def test_results_of_every_origin_and_a_size_from_data(placement, capsys):
         for got, want in zip(results.values(), expected, strict=True):
             np.testing.assert_array_equal(got, want)
     assert capsys.readouterr().out == "1.000000 3.000000\n" * 2
-    for bad, message in [(-1, "is negative"), (6, r"is over n \(with n = 5\)")]:
+    for bad, message in [(-1, "is negative"), (6, "is 6, which is over 5")]:
         with pytest.raises(HexirError, match=message):
             module.run({"x": x, "k": bad})
 

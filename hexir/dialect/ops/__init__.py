@@ -21,7 +21,7 @@ from hexir.dialect.ops.arithmetic import (
     Sqrt,
     Sub,
 )
-from hexir.dialect.ops.contractions import Conv, Linear, Pool, Windowed
+from hexir.dialect.ops.contractions import Conv, Linear, Pool, Product, Windowed
 from hexir.dialect.ops.effects import Bind, Effect, Print, Require, Transfer
 from hexir.dialect.ops.elementwise import Bitcast, Cast, Elementwise, Select
 from hexir.dialect.ops.indexing import Gather, Scatter
@@ -38,7 +38,16 @@ from hexir.dialect.ops.logic import (
     ShiftRight,
     Xor,
 )
-from hexir.dialect.ops.movement import Broadcast, Concat, Movement, Pad, Reshape, Slice, Transpose
+from hexir.dialect.ops.movement import (
+    Broadcast,
+    Concat,
+    Movement,
+    Pad,
+    Reshape,
+    Slice,
+    Stretch,
+    Transpose,
+)
 from hexir.dialect.ops.reductions import (
     COMBINERS,
     ArgSort,
@@ -138,6 +147,7 @@ __all__ = [
     "Pool",
     "Pow",
     "Print",
+    "Product",
     "Reduce",
     "Region",
     "Relu",
@@ -159,6 +169,7 @@ __all__ = [
     "Softmax",
     "Softplus",
     "Sqrt",
+    "Stretch",
     "Sub",
     "Swish",
     "Tan",

@@ -3,36 +3,60 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from hexir.dialect import dims
+from hexir.dialect.complaints import Complaint
 from hexir.dialect.dims import Dim, Shape
-from hexir.dialect.op import Op, broadcast_shapes, op, require, require_dtype
+from hexir.dialect.op import Conditions, Op, broadcast_shapes, op, require, require_dtype
 from hexir.dialect.ops.elementwise import widened
 from hexir.dialect.ops.movement import Pad, concrete
 from hexir.dialect.ops.reductions import COMBINERS
-from hexir.dialect.types import FLOATS, I8, I32, NUMBERS, U8, Array, DType, TensorType
+from hexir.dialect.types import (
+    F32,
+    FLOATS,
+    HALVES_BY_NAME,
+    I8,
+    I32,
+    NUMBERS,
+    U8,
+    Array,
+    DType,
+    TensorType,
+)
 
 
-def product_dtype(a: TensorType, b: TensorType) -> DType:
-    """Bytes of either sign multiply into i32. Other operands share a type, and keep it."""
-    if {a.dtype, b.dtype} <= {I8, U8}:
-        return I32
-    require_dtype(NUMBERS, a, b)
-    return a.dtype
+@dataclass(frozen=True, kw_only=True)
+class Product(Op):
+    """Sums of products. Bytes of either sign multiply into i32; other operands keep their type."""
 
+    half: Literal["", "f16", "bf16"] = ""
+    """If set, each operand is f32 or of this type, and the result is f32. A device may round both
+    operands to this type for its tensor cores."""
 
-def _factors(a: Array, b: Array) -> tuple[Array, Array, DType]:
-    dtype = product_dtype(TensorType((), a.dtype), TensorType((), b.dtype))
-    wide = np.float64 if dtype in FLOATS else dtype
-    return a.astype(wide), b.astype(wide), dtype
+    def result_dtype(self, a: TensorType, b: TensorType) -> DType:
+        if self.half:
+            for operand in (a, b):
+                require_dtype(frozenset({F32, HALVES_BY_NAME[self.half]}), operand)
+            return F32
+        if {a.dtype, b.dtype} <= {I8, U8}:
+            return I32
+        require_dtype(NUMBERS, a, b)
+        return a.dtype
+
+    def widened(self, a: Array, b: Array) -> tuple[Array, Array, DType]:
+        """The operands as the NumPy meaning multiplies them, and the result's type."""
+        dtype = self.result_dtype(TensorType((), a.dtype), TensorType((), b.dtype))
+        wide = np.float64 if dtype in FLOATS else dtype
+        return a.astype(wide), b.astype(wide), dtype
 
 
 @op("hexir.linear")
-class Linear(Op):
+class Linear(Product):
     """[..., m, k] x [..., k, n] -> [..., m, n]. The leading axes broadcast."""
 
     reduced_range: bool = False
@@ -40,13 +64,13 @@ class Linear(Op):
 
     def infer(self, lhs: TensorType, rhs: TensorType) -> TensorType:
         require(min(lhs.rank, rhs.rank) >= 2, f"needs two matrices, got {lhs} and {rhs}")
-        dtype = product_dtype(lhs, rhs)
+        dtype = self.result_dtype(lhs, rhs)
         require(lhs.shape[-1] == rhs.shape[-2], f"the inner sizes of {lhs} and {rhs} differ")
         batch = broadcast_shapes(lhs.shape[:-2], rhs.shape[:-2])
         return TensorType((*batch, lhs.shape[-2], rhs.shape[-1]), dtype)
 
     def reference(self, lhs: Array, rhs: Array) -> Array:
-        a, b, dtype = _factors(lhs, rhs)
+        a, b, dtype = self.widened(lhs, rhs)
         with np.errstate(all="ignore"):
             return np.asarray(a @ b, dtype)
 
@@ -88,10 +112,12 @@ class Windowed(Op):
             (size - (taps - 1) * gap - 1) // stride + 1 for size, taps, stride, gap in axes
         )
 
-    def window_fits(self, x: TensorType, window: Shape) -> Iterable[tuple[Dim, str]]:
+    def window_fits(self, x: TensorType, window: Shape, fewest: int) -> Conditions:
+        """The window has at least `fewest` places along each axis that is not empty."""
         yield from self.padding().conditions(x, x)
-        for count in self.positions(x, window):
-            yield count, f"{x} is smaller than the window {list(window)}"
+        complaint = Complaint("{} is smaller than the window {}", x, window)
+        for count, size in zip(self.positions(x, window), self.split(x.shape)[2], strict=True):
+            yield count - dims.minimum(dims.maximum(size, 0), fewest), complaint
 
     def taps(self, x: Array, window: Shape, fill: float) -> Iterator[tuple[tuple[int, ...], Array]]:
         """For each place in the window, what it sees from every position, channels last."""
@@ -108,7 +134,7 @@ class Windowed(Op):
 
 
 @op("hexir.conv")
-class Conv(Windowed):
+class Conv(Windowed, Product):
     """A convolution without bias, padded with zeros.
 
     The filter is [out, in / groups, *window], or [*window, in / groups, out] if `channels_last`.
@@ -129,14 +155,14 @@ class Conv(Windowed):
         fits = self.groups > 0 and inputs * self.groups == channels and outputs % self.groups == 0
         require(fits, f"the channels of {x} and {filter} do not match in {self.groups} group(s)")
         shape = self.join(batch, outputs, self.positions(x, window))
-        return TensorType(shape, product_dtype(x, filter))
+        return TensorType(shape, self.result_dtype(x, filter))
 
-    def conditions(self, x: TensorType, filter: TensorType) -> Iterable[tuple[Dim, str]]:
-        return self.window_fits(x, self.split_filter(filter.shape)[2])
+    def conditions(self, x: TensorType, filter: TensorType) -> Conditions:
+        return self.window_fits(x, self.split_filter(filter.shape)[2], fewest=1)
 
     def reference(self, x: Array, filter: Array) -> Array:
         window = self.split_filter(filter.shape)[2]
-        image, weights, dtype = _factors(x, filter)
+        image, weights, dtype = self.widened(x, filter)
         if not self.channels_last:
             weights = np.moveaxis(weights, (0, 1), (-1, -2))
 
@@ -164,8 +190,8 @@ class Pool(Windowed):
         batch, channels, _ = self.split(x.shape)
         return x.with_shape(self.join(batch, channels, self.positions(x, self.window)))
 
-    def conditions(self, x: TensorType) -> Iterable[tuple[Dim, str]]:
-        return self.window_fits(x, self.window)
+    def conditions(self, x: TensorType) -> Conditions:
+        return self.window_fits(x, self.window, fewest=0)
 
     def reference(self, x: Array) -> Array:
         combiner = COMBINERS[self.combine]

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from hexir.dialect.dims import Dim
+import re
+
+from hexir.dialect.complaints import Complaint
+from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.op import Op, op, require
 from hexir.dialect.types import I64, Array, TensorType
 
@@ -19,13 +22,19 @@ class Print(Effect):
 
 @op("hexir.require")
 class Require(Effect):
-    """Fails the run with `message` if `size` is negative."""
+    """Fails the run with `message` if `size` is negative. Each `{}` in it is one of `shown`."""
 
     size: Dim
     message: str
+    shown: Shape = ()
+
+    @property
+    def complaint(self) -> Complaint:
+        return Complaint(self.message, *self.shown)
 
     def infer(self) -> None:
-        return None
+        bare = re.sub(r"{{|}}|({})|([{}])|.", r"\1\2", self.message, flags=re.DOTALL)
+        require(bare == "{}" * len(self.shown), "its message needs a {} for each size shown")
 
 
 @op("hexir.bind")

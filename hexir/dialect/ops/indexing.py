@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
 
 from hexir.dialect import dims
+from hexir.dialect.complaints import Complaint
 from hexir.dialect.dims import Dim
-from hexir.dialect.op import Op, op, require, require_axis, require_dtype
+from hexir.dialect.op import Conditions, Op, op, require, require_axis, require_dtype
 from hexir.dialect.ops.reductions import COMBINERS
 from hexir.dialect.types import ALL_DTYPES, I32, I64, Array, TensorType
 
@@ -20,9 +20,10 @@ def _check_range(indices: Array, size: int) -> None:
     require(np.all((-size <= indices) & (indices < size)), "an index is out of range")
 
 
-def _something_to_index(size: Dim, indices: TensorType) -> Iterable[tuple[Dim, str]]:
+def _something_to_index(size: Dim, indices: TensorType) -> Conditions:
     # Kernels clamp a bad index, which takes an element to clamp it to.
-    yield dims.maximum(size - 1, -indices.size), "an index into an empty axis is out of range"
+    complaint = Complaint("an index into an empty axis is out of range")
+    yield dims.maximum(size - 1, -indices.size), complaint
 
 
 @op("hexir.gather")
@@ -36,7 +37,7 @@ class Gather(Op):
         require_dtype(INDEX_DTYPES, indices)
         return x.with_shape(x.shape[: self.axis] + indices.shape + x.shape[self.axis + 1 :])
 
-    def conditions(self, x: TensorType, indices: TensorType) -> Iterable[tuple[Dim, str]]:
+    def conditions(self, x: TensorType, indices: TensorType) -> Conditions:
         return _something_to_index(x.shape[self.axis], indices)
 
     def reference(self, x: Array, indices: Array) -> Array:
@@ -58,9 +59,7 @@ class Scatter(Op):
         require(fits, f"cannot put {updates} into {x} at {indices}")
         return x
 
-    def conditions(
-        self, x: TensorType, indices: TensorType, updates: TensorType
-    ) -> Iterable[tuple[Dim, str]]:
+    def conditions(self, x: TensorType, indices: TensorType, updates: TensorType) -> Conditions:
         return _something_to_index(x.shape[0], indices)
 
     def reference(self, x: Array, indices: Array, updates: Array) -> Array:

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from hexir.dialect import dims
+from hexir.dialect.complaints import Complaint
 from hexir.dialect.dims import Dim, Shape
-from hexir.dialect.op import Op, broadcast_shapes, op, require, require_axis, require_dtype
+from hexir.dialect.op import (
+    Conditions,
+    Op,
+    broadcast_shapes,
+    op,
+    require,
+    require_axis,
+    require_dtype,
+)
 from hexir.dialect.types import ALL_DTYPES, Array, TensorType
 
 
@@ -28,10 +35,10 @@ class Reshape(Movement):
     def infer(self, x: TensorType) -> TensorType:
         return x.with_shape(self.shape)
 
-    def conditions(self, x: TensorType) -> Iterable[tuple[Dim, str]]:
+    def conditions(self, x: TensorType) -> Conditions:
         surplus = x.size - dims.product(self.shape)
         for side in (surplus, -surplus, *self.shape):
-            yield side, f"cannot reshape {x} to {list(self.shape)}"
+            yield side, Complaint("cannot reshape {} to {}", x, self.shape)
 
     def reference(self, x: Array) -> Array:
         return x.reshape(concrete(self.shape))
@@ -63,11 +70,39 @@ class Broadcast(Movement):
         require(fits, f"cannot broadcast {x} to {list(self.shape)}")
         return x.with_shape(self.shape)
 
-    def conditions(self, x: TensorType) -> Iterable[tuple[Dim, str]]:
-        return ((size, f"cannot broadcast {x} to {list(self.shape)}") for size in self.shape)
+    def conditions(self, x: TensorType) -> Conditions:
+        return ((n, Complaint("cannot broadcast {} to {}", x, self.shape)) for n in self.shape)
 
     def reference(self, x: Array) -> Array:
         return np.broadcast_to(x, concrete(self.shape))
+
+
+@op("hexir.stretch")
+class Stretch(Movement):
+    """Broadcasts one axis whose size only the run knows: it is `size` already, or else 1."""
+
+    axis: int
+    size: Dim
+
+    def infer(self, x: TensorType) -> TensorType:
+        require_axis(self.axis, x)
+        return x.with_shape((*x.shape[: self.axis], self.size, *x.shape[self.axis + 1 :]))
+
+    def conditions(self, x: TensorType) -> Conditions:
+        complaint = Complaint("cannot broadcast {} to {}", x, self.infer(x).shape)
+        yield self.size, complaint
+        yield self.fit(x.shape[self.axis]), complaint
+
+    def fit(self, own: Dim) -> Dim:
+        """0 if the operand's axis may have the size `own`, and else negative."""
+        return dims.maximum(*(dims.minimum(own - n, n - own) for n in (self.size, 1)))
+
+    def is_usually_idle(self, x: TensorType) -> bool:
+        """Sizes that meet are nearly always equal, unless the operand's never passes 1."""
+        return not dims.at_most(x.shape[self.axis], 1)
+
+    def reference(self, x: Array) -> Array:
+        return np.broadcast_to(x, self.infer(TensorType(x.shape, x.dtype)).static_shape)
 
 
 @op("hexir.slice")
@@ -83,16 +118,17 @@ class Slice(Movement):
         require(ranks == {x.rank}, f"needs a start, a step and a size for each axis of {x}")
         return x.with_shape(self.shape)
 
-    def conditions(self, x: TensorType) -> Iterable[tuple[Dim, str]]:
+    def conditions(self, x: TensorType) -> Conditions:
         for start, step, size, limit in zip(
             self.starts, self.steps, self.shape, x.shape, strict=True
         ):
             ends = (start, start + (size - 1) * step)
             first, last = ends if step > 0 else ends[::-1]
-            yield size, f"a slice of {x} has the size {size}"
+            yield size, Complaint("a slice of {} has the size {}", x, size)
             for room in (first, limit - 1 - last):
                 # An empty slice reads nothing, wherever it starts.
-                yield dims.maximum(room, -size), f"a slice of {size} from {start} leaves {x}"
+                complaint = Complaint("a slice of {} from {} leaves {}", size, start, x)
+                yield dims.maximum(room, -size), complaint
 
     def reference(self, x: Array) -> Array:
         axes = zip(concrete(self.starts), self.steps, concrete(self.shape), strict=True)
@@ -128,8 +164,8 @@ class Pad(Movement):
         require(len(self.low) == len(self.high) == x.rank, f"needs two pads for each axis of {x}")
         return x.with_shape(tuple(map(sum, zip(self.low, x.shape, self.high, strict=True))))
 
-    def conditions(self, x: TensorType, fill: TensorType) -> Iterable[tuple[Dim, str]]:
-        return ((pad, f"the padding {pad} is negative") for pad in self.low + self.high)
+    def conditions(self, x: TensorType, fill: TensorType) -> Conditions:
+        return ((n, Complaint("the padding {} is negative", n)) for n in self.low + self.high)
 
     def reference(self, x: Array, fill: Array) -> Array:
         low, high = concrete(self.low), concrete(self.high)

@@ -117,6 +117,8 @@ class LayerNorm(Op):
     """Brings the last axis to mean 0 and variance 1, then scales and shifts it."""
 
     epsilon: float = 1e-5
+    rms: bool = False
+    """Leaves the mean in, and so divides by the root mean square."""
 
     def infer(self, x: TensorType, scale: TensorType, bias: TensorType) -> TensorType:
         require_dtype(FLOATS, x, scale, bias)
@@ -128,7 +130,7 @@ class LayerNorm(Op):
     def reference(self, x: Array, scale: Array, bias: Array) -> Array:
         if x.size == 0:
             return x
-        centred = widened(x) - widened(x).mean(-1, keepdims=True)
+        centred = widened(x) - (0 if self.rms else widened(x).mean(-1, keepdims=True))
         with np.errstate(all="ignore"):
             normal = centred / np.sqrt((centred**2).mean(-1, keepdims=True) + self.epsilon)
         return np.asarray(normal * widened(scale) + widened(bias), x.dtype)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import numpy as np
 from mlir import ir
 
 from hexir.dialect import types
+from hexir.dialect.complaints import Complaint
 from hexir.dialect.dims import Dim, Shape
-from hexir.dialect.op import Op, op, require, require_dtype
+from hexir.dialect.op import Conditions, Op, op, require, require_dtype
 from hexir.dialect.ops.movement import concrete
 from hexir.dialect.types import BF16, BOOL, I64, Array, DType, TensorType
 
@@ -102,8 +101,8 @@ class Iota(Op):
     def infer(self) -> TensorType:
         return TensorType((self.size,), I64)
 
-    def conditions(self) -> Iterable[tuple[Dim, str]]:
-        yield self.size, f"the length {self.size} is negative"
+    def conditions(self) -> Conditions:
+        yield self.size, Complaint("the length {} is negative", self.size)
 
     def reference(self) -> Array:
         return np.arange(*concrete((self.size,)), dtype=I64)

@@ -21,6 +21,8 @@ from hexir.explain.verify.checker import Checker
 from hexir.explain.verify.inputs import complete_inputs, typed_inputs
 from hexir.options import Options
 
+_FAULTS = {"an infinity": np.isinf, "a NaN": np.isnan}
+
 
 def verify_kernels(program: Program, options: Options, given: Mapping[str, Array]) -> str:
     """What was found, if every kernel agrees. Uses up `program`."""
@@ -28,7 +30,7 @@ def verify_kernels(program: Program, options: Options, given: Mapping[str, Array
     plans = pipeline.make_plans(program, options)
     inputs = complete_inputs(source, given)
     lines = [_verify_plan(plan, options, inputs) for plan in plans]
-    return "\n".join([*lines, *filter(None, [_first_nan(source, inputs)])])
+    return "\n".join([*lines, *_first_faults(source, inputs)])
 
 
 def _verify_plan(plan: pipeline.Plan, options: Options, inputs: Mapping[str, Array]) -> str:
@@ -66,19 +68,27 @@ def _expose_results(fused: Program) -> list[Value]:
     return exposed
 
 
-def _first_nan(source: Program, inputs: Mapping[str, Array]) -> str | None:
-    """By the graph as it was written, whose nodes are not yet fused."""
+def _first_faults(source: Program, inputs: Mapping[str, Array]) -> list[str]:
+    """Where an infinity and a NaN arise, by the graph as it was written, before any fusion."""
     typed = dict(zip(source.input_names, typed_inputs(source, inputs), strict=True))
-    found = [f"the input '{name}'" for name, array in typed.items() if _has_nan(array)]
+    found: dict[str, str] = {}
+
+    def note(where: str, operands: list[Array], results: list[Array]) -> None:
+        for fault in _faults(results) - _faults(operands):
+            found.setdefault(fault, where)
 
     def observe(node: Node, operands: list[Array], results: list[Array]) -> None:
-        if not found and any(map(_has_nan, results)):
-            found.append(f"'{', '.join(node.names)}' ({node.op.name})")
+        # A constant infinity is meant, as in a mask.
+        meant = [np.array(np.inf)] if isinstance(node.op, ops.Constant | ops.Weight) else []
+        note(f"'{', '.join(node.names)}' ({node.op.name})", operands + meant, results)
 
-    if not found and not source.main.find(ops.Dispatch):
+    for name, array in typed.items():
+        note(f"the input '{name}'", [], [array])
+    if not source.main.find(ops.Dispatch):
         interpret(source, typed, observe)
-    return f"a NaN first appears in {found[0]}" if found else None
+    return [f"{fault} first appears in {found[fault]}" for fault in _FAULTS if fault in found]
 
 
-def _has_nan(array: Array) -> bool:
-    return array.dtype in FLOATS and bool(np.isnan(array).any())
+def _faults(arrays: list[Array]) -> set[str]:
+    floats = [array for array in arrays if array.dtype in FLOATS]
+    return {fault for fault, test in _FAULTS.items() if any(test(x).any() for x in floats)}

@@ -15,7 +15,7 @@ Update = Literal["replace", "sum", "product", "max", "min"]
 def arg_extreme(x: Tensor, combine: Literal["max", "min"], axis: int, last: bool = False) -> Tensor:
     """Where the first, or last, greatest or least element is. NaN wins, as in NumPy."""
     size = x.shape[x.axis(axis)]
-    x.g.require(size - 1, f"cannot find the {combine} along the empty axis {axis} of {x}")
+    x.g.require(size - 1, "cannot find the {} along the empty axis {} of {}", combine, axis, x.type)
     hit = x.equals(x.reduce(combine, [axis], keepdims=True))
     hit = hit | x.is_nan() if x.is_float else hit
     if last:
@@ -66,7 +66,8 @@ def flat_along_axis(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     coordinates = [indices.positions(other) for other in range(x.rank)]
     coordinates[axis] = checked(indices, x.shape[axis])
     for other in set(range(x.rank)) - {axis}:
-        x.g.require(x.shape[other] - indices.shape[other], f"the indices {indices} exceed {x}")
+        room = x.shape[other] - indices.shape[other]
+        x.g.require(room, "the indices {} exceed {}", indices.type, x.type)
     return ravel(coordinates, x.shape)
 
 

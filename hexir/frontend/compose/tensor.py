@@ -1,6 +1,7 @@
 """Tensor arithmetic written with Python's operators and built as hexir ops.
 
 Where two symbolic sizes must agree but cannot be proved to, the program checks them as it runs.
+Where they broadcast, one that turns out to be 1 is stretched.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from hexir.dialect import dims, folding, ops
+from hexir.dialect.bounds import may_stretch
 from hexir.dialect.builder import Builder
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
@@ -20,6 +22,8 @@ from hexir.dialect.types import FLOATS, I64, Array, DType, TensorType, working_d
 
 Operand: TypeAlias = "Tensor | float | Dim"
 Combine: TypeAlias = Literal["sum", "product", "max", "min"]
+
+_MISMATCH = "the shapes of {} and {} do not match"
 
 
 class Tensor:
@@ -98,8 +102,10 @@ class Tensor:
             return (self.unsqueeze(0) @ other).squeeze(-2 if other.rank > 1 else -1)
         if other.rank == 1:
             return (self @ other.unsqueeze(1)).squeeze(-1)
-        a, b = agree([(self, -1), (other, -2)])
-        a, b = aligned([a, b], skip=2)
+        a, b = self, other
+        if isinstance(a.value.op, ops.Softmax):  # A view between the two would split attention.
+            b = b.resized(-2, a.shape[-1])
+        a, b = aligned(agree([(a, -1), (b, -2)]), skip=2)
         return a.apply(ops.Linear(), b)
 
     def __bool__(self) -> bool:
@@ -175,7 +181,8 @@ class Tensor:
     def squeeze(self, *axes: int) -> Tensor:
         dropped = self.axes(axes)
         for axis in dropped:
-            require_equal(self.g, self.shape[axis], 1, f"axis {axis} of {self} is not of size 1")
+            complaint = "axis {} of {} is not of size 1", axis, self.type
+            require_equal(self.g, self.shape[axis], 1, *complaint)
         return self.reshape([size for axis, size in enumerate(self.shape) if axis not in dropped])
 
     def along(self, axis: int, rank: int) -> Tensor:
@@ -199,15 +206,35 @@ class Tensor:
         require(self.rank <= len(shape), f"cannot broadcast {self} to {list(shape)}")
         x = self
         for axis in range(-self.rank, 0):
-            x = x if x.shape[axis] == 1 else x.resized(axis, shape[axis])
+            if x.shape[axis] != 1:
+                x = x.stretched(axis, shape[axis], "cannot broadcast {} to {}", self.type, shape)
         return Tensor(self.g, self.g.broadcast(x.value, shape))
+
+    def stretched(self, axis: int, size: Dim, template: str, *items: object) -> Tensor:
+        """This tensor with one axis broadcast to `size`. The other arguments are the complaint."""
+        own = self.shape[axis]
+        if not may_stretch(own, size, self.g.program.bounds):
+            require_equal(self.g, own, size, template, *items)
+            return self._relabelled(axis, size)
+        op = ops.Stretch(self.axis(axis), size)
+        self.g.require(op.fit(own), template, *items)
+        return self.apply(op)
 
     def resized(self, axis: int, size: Dim) -> Tensor:
         """The same tensor, with another expression for one of its sizes."""
+        complaint = "axis {} of {} must have the size {}", self.axis(axis), self.type, size
+        require_equal(self.g, self.shape[axis], size, *complaint)
+        return self._relabelled(axis, size)
+
+    def _relabelled(self, axis: int, size: Dim) -> Tensor:
+        """`resized`, once it is checked."""
         if self.shape[axis] == size:
             return self
-        complaint = f"axis {self.axis(axis)} of {self} must have the size {size}"
-        require_equal(self.g, self.shape[axis], size, complaint)
+        if isinstance(self.value.op, ops.Reshape) and isinstance(size, int):
+            # A reshape's -1 may have become a quotient of sizes, by which every index would divide.
+            shape = list(self.shape)
+            shape[axis] = size
+            return self.reshape(shape)
         return self.slice(axis, 0, size)
 
     def slice(self, axis: int, start: Dim, size: Dim, step: int = 1) -> Tensor:
@@ -326,36 +353,50 @@ def stack(parts: Sequence[Tensor], axis: int) -> Tensor:
     return concat([x.unsqueeze(axis) for x in parts], axis)
 
 
-def require_equal(g: Builder, a: Dim, b: Dim, complaint: str) -> None:
-    g.require(a - b, complaint)
-    g.require(b - a, complaint)
+def require_equal(g: Builder, a: Dim, b: Dim, template: str, *items: object) -> None:
+    g.require(a - b, template, *items)
+    g.require(b - a, template, *items)
 
 
 def agree(axes: Sequence[tuple[Tensor, int]]) -> list[Tensor]:
     """The tensors, with one expression for the size of the axis given with each."""
-
-    def preference(pair: tuple[Tensor, int]) -> tuple[int, int]:
-        # The plainest size wins, and then that of the largest tensor, which so stays untouched.
-        x, axis = pair
-        size = x.shape[axis]
-        intricacy = 0 if isinstance(size, int) else 1 + str(size).count("(")
-        return intricacy, -sum(other != 1 for other in x.shape)
-
     if len({x.shape[axis] for x, axis in axes}) <= 1:
         return [x for x, _ in axes]
-    model, model_axis = min(axes, key=preference)
+    model, model_axis = min(axes, key=lambda pair: _preference(*pair))
     size = model.shape[model_axis]
     for x, axis in axes:
-        complaint = f"the shapes of {model} and {x} do not match"
-        require_equal(x.g, x.shape[axis], size, complaint)
-    return [x.slice(axis, 0, size) for x, axis in axes]
+        require_equal(x.g, x.shape[axis], size, _MISMATCH, model.type, x.type)
+    return [x._relabelled(axis, size) for x, axis in axes]
 
 
 def aligned(tensors: Sequence[Tensor], skip: int = 0) -> list[Tensor]:
     """The tensors, ready to broadcast on all axes but the last `skip`."""
     result = list(tensors)
     for axis in range(-max(x.rank for x in tensors), -skip):
-        having = [i for i, x in enumerate(result) if x.rank >= -axis and x.shape[axis] != 1]
-        for i, x in zip(having, agree([(result[i], axis) for i in having]), strict=True):
-            result[i] = x
+        having = [i for i, x in enumerate(tensors) if x.rank >= -axis and x.shape[axis] != 1]
+        having.sort(key=lambda i: _preference(tensors[i], axis))
+        sizes = list(dict.fromkeys(tensors[i].shape[axis] for i in having))
+        if len(sizes) > 1:
+            size = broadcast_size(tensors[0].g, sizes)
+            for i in having:
+                other = next(
+                    tensors[j] for j in having if tensors[j].shape[axis] != tensors[i].shape[axis]
+                )
+                result[i] = result[i].stretched(axis, size, _MISMATCH, other.type, tensors[i].type)
     return result
+
+
+def broadcast_size(g: Builder, sizes: Sequence[Dim]) -> Dim:
+    """What the sizes broadcast to: the first that cannot be stretched, if there is one."""
+    bounds = g.program.bounds
+    for size in sizes:
+        if not any(may_stretch(size, other, bounds) for other in sizes):
+            return size
+    return functools.reduce(dims.broadcast, sizes)
+
+
+def _preference(x: Tensor, axis: int) -> tuple[int, int]:
+    """The plainest size comes first, and then that of the largest tensor, which so stays untouched."""
+    size = x.shape[axis]
+    intricacy = 0 if isinstance(size, int) else 1 + str(size).count("(")
+    return intricacy, -sum(other != 1 for other in x.shape)

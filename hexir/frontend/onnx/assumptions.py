@@ -38,16 +38,15 @@ def assume(
     if truth is None:
         taken = choices.setdefault(node, clash.is_first_lower)
         truth = condition.cast(I64).as_size()
-    elif isinstance(certain := _within_bounds(g.program, truth), int):
-        taken = bool(certain)
     else:
         taken = choices.setdefault(truth, clash.is_first_lower)
     sizes = {symbol for op in sources if op for symbol in op.symbols}
     g.require(
         truth - 1 if taken else -truth,
-        f"node '{node}' (If): {clash}, so the module has only the one for a "
-        f"{str(taken).lower()} condition, and these sizes need the other; "
-        f"{how_to_fix(g.program, sizes)}",
+        "{}, so the module has only the one for a {} condition, and these sizes need the other; {}",
+        clash,
+        str(taken).lower(),
+        how_to_fix(g.program, sizes),
     )
     return constant(g, taken, BOOL)
 
@@ -64,9 +63,3 @@ def _as_formula(program: Program, condition: Value) -> Dim | None:
         return None
     (a,), (b,) = map(folding.as_dims, known)
     return 1 - dims.minimum(_SHORTFALLS[type(node.op)](a, b), 1)
-
-
-def _within_bounds(program: Program, formula: Dim) -> Dim:
-    """Simplified for sizes that are at least their lower bounds."""
-    raised = {name: dims.symbol(name) + low for name, (low, _) in program.bounds.items()}
-    return dims.substitute(formula, raised)

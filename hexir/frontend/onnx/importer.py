@@ -17,7 +17,7 @@ import onnx
 from onnx import AttributeProto, NodeProto, helper
 from onnx.defs import OpSchema
 
-from hexir.dialect.builder import Builder, Operand
+from hexir.dialect.builder import Operand
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Program, Value
 from hexir.dialect.limits import MAX_LOOP_NESTING
@@ -29,6 +29,7 @@ from hexir.frontend.compose.tensor import Tensor
 from hexir.frontend.onnx import preflight, schemas, signature, stored
 from hexir.frontend.onnx.arguments import NotConstantError
 from hexir.frontend.onnx.assumptions import Choices, assume
+from hexir.frontend.onnx.halves import WideningBuilder
 from hexir.frontend.onnx.model_file import parse_model, read_model
 from hexir.frontend.onnx.ordering import in_order
 from hexir.frontend.onnx.refusals import (
@@ -84,7 +85,7 @@ def _import(
     return best.g.program
 
 
-class _LimitedBuilder(Builder):
+class _LimitedBuilder(WideningBuilder):
     """Stops a rule at its first op that is past a limit."""
 
     count = 0
@@ -111,6 +112,7 @@ class _Importer:
         self.reasons: set[tuple[str, str]] = set()
         self.surveyed: set[str] = set()
         self.node_count = 0
+        self.result_names = {value.name for value in model.graph.output}
 
     def run(self, dims: Mapping[str, int | tuple[int, int]]) -> None:
         graph = self.model.graph
@@ -199,6 +201,7 @@ class _Importer:
         _raise_any(rule.objections(values))
         inputs = [scope.lookup(each, node.op_type == "DequantizeLinear") for each in node.input]
         outputs = max((i + 1 for i, each in enumerate(node.output) if each), default=0)
+        self.g.builds_result = not self.result_names.isdisjoint(node.output)
         with self.g.source(name, rule.part_of):
             try:
                 results = rule.apply(self.g, inputs, values, outputs)

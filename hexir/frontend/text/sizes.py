@@ -26,6 +26,12 @@ def settle_sizes(program: Program, extents: Mapping[str, Extent]) -> None:
     fixed: dict[str, Dim] = {}
     for key, extent in extents.items():
         require(key in given, f"no input has a dimension '{key}'{suggest(key, given)}")
+        low, high = (extent, extent) if isinstance(extent, int) else extent
+        least, most = bounds.get(given[key], (low, high)) if program.imported else (low, high)
+        require(
+            least <= low and high <= most,
+            f"the text was imported for a '{key}' of {least}..{most}; for others, compile the model",
+        )
         if isinstance(extent, int):
             fixed[given[key]] = extent
             bounds.pop(given[key], None)

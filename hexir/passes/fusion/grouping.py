@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from hexir.dialect import ops
 from hexir.dialect.graph import Block, Node, Value
 from hexir.dialect.op import Op
-from hexir.dialect.types import FLOATS
+from hexir.dialect.types import F32, FLOATS, HALVES, working_dtype
 from hexir.passes.rewriting import device_of
 
 # Bounds the time that LLVM takes over a kernel, and the number of its arguments.
@@ -28,7 +28,7 @@ _HEAD_BYTES = {"cuda": 1024, "vulkan": 512}
 _RECOMPUTE_IN_ROOT = 2
 _RECOMPUTE_IN_GRID = 64
 
-VIEWS = (ops.Reshape, ops.Transpose, ops.Broadcast, ops.Slice)
+VIEWS = (ops.Reshape, ops.Transpose, ops.Broadcast, ops.Stretch, ops.Slice)
 _WINDOWED = (ops.Windowed, ops.WinogradInput)
 _LIGHT = (ops.Elementwise, ops.Movement, ops.Gather)
 # These read their own result back, so they can have no epilogue.
@@ -148,7 +148,9 @@ def _inlined(node: Node, users: list[Node], reads: dict[Node, list[_Read]]) -> l
         return []
     if _scatters(node.op) and any(isinstance(user.op, _WINDOWED) for user in users):
         return []  # Overlapping windows would repeat every scattered load.
-    if isinstance(node.op, VIEWS):
+    if isinstance(node.op, VIEWS) or (
+        node.op == ops.Cast(F32) and node.operands[0].dtype in HALVES
+    ):
         return found
     return found if len(found) == 1 and _cost(node.op) <= found[0].budget else []
 
@@ -160,6 +162,10 @@ def _is_tangled(nodes: Sequence[Node]) -> bool:
 def _scatters(op: Op) -> bool:
     """Whether neighbours along the last axis cease to be so."""
     return isinstance(op, ops.Transpose) and op.perm[-1] != len(op.perm) - 1
+
+
+def _is_idle(node: Node) -> bool:
+    return isinstance(node.op, ops.Stretch) and node.op.is_usually_idle(node.operands[0].type)
 
 
 def _cost(op: Op) -> int:
@@ -176,7 +182,7 @@ def _operand_reads(user: Node, read: _Read, value: Value) -> list[_Read]:
         return [_Read(group, read.path, budget if value.shape == user.result.shape else repeated)]
     if isinstance(op, ops.Reduce):
         budget = math.inf
-    elif isinstance(op, (*_ROOTS, ops.Broadcast, ops.Gather)):
+    elif isinstance(op, (*_ROOTS, ops.Broadcast, ops.Stretch, ops.Gather)) and not _is_idle(user):
         budget = repeated
     # One value may be two operands, each read at its own index.
     count = user.operands.count(value)
@@ -205,12 +211,14 @@ def _epilogue(root: Node, graph: _Graph, taken: dict[Node, Group]) -> list[Node]
                 arrangement[node.result] = node
             case ops.Transpose() if not _scatters(node.op):
                 arrangement[node.result] = node
+            case ops.Stretch() if _is_idle(node):
+                arrangement[node.result] = node
             case _:
                 break
         members.append(node)
         waiting = (waiting - {node}) | set(graph.users(node))
         still_read = {x for x in still_read if not waiting.isdisjoint(graph.users(x))} | {node}
-        if len(still_read) == 1 and not isinstance(node.op, ops.Reshape):
+        if len(still_read) == 1 and not isinstance(node.op, ops.Reshape | ops.Stretch):
             best = len(members)
     return members[:best]
 
@@ -240,7 +248,7 @@ def _attention(start: list[Node], graph: _Graph, taken: dict[Node, Group]) -> li
     fits = (
         members[-1] not in taken
         and values != members[-2].result
-        and weights.dtype == scores.result.dtype
+        and working_dtype(weights.dtype) == working_dtype(scores.result.dtype)
         and all(node in order for node in members)
         and members[-1].result.shape[:-1] == weights.shape[:-1]
         and all(isinstance(size, int) and size <= _largest_head(scores) for size in heads)

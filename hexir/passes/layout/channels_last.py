@@ -78,6 +78,8 @@ def _sink(g: Builder, node: Node) -> Value | None:
             moved: Op = op
         case ops.Concat(axis):
             moved = ops.Concat(place[axis])
+        case ops.Stretch(axis, size):
+            moved = ops.Stretch(place[axis], size)
         case ops.Pad(low, high):
             moved = ops.Pad(_moved(low), _moved(high))
         case ops.Slice(starts, steps, shape):

@@ -42,8 +42,8 @@ def _split(g: Builder, node: Node) -> Value | None:
             (x,) = operands
             axis, parts, length = (_gpu_reduction if on_gpu else _cpu_reduction)(op, x, result)
             return _reduce_in_parts(g, op, x, axis, (parts, length)) if parts > 1 else None
-        case _ if result.dtype in HALVES:
-            return None  # The parts would be rounded to 16 bits.
+        case _ if operands[0].dtype in HALVES:
+            return None  # The parts would be rounded to 16 bits, or outweigh the operands.
         case ops.Linear() as op if not operands_of(operands[0], ops.Softmax):
             *batch, k, _ = operands[1].shape
             parts = (

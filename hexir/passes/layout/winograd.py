@@ -30,7 +30,7 @@ def _convert(g: Builder, node: Node) -> Value | None:
     if not isinstance(op, ops.Conv) or not op.channels_last or device_of(node) != HOST:
         return None
     image, filter = node.operands
-    if op.strides + op.dilations != (1,) * 4 or op.groups != 1 or image.dtype != F32:
+    if op.strides + op.dilations != (1,) * 4 or op.groups != 1 or filter.dtype != F32 or op.half:
         return None
     weights = constant_of(g.program, filter) if filter.shape[:2] == (3, 3) else None
     if weights is None or any(channels % PANEL for channels in weights.shape[2:]):

@@ -8,7 +8,7 @@ from functools import reduce, singledispatch
 from mlir import ir
 from mlir.dialects import cf
 
-from hexir.dialect import dims, ops, scalar
+from hexir.dialect import dims, ops, scalar, types
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.loops import Condition, Index, both, linearize
@@ -67,6 +67,19 @@ def _transpose(op: ops.Transpose, e: Emitter, result: TensorType, x: Value) -> V
 @lower.register
 def _broadcast(op: ops.Broadcast, e: Emitter, result: TensorType, x: Value) -> Value:
     return e.map(result, lambda i: [(x, broadcast_index(x, i))], _same)
+
+
+@lower.register
+def _stretch(op: ops.Stretch, e: Emitter, result: TensorType, x: Value) -> Value:
+    step = dims.minimum(dims.maximum(x.shape[op.axis] - 1, 0), 1)
+
+    def element(index: Index) -> Scalar:
+        return e.extract(x, (*index[: op.axis], index[op.axis] * step, *index[op.axis + 1 :]))
+
+    stretched = e.generate(result, element)
+    if op.is_usually_idle(x.type):
+        stretched.mlir.owner.attributes["stretches"] = types.dim_to_mlir(op.axis)
+    return stretched
 
 
 @lower.register
@@ -183,28 +196,31 @@ def _layer_norm(
     def average(total: Scalar) -> Scalar:
         return total / e.number(row[0], I32).convert(dtype)
 
-    def square(element: Scalar, mean: Scalar) -> Scalar:
+    def centred(element: Scalar, *mean: Scalar) -> Scalar:
+        return element.convert(dtype) - mean[0] if mean else element.convert(dtype)
+
+    def square(*elements: Scalar) -> Scalar:
         # Centred first: the mean of squares less the square of the mean would cancel.
-        centred = element.convert(dtype) - mean
-        return centred * centred
+        difference = centred(*elements)
+        return difference * difference
 
     def inverse_deviation(total: Scalar) -> Scalar:
         return 1 / scalar.apply("math.sqrt", average(total) + op.epsilon)
 
     def normalise(*elements: Scalar) -> Scalar:
-        element, mean, factor, gain, shift = (item.convert(dtype) for item in elements)
-        return ((element - mean) * factor * gain + shift).convert(x.dtype)
+        *terms, factor, gain, shift = (item.convert(dtype) for item in elements)
+        return (centred(*terms) * factor * gain + shift).convert(x.dtype)
 
     def reads(index: Index) -> list[Read]:
         affine = [(part, broadcast_index(part, index)) for part in (scale, bias)]
-        return _row_reads(x, index, mean, factor) + affine
+        return _row_reads(x, index, *mean, factor) + affine
 
-    total = e.reduce(
-        rows, row, "sum", lambda i, k: [(x, i + k)], lambda a: a.convert(dtype), Role.STATISTIC
-    )
-    mean = e.map(rows, lambda i: [(total, i)], average, Role.STATISTIC)
+    mean = []
+    if not op.rms:
+        total = e.reduce(rows, row, "sum", lambda i, k: [(x, i + k)], centred, Role.STATISTIC)
+        mean.append(e.map(rows, lambda i: [(total, i)], average, Role.STATISTIC))
     spread = e.reduce(
-        rows, row, "sum", lambda i, k: _row_reads(x, i + k, mean), square, Role.STATISTIC
+        rows, row, "sum", lambda i, k: _row_reads(x, i + k, *mean), square, Role.STATISTIC
     )
     factor = e.map(rows, lambda i: [(spread, i)], inverse_deviation, Role.STATISTIC)
     return e.map(result, reads, normalise, Role.ROWS)
@@ -217,7 +233,7 @@ def _product(dtype: DType) -> Callable[[Scalar, Scalar], Scalar]:
 @lower.register
 def _linear(op: ops.Linear, e: Emitter, result: TensorType, lhs: Value, rhs: Value) -> Value:
     wide = _working(result)
-    if result.rank == 2 and lhs.dtype == wide.dtype and lhs.dtype.kind != "u":
+    if result.rank == 2 and lhs.dtype == rhs.dtype == wide.dtype and lhs.dtype.kind != "u":
         return e.matmul(lhs, rhs, result)
 
     def reads(index: Index, k: Index) -> list[Read]:

@@ -21,7 +21,7 @@ def _check_block(program: Program, block: Block, checked: set[Dim]) -> None:
             if size not in checked:
                 checked.add(size)
                 own.append(size)
-                Builder(program, node).require(size, str(node.error(complaint)))
+                Builder(program, node).require(size, "{}: {}", node.op.name, complaint)
         for body in node.bodies:
             _check_block(program, body, checked)
     checked.difference_update(own)

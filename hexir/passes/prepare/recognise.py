@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 
-from hexir.dialect import ops
+from hexir.dialect import dims, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Node, Value
 from hexir.dialect.types import FLOATS
 from hexir.passes.rewriting import operands_of, splat_of
+
+# A norm's row is the work of one thread. A longer one stays a sum, which threads can share.
+_LONGEST_ROW = 1 << 18
 
 
 def _factors(value: Value, depth: int = 3) -> tuple[float, list[Value]]:
@@ -75,38 +78,69 @@ def _unshaped(value: Value) -> Value:
     return next(iter(operands_of(value, ops.Reshape)), value)
 
 
-def _row_mean_of(value: Value, like: Value) -> Value | None:
-    """What `value` is the mean of, along the last axis of a tensor with the shape of `like`."""
-    length = like.shape[-1]
-    if not isinstance(length, int) or not length or value.shape != (*like.shape[:-1], 1):
-        return None
-    number, total = 1.0, value
+def _mean_of(value: Value) -> tuple[Value, tuple[int, ...]] | None:
+    """What `value` is the mean of, and over which axes, if it keeps them."""
+    number, total, count = 1.0, _unshaped(value), None
+    if (pair := operands_of(total, ops.Div)) and (cast := operands_of(pair[1], ops.Cast)):
+        total, count = pair[0], _unshaped(cast[0]).op
     while len(found := _factors(_unshaped(total))[1]) == 1 and found != [total]:
         number, total = number * _factors(_unshaped(total))[0], found[0]
-    if math.isclose(number * length, 1, rel_tol=1e-6) and total.op == ops.Reduce(
-        "sum", (like.rank - 1,)
-    ):
-        (x,) = operands_of(total, ops.Reduce)
-        return x if x.type == like.type else None
+    if not isinstance(op := total.op, ops.Reduce) or op.combine != "sum":
+        return None
+    (x,) = operands_of(total, ops.Reduce)
+    length = dims.product(x.shape[axis] for axis in op.axes)
+    if isinstance(length, int):
+        divides = count is None and math.isclose(number * length, 1, rel_tol=1e-6)
+    else:
+        divides = number == 1 and isinstance(count, ops.Sizes) and count.values == (length,)
+    kept = tuple(1 if axis in op.axes else size for axis, size in enumerate(x.shape))
+    return (x, op.axes) if divides and value.shape == kept else None
+
+
+def _power_of(value: Value) -> tuple[Value, float]:
+    """`value` as a power of another, through square roots and reciprocals."""
+    match value.op, operands_of(value, ops.Elementwise):
+        case ops.Sqrt(), [base]:
+            exponent = 0.5
+        case ops.Pow(), [base, power] if splat_of(power) in (0.5, -0.5):
+            exponent = splat_of(power) or 1
+        case ops.Div(), [one, base] if splat_of(one) == 1:
+            exponent = -1
+        case _:
+            return value, 1
+    source, inner = _power_of(base) if len(base.users) == 1 else (base, 1)
+    return source, inner * exponent
+
+
+def _norm(g: Builder, node: Node) -> Value | None:
+    """y / sqrt(mean(y * y) + epsilon) over any axes: a layer norm if y is x - mean(x), else RMS."""
+    if not isinstance(node.op, ops.Div | ops.Mul) or node.result.dtype not in FLOATS:
+        return None
+    pair, is_product = node.operands, isinstance(node.op, ops.Mul)
+    for y, factor in (pair, pair[::-1]) if is_product else (pair,):
+        spread, exponent = _power_of(factor)
+        if exponent != (-0.5 if is_product else 0.5) or y.type != node.result.type:
+            continue
+        variance, epsilon = _plus_number(spread)
+        squares, axes = _mean_of(variance) or (y, ())
+        if not axes or operands_of(squares, ops.Mul) != [y, y]:
+            continue
+        if dims.at_most(_LONGEST_ROW + 1, dims.product(y.shape[axis] for axis in axes)):
+            continue
+        difference = operands_of(y, ops.Sub)
+        is_centred = bool(difference) and _mean_of(difference[1]) == (difference[0], axes)
+        x = difference[0] if is_centred else y
+        _stand_for(g, node, x)
+        return _over_axes(g, ops.LayerNorm(epsilon or 0.0, rms=not is_centred), x, axes)
     return None
 
 
-def _layer_norm(g: Builder, node: Node) -> Value | None:
-    """(x - mean) / sqrt(mean((x - mean) ** 2) + epsilon)"""
-    if not isinstance(node.op, ops.Div) or node.result.dtype not in FLOATS or not node.result.rank:
-        return None
-    centred, deviation = node.operands
-    difference, root = operands_of(centred, ops.Sub), operands_of(deviation, ops.Sqrt)
-    if not difference or not root or centred.type != node.result.type:
-        return None
-    (x, mean), (variance, epsilon) = difference, _plus_number(root[0])
-    squares = _row_mean_of(variance, centred)
-    if epsilon is None or squares is None or _row_mean_of(mean, centred) != x:
-        return None
-    if operands_of(squares, ops.Mul) != [centred, centred]:
-        return None
-    _stand_for(g, node, x)
-    return g(ops.LayerNorm(epsilon), x, g.scalar(1, x.dtype), g.scalar(0, x.dtype))
+def _over_axes(g: Builder, op: ops.LayerNorm, x: Value, axes: tuple[int, ...]) -> Value:
+    order = ops.Transpose((*(axis for axis in range(x.rank) if axis not in axes), *axes))
+    moved, kept = g.transpose(x, order.perm), x.rank - len(axes)
+    rows = g.reshape(moved, (*moved.shape[:kept], dims.product(moved.shape[kept:])))
+    normal = g(op, rows, g.scalar(1, x.dtype), g.scalar(0, x.dtype))
+    return g.transpose(g.reshape(normal, moved.shape), order.inverse().perm)
 
 
 def _layer_norm_affine(g: Builder, node: Node) -> Value | None:
@@ -142,4 +176,4 @@ def _guarded_softmax(g: Builder, node: Node) -> Value | None:
     return g(ops.Softmax(nan_to_zero=True), *softmax.operands)
 
 
-RULES = (_gelu, _layer_norm, _layer_norm_affine, _guarded_softmax)
+RULES = (_gelu, _norm, _layer_norm_affine, _guarded_softmax)

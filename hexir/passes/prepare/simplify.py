@@ -9,14 +9,29 @@ import numpy as np
 from hexir.dialect import ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Node, Program, Value
-from hexir.dialect.types import FLOATS, INTEGERS
+from hexir.dialect.types import F32, FLOATS, HALVES, HALVES_BY_NAME, INTEGERS
 from hexir.passes.prepare import recognise
-from hexir.passes.rewriting import constant_of, fold_constants, operands_of, rewrite, splat_of
+from hexir.passes.rewriting import (
+    constant_of,
+    fold_constants,
+    operand_axes,
+    operands_of,
+    rewrite,
+    splat_of,
+)
 
 
 def simplify(program: Program) -> None:
-    rules = (_empty, fold_constants, _views, _sink_broadcast, _arithmetic, _scale_filter)
-    rewrite(program, *rules, *recognise.RULES)
+    rules = (
+        _empty,
+        fold_constants,
+        _views,
+        _sink_broadcast,
+        _hoist_stretch,
+        _arithmetic,
+        _scale_filter,
+    )
+    rewrite(program, *rules, _narrow_weights, *recognise.RULES)
 
 
 def _empty(g: Builder, node: Node) -> Value | None:
@@ -51,10 +66,15 @@ def _views(g: Builder, node: Node) -> Value | None:
         return None
     x = node.operands[0]
     match op, x.op:
-        case ops.Reshape() | ops.Broadcast() | ops.Cast() | ops.Pad(), _ if x.type == result.type:
+        case ops.Reshape() | ops.Broadcast() | ops.Stretch() | ops.Cast() | ops.Pad(), _ if (
+            x.type == result.type
+        ):
             return x
         case ops.Slice(starts, steps), _ if x.type == result.type:
             return x if set(starts) <= {0} and set(steps) <= {1} else None
+        case ops.Cast(), ops.Cast() if x.dtype == F32:
+            (source,) = operands_of(x, ops.Cast)
+            return g.cast(source, result.dtype) if source.dtype in HALVES else None
         case ops.Reshape(), ops.Reshape():
             return g.reshape(operands_of(x, ops.Reshape)[0], result.shape)
         case ops.Transpose(outer), ops.Transpose(inner):
@@ -73,6 +93,30 @@ def _sink_broadcast(g: Builder, node: Node) -> Value | None:
     if not isinstance(node.op, ops.Elementwise) or sources == node.operands:
         return None
     return g.broadcast(g(node.op, *sources), node.result.shape)
+
+
+def _hoist_stretch(g: Builder, node: Node) -> Value | None:
+    """Stretches attention's queries and keys rather than its scores, which then need no memory."""
+    op = node.op
+    if not isinstance(op, ops.Stretch) or not _are_scores(node.operands[0]):
+        return None
+    source = node.operands[0].producer
+    if not source or not (axes := operand_axes(source, op.axis)):
+        return None
+    pairs = zip(source.operands, axes, strict=True)
+    with g.source(source.mlir.location, source.annotation("part_of")):
+        return g(source.op, *(x if a is None else g(ops.Stretch(a, op.size), x) for x, a in pairs))
+
+
+def _are_scores(value: Value, depth: int = 8) -> bool:
+    """Whether the value has one user, and is elementwise in a product of two computed tensors."""
+    node = value.producer
+    if not depth or not node or len(value.users) > 1:
+        return False
+    if isinstance(node.op, ops.Linear):
+        return not any(isinstance(x.op, ops.Constant | ops.Weight) for x in node.operands)
+    passes_on = isinstance(node.op, ops.Elementwise | ops.Softmax | ops.Stretch)
+    return passes_on and any(_are_scores(x, depth - 1) for x in node.operands)
 
 
 def _arithmetic(g: Builder, node: Node) -> Value | None:
@@ -121,3 +165,16 @@ def _scale_filter(g: Builder, node: Node) -> Value | None:
     g = Builder(g.program, conv)
     g.absorb(node)
     return g(conv.op, image, g.constant(weights * scale.reshape(-1, *[1] * (x.rank - 1))))
+
+
+def _narrow_weights(g: Builder, node: Node) -> Value | None:
+    """Weights that a 16-bit model computes, as by dequantising, are stored in 16 bits too."""
+    op = node.op
+    if not isinstance(op, ops.Product) or not op.half:
+        return None
+    x, weights = node.operands
+    if weights.dtype != F32 or not isinstance(weights.op, ops.Weight):
+        return None
+    with np.errstate(over="ignore"):
+        narrow = g.program.weights[weights.op].astype(HALVES_BY_NAME[op.half])
+    return g(op, x, g.constant(narrow)) if np.isfinite(narrow).all() else None

@@ -15,7 +15,7 @@ from hexir.dialect.builder import Builder
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Block, Node, Program, Value
 from hexir.passes.prepare.simplify import simplify
-from hexir.passes.rewriting import splat_of
+from hexir.passes.rewriting import operand_axes, splat_of
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,8 @@ def _trim_block(program: Program, block: Block) -> bool:
         for room in (cut.start, cut.size - cut.start - cut.length):
             if room not in checked:
                 checked.add(room)
-                g.require(room, str(cut.origin.error("an index is out of range")))
+                with g.source(cut.origin.mlir.location):
+                    g.require(room, "{}: an index is out of range", cut.origin.op.name)
         return cut.apply(g, x)
 
     for node in reversed(needs):
@@ -149,7 +150,7 @@ def _operand_cuts(node: Node, cut: _Cut) -> _Needs | None:
     if isinstance(node.op, ops.Reshape):
         return None if cut.axis_in(operands[0].shape) is None else [cut]
     axis = cut.axis_in(shape)
-    if axis is None or not (axes := _operand_axes(node, axis)):
+    if axis is None or not (axes := operand_axes(node, axis)):
         return None
     within = cut.stride // dims.product(shape[axis + 1 :])
     needs: _Needs = []
@@ -162,27 +163,6 @@ def _operand_cuts(node: Node, cut: _Cut) -> _Needs | None:
             return None
         needs.append(need)
     return needs
-
-
-def _operand_axes(node: Node, axis: int) -> list[int | None]:
-    """Each operand's axis that runs along `axis` of the result. Empty if the op mixes along it."""
-    operands, from_end = node.operands, node.result.rank - axis
-    aligned = [
-        x.rank - from_end if from_end <= x.rank and x.shape[-from_end] != 1 else None
-        for x in operands
-    ]
-    match node.op:
-        case ops.Linear() if from_end <= 2:
-            return [aligned[0], None] if from_end == 2 else [None, aligned[1]]
-        case ops.Linear() | ops.Elementwise() | ops.Broadcast():
-            return aligned
-        case ops.Softmax() | ops.LayerNorm() | ops.Scan() | ops.ArgSort() if from_end > 1:
-            return aligned
-        case ops.Transpose(perm):
-            return [perm[axis]]
-        case ops.Reduce(axes=reduced):
-            return [[a for a in range(operands[0].rank) if a not in reduced][axis]]
-    return []
 
 
 def _divides(divisor: Dim, dividend: Dim) -> bool:

@@ -6,21 +6,21 @@ the output is stored: a view becomes index arithmetic, and an elementwise op a f
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from mlir import ir
 from mlir.dialects import scf
 
-from hexir.dialect import scalar
+from hexir.dialect import dims, scalar
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.loops import Condition, Index, Loops, linearize
 from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import BOOL, HALVES, I32, U8, DType
 from hexir.targets.common.bodies import Arithmetic, Body, Known, held_dtype
-from hexir.targets.common.kernel import Kernel, Structured, reshaped
+from hexir.targets.common.kernel import Kernel, Stretch, Structured, reshaped
 from hexir.targets.common.memory import Memory
 
 
@@ -52,6 +52,21 @@ class Elements:
         *inputs, self.output, self._fault = buffers
         self.inputs = dict(zip(kernel.inputs, inputs, strict=True))
         self.seen = Probe()
+        self._may_stretch = True
+
+    def specialised(
+        self, dtypes: Sequence[DType], build: Callable[[], Sequence[Scalar]]
+    ) -> list[Scalar]:
+        """Builds code twice if the kernel may stretch an axis, so that equal sizes pay nothing."""
+
+        def with_equal_sizes() -> Sequence[Scalar]:
+            self._may_stretch = False
+            results = build()
+            self._may_stretch = True
+            return results
+
+        added = sum(dims.maximum(x.repeats - 1, 0) for x in self.kernel.stretches.values())
+        return self.loops.choose(self.loops.less(added, 1), dtypes, with_equal_sizes, build)
 
     def at(self, value: Value, index: Index) -> Scalar:
         index = tuple(
@@ -80,9 +95,17 @@ class Elements:
     def finish(self, index: Index, element: Scalar) -> None:
         """Runs the epilogue on an element of the root, and stores the result."""
         kernel = self.kernel
-        with self.loops.scope():
+        with self.loops.scope(), ExitStack() as inside:
+
+            def repeat(stretch: Stretch) -> Dim:
+                return (
+                    inside.enter_context(self.loops.loop(stretch.repeats))
+                    if self._may_stretch
+                    else 0
+                )
+
             self.pin(kernel.root, element)
-            place = kernel.output_index(index)
+            place = kernel.output_index(index, repeat)
             self.store(place, self.at(kernel.output, place))
 
     def start(self, op: Structured) -> Scalar:
@@ -150,6 +173,8 @@ class Elements:
     def _compute(self, value: Value, index: Index) -> Scalar:
         if value in self.inputs:
             return self.load(value, index)
+        if not self._may_stretch and (stretch := self.kernel.stretches.get(value)):
+            return self.at(stretch.source, index)
         if op := self.kernel.structured.get(value):
             if op.combine is None:
                 return self.step(op, index)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -146,6 +146,20 @@ class Attention:
     nan_to_zero: bool
 
 
+@dataclass(frozen=True)
+class Stretch:
+    """An axis of `source` that is broadcast if its size turns out to be 1."""
+
+    source: Value
+    axis: int
+    size: Dim
+
+    @property
+    def repeats(self) -> Dim:
+        """How many elements of the result each one of the source becomes."""
+        return self.size - self.source.shape[self.axis] + 1
+
+
 class Kernel:
     def __init__(self, function: func.FuncOp) -> None:
         self.function = function
@@ -197,13 +211,28 @@ class Kernel:
         nan_to_zero = bool(shares.operation.attributes["nan_to_zero"].value)
         return Attention(scores, shares.inputs[0], output, nan_to_zero)
 
-    def output_index(self, index: Index) -> Index:
-        """Where an element of the root ends up."""
+    @cached_property
+    def stretches(self) -> dict[Value, Stretch]:
+        """By their results."""
+        found = {}
+        for result, op in self.structured.items():
+            if "stretches" in op.operation.attributes:
+                axis = op.operation.attributes["stretches"].value
+                read = next(view for view in op.body.operations if view.name == "tensor.extract")
+                found[result] = Stretch(Value(read.operands[0]), axis, result.shape[axis])
+        return found
+
+    def output_index(self, index: Index, repeat: Callable[[Stretch], Dim]) -> Index:
+        """Where an element of the root ends up. `repeat` says which of its copies is meant."""
         value = self.root
         while value != self.output:
             use = next(value.mlir.uses)
-            result = Value(use.owner.result)
-            if result in self.structured:
+            user = use.owner.parent if use.owner.name == "tensor.extract" else use.owner
+            result = Value(user.result)
+            if stretch := self.stretches.get(result):
+                axis = stretch.axis
+                index = (*index[:axis], index[axis] + repeat(stretch), *index[axis + 1 :])
+            elif result in self.structured:
                 index = self.structured[result].result_index(use.operand_number, index)
             else:
                 index = reshaped(index, value.shape, result.shape)

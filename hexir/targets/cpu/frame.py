@@ -13,7 +13,7 @@ from hexir.dialect import dims, scalar
 from hexir.dialect.dims import Dim
 from hexir.dialect.loops import Loops
 from hexir.dialect.scalar import Scalar
-from hexir.dialect.types import I8, I32, DType
+from hexir.dialect.types import I8, I32, I64, DType
 from hexir.targets.common.elements import Elements
 from hexir.targets.common.kernel import Kernel
 from hexir.targets.common.memory import Buffer, stored_dtype
@@ -50,7 +50,7 @@ class Frame:
     def __init__(self, kernel: Kernel, machine: Machine, name: str) -> None:
         self.kernel, self.machine = kernel, machine
         self.loops = _SteppingLoops()
-        self.scratch_bytes = 0
+        self.scratch_bytes = self._scratch_used = 0
         self._task_count: Dim = 0
 
         dtypes = [*(stored_dtype(x.dtype) for x in (*kernel.inputs, kernel.output)), I32, I8]
@@ -72,9 +72,14 @@ class Frame:
         self.elements = Elements(kernel, self.loops, buffers)
 
     def build(self, schedule: Callable[[Frame], None]) -> None:
-        with ir.InsertionPoint(self.function.entry_block):
+        def version() -> list[Scalar]:
+            self._scratch_used = 0
             schedule(self)
-            func.ReturnOp([self.loops.value(self._task_count)])
+            return [self.loops.number(self._task_count, I64)]
+
+        with ir.InsertionPoint(self.function.entry_block):
+            (tasks,) = self.elements.specialised([I64], version)
+            func.ReturnOp([arith.index_cast(ir.IndexType.get(), tasks.value)])
 
     def lanes(self, dtype: DType) -> int:
         """Elements in a register."""
@@ -83,8 +88,9 @@ class Frame:
     def scratch(self, count: int, dtype: DType) -> Buffer:
         """Memory of this thread's own, which keeps nothing from one task to the next."""
         kind = ir.MemRefType.get([count], scalar.register_type(dtype))
-        flat = memref.ViewOp(kind, self._scratch.flat, self.loops.value(self.scratch_bytes), [])
-        self.scratch_bytes += -(-count * dtype.itemsize // CACHE_LINE) * CACHE_LINE
+        flat = memref.ViewOp(kind, self._scratch.flat, self.loops.value(self._scratch_used), [])
+        self._scratch_used += -(-count * dtype.itemsize // CACHE_LINE) * CACHE_LINE
+        self.scratch_bytes = max(self.scratch_bytes, self._scratch_used)
         return Buffer(self.loops, flat.result, dtype)
 
     def useful_threads(self, work: Dim) -> Dim:

@@ -113,8 +113,8 @@ class HostProgram:
                 self._dispatch(node, op)
             case ops.Print():
                 self._print(node.operands[0])
-            case ops.Require(size, message):
-                self._fail_if(self.loops.less(size, 0), message)
+            case ops.Require(size):
+                self._fail_if(self.loops.less(size, 0), str(op.complaint))
             case ops.Bind(symbol, limit):
                 bound = self._read(operands[0], I64)
                 largest = self.loops.number(_NO_END if limit == -1 else limit, I64)

@@ -6,6 +6,7 @@ from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.loops import Index, delinearize
+from hexir.dialect.scalar import Scalar
 from hexir.dialect.storage import CHANNELS
 from hexir.dialect.types import BOOL
 from hexir.targets.common.memory import stored_dtype
@@ -55,7 +56,12 @@ def _in_runs(group: Workgroup, width: int) -> None:
 
     def compute(position: Dim) -> None:
         index = delinearize(position, output.shape)
-        elements.store(index, elements.at(output, index))
+
+        def store() -> list[Scalar]:
+            elements.store(index, elements.at(output, index))
+            return []
+
+        elements.specialised([], store)
 
     threads = min(_THREADS, group.target.max_threads)
     with group.run((dims.ceildiv(size, width * threads),), threads) as (block,):

@@ -1,7 +1,7 @@
 // RUN: hexir-opt %s -p check-sizes | FileCheck %s
 
 // CHECK-LABEL: func.func @a_symbolic_slice_is_checked_once
-// CHECK-NEXT: hexir.require {message = "{{.*}}a slice of 3 from 0 leaves f32[n]", size = "{{.*}}n - 3{{.*}}"}
+// CHECK-NEXT: hexir.require {message = "{{.*}}a slice of 3 from 0 leaves f32[{}]", shown = ["n"], size = "{{.*}}n - 3{{.*}}"}
 // CHECK-NEXT: hexir.slice
 // CHECK-NEXT: hexir.slice
 func.func @a_symbolic_slice_is_checked_once(%x: tensor<?xf32, ["n"]>) {

@@ -11,6 +11,7 @@ from hexir.dialect.op import Op, broadcast_shapes
 from hexir.dialect.types import BOOL, F64
 from hexir.frontend.compose.tensor import Tensor, elementwise, from_sizes, maximum, minimum, total
 from hexir.frontend.onnx.arguments import Single
+from hexir.frontend.onnx.halves import OWN_CAST
 from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.onnx.stored import dtype_from_onnx
 
@@ -83,7 +84,7 @@ def divide(a: Tensor, b: Tensor) -> Tensor:
         sizes, (step,) = a.value.op.values, folding.as_dims(divisor)
         if isinstance(step, int) and step > 0 and all(map(_negative_only_if_empty, sizes)):
             for size in sizes:
-                a.g.require(size, f"the size {size} is negative: an input is empty")
+                a.g.require(size, "the size {} is negative: an input is empty", size)
             quotients = from_sizes(a.g, [size // step for size in sizes]).cast(a.dtype)
             return quotients.reshape(broadcast_shapes(a.shape, b.shape))
     return a / b
@@ -173,14 +174,14 @@ def clip(x: Tensor, min: Single | None = None, max: Single | None = None) -> Ten
 
 
 # `saturate` and `round_mode` concern only the 8-bit floats, which are refused as types.
-@onnx_rule("Cast")
+@onnx_rule("Cast", part_of=OWN_CAST)
 def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return x.cast(dtype_from_onnx(to))
+    return x.widen().cast(dtype_from_onnx(to))
 
 
-@onnx_rule("CastLike")
+@onnx_rule("CastLike", part_of=OWN_CAST)
 def cast_like(x: Tensor, target: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return x.cast(target.dtype)
+    return x.widen().cast(target.dtype)
 
 
 @onnx_rule("BitCast")

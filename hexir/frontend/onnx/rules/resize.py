@@ -42,6 +42,27 @@ _F32_EPSILON = 2.0**-23
 
 
 @dataclass(frozen=True)
+class _Sources:
+    """Where each result lies among the elements of the input: at `whole + part / unit`."""
+
+    whole: Tensor
+    part: Tensor
+    unit: Tensor
+
+    def nearest(self, rounding: Rounding) -> Tensor:
+        match rounding:
+            case "floor":
+                return self.whole
+            case "ceil":
+                is_next = self.part > 0
+            case "round_prefer_floor":
+                is_next = 2 * self.part > self.unit
+            case "round_prefer_ceil":
+                is_next = 2 * self.part >= self.unit
+        return where(is_next, self.whole + 1, self.whole)
+
+
+@dataclass(frozen=True)
 class _Stretch:
     """One axis, from `before` elements to `after`. The scale is over / under, two integers."""
 
@@ -55,8 +76,12 @@ class _Stretch:
         over, under = self.over.known, self.under.known
         return self.before == self.after and over is not None and bool(over == under)
 
-    def sources(self, transformation: Transformation, crop: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Where each result lies among the elements of the input: numerators, and a denominator."""
+    def sources(self, transformation: Transformation, crop: Tensor | None) -> _Sources:
+        numerator, denominator = self._ratio(transformation, crop)
+        part = numerator % denominator
+        return _Sources((numerator - part) / denominator, part, denominator)
+
+    def _ratio(self, transformation: Transformation, crop: Tensor | None) -> tuple[Tensor, Tensor]:
         index, over, under = iota(self.over.g, self.after), self.over, self.under
         last, after = index.like(self.before - 1), index.like(self.after)
         steps, centre = maximum(after - 1, 1), (2 * index + 1) * under
@@ -113,17 +138,14 @@ def resize(
             crop = stack([roi.at(0, i), roi.at(0, len(axes) + i)], 0)
         elif stretch.is_identity:
             continue
-        sources, unit = stretch.sources(coordinate_transformation_mode, crop)
-        last = stretch.before - 1
-        outside.append(((sources < 0) | (sources > unit * last)).along(axis, x.rank))
+        sources, last = stretch.sources(coordinate_transformation_mode, crop), stretch.before - 1
+        outside.append(((sources.whole < 0) | (sources.nearest("ceil") > last)).along(axis, x.rank))
         if mode == "nearest":
-            result = result.take(clip(_rounded(sources, unit, nearest_mode), 0, last), axis)
+            result = result.take(clip(sources.nearest(nearest_mode), 0, last), axis)
         else:
             over, under = (stretch.over, stretch.under) if antialias else [constant(x.g, 1)] * 2
             cubic = cubic_coeff_a if mode == "cubic" else None
-            result = _interpolate(
-                result, axis, sources, unit, over, under, cubic, bool(exclude_outside)
-            )
+            result = _interpolate(result, axis, sources, over, under, cubic, bool(exclude_outside))
     for mask in outside if crops else ():
         result = where(mask, extrapolation_value, result)
     rounds = result.is_float and not x.is_float
@@ -195,18 +217,6 @@ def _from_sizes(x: Tensor, before: list[Dim], after: list[Dim], policy: str) -> 
     ]
 
 
-def _rounded(x: Tensor, unit: Tensor, rounding: Rounding) -> Tensor:
-    """x / unit, in one division. That truncates, so a negative result may be too high, up to 0."""
-    match rounding:
-        case "floor":
-            return x / unit
-        case "ceil":
-            return (x + (unit - 1)) / unit
-        case "round_prefer_floor":
-            return (x + (unit - 1) / 2) / unit
-    return (x + unit / 2) / unit
-
-
 def neighbour_weights(distance: Tensor, cubic: float | None) -> Tensor:
     """A triangle, or Keys' cubic with that coefficient."""
     d = abs(distance)
@@ -220,8 +230,7 @@ def neighbour_weights(distance: Tensor, cubic: float | None) -> Tensor:
 def _interpolate(
     x: Tensor,
     axis: int,
-    sources: Tensor,
-    unit: Tensor,
+    sources: _Sources,
     over: Tensor,
     under: Tensor,
     cubic: float | None,
@@ -231,9 +240,8 @@ def _interpolate(
     last, under = x.shape[axis] - 1, maximum(under, over)
     radius = ((under * (1 if cubic is None else 2) + over - 1) / over).as_size()
     offsets = (iota(x.g, 2 * radius) - radius + 1).unsqueeze(1)
-    part = sources % unit
-    places = (sources - part) / unit + offsets
-    distance = offsets.cast(x.dtype) - part.cast(x.dtype) / unit.cast(x.dtype)
+    places = sources.whole + offsets
+    distance = offsets.cast(x.dtype) - sources.part.cast(x.dtype) / sources.unit.cast(x.dtype)
     weights = neighbour_weights(distance * (over.cast(x.dtype) / under.cast(x.dtype)), cubic)
     if exclude_outside:
         weights = where((places < 0) | (places > last), 0, weights)

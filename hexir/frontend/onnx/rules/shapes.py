@@ -7,7 +7,14 @@ from hexir.dialect.dims import Shape
 from hexir.dialect.op import require
 from hexir.dialect.types import BOOL
 from hexir.errors import HexirError
-from hexir.frontend.compose.tensor import Tensor, concat, constant, from_sizes, where
+from hexir.frontend.compose.tensor import (
+    Tensor,
+    broadcast_size,
+    concat,
+    constant,
+    from_sizes,
+    where,
+)
 from hexir.frontend.onnx.arguments import Int, Ints, Sizes, constant_array, require_few, sizes
 from hexir.frontend.onnx.registry import Item, onnx_rule
 from hexir.frontend.onnx.signature import how_to_fix
@@ -69,8 +76,8 @@ def squeeze(x: Tensor, axes: Ints = ()) -> Tensor:
     for size in x.shape:
         if not isinstance(size, int):
             advice = how_to_fix(x.g.program, dims.symbols(size))
-            complaint = f"cannot squeeze {x} when {size} is 1, as its rank would change; {advice}"
-            x.g.require(dims.maximum(size - 2, -size), complaint)
+            complaint = "cannot squeeze {} when {} is 1, as its rank would change; {}"
+            x.g.require(dims.maximum(size - 2, -size), complaint, x.type, str(size), advice)
     return x.reshape([size for size in x.shape if size != 1])
 
 
@@ -89,15 +96,7 @@ def expand(x: Tensor, shape: Sizes) -> Tensor:
     rank = max(x.rank, len(shape))
     x = x.unsqueeze(*range(rank - x.rank))
     target = [*[1] * (rank - len(shape)), *shape]
-    for axis, (have, want) in enumerate(zip(x.shape, target, strict=True)):
-        if have != 1:
-            # `want` may turn out to be 1 only at run time.
-            agreement = dims.maximum(-dims.maximum(have - want, want - have), 1 - want)
-            x.g.require(
-                0 if want in (1, have) else agreement, f"cannot expand {x} to {list(shape)}"
-            )
-            target[axis] = have
-    return x.broadcast(target)
+    return x.broadcast([broadcast_size(x.g, pair) for pair in zip(x.shape, target, strict=True)])
 
 
 @onnx_rule("Tile")

@@ -4,6 +4,7 @@ import itertools
 from typing import Literal
 
 from hexir.dialect import dims
+from hexir.dialect.bounds import simplified
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.op import require
 from hexir.frontend.compose.tensor import (
@@ -59,7 +60,8 @@ def slice_(
         else:
             first, stop = _bound(start, size, 0, size - 1), _bound(end, size, -1, size - 1)
         span = stop - first if step > 0 else first - stop
-        x = x.slice(axis, first, dims.maximum(dims.ceildiv(span, abs(step)), 0), step)
+        count, bounds = dims.maximum(dims.ceildiv(span, abs(step)), 0), x.g.program.bounds
+        x = x.slice(axis, simplified(first, bounds), simplified(count, bounds), step)
     return x
 
 
@@ -94,8 +96,8 @@ def split_(
 
 
 def split_by_sizes(x: Tensor, axis: int, sizes: Shape) -> list[Tensor]:
-    complaint = f"the sizes {list(sizes)} do not add up to axis {axis} of {x}"
-    require_equal(x.g, sum(sizes), x.shape[x.axis(axis)], complaint)
+    complaint = "the sizes {} do not add up to axis {} of {}", sizes, axis, x.type
+    require_equal(x.g, sum(sizes), x.shape[x.axis(axis)], *complaint)
     starts = itertools.accumulate(sizes, initial=0)
     return [x.slice(axis, start, size) for start, size in zip(starts, sizes, strict=False)]
 

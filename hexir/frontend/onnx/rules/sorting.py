@@ -35,7 +35,8 @@ def top_k(
     largest: int = 1,
     sorted: int = 1,  # Sorted results also serve where any order would do.
 ) -> tuple[Tensor, Tensor]:
-    x.g.require(x.shape[x.axis(axis)] - k, f"axis {axis} of {x} has fewer than {k} elements")
+    spare = x.shape[x.axis(axis)] - k
+    x.g.require(spare, "axis {} of {} has fewer than {} elements", axis, x.type, k)
     indices = argsort(x, axis, descending=bool(largest)).slice(axis, 0, k)
     return take_along_axis(x, indices, axis), indices
 
