@@ -10,6 +10,7 @@ from collections.abc import Callable
 from hexir.dialect.graph import Program
 from hexir.passes.layout.channels_last import channels_last
 from hexir.passes.layout.pack_weights import pack_weights
+from hexir.passes.layout.split_norms import split_norms
 from hexir.passes.layout.split_sums import split_sums
 from hexir.passes.layout.winograd import winograd
 from hexir.passes.prepare.check_sizes import check_sizes
@@ -21,4 +22,4 @@ Pass = Callable[[Program], None]
 # Good on any device. Placement rules see the ops that these leave.
 BEFORE_PLACEMENT: list[Pass] = [check_sizes, simplify, trim]
 # These know each op's device, and choose the layouts and algorithms that suit it.
-BEFORE_FUSION: list[Pass] = [channels_last, winograd, split_sums, pack_weights]
+BEFORE_FUSION: list[Pass] = [channels_last, winograd, split_norms, split_sums, pack_weights]

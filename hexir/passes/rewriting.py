@@ -58,6 +58,10 @@ def operands_of(value: Value, kind: type[Op]) -> list[Value]:
     return producer.operands if producer and isinstance(producer.op, kind) else []
 
 
+def unshaped(value: Value) -> Value:
+    return next(iter(operands_of(value, ops.Reshape)), value)
+
+
 def operand_axes(node: Node, axis: int) -> list[int | None]:
     """Each operand's axis that runs along `axis` of the result. Empty if the op mixes along it."""
     operands, from_end = node.operands, node.result.rank - axis

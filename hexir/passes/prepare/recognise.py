@@ -8,7 +8,7 @@ from hexir.dialect import dims, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Node, Value
 from hexir.dialect.types import FLOATS
-from hexir.passes.rewriting import operands_of, splat_of
+from hexir.passes.rewriting import operands_of, splat_of, unshaped
 
 # A norm's row is the work of one thread. A longer one stays a sum, which threads can share.
 _LONGEST_ROW = 1 << 18
@@ -74,17 +74,13 @@ def _is_gelu_cubic(value: Value, x: Value) -> bool:
     return x in pair and any(_multiple_of(term, 0.044715) == [x] * 3 for term in pair)
 
 
-def _unshaped(value: Value) -> Value:
-    return next(iter(operands_of(value, ops.Reshape)), value)
-
-
 def _mean_of(value: Value) -> tuple[Value, tuple[int, ...]] | None:
     """What `value` is the mean of, and over which axes, if it keeps them."""
-    number, total, count = 1.0, _unshaped(value), None
+    number, total, count = 1.0, unshaped(value), None
     if (pair := operands_of(total, ops.Div)) and (cast := operands_of(pair[1], ops.Cast)):
-        total, count = pair[0], _unshaped(cast[0]).op
-    while len(found := _factors(_unshaped(total))[1]) == 1 and found != [total]:
-        number, total = number * _factors(_unshaped(total))[0], found[0]
+        total, count = pair[0], unshaped(cast[0]).op
+    while len(found := _factors(unshaped(total))[1]) == 1 and found != [total]:
+        number, total = number * _factors(unshaped(total))[0], found[0]
     if not isinstance(op := total.op, ops.Reduce) or op.combine != "sum":
         return None
     (x,) = operands_of(total, ops.Reduce)
