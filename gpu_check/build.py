@@ -24,7 +24,7 @@ from schedule_cases import GROUPS
 import hexir
 from hexir.cli import compiler
 from hexir.dialect.types import BF16, F16, F32
-from hexir.targets.cpu import machines
+from hexir.hardware import resolve_cpus
 from hexir.targets.gpu.matmul import TILES
 
 HERE = Path(__file__).resolve().parent
@@ -41,7 +41,7 @@ PRODUCTS = {"f32": (F32, "f32"), "tf32": (F32, "tf32"), "f16": (F16, "f32"), "bf
 class Bundle:
     def __init__(self, folder: Path, chips: str, small: bool) -> None:
         self.modules, self.chips, self.small = folder / "modules", chips, small
-        self.options = {"gpu_chip": chips, "cpu": machines.resolve(["portable"])[0].name}
+        self.options = {"gpu_chip": chips, "cpu": resolve_cpus(["portable"])[0].name}
         self.manifest: dict[str, Any] = {"version": hexir.__version__, "chips": chips}
         self.modules.mkdir(parents=True)
 

@@ -11,8 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from hexir.dialect import dims
 from hexir.dialect.graph import HOST, Node, Program
-from hexir.errors import HexirError
-from hexir.host.notices import warn
+from hexir.errors import HexirError, warn
 from hexir.options import Budget, Options, format_size
 from hexir.passes.placement.auto import Chooser
 from hexir.passes.placement.costs import CostModel

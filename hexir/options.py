@@ -8,15 +8,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from numbers import Integral
+from operator import itemgetter
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+from hexir import hardware
 from hexir.errors import HexirError
 from hexir.spelling import suggest
 
-DEVICES = ("cpu", "cuda", "vulkan")
-CPUS = ("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64", "native", "portable")
-GPU_CHIPS = ("sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90", "sm_100", "sm_120")
+DEVICES = tuple(hardware.DEVICE_KINDS)
+CPUS = (*hardware.CPUS, "native", "portable")
+GPU_CHIPS = tuple(hardware.CUDA_CHIPS)
 PRECISIONS = ("f32", "tf32", "f16", "bf16")
 STORAGES = ("buffer", "texture2d")
 
@@ -69,6 +71,8 @@ class Options:
     cpus: tuple[str, ...] = ("portable",)
     precision: str = "f32"
     storage: tuple[Rule, ...] = ()
+    choose_config: Callable[[Sequence[Any]], Any] = field(default=itemgetter(0), repr=False)
+    """Picks one of a kernel's legal configurations, which come with the likeliest winner first."""
 
     @staticmethod
     def parse(

@@ -1,4 +1,4 @@
-"""The one pipeline. Every `-emit` stage shows a point on it. All of it needs `ir_context`.
+"""The one pipeline. All of it needs `ir_context`.
 
 check -> simplify -> place -> partition -> fuse -> lower -> build
 """
@@ -13,7 +13,8 @@ from typing import NamedTuple
 from hexir import hxb, plan
 from hexir.budgets import fit_budget, require_bounds
 from hexir.dialect.graph import HOST, Program
-from hexir.host.notices import warn
+from hexir.errors import warn
+from hexir.hardware import kind_of
 from hexir.options import Options
 from hexir.passes import BEFORE_FUSION, BEFORE_PLACEMENT, Pass
 from hexir.passes.fusion.fuse import fuse
@@ -28,6 +29,9 @@ from hexir.passes.placement.place import place
 from hexir.passes.prepare.check_limits import check_limits
 from hexir.passes.storage import assign_storage
 from hexir.targets import cpu, cuda, vulkan
+from hexir.targets.backend import Backend
+
+BACKENDS: dict[str, Backend] = {"cuda": cuda, "vulkan": vulkan, "cpu": cpu}
 
 # In microseconds a run. Below this, only the stages that explain a placement warn of bounces.
 _NOTABLE_BOUNCE = 100
@@ -119,7 +123,7 @@ def make_plans(
         plans.append(Plan(program, HOST))
     if not options.auto and (warning := bounce_warning(plans[0].program, costs, least_bounce)):
         warn(warning)
-    if options.precision != "f32" and not any(map(_uses_cuda, plans)):
+    if options.precision != "f32" and not any(map(_has_tensor_cores, plans)):
         warn(f"the precision {options.precision} has no effect: it is for products placed on CUDA")
     return plans
 
@@ -145,10 +149,10 @@ def lower(fused: Program, options: Options) -> None:
 def build(lowered: Sequence[Plan], options: Options) -> hxb.Module:
     variants = []
     for each in lowered:
-        images, grids = cuda.compile_kernels(each.program, options.gpu_chips)
-        shaders, shader_grids = vulkan.compile_kernels(each.program)
-        images += shaders + cpu.compile_kernels(each.program, options.cpus)
-        variants.append(plan.Variant(each.program, images, grids | shader_grids, each.label))
+        parts = [backend.compile(each.program, options) for backend in BACKENDS.values()]
+        images = [image for part in parts for image in part.images]
+        grids = {name: grid for part in parts for name, grid in part.grids.items()}
+        variants.append(plan.Variant(each.program, images, grids, each.label))
     return plan.build_module(variants)
 
 
@@ -175,5 +179,5 @@ def _place(program: Program, options: Options) -> None:
     place(program, options.rules, suggested)
 
 
-def _uses_cuda(each: Plan) -> bool:
-    return any((node.device or "").startswith("cuda") for node in each.program.main.walk())
+def _has_tensor_cores(each: Plan) -> bool:
+    return any(kind_of(node.device).has_tensor_cores for node in each.program.main.walk())

@@ -21,6 +21,7 @@ STAGES = {
     "mlir": "the hexir graph; it reads back in",
     "mlir-hetero": "placed regions and transfers",
     "mlir-linalg": "a linalg function for each kernel, with its device",
+    "mlir-cpu": "loops over vectors for the CPU kernels",
     "mlir-gpu": "gpu.launch for the GPU kernels",
     "mlir-llvm": "gpu.binary, and the mgpu* calls that launch it",
     "llvm": "the same as LLVM IR",

@@ -7,14 +7,19 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from mlir.passmanager import PassManager
+
 from hexir import pipeline
 from hexir.dialect.graph import Program
+from hexir.dialect.kernels import drop_body, kernel_functions
 from hexir.dialect.syntax import format_program
 from hexir.explain import placement
 from hexir.explain.report import write_report
+from hexir.exports import mgpu
+from hexir.exports.header import export_header
+from hexir.hardware import kind_of
 from hexir.options import Options
-from hexir.targets import cuda, vulkan
-from hexir.targets.header import export_header
+from hexir.targets import cuda
 
 
 @dataclass(frozen=True)
@@ -43,14 +48,21 @@ def _regions(job: Job) -> str:
     return format_program(program)
 
 
-def _lowered(show: Callable[[Program, Sequence[str]], str], job: Job) -> str:
+def _lowered(show: Callable[[Program, Options], str], job: Job) -> str:
     program = pipeline.make_plans(job.program, job.options)[0].program
     pipeline.run_to_linalg(program, job.options)
-    return show(program, job.options.gpu_chips)
+    return show(program, job.options)
 
 
-def _launches(program: Program, chips: Sequence[str]) -> str:
-    return cuda.gpu_ir(program, chips) + vulkan.gpu_ir(program)
+def _scheduled(kinds: Sequence[str], program: Program, options: Options) -> str:
+    """The kernels of those kinds of device as loops, and then the program that calls them."""
+    modules = [m for kind in kinds for m in pipeline.BACKENDS[kind].schedule(program, options)]
+    for module in modules:
+        PassManager.parse("builtin.module(canonicalize, cse)").run(module.operation)
+    for function in kernel_functions(program):
+        if kind_of(function.attributes["device"].value).name in kinds:
+            drop_body(function)
+    return "".join(map(str, modules)) + format_program(program)
 
 
 def _placement(job: Job) -> str:
@@ -69,9 +81,10 @@ TEXT_STAGES: dict[str, Callable[[Job], str]] = {
     "mlir": _graph,
     "mlir-hetero": _regions,
     "mlir-linalg": partial(_lowered, lambda program, _: format_program(program)),
-    "mlir-gpu": partial(_lowered, _launches),
-    "mlir-llvm": partial(_lowered, cuda.llvm_dialect_ir),
-    "llvm": partial(_lowered, cuda.llvm_ir),
+    "mlir-cpu": partial(_lowered, partial(_scheduled, ["cpu"])),
+    "mlir-gpu": partial(_lowered, partial(_scheduled, ["cuda", "vulkan"])),
+    "mlir-llvm": partial(_lowered, mgpu.llvm_dialect_ir),
+    "llvm": partial(_lowered, mgpu.llvm_ir),
     "ptx": partial(_lowered, cuda.ptx),
     "placement": _placement,
     "report": _report,

@@ -9,7 +9,7 @@ from mlir.dialects import builtin, func
 
 from hexir.dialect import attributes, ops, types
 from hexir.dialect.dims import Dim, Shape
-from hexir.dialect.graph import Program, Value
+from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.types import TensorType
 
 SIZE = "hexir.size"
@@ -58,9 +58,30 @@ def kernel_functions(program: Program) -> list[func.FuncOp]:
     return [f for f in functions if "device" in f.attributes and not f.is_external]
 
 
+def drop_body(function: func.FuncOp) -> None:
+    """Leaves only the kernel's declaration."""
+    notes = dict(function.attributes.items())
+    ir.Operation.create("func.func", attributes=notes, regions=1, ip=ir.InsertionPoint(function))
+    function.erase()
+
+
 def size_arguments(function: func.FuncOp) -> dict[Dim, ir.Value]:
     """A kernel's arguments after its tensors, by the named size that each holds."""
     notes = function.attributes["arg_attrs"] if "arg_attrs" in function.attributes else []  # noqa: SIM401
     values = [None] * len(notes) if function.is_external else function.arguments
     pairs = zip(notes, values, strict=False)
     return {types.dim_from_mlir(note[SIZE]): value for note, value in pairs if SIZE in note}
+
+
+def rematerialised(value: Value) -> list[Node]:
+    """The nodes from which every kernel that reads `value` computes it, wherever they stand."""
+    if (node := value.producer) is None:
+        return []
+    match node.op:
+        case ops.Sizes() | ops.Iota():
+            return [node]
+        case ops.Constant(elements) if elements.is_splat:
+            return [node]
+        case ops.Reshape() if source := rematerialised(node.operands[0]):
+            return [*source, node]
+    return []

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hexir.errors import HexirError
+from hexir.errors import HexirError, warn
 from hexir.host.array import DeviceArray, from_dlpack
-from hexir.host.notices import warn
 from hexir.hxb import Port
 from hexir.hxb.dtypes import BFLOAT16, MAX_RANK, Array, DType
 

@@ -12,14 +12,13 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from hexir.errors import HexirError
+from hexir.errors import HexirError, warn
 from hexir.files import replacing
 from hexir.host import library
 from hexir.host.context import Context
 from hexir.host.inputs import naming_error
 from hexir.host.library import KEEP_ON_DEVICE, NO_WAIT, call, runtime, text
 from hexir.host.memory import array_at
-from hexir.host.notices import warn
 from hexir.host.streams import Stream, stream_handle
 from hexir.hxb import Port
 from hexir.hxb.dtypes import DTYPES, Array

@@ -16,9 +16,8 @@ from functools import cache
 from pathlib import Path
 
 import hexir
-from hexir.errors import HexirError
+from hexir.errors import HexirError, warn
 from hexir.files import replacing
-from hexir.host.notices import warn
 
 _DEFAULT_MEGABYTES = 1024
 _SUFFIX = ".hxb-cache"

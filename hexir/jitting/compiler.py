@@ -2,11 +2,11 @@
 
 from hexir import pipeline
 from hexir.dialect.context import ir_context
+from hexir.exports.header import export_header
 from hexir.frontend.text.sizes import settle_sizes
 from hexir.frontend.tracing.replay import replay
 from hexir.frontend.tracing.tape import Tape
 from hexir.options import Options
-from hexir.targets.header import export_header
 
 
 def module_bytes(tape: Tape, options: Options) -> bytes:

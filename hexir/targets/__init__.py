@@ -1,1 +1,1 @@
-"""From linalg kernels to machine code, a package for each kind of device."""
+"""The back ends, which turn kernels in linalg into code. `gpu/` has the schedules that GPUs share."""

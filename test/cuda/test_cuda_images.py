@@ -50,7 +50,7 @@ def lowered(cases, bounds=None):
     ],
 )
 def test_ptx_is_for_the_oldest_chip_that_has_its_instructions(ir_context, dtype, chips, headers):
-    images, _ = cuda.compile_kernels(lowered(product(dtype)), chips)
+    images = cuda.compile(lowered(product(dtype)), Options(gpu_chips=tuple(chips))).images
     texts = [image.data.decode() for image in images if image.format == ImageFormat.PTX]
     assert [
         re.match(r"\.version (\S+)\n\.target (\S+)", text).groups() for text in texts
@@ -92,7 +92,7 @@ def test_a_chip_that_is_too_old_is_told_how_to_compile(hexir_run, cuda_sim, tmp_
 @needs_ptxas
 def test_supplied_ptx_joins_the_generated_kernels_in_one_file(ir_context):
     supplied = "// Mine\n.version 7.8\n.target sm_75\n.address_size 64\n.entry mine() { ret; }\n"
-    generated = cuda.ptx(lowered(product(F16)), ["sm_86"])
+    generated = cuda.ptx(lowered(product(F16)), Options())
     linked = codegen.link([codegen.Ptx(generated), codegen.Ptx(supplied)])
     assert linked.isa == codegen.Isa(chip=80, version=78)
     cubin = ptxas.assemble(ptxas.find(), linked.text, "sm_86")
@@ -106,7 +106,7 @@ def test_a_module_is_the_same_each_time():
 
 def test_without_ptxas_there_is_only_ptx(ir_context, monkeypatch):
     monkeypatch.setattr(ptxas, "find", lambda: None)
-    images, _ = cuda.compile_kernels(lowered(product(F32)), ["sm_86"])
+    images = cuda.compile(lowered(product(F32)), Options()).images
     assert [image.format for image in images] == [ImageFormat.PTX]
 
 
@@ -135,7 +135,7 @@ def test_indices_have_32_bits_only_if_the_sizes_are_sure_to_fit(
     cases = {
         "y": Case(lambda g, *operands: g(ops.Gather(), *operands), [(rows, 8960), (3,)], [U8, I64])
     }
-    text = cuda.ptx(lowered(cases, bounds), ["sm_86"])
+    text = cuda.ptx(lowered(cases, bounds), Options())
     assert bool(re.search(r"m(ul|ad)\.lo\.s64\s[^;]*\b8960\b", text)) != is_narrow
 
 
@@ -175,7 +175,7 @@ def test_ptx_leaves_nothing_to_ptxas_that_the_simulator_cannot_see(ir_context):
     """ptxas fuses a mul and an add that name no rounding, and without .maxntid it may use more
     registers than a whole block can have."""
     names = ("tail", "layer_norm", "long_softmax", "double_attention", "sort")
-    text = cuda.ptx(lowered({name: PLAIN[name] for name in names}), ["sm_86"])
+    text = cuda.ptx(lowered({name: PLAIN[name] for name in names}), Options())
     assert "mul.rn.f32" in text
     assert not re.findall(r"\b(?:add|sub|mul)\.f(?:32|64)|\.approx|\.full|\.ftz", text)
     assert text.count(".maxntid") == text.count(".entry") >= len(names)

@@ -11,8 +11,8 @@ from hexir.dialect import ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Program
 from hexir.dialect.types import F16, F32, I64
+from hexir.exports import mgpu
 from hexir.options import Options
-from hexir.targets import cuda
 from hexir.targets.cpu.codegen import run_llvm
 
 
@@ -40,7 +40,7 @@ def llvm_ir_of(build, placement):
     program.set_outputs({})
     (plan,) = pipeline.make_plans(program, options)
     pipeline.run_to_linalg(plan.program, options)
-    return cuda.llvm_ir(plan.program, ["sm_86"])
+    return mgpu.llvm_ir(plan.program, Options())
 
 
 def test_the_demo(run_ir, hexir_cli):

@@ -45,18 +45,18 @@ def require():
 def vulkan(require, monkeypatch, capfd):
     """The images that the test compiles."""
     require(not MISSING, MISSING)
-    compile_kernels, compiled = target.compile_kernels, []
+    compile_kernels, compiled = target.compile, []
 
-    def recording(program):
-        images, grids = compile_kernels(program)
-        for image in images:
+    def recording(program, options):
+        kernels = compile_kernels(program, options)
+        for image in kernels.images:
             command = ["spirv-val", "--target-env", "vulkan1.2", "-"]
             done = subprocess.run(command, input=image.data, capture_output=True)
             assert done.returncode == 0, done.stderr.decode()
-        compiled.extend(images)
-        return images, grids
+        compiled.extend(kernels.images)
+        return kernels
 
-    monkeypatch.setattr(target, "compile_kernels", recording)
+    monkeypatch.setattr(target, "compile", recording)
     yield compiled
     assert_valid(capfd.readouterr().out)
 

@@ -10,7 +10,7 @@ import pytest
 from op_checks import check_results, compile_family
 
 import hexir
-from hexir.targets.cpu import machines
+from hexir import hardware
 
 # The families whose code depends on the number and width of the registers.
 TILED = ["products", "attention", "images"]
@@ -53,10 +53,10 @@ def test_an_old_machine_gets_advice_that_works(dtype, monkeypatch):
 @on_x86
 def test_plain_x86_64_is_a_default_only_on_such_a_machine(monkeypatch):
     def chosen(name):
-        return [machine.name for machine in machines.resolve([name])]
+        return [machine.name for machine in hardware.resolve_cpus([name])]
 
     assert chosen("portable") == ["x86-64-v2", "x86-64-v3", "x86-64-v4"]
-    monkeypatch.setattr(machines, "_flags", lambda: {"sse", "sse2", "cx16"})
+    monkeypatch.setattr(hardware, "_flags", lambda: {"sse", "sse2", "cx16"})
     assert chosen("native") == chosen("portable")[:1] == ["x86-64"]
 
 
@@ -65,13 +65,13 @@ def test_plain_x86_64_is_a_default_only_on_such_a_machine(monkeypatch):
 @pytest.mark.parametrize("family", ["reductions", *TILED])
 def test_the_avx512_schedule(family, monkeypatch):
     """Its tiles and vectors, in whatever instructions this machine has: LLVM splits them."""
-    (native,), wide = machines.resolve(["native"]), machines.MACHINES["x86-64-v4"]
+    (native,), wide = hardware.resolve_cpus(["native"]), hardware.CPUS["x86-64-v4"]
     if native != wide:
         compile_family(family, cpu=wide.name)
         stand_in = dataclasses.replace(
             native, vector_bytes=64, registers=32, l2_bytes=wide.l2_bytes, pair_products=()
         )
-        monkeypatch.setitem(machines.MACHINES, native.name, stand_in)
+        monkeypatch.setitem(hardware.CPUS, native.name, stand_in)
     module, inputs, expected = compile_family(family, cpu=native.name)
     check_results(family, hexir.load(module).run(inputs), expected)
 

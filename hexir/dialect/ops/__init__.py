@@ -39,6 +39,7 @@ from hexir.dialect.ops.logic import (
     Xor,
 )
 from hexir.dialect.ops.movement import (
+    VIEWS,
     Broadcast,
     Concat,
     Movement,
@@ -85,6 +86,7 @@ from hexir.dialect.ops.winograd import WinogradInput, WinogradOutput
 __all__ = [
     "COMBINERS",
     "OPS",
+    "VIEWS",
     "Abs",
     "Acos",
     "Acosh",

@@ -10,8 +10,8 @@ import numpy as np
 from hexir.dialect.op import op
 from hexir.dialect.ops.elementwise import Elementwise
 from hexir.dialect.ops.transcendental import Transcendental
-from hexir.dialect.scalar import Scalar, apply, select
 from hexir.dialect.types import NUMBERS, Array
+from hexir.kernel.scalar import Scalar, apply, select
 
 
 @op("hexir.relu")

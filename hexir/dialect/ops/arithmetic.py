@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from hexir.dialect import scalar
 from hexir.dialect.op import op
 from hexir.dialect.ops.elementwise import Elementwise
-from hexir.dialect.scalar import Scalar, apply, select
 from hexir.dialect.types import ALL_DTYPES, INTEGERS, NUMBERS, SIGNED, Array
+from hexir.kernel import scalar
+from hexir.kernel.scalar import Scalar, apply, select
 
 
 @op("hexir.add")

@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from hexir.dialect import scalar
 from hexir.dialect.op import Op, broadcast_shapes, op, require, require_dtype
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import (
     ALL_DTYPES,
     BOOL,
@@ -21,6 +19,8 @@ from hexir.dialect.types import (
     TensorType,
     working_dtype,
 )
+from hexir.kernel import scalar
+from hexir.kernel.scalar import Scalar
 
 
 class Elementwise(Op):

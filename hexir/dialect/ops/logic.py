@@ -6,8 +6,8 @@ from typing import Any
 
 from hexir.dialect.op import op, require_dtype
 from hexir.dialect.ops.elementwise import Elementwise
-from hexir.dialect.scalar import Scalar, select
 from hexir.dialect.types import ALL_DTYPES, BOOL, INTEGERS, Array, DType, TensorType
+from hexir.kernel.scalar import Scalar, select
 
 
 class Comparison(Elementwise):

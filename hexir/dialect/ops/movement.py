@@ -173,3 +173,7 @@ class Pad(Movement):
         inside = (slice(a, a + size) for a, size in zip(low, x.shape, strict=True))
         result[(*inside, ...)] = x  # type: ignore[index]
         return result
+
+
+VIEWS = (Reshape, Transpose, Broadcast, Stretch, Slice)
+"""The ops that only index their one operand."""

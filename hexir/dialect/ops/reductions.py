@@ -8,11 +8,11 @@ from typing import Literal
 
 import numpy as np
 
-from hexir.dialect import scalar
 from hexir.dialect.op import Op, op, require, require_axis, require_dtype
 from hexir.dialect.ops.elementwise import widened
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import ALL_DTYPES, BOOL, FLOATS, I64, NUMBERS, Array, DType, TensorType
+from hexir.kernel import scalar
+from hexir.kernel.scalar import Scalar
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 
 from hexir.dialect.op import op
 from hexir.dialect.ops.elementwise import Elementwise
-from hexir.dialect.scalar import Scalar, apply
 from hexir.dialect.types import Array
+from hexir.kernel.scalar import Scalar, apply
 
 
 class Transcendental(Elementwise):

@@ -108,7 +108,7 @@ def kernel_texts(fused: Program, options: Options) -> dict[str, dict[str, str]]:
         function.name.value: {"IR": function.operation.get_asm(use_local_scope=True)}
         for function in kernel_functions(fused)
     }
-    for entry in _PTX_ENTRY.finditer(cuda.ptx(fused, options.gpu_chips)):
+    for entry in _PTX_ENTRY.finditer(cuda.ptx(fused, options)):
         texts.setdefault(entry[1], {})["PTX"] = entry[0]
     return texts
 

@@ -42,7 +42,11 @@ def _verify_plan(plan: pipeline.Plan, options: Options, inputs: Mapping[str, Arr
     built = pipeline.build([pipeline.Plan(lowered)], replace(options, cpus=("native",)))
     module = host.load(hxb.to_bytes(built), device=HOST if plan.label == HOST else "auto")
     results = module.run(inputs)
-    checker = Checker(fused, dict(zip(exposed, results.values(), strict=True)))
+    checker = Checker(
+        fused,
+        dict(zip(exposed, results.values(), strict=True)),
+        allows_tf32=options.precision == "tf32",
+    )
     checker.run(fused.main, typed_inputs(fused, inputs))
     return (
         f"{f'plan {plan.label}: ' if plan.label else ''}{checker.calls} kernel "

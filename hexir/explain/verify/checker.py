@@ -12,7 +12,6 @@ from hexir.dialect.graph import Block, Node, Program, Value
 from hexir.dialect.interpreter import Interpreter
 from hexir.dialect.types import BF16, F16, F32, F64, FLOATS, Array
 from hexir.errors import HexirError
-from hexir.passes.placement.lower_precision import allows_tf32
 
 # As a share of the largest element, by the coarsest type in a kernel.
 _TOLERANCES = {F64: 1e-9, F32: 1e-4, F16: 5e-3, BF16: 4e-2}
@@ -23,9 +22,11 @@ _MAY_FLIP = 1e-3
 class Checker(Interpreter):
     """Runs a fused program, going on after each kernel from what the compiled one gave."""
 
-    def __init__(self, program: Program, compiled: Mapping[Value, Array]) -> None:
+    def __init__(
+        self, program: Program, compiled: Mapping[Value, Array], *, allows_tf32: bool
+    ) -> None:
         super().__init__(program, None)
-        self.compiled = compiled
+        self.compiled, self.allows_tf32 = compiled, allows_tf32
         self.functions = ir.SymbolTable(program.module.operation)
         self.calls = 0
         self.worst = 0.0
@@ -75,7 +76,7 @@ class Checker(Interpreter):
 
     def _leeway(self) -> tuple[float, float]:
         dtypes = {value.dtype for node in self._inside for value in (*node.operands, node.result)}
-        if F32 in dtypes and allows_tf32(self.program):
+        if F32 in dtypes and self.allows_tf32:
             dtypes.add(F16)
         tolerance = max((_TOLERANCES.get(dtype, 0.0) for dtype in dtypes), default=0.0)
         return tolerance, _MAY_FLIP if any(map(_can_flip, self._inside)) else 0

@@ -9,11 +9,11 @@ import numpy as np
 from hexir import host
 from hexir.dialect import dims, ops
 from hexir.dialect.graph import HOST, Program
+from hexir.dialect.limits import least_bytes
+from hexir.dialect.ops import VIEWS
 from hexir.dialect.types import F64, FLOATS, Array, TensorType
 from hexir.errors import HexirError
 from hexir.options import format_size
-from hexir.passes.fusion.grouping import VIEWS
-from hexir.passes.prepare.check_limits import least_bytes
 
 _GENERATED_SIZE = 3
 # Comparing two tensors takes about this many temporaries of their size, in f64.

@@ -11,12 +11,11 @@ from hexir.dialect import attributes, dims, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.custom import SuppliedCode
 from hexir.dialect.graph import Program, Value
-from hexir.dialect.kernels import call_kernel, declare_kernel
+from hexir.dialect.kernels import call_kernel, declare_kernel, rematerialised
 from hexir.dialect.op import Op, require
 from hexir.dialect.types import Array, TensorType
 from hexir.frontend.custom_kernels import ptx, spirv
 from hexir.frontend.tracing.launch import Launch
-from hexir.passes.fusion.grouping import recipe
 
 
 def call_custom_kernel(
@@ -54,7 +53,7 @@ def _adapted(launch: Launch, inputs: int, spare_inputs: int, spare_sizes: int) -
 
 def _stored_constants(twin: Program) -> dict[Value, Array]:
     results = (node.result for node in twin.main.nodes if node.results)
-    found = {x: twin.constant(x) for x in results if not recipe(x)}
+    found = {x: twin.constant(x) for x in results if not rematerialised(x)}
     return {value: array for value, array in found.items() if array is not None}
 
 

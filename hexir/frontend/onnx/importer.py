@@ -20,7 +20,7 @@ from onnx.defs import OpSchema
 from hexir.dialect.builder import Operand
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Program, Value
-from hexir.dialect.limits import MAX_LOOP_NESTING
+from hexir.dialect.limits import MAX_LOOP_NESTING, LimitError, check_op_count, excess
 from hexir.dialect.op import Op, require
 from hexir.dialect.types import TensorType
 from hexir.errors import HexirError
@@ -41,7 +41,6 @@ from hexir.frontend.onnx.refusals import (
 )
 from hexir.frontend.onnx.registry import Item, in_f32
 from hexir.frontend.onnx.scope import AlreadyRefusedError, Attributes, Refused, Scope, Unusable
-from hexir.passes.prepare.check_limits import LimitError, check_op_count, excess
 
 # Each retry imports the whole model again.
 _MOST_RETRIES = 16

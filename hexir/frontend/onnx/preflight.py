@@ -7,11 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 import onnx
 from onnx import FunctionProto, NodeProto
 
-from hexir.dialect.limits import MAX_NESTING
+from hexir.dialect.limits import MAX_NESTING, LimitError, check_op_count
 from hexir.dialect.op import require
 from hexir.errors import HexirError
 from hexir.frontend.onnx import schemas, stored
-from hexir.passes.prepare.check_limits import LimitError, check_op_count
 
 # The domain, the name and the overload.
 FunctionKey = tuple[str, str, str]

@@ -14,13 +14,12 @@ from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 from hexir.dialect import folding, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Program
-from hexir.dialect.limits import MAX_ABRIDGED_BYTES
+from hexir.dialect.limits import MAX_ABRIDGED_BYTES, check_total, excess, least_bytes
 from hexir.dialect.op import require
 from hexir.dialect.types import ALL_DTYPES, F32, I8, U8, Array, DType, TensorType
 from hexir.errors import HexirError
 from hexir.frontend.compose.tensor import Tensor
 from hexir.frontend.onnx.external_data import ExternalData
-from hexir.passes.prepare.check_limits import check_total, excess, least_bytes
 
 Stored = TensorProto | SparseTensorProto
 

@@ -10,8 +10,8 @@ from mlir.dialects import func
 
 from hexir.dialect import attributes, dims, locations, ops
 from hexir.dialect.graph import Node, Program, Value
-from hexir.dialect.kernels import call_kernel, declare_kernel
-from hexir.passes.fusion.grouping import Group, find_groups, recipe
+from hexir.dialect.kernels import call_kernel, declare_kernel, rematerialised
+from hexir.passes.fusion.grouping import Group, find_groups
 from hexir.passes.placement.partition import dissolve_regions
 from hexir.passes.rewriting import device_of, identity
 from hexir.passes.work import flops
@@ -41,9 +41,9 @@ class _Outliner:
         members = sorted(group.nodes, key=order.__getitem__)
         made = {node.result for node in members}
         read = dict.fromkeys([x for node in members for x in node.operands if x not in made])
-        recipes = {value: recipe(value) for value in read}
-        inputs = [value for value, steps in recipes.items() if not steps]
-        nodes = [*dict.fromkeys(step for steps in recipes.values() for step in steps), *members]
+        sources = {value: rematerialised(value) for value in read}
+        inputs = [value for value, steps in sources.items() if not steps]
+        nodes = [*dict.fromkeys(step for steps in sources.values() for step in steps), *members]
         device = device_of(group.last)
         notes = {"device": ir.StringAttr.get(device)}
         written = filter(None, (node.annotation("storage") for node in reversed(members)))

@@ -12,8 +12,11 @@ from dataclasses import dataclass, field
 
 from hexir.dialect import ops
 from hexir.dialect.graph import Block, Node, Value
+from hexir.dialect.kernels import rematerialised
 from hexir.dialect.op import Op
+from hexir.dialect.ops import VIEWS
 from hexir.dialect.types import F32, FLOATS, HALVES, working_dtype
+from hexir.hardware import kind_of
 from hexir.passes.rewriting import device_of
 
 # Bounds the time that LLVM takes over a kernel, and the number of its arguments.
@@ -21,20 +24,17 @@ MAX_NODES = 96
 # Each reshape on the way to an element may double the size of the formula for its index.
 _MOST_RESHAPES = 4
 _LARGEST_HEAD = 256
-# Tiles of wider heads do not fit in a workgroup's memory. They hold 16-bit floats as f32.
-_HEAD_BYTES = {"cuda": 1024, "vulkan": 512}
 
 # The cost per element that is still worth paying again, rather than storing the element.
 _RECOMPUTE_IN_ROOT = 2
 _RECOMPUTE_IN_GRID = 64
 
-VIEWS = (ops.Reshape, ops.Transpose, ops.Broadcast, ops.Stretch, ops.Slice)
 _WINDOWED = (ops.Windowed, ops.WinogradInput)
 _LIGHT = (ops.Elementwise, ops.Movement, ops.Gather)
 # These read their own result back, so they can have no epilogue.
 _IN_PLACE = (ops.ArgSort, ops.Scatter)
 _TRANSFORMS = (ops.Scan, ops.WinogradInput, ops.WinogradOutput)
-_IN_RECIPES = (ops.Sizes, ops.Iota, ops.Constant, ops.Reshape)
+_REMATERIALISABLE = (ops.Sizes, ops.Iota, ops.Constant, ops.Reshape)
 _ROOTS = (
     ops.Linear,
     ops.Windowed,
@@ -64,20 +64,6 @@ class _Read:
     budget: float = math.inf
 
 
-def recipe(value: Value) -> list[Node]:
-    """The nodes from which every kernel that reads `value` computes it, wherever they stand."""
-    if (node := value.producer) is None:
-        return []
-    match node.op:
-        case ops.Sizes() | ops.Iota():
-            return [node]
-        case ops.Constant(elements) if elements.is_splat:
-            return [node]
-        case ops.Reshape() if source := recipe(node.operands[0]):
-            return [*source, node]
-    return []
-
-
 class _Graph:
     """A block's nodes, with their users found once."""
 
@@ -103,7 +89,7 @@ def find_groups(block: Block) -> list[Group]:
     for node in reversed(graph.nodes):
         if node in rooted:
             reads[node] = [_Read(rooted[node])]
-        elif isinstance(node.op, _IN_RECIPES) and (steps := recipe(node.result)):
+        elif isinstance(node.op, _REMATERIALISABLE) and (steps := rematerialised(node.result)):
             # The host takes a constant as it is, but needs a kernel to compute anything else.
             for_host = any(not isinstance(user.op, _LIGHT + _ROOTS) for user in graph.users(node))
             if for_host and not isinstance(steps[0].op, ops.Constant):
@@ -224,8 +210,8 @@ def _epilogue(root: Node, graph: _Graph, taken: dict[Node, Group]) -> list[Node]
 
 
 def _largest_head(scores: Node) -> int:
-    room = _HEAD_BYTES.get(device_of(scores).partition(":")[0])
-    return room // max(scores.result.dtype.itemsize, 4) if room else _LARGEST_HEAD
+    room = kind_of(device_of(scores)).attention_head_bytes
+    return min(room // working_dtype(scores.result.dtype).itemsize, _LARGEST_HEAD)
 
 
 def _attention(start: list[Node], graph: _Graph, taken: dict[Node, Group]) -> list[Node]:

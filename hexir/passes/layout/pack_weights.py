@@ -12,9 +12,8 @@ from hexir.dialect import folding, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Program, Value
 from hexir.dialect.types import I8, Array
+from hexir.hardware import PANEL
 from hexir.passes.rewriting import constant_of
-
-PANEL = 16
 
 
 def pack_weights(program: Program) -> None:

@@ -11,17 +11,13 @@ import math
 from hexir.dialect import dims, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.dims import Dim
-from hexir.dialect.graph import HOST, Node, Program, Value
+from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.types import HALVES, working_dtype
+from hexir.hardware import GPU_GEMV_ROWS, PANEL, DeviceKind, kind_of
 from hexir.passes.rewriting import operands_of
 
-_GPU_BLOCKS = 128
-_FEW_BLOCKS = 32
-_CPU_PARTS = 16
-# What one block computes of a product, and of one with only a few rows.
-_TILE = 64
-_MOST_VECTORS = 4
-_STEP = 16
+# Work for a GPU is split only if the GPU could take this many times as much.
+_IDLE_FACTOR = 4
 
 
 def split_sums(program: Program) -> None:
@@ -36,23 +32,28 @@ def split_sums(program: Program) -> None:
 
 
 def _split(g: Builder, node: Node) -> Value | None:
-    on_gpu, result, operands = node.device not in (None, HOST), node.result, node.operands
+    kind, result, operands = kind_of(node.device), node.result, node.operands
+    on_gpu = kind.product_tile is not None
     match node.op:
         case ops.Reduce() as op:
             (x,) = operands
-            axis, parts, length = (_gpu_reduction if on_gpu else _cpu_reduction)(op, x, result)
+            axis, parts, length = (_gpu_reduction if on_gpu else _cpu_reduction)(
+                kind, op, x, result
+            )
             return _reduce_in_parts(g, op, x, axis, (parts, length)) if parts > 1 else None
         case _ if operands[0].dtype in HALVES:
             return None  # The parts would be rounded to 16 bits, or outweigh the operands.
         case ops.Linear() as op if not operands_of(operands[0], ops.Softmax):
             *batch, k, _ = operands[1].shape
             parts = (
-                _gpu_product(result, dims.product(batch), k) if on_gpu else _cpu_product(result, k)
+                _gpu_product(kind, result, dims.product(batch), k)
+                if on_gpu
+                else _cpu_product(kind, result, k)
             )
             return _linear_in_parts(g, op, operands[0], operands[1], parts) if parts > 1 else None
         case ops.Conv(channels_last=True, groups=1) as op if on_gpu:
             _, channels, window = op.split_filter(operands[1].shape)
-            parts = _gpu_product(result, 1, channels, dims.product(window))
+            parts = _gpu_product(kind, result, 1, channels, dims.product(window))
             return _conv_in_parts(g, op, operands[0], operands[1], parts) if parts > 1 else None
     return None
 
@@ -61,47 +62,56 @@ def _largest_divisor(number: int, most: int) -> int:
     return next((divisor for divisor in range(most, 1, -1) if number % divisor == 0), 1)
 
 
-def _cpu_product(result: Value, length: Dim) -> int:
+def _cpu_product(kind: DeviceKind, result: Value, length: Dim) -> int:
     if isinstance(length, int) and length >= 1 << 14 and dims.at_most(result.type.size, 4096):
-        return _largest_divisor(length, _CPU_PARTS)
+        return _largest_divisor(length, kind.parallel_parts)
     return 1
 
 
-def _gpu_product(result: Value, matrices: Dim, length: Dim, taps: Dim = 1) -> int:
+def _gpu_product(kind: DeviceKind, result: Value, matrices: Dim, length: Dim, taps: Dim = 1) -> int:
     """Into how many equal parts to cut an axis of a product that gives so many matrices."""
     if not (isinstance(matrices, int) and isinstance(length, int) and isinstance(taps, int)):
         return 1
     *leading, columns = result.type.static_shape
     rows = math.prod(leading) // max(matrices, 1)
-    height, width = (1, _STEP) if rows <= _MOST_VECTORS else (_TILE, _TILE)
+    assert kind.product_tile
+    height, width = (1, PANEL) if rows <= GPU_GEMV_ROWS else (kind.product_tile,) * 2
     tiles = matrices * math.ceil(rows / height) * math.ceil(columns / width)
-    if not 0 < tiles <= _FEW_BLOCKS or length % _STEP:
+    if not 0 < tiles <= kind.parallel_parts // _IDLE_FACTOR or length % PANEL:
         return 1
     # With fewer terms than this, a part is not worth storing and reading again.
-    return _largest_divisor(length // _STEP, min(_GPU_BLOCKS // tiles, length * taps // 256))
+    return _largest_divisor(
+        length // PANEL, min(kind.parallel_parts // tiles, length * taps // 256)
+    )
 
 
-def _cpu_reduction(op: ops.Reduce, x: Value, result: Value) -> tuple[int, int, Dim]:
+def _cpu_reduction(
+    kind: DeviceKind, op: ops.Reduce, x: Value, result: Value
+) -> tuple[int, int, Dim]:
     """The axis to cut, into how many parts, and their length."""
     terms = dims.product(x.shape[axis] for axis in op.axes)
     if not (isinstance(terms, int) and terms >= 1 << 18 and dims.at_most(result.type.size, 4)):
         return 0, 1, 0
     shape = x.type.static_shape
-    axis = max(op.axes, key=lambda axis: _largest_divisor(shape[axis], _CPU_PARTS))
-    parts = _largest_divisor(shape[axis], _CPU_PARTS)
+    axis = max(op.axes, key=lambda axis: _largest_divisor(shape[axis], kind.parallel_parts))
+    parts = _largest_divisor(shape[axis], kind.parallel_parts)
     return axis, parts, shape[axis] // parts
 
 
-def _gpu_reduction(op: ops.Reduce, x: Value, result: Value) -> tuple[int, int, Dim]:
+def _gpu_reduction(
+    kind: DeviceKind, op: ops.Reduce, x: Value, result: Value
+) -> tuple[int, int, Dim]:
     """A size that is known only at run time is taken to be long."""
-    side_by_side = 1 if x.rank - 1 in op.axes else _STEP
+    side_by_side = 1 if x.rank - 1 in op.axes else PANEL
     terms = dims.product(x.shape[axis] for axis in op.axes)
-    long = [axis for axis in op.axes if not dims.at_most(x.shape[axis], _GPU_BLOCKS - 1)]
+    long = [axis for axis in op.axes if not dims.at_most(x.shape[axis], kind.parallel_parts - 1)]
     is_small = dims.at_most(terms, 1 << 16) or not long
-    if is_small or not dims.at_most(result.type.size, _FEW_BLOCKS * side_by_side):
+    if is_small or not dims.at_most(
+        result.type.size, kind.parallel_parts // _IDLE_FACTOR * side_by_side
+    ):
         return 0, 1, 0
-    size, step = x.shape[long[0]], _STEP if long[0] == x.rank - 1 else 1
-    return long[0], _GPU_BLOCKS, dims.ceildiv(size, _GPU_BLOCKS * step) * step
+    size, step = x.shape[long[0]], PANEL if long[0] == x.rank - 1 else 1
+    return long[0], kind.parallel_parts, dims.ceildiv(size, kind.parallel_parts * step) * step
 
 
 def _linear_in_parts(g: Builder, op: ops.Linear, lhs: Value, rhs: Value, parts: int) -> Value:

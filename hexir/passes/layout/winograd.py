@@ -7,10 +7,10 @@ import numpy as np
 from hexir.dialect import dims, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.dims import Shape
-from hexir.dialect.graph import HOST, Node, Program, Value
+from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.ops.winograd import POINTS, transforms
 from hexir.dialect.types import F32
-from hexir.passes.layout.pack_weights import PANEL
+from hexir.hardware import PANEL, kind_of
 from hexir.passes.rewriting import constant_of, device_of, rewrite
 
 # In multiply-adds: fetching a weight from memory, and transforming one element of a tile.
@@ -27,7 +27,11 @@ def winograd(program: Program) -> None:
 
 def _convert(g: Builder, node: Node) -> Value | None:
     op = node.op
-    if not isinstance(op, ops.Conv) or not op.channels_last or device_of(node) != HOST:
+    if (
+        not isinstance(op, ops.Conv)
+        or not op.channels_last
+        or not kind_of(device_of(node)).gains_by_winograd
+    ):
         return None
     image, filter = node.operands
     if op.strides + op.dilations != (1,) * 4 or op.groups != 1 or filter.dtype != F32 or op.half:

@@ -3,37 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from enum import Enum
 
 from mlir import ir
 from mlir.dialects import builtin, linalg, tensor
 
-from hexir.dialect import dims, ops, scalar, types
+from hexir.dialect import dims, ops, types
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
-from hexir.dialect.loops import Index, Loops
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import DType, TensorType
+from hexir.kernel import scalar
+from hexir.kernel.contract import Role
+from hexir.kernel.loops import Index, Loops
+from hexir.kernel.scalar import Scalar
 
 Read = tuple[Value, Index]
-
-
-class Role(str, Enum):
-    """What an op is to the schedule. It stands in the op's `role` attribute."""
-
-    CONTRACTION = "contraction"
-    """A matrix product or a convolution."""
-    REDUCTION = "reduction"
-    WINDOW = "window"
-    """A short reduction for each of many neighbouring results."""
-    ROWS = "rows"
-    """Elementwise, but for statistics of its row. Its first input is the rows."""
-    STATISTIC = "statistic"
-    """One number for each row."""
-    SEQUENTIAL = "sequential"
-    """An `scf.parallel` whose independent iterations write the result in place."""
-    COLUMNS = "columns"
-    """The same, where neighbouring iterations take the same path over neighbouring elements."""
 
 
 class Emitter(Loops):

@@ -8,14 +8,16 @@ from functools import reduce, singledispatch
 from mlir import ir
 from mlir.dialects import cf
 
-from hexir.dialect import dims, ops, scalar, types
+from hexir.dialect import dims, ops, types
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
-from hexir.dialect.loops import Condition, Index, both, linearize
 from hexir.dialect.op import Op
-from hexir.dialect.scalar import Scalar, select
 from hexir.dialect.types import I32, I64, DType, TensorType, working_dtype
-from hexir.passes.linalg.emitter import Emitter, Read, Role, broadcast_index
+from hexir.kernel import scalar
+from hexir.kernel.contract import Role
+from hexir.kernel.loops import Condition, Index, both, linearize
+from hexir.kernel.scalar import Scalar, select
+from hexir.passes.linalg.emitter import Emitter, Read, broadcast_index
 
 
 @singledispatch

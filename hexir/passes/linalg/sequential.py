@@ -11,16 +11,16 @@ from contextlib import contextmanager
 from mlir import ir
 from mlir.dialects import bufferization, memref, scf
 
-from hexir.dialect import dims, ops, scalar, types
+from hexir.dialect import dims, ops, types
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
-from hexir.dialect.loops import Index, delinearize
-from hexir.dialect.scalar import Scalar, select
 from hexir.dialect.types import I64, TensorType, working_dtype
-from hexir.passes.linalg.emitter import Emitter, Role, signed, signless
+from hexir.kernel import scalar
+from hexir.kernel.contract import INDEPENDENT, Role
+from hexir.kernel.loops import Index, delinearize
+from hexir.kernel.scalar import Scalar, select
+from hexir.passes.linalg.emitter import Emitter, signed, signless
 from hexir.passes.linalg.rules import checked_index, lower
-
-INDEPENDENT = "independent"
 
 
 @contextmanager

@@ -5,13 +5,15 @@ from __future__ import annotations
 import itertools
 from functools import reduce
 
-from hexir.dialect import ops, scalar
+from hexir.dialect import ops
 from hexir.dialect.graph import Value
-from hexir.dialect.loops import Index, both
 from hexir.dialect.ops.winograd import transforms
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import Array, TensorType
-from hexir.passes.linalg.emitter import Emitter, Role
+from hexir.kernel import scalar
+from hexir.kernel.contract import Role
+from hexir.kernel.loops import Index, both
+from hexir.kernel.scalar import Scalar
+from hexir.passes.linalg.emitter import Emitter
 from hexir.passes.linalg.rules import lower, padded_element
 from hexir.passes.linalg.sequential import InPlace
 

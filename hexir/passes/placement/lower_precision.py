@@ -5,31 +5,24 @@ from __future__ import annotations
 import dataclasses
 
 import numpy as np
-from mlir import ir
 
 from hexir.dialect import ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Block, Node, Program, Value
+from hexir.dialect.ops import VIEWS
 from hexir.dialect.types import F32, HALVES_BY_NAME, DType
-from hexir.passes.fusion.grouping import VIEWS
+from hexir.hardware import kind_of
 from hexir.passes.rewriting import constant_of
 
-_TF32 = "hexir.tf32"
 # A cast moves ahead of no more views than this.
 _MOST_VIEWS = 8
 
 
 def lower_precision(program: Program, precision: str) -> None:
     """Needs a placed program. Sums stay in f32, and so do all other ops."""
-    if precision == "tf32":
-        program.module.operation.attributes[_TF32] = ir.UnitAttr.get()
     for block in program.main.blocks():
         _narrow_products(program, block, precision)
     program.remove_dead_code()
-
-
-def allows_tf32(program: Program) -> bool:
-    return _TF32 in program.module.operation.attributes
 
 
 def _narrow_products(program: Program, block: Block, precision: str) -> None:
@@ -55,7 +48,7 @@ def _narrow_products(program: Program, block: Block, precision: str) -> None:
         return g.cast(value, half)
 
     for node in block.nodes:
-        if not (node.device or "").startswith("cuda") or not isinstance(op := node.op, ops.Product):
+        if not kind_of(node.device).has_tensor_cores or not isinstance(op := node.op, ops.Product):
             continue
         if node.result.dtype == F32 and (name := op.half or precision) in HALVES_BY_NAME:
             for position, operand in enumerate(node.operands):

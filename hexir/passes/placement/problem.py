@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import HOST, Block, Node, Program, Value
+from hexir.dialect.kernels import rematerialised
 from hexir.dialect.types import F64
-from hexir.passes.fusion.grouping import recipe
 from hexir.passes.placement.costs import CostModel, Work
 from hexir.passes.placement.roles import Role
 from hexir.passes.work import flops
@@ -106,7 +106,7 @@ class _Reader:
         for value in (value for value in operands if value not in self.flows):
             while (producer := value.producer) and isinstance(producer.op, ops.Reshape):
                 value = producer.operands[0]
-            if not recipe(value):
+            if not rematerialised(value):
                 task.weights[value] = self.measure(value.type.nbytes)
         sizes = (dims.symbols(value.type.size) for value in (*operands, node.result))
         task.is_bounded = all(symbol.name in self.largest for used in sizes for symbol in used)

@@ -7,8 +7,7 @@ from fnmatch import fnmatchcase
 
 from hexir.dialect import ops
 from hexir.dialect.graph import Node, Program
-from hexir.errors import HexirError
-from hexir.host.notices import warn
+from hexir.errors import HexirError, warn
 from hexir.options import Rule, UsageError
 from hexir.spelling import suggest
 

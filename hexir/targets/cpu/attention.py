@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from hexir.dialect import dims, scalar
+from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.loops import Index, delinearize
-from hexir.dialect.scalar import Scalar, select
-from hexir.targets.common.kernel import Structured
-from hexir.targets.common.math import exp_of_nonpositive
+from hexir.kernel import scalar
+from hexir.kernel.function import Structured
+from hexir.kernel.loops import Index, delinearize
+from hexir.kernel.math import exp_of_nonpositive
+from hexir.kernel.scalar import Scalar, select
 from hexir.targets.cpu.frame import Frame, Span
 from hexir.targets.cpu.lanes import across_lanes
 from hexir.targets.cpu.microkernel import Microkernel, Split, Tile
@@ -43,7 +44,7 @@ class _Schedule:
             for size in (*parts.scores.reduced, parts.output.result.shape[-1])
             if isinstance(size, int)
         )
-        self.tile = tile = Tile.for_machine(frame.machine, dtype, 2, self.features)
+        self.tile = tile = Tile.for_cpu(frame.cpu, dtype, 2, self.features)
         self.query_tiles = Split(self.queries, dims.ceildiv(self.queries, tile.rows))
         self.feature_tiles = -(-self.features // tile.columns)
 

@@ -1,4 +1,4 @@
-"""Decides how a contraction is cut up, from its shape and the machine's registers and caches."""
+"""Decides how a contraction is cut up, from its shape and the cpu's registers and caches."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.passes.layout.pack_weights import PANEL
+from hexir.hardware import PANEL
 from hexir.targets.cpu.factors import Factors
 from hexir.targets.cpu.microkernel import Split, Tile
 from hexir.targets.cpu.operands import DEPTH_GRAIN, View
@@ -46,9 +46,9 @@ class Blocking:
 
 
 def choose_blocking(factors: Factors) -> Blocking:
-    product, machine, word = factors.product, factors.frame.machine, factors.dtype.itemsize
+    product, cpu, word = factors.product, factors.frame.cpu, factors.dtype.itemsize
     temporaries = 3 if factors.per_word == 4 else 2
-    tile = Tile.for_machine(machine, factors.dtype, product.m, product.n, temporaries)
+    tile = Tile.for_cpu(cpu, factors.dtype, product.m, product.n, temporaries)
     row_tiles = Split(product.m, dims.ceildiv(product.m, tile.rows))
     column_tiles = dims.ceildiv(product.n, tile.columns)
 
@@ -60,7 +60,7 @@ def choose_blocking(factors: Factors) -> Blocking:
     is_streamed = rhs and read_once
 
     # Storing and reloading unfinished sums costs more than streaming a deep panel from L2.
-    depth = machine.l2_bytes // 8 // (max(tile.columns, PANEL) * word)
+    depth = cpu.l2_bytes // 8 // (max(tile.columns, PANEL) * word)
     if is_streamed:
         # Nothing is reused, so go through memory in order: down a panel, or along a few rows.
         depth = WHOLE_PANEL if packed else ROWS_AT_ONCE
@@ -70,7 +70,7 @@ def choose_blocking(factors: Factors) -> Blocking:
     depth = _even_blocks(factors.depth, depth)
     k_blocks = dims.maximum(dims.ceildiv(factors.depth, depth), 1)
 
-    block_rows = _at_most(machine.l2_bytes // 2 // (tile.rows * depth * word), row_tiles.parts)
+    block_rows = _at_most(cpu.l2_bytes // 2 // (tile.rows * depth * word), row_tiles.parts)
     task_rows = block_rows if rhs or packed else ROWS_PER_COPY // tile.rows
     # A dynamic number of rows is often 1, for which the copy does not pay.
     is_wide = packed and dims.at_most(WIDE, product.n) and dims.at_most(3, row_tiles.parts)
@@ -79,7 +79,7 @@ def choose_blocking(factors: Factors) -> Blocking:
     lhs = None if is_wide else _lhs_in_place(factors, k_blocks)
     # Each row of a block then goes on where the last block's ended, and is one unbroken stream.
     takes_turns = lhs and is_streamed and not packed
-    is_small = dims.at_most(factors.depth * product.n * word, machine.l2_bytes // 4)
+    is_small = dims.at_most(factors.depth * product.n * word, cpu.l2_bytes // 4)
     return Blocking(
         tile=tile,
         row_tiles=row_tiles,

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import importlib.util
 import struct
-import subprocess
-from pathlib import Path
 
 from mlir import ir
 from mlir.dialects import llvm
 from mlir.passmanager import PassManager
 
 from hexir.errors import HexirError
+from hexir.hardware import Cpu
 from hexir.targets.cpu import rounding
-from hexir.targets.cpu.machines import Machine
+from hexir.targets.llvm import run_llvm
 
 _SYMTAB = 2
 
@@ -53,27 +51,15 @@ def to_llvm_ir(module: ir.Module, kernels: list[str]) -> str:
     return str(llvm.translate_module_to_llvmir(module.operation))
 
 
-def to_object(llvm_ir: str, machine: Machine) -> bytes:
-    target = [f"-mtriple={machine.triple}", f"-mcpu={machine.llvm_cpu}"]
-    if not machine.can_round:
+def to_object(llvm_ir: str, cpu: Cpu) -> bytes:
+    target = [f"-mtriple={cpu.architecture}-unknown-linux-gnu", f"-mcpu={cpu.llvm_cpu}"]
+    if not cpu.can_round:
         llvm_ir += rounding.LLVM_IR
     bitcode = run_llvm("opt", [*target, f"-passes={_OPTIMISE}"], llvm_ir.encode())
     code = run_llvm("llc", [*target, *_GENERATE], bitcode)
     if needed := _undefined_symbols(code):
-        raise HexirError(f"internal error: code for {machine.name} calls {', '.join(needed)}")
+        raise HexirError(f"internal error: code for {cpu.name} calls {', '.join(needed)}")
     return code
-
-
-def run_llvm(tool: str, arguments: list[str], source: bytes) -> bytes:
-    package = importlib.util.find_spec("llvm")
-    assert package and package.origin
-    command = [str(Path(package.origin).parent / "bin" / tool), *arguments]
-    done = subprocess.run(command, input=source, capture_output=True, check=False)
-    if done.returncode:
-        raise HexirError(
-            f"internal error: {tool} failed: {done.stderr.decode(errors='replace')[:2000]}"
-        )
-    return done.stdout
 
 
 def _entry_point(name: str, body: ir.OpView) -> None:

@@ -12,15 +12,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hexir.dialect import dims, scalar
+from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.loops import Index, delinearize, linearize
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import I32
-from hexir.passes.layout.pack_weights import PANEL
+from hexir.hardware import CACHE_LINE, PANEL
+from hexir.kernel import scalar
+from hexir.kernel.loops import Index, delinearize, linearize
+from hexir.kernel.scalar import Scalar
 from hexir.targets.cpu.blocking import choose_blocking
 from hexir.targets.cpu.factors import Factors
-from hexir.targets.cpu.frame import CACHE_LINE, Frame, Span
+from hexir.targets.cpu.frame import Frame, Span
 from hexir.targets.cpu.microkernel import UNROLL, Microkernel, Split
 from hexir.targets.cpu.operands import DEPTH_GRAIN, PanelCopy, TileCopy, View
 

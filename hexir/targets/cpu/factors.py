@@ -11,13 +11,14 @@ from functools import partial
 
 from mlir.dialects import llvm, vector
 
-from hexir.dialect import dims, scalar
+from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
-from hexir.dialect.loops import Index
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import I8, I16, I32, U8, DType
-from hexir.targets.common.kernel import Contraction
+from hexir.kernel import scalar
+from hexir.kernel.function import Contraction
+from hexir.kernel.loops import Index
+from hexir.kernel.scalar import Scalar
 from hexir.targets.cpu.frame import Frame
 from hexir.targets.cpu.lanes import join_lanes, split_lanes
 
@@ -49,7 +50,7 @@ class Factors:
     def _elements_per_word(self) -> int:
         op = self.product.op
         lhs, rhs = (operand.dtype for operand in op.inputs)
-        if self.dtype != I32 or lhs.itemsize != 1 or not self.frame.machine.pair_products:
+        if self.dtype != I32 or lhs.itemsize != 1 or not self.frame.cpu.pair_products:
             return 1
         return 4 if (lhs, rhs) == (U8, I8) and "reduced_range" in op.operation.attributes else 2
 
@@ -63,7 +64,7 @@ class Factors:
     def _pair_products(self, a: Scalar, b: Scalar, narrow: DType, wide: DType) -> Scalar:
         source, result = (scalar.register_type(x, self.frame.lanes(x)) for x in (narrow, wide))
         operands = [vector.bitcast(source, side.value) for side in (a, b)]
-        intrinsic = self.frame.machine.pair_products[narrow == I16]
+        intrinsic = self.frame.cpu.pair_products[narrow == I16]
         return Scalar(llvm.call_intrinsic(result, intrinsic, operands, [], []), wide)
 
     def _word(self, element: Callable[[Dim], tuple[Value, Index]], step: Dim) -> Scalar:

@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith, func, memref
 
-from hexir.dialect import dims, scalar
+from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.loops import Loops
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import I8, I32, I64, DType
-from hexir.targets.common.elements import Elements
-from hexir.targets.common.kernel import Kernel
-from hexir.targets.common.memory import Buffer, stored_dtype
-from hexir.targets.cpu.machines import Machine
+from hexir.hardware import CACHE_LINE, Cpu
+from hexir.kernel import scalar
+from hexir.kernel.elements import Elements
+from hexir.kernel.function import Kernel
+from hexir.kernel.loops import Loops
+from hexir.kernel.memory import Buffer, stored_dtype
+from hexir.kernel.scalar import Scalar
 
-CACHE_LINE = 64
 # Instructions on single elements that make a task worth handing to another thread.
 TASK_WORK = 1 << 15
 TASKS_PER_THREAD = 8
@@ -47,8 +47,8 @@ class _SteppingLoops(Loops):
 class Frame:
     """Its parameters are the buffers, the scratch, the sizes, and begin, end and threads."""
 
-    def __init__(self, kernel: Kernel, machine: Machine, name: str) -> None:
-        self.kernel, self.machine = kernel, machine
+    def __init__(self, kernel: Kernel, cpu: Cpu, name: str) -> None:
+        self.kernel, self.cpu = kernel, cpu
         self.loops = _SteppingLoops()
         self.scratch_bytes = self._scratch_used = 0
         self._task_count: Dim = 0
@@ -83,7 +83,7 @@ class Frame:
 
     def lanes(self, dtype: DType) -> int:
         """Elements in a register."""
-        return self.machine.vector_bytes // dtype.itemsize
+        return self.cpu.vector_bytes // dtype.itemsize
 
     def scratch(self, count: int, dtype: DType) -> Buffer:
         """Memory of this thread's own, which keeps nothing from one task to the next."""

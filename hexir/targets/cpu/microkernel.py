@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from hexir.dialect import dims, scalar
+from hexir.dialect import dims
 from hexir.dialect.dims import Dim, Shape
-from hexir.dialect.loops import Index, Loops
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import DType
-from hexir.passes.layout.pack_weights import PANEL
+from hexir.hardware import PANEL, Cpu
+from hexir.kernel import scalar
+from hexir.kernel.loops import Index, Loops
+from hexir.kernel.scalar import Scalar
 from hexir.targets.cpu.frame import Span
-from hexir.targets.cpu.machines import Machine
 
 UNROLL = 4
 
@@ -26,13 +26,13 @@ class Tile:
     dtype: DType
 
     @staticmethod
-    def for_machine(machine: Machine, dtype: DType, m: Dim, n: Dim, temporaries: int = 2) -> Tile:
+    def for_cpu(cpu: Cpu, dtype: DType, m: Dim, n: Dim, temporaries: int = 2) -> Tile:
         """As many sums as fit beside a row of the right operand and the temporaries."""
-        lanes = machine.vector_bytes // max(dtype.itemsize, 4)
-        vectors = 8 if m == 1 else machine.registers // 8
+        lanes = cpu.vector_bytes // max(dtype.itemsize, 4)
+        vectors = 8 if m == 1 else cpu.registers // 8
         while vectors > 2 and dims.at_most(n, vectors // 2 * lanes):
             vectors //= 2
-        rows = min(max((machine.registers - vectors - temporaries) // vectors, 1), 8)
+        rows = min(max((cpu.registers - vectors - temporaries) // vectors, 1), 8)
         return Tile(rows, vectors * lanes, dtype)
 
     @property

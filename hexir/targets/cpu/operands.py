@@ -8,14 +8,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hexir.dialect import dims, scalar
+from hexir.dialect import dims
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
-from hexir.dialect.loops import Index
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import DType
-from hexir.targets.common.memory import Buffer
-from hexir.targets.cpu.frame import CACHE_LINE, Frame, Span
+from hexir.hardware import CACHE_LINE
+from hexir.kernel import scalar
+from hexir.kernel.loops import Index
+from hexir.kernel.memory import Buffer
+from hexir.kernel.scalar import Scalar
+from hexir.targets.cpu.frame import Frame, Span
 from hexir.targets.cpu.lanes import split_lanes
 from hexir.targets.cpu.microkernel import UNROLL, Tile
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim, Shape
-from hexir.dialect.loops import Index, delinearize
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import F32
-from hexir.passes.linalg.emitter import Role
-from hexir.targets.common.elements import Probe
-from hexir.targets.common.kernel import Structured
+from hexir.kernel.contract import Role
+from hexir.kernel.elements import Probe
+from hexir.kernel.function import Structured
+from hexir.kernel.loops import Index, delinearize
+from hexir.kernel.scalar import Scalar
 from hexir.targets.cpu.frame import Frame, Span
 from hexir.targets.cpu.lanes import across_lanes
 

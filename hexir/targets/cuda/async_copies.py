@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from mlir import ir
 from mlir.dialects import llvm, nvvm, scf
 
-from hexir.dialect import scalar
 from hexir.dialect.types import I32
+from hexir.kernel import scalar
 from hexir.targets.cuda.pointers import ACCESS_BYTES
 
 _GLOBAL_SPACE = 1

@@ -10,10 +10,10 @@ from mlir import ir
 from mlir.dialects import gpu, llvm
 from mlir.passmanager import PassManager
 
-from hexir.targets.cpu.codegen import run_llvm
-from hexir.targets.cuda.chips import AMPERE, TURING
+from hexir.hardware import AMPERE, TURING
 from hexir.targets.gpu.launch import Launch
-from hexir.targets.gpu.respelling import respell
+from hexir.targets.gpu.legalise import legalise
+from hexir.targets.llvm import run_llvm
 
 _OUTLINE = "builtin.module(gpu-kernel-outlining)"
 _TO_NVVM = """gpu.module(
@@ -52,7 +52,7 @@ class Ptx:
 
 def to_llvm_ir(module: ir.Module, launches: Sequence[Launch]) -> str:
     """The kernels of the module's launches, in one LLVM module. The MLIR is used up."""
-    respell(module.operation, dict.fromkeys(_INTRINSICS, _intrinsic))
+    legalise(module.operation, dict.fromkeys(_INTRINSICS, _intrinsic))
     PassManager.parse(_OUTLINE).run(module.operation)
     outlined = [view for view in module.body.operations if isinstance(view, gpu.GPUModuleOp)]
     linked = ir.Module.create()

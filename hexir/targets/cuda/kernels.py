@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from mlir import ir
@@ -14,17 +12,16 @@ from hexir.dialect.custom import supplied_code
 from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Program
 from hexir.dialect.kernels import kernel_functions
+from hexir.hardware import CUDA_CHIPS
 from hexir.hxb.images import Entry, Image, ImageFormat
-from hexir.passes.placement.lower_precision import allows_tf32
-from hexir.targets.common.kernel import Kernel
-from hexir.targets.cuda import chips as known_chips
+from hexir.kernel.function import Kernel
+from hexir.options import Options
+from hexir.targets import llvm
+from hexir.targets.backend import Compiled
 from hexir.targets.cuda import codegen, ptxas
 from hexir.targets.cuda.nvvm import Nvvm, declare_shared_memory
-from hexir.targets.cuda.supplied import supplied_images, supplied_kernels
+from hexir.targets.cuda.supplied import chip_number, supplied_images, supplied_kernels
 from hexir.targets.gpu.launch import Launch, build_launch
-
-# Starting LLVM takes about as long as compiling a small kernel.
-_KERNELS_PER_BATCH = 4
 
 
 @dataclass(frozen=True)
@@ -36,23 +33,37 @@ class Code:
     grids: dict[str, Shape]
 
 
-def compile_kernels(program: Program, chips: Sequence[str]) -> tuple[list[Image], dict[str, Shape]]:
-    """The images, and each kernel's grid in terms of its named sizes."""
-    images, grids = _compile_generated(program, chips)
+def schedule(program: Program, options: Options) -> list[ir.Module]:
+    module, kernels = ir.Module.create(), cuda_kernels(program)
+    target = _target(options, CUDA_CHIPS[options.gpu_chips[0]].generation)
+    _schedule(module, kernels, target, program)
+    return [module] if kernels else []
+
+
+def ptx(program: Program, options: Options) -> str:
+    """For the oldest of the chips, so that ptxas takes it for any of them."""
+    supplied = dict.fromkeys(codegen.Ptx(code.code) for code in supplied_kernels(program).values())
+    return codegen.link([oldest_code(program, options).ptx, *supplied]).text
+
+
+def oldest_code(program: Program, options: Options) -> Code:
+    return generate(program, options)[min(options.gpu_chips, key=chip_number)]
+
+
+def compile(program: Program, options: Options) -> Compiled:
+    images, grids = _compile_generated(program, options)
     for name, code in supplied_kernels(program).items():
-        images += supplied_images(name, code, chips)
+        images += supplied_images(name, code, options.gpu_chips)
         grids[name] = code.grid
-    return images, grids
+    return Compiled(images, grids)
 
 
-def _compile_generated(
-    program: Program, chips: Sequence[str]
-) -> tuple[list[Image], dict[str, Shape]]:
+def _compile_generated(program: Program, options: Options) -> tuple[list[Image], dict[str, Shape]]:
     """Each image has every kernel."""
     if not cuda_kernels(program):
         return [], {}
     assembler = ptxas.find()
-    codes = generate(program, chips)
+    codes = generate(program, options)
     distinct = list({code.ptx.isa.chip: code for code in codes.values()}.items())
     images = [
         Image(ImageFormat.PTX, f"sm_{n}", x.ptx.text.encode(), x.entries) for n, x in distinct
@@ -63,23 +74,22 @@ def _compile_generated(
         cubin = ptxas.assemble(assembler, codes[chip].ptx.text, chip)
         return Image(ImageFormat.CUBIN, chip, cubin, codes[chip].entries)
 
-    with _workers() as pool:
-        cubins = list(pool.map(assemble, chips if assembler else ()))
+    with llvm.workers() as pool:
+        cubins = list(pool.map(assemble, options.gpu_chips if assembler else ()))
     first, last = distinct[0][1].grids, distinct[-1][1].grids
     return cubins + images, {
         name: tuple(map(dims.maximum, first[name], last[name])) for name in first
     }
 
 
-def generate(program: Program, chips: Sequence[str]) -> dict[str, Code]:
+def generate(program: Program, options: Options) -> dict[str, Code]:
     """The code for each chip. Turing gets its own only if it cannot run that of the others."""
     codes: dict[int, Code] = {}
-    for generation in sorted(set(map(known_chips.generation, chips)), reverse=True):
+    generations = {chip: CUDA_CHIPS[chip].generation for chip in options.gpu_chips}
+    for generation in sorted(set(generations.values()), reverse=True):
         usable = (code for code in codes.values() if code.ptx.isa.chip <= generation)
-        codes[generation] = next(usable, None) or _generate(
-            program, target_for(program, chips, generation)
-        )
-    return {chip: codes[known_chips.generation(chip)] for chip in chips}
+        codes[generation] = next(usable, None) or _generate(program, _target(options, generation))
+    return {chip: codes[generation] for chip, generation in generations.items()}
 
 
 def cuda_kernels(program: Program) -> list[Kernel]:
@@ -87,15 +97,15 @@ def cuda_kernels(program: Program) -> list[Kernel]:
     return [Kernel(f) for f in functions if f.attributes["device"].value.startswith("cuda")]
 
 
-def target_for(program: Program, chips: Sequence[str], generation: int) -> Nvvm:
+def _target(options: Options, generation: int) -> Nvvm:
+    """Tiles are chosen for the first chip."""
+    chips = [CUDA_CHIPS[name] for name in options.gpu_chips]
     # A module has one grid for each kernel, which must then serve both generations.
-    is_alone = all(known_chips.generation(chip) == generation for chip in chips)
-    return Nvvm(
-        generation, known_chips.processors(chips), allows_tf32(program), exact_grid=is_alone
-    )
+    is_alone = all(chip.generation == generation for chip in chips)
+    return Nvvm(generation, chips[0].processors, options.precision == "tf32", exact_grid=is_alone)
 
 
-def schedule(
+def _schedule(
     module: ir.Module, kernels: Sequence[Kernel], target: Nvvm, program: Program
 ) -> list[Launch]:
     """Adds a function with a `gpu.launch` to the module for each kernel."""
@@ -107,16 +117,12 @@ def schedule(
 def _generate(program: Program, target: Nvvm) -> Code:
     """LLVM runs in other processes while the next kernels are built."""
     kernels, launches, parts = cuda_kernels(program), [], []
-    with _workers() as pool:
-        for first in range(0, len(kernels), _KERNELS_PER_BATCH):
+    with llvm.workers() as pool:
+        for some in llvm.batches(kernels):
             module = ir.Module.create()
-            batch = schedule(module, kernels[first : first + _KERNELS_PER_BATCH], target, program)
+            batch = _schedule(module, some, target, program)
             parts.append(pool.submit(codegen.to_ptx, codegen.to_llvm_ir(module, batch)))
             launches += batch
     entries = tuple(launch.entry for launch in launches)
     grids = {launch.kernel: launch.grid for launch in launches}
     return Code(codegen.link([part.result() for part in parts]), entries, grids)
-
-
-def _workers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(len(os.sched_getaffinity(0)))

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import llvm
 
-from hexir.dialect.loops import Loops
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import BF16, F16, F32, I8, U16, DType
-from hexir.targets.common.bodies import Arithmetic
+from hexir.hardware import AMPERE
+from hexir.kernel.bodies import Arithmetic
+from hexir.kernel.loops import Loops
+from hexir.kernel.scalar import Scalar
 from hexir.targets.cuda import tensor_cores
-from hexir.targets.cuda.chips import AMPERE
 from hexir.targets.cuda.pointers import ACCESS_BYTES, Pointer
 from hexir.targets.cuda.surfaces import Surface
 from hexir.targets.gpu.memory import GpuMemory

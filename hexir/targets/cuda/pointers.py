@@ -5,11 +5,12 @@ from __future__ import annotations
 from mlir import ir
 from mlir.dialects import llvm
 
-from hexir.dialect import dims, scalar
+from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.loops import Loops
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import I64, DType
+from hexir.kernel import scalar
+from hexir.kernel.loops import Loops
+from hexir.kernel.scalar import Scalar
 from hexir.targets.gpu.memory import GpuMemory
 
 ACCESS_BYTES = 16

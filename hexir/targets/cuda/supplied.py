@@ -11,9 +11,12 @@ from hexir.dialect.custom import SuppliedCode, supplied_code
 from hexir.dialect.graph import Program
 from hexir.errors import HexirError
 from hexir.hxb.images import Image, ImageFormat
-from hexir.targets.cuda import chips as known_chips
 from hexir.targets.cuda import ptxas
 from hexir.targets.gpu.launch import supplied_entry
+
+
+def chip_number(chip: str) -> int:
+    return int(chip.removeprefix("sm_"))
 
 
 def supplied_kernels(program: Program) -> dict[str, SuppliedCode]:
@@ -34,7 +37,7 @@ def supplied_images(kernel: str, code: SuppliedCode, chips: Sequence[str]) -> li
     images = [Image(ImageFormat.PTX, target[1], code.code.encode(), entries)]
     assembler = ptxas.find()
     for chip in chips:
-        if assembler and known_chips.number(chip) >= known_chips.number(target[1]):
+        if assembler and chip_number(chip) >= chip_number(target[1]):
             try:
                 cubin = ptxas.assemble(assembler, code.code, chip)
             except HexirError as error:

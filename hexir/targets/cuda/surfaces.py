@@ -5,11 +5,11 @@ from __future__ import annotations
 from mlir import ir
 from mlir.dialects import llvm
 
-from hexir.dialect import scalar
-from hexir.dialect.loops import Loops
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.storage import CHANNELS
 from hexir.dialect.types import U8, U16, DType
+from hexir.kernel import scalar
+from hexir.kernel.loops import Loops
+from hexir.kernel.scalar import Scalar
 from hexir.targets.gpu.lanes import pack, unpack
 from hexir.targets.gpu.textures import Texture
 

@@ -12,10 +12,11 @@ from typing import ClassVar
 from mlir import ir
 from mlir.dialects import llvm, nvvm
 
-from hexir.dialect import scalar, types
+from hexir.dialect import types
 from hexir.dialect.dims import Dim
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import F32, I32, U16, DType
+from hexir.kernel import scalar
+from hexir.kernel.scalar import Scalar
 from hexir.targets.cuda import async_copies
 from hexir.targets.cuda.pointers import ACCESS_BYTES, Pointer
 from hexir.targets.gpu.multiplier import Multiplier, Sums

@@ -9,12 +9,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 
-from hexir.dialect import dims, scalar
+from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.loops import Condition, Index, delinearize
-from hexir.dialect.scalar import Scalar, select
-from hexir.targets.common.kernel import Attention, Structured
-from hexir.targets.common.math import exp_of_nonpositive
+from hexir.kernel import scalar
+from hexir.kernel.function import Attention, Structured
+from hexir.kernel.loops import Condition, Index, delinearize
+from hexir.kernel.math import exp_of_nonpositive
+from hexir.kernel.scalar import Scalar, select
 from hexir.targets.gpu.elementwise import elementwise
 from hexir.targets.gpu.lanes import pack, run_length, unpack
 from hexir.targets.gpu.matmul import finish

@@ -5,11 +5,11 @@ from __future__ import annotations
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
-from hexir.dialect.loops import Index, delinearize
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.storage import CHANNELS
 from hexir.dialect.types import BOOL
-from hexir.targets.common.memory import stored_dtype
+from hexir.kernel.loops import Index, delinearize
+from hexir.kernel.memory import stored_dtype
+from hexir.kernel.scalar import Scalar
 from hexir.targets.gpu.lanes import is_contiguous, run_length
 from hexir.targets.gpu.workgroup import Workgroup
 

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 from mlir.dialects import vector
 
-from hexir.dialect import dims, scalar
+from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.scalar import Scalar
+from hexir.kernel import scalar
+from hexir.kernel.scalar import Scalar
 
 
 def run_length(dim: Dim, longest: int) -> int:

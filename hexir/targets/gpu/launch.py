@@ -8,24 +8,24 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith, builtin, func, gpu
 
-from hexir.dialect import scalar
 from hexir.dialect.custom import SuppliedCode
 from hexir.dialect.dims import Shape
-from hexir.dialect.loops import Loops
 from hexir.dialect.storage import texture_widths
 from hexir.dialect.types import I32, I64
 from hexir.hxb import Entry
-from hexir.passes.linalg.emitter import Role
-from hexir.targets.common.elements import Elements
-from hexir.targets.common.kernel import Kernel
-from hexir.targets.common.memory import stored_dtype
+from hexir.kernel import scalar
+from hexir.kernel.contract import Role
+from hexir.kernel.elements import Elements
+from hexir.kernel.function import Kernel
+from hexir.kernel.loops import Loops
+from hexir.kernel.memory import stored_dtype
 from hexir.targets.gpu.attention import attention
 from hexir.targets.gpu.elementwise import elementwise, texels
 from hexir.targets.gpu.index_width import index_bits
+from hexir.targets.gpu.legalise import legalise
 from hexir.targets.gpu.matmul import matmul
 from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.reduction import reduction
-from hexir.targets.gpu.respelling import respell
 from hexir.targets.gpu.rows import rows
 from hexir.targets.gpu.sequential import sequential
 from hexir.targets.gpu.target import Target
@@ -120,7 +120,7 @@ def _build(
             schedule(group)
         gpu.TerminatorOp()
 
-    respell(launch.operation, {"vector.step": _lane_numbers})
+    legalise(launch.operation, {"vector.step": _lane_numbers})
     grid = target.grid(group.blocks)
     with ir.InsertionPoint(launch):
         for position, size in enumerate((*grid, group.threads)):

@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.loops import Index
-from hexir.dialect.scalar import Scalar, constant, select
 from hexir.dialect.types import I32
-from hexir.targets.common.kernel import Contraction
+from hexir.kernel.function import Contraction
+from hexir.kernel.loops import Index
+from hexir.kernel.scalar import Scalar, constant, select
 from hexir.targets.gpu.elementwise import elementwise
 from hexir.targets.gpu.lanes import pack, run_length
 from hexir.targets.gpu.multiplier import WARP, Multiplier, Sums, flat

@@ -8,9 +8,9 @@ from mlir.dialects import arith, vector
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.loops import Loops
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import DType
+from hexir.kernel.loops import Loops
+from hexir.kernel.scalar import Scalar
 from hexir.targets.gpu.lanes import name_of, pack, run_length, unpack
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar, TypeAlias
 
-from hexir.dialect import scalar
 from hexir.dialect.dims import Dim
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import DType
+from hexir.kernel import scalar
+from hexir.kernel.scalar import Scalar
 from hexir.targets.gpu.lanes import run_length, unpack
 from hexir.targets.gpu.tiles import Tile
 from hexir.targets.gpu.workgroup import Workgroup

@@ -6,9 +6,9 @@ from functools import reduce
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.loops import Index, delinearize
-from hexir.dialect.scalar import Scalar
-from hexir.targets.common.kernel import Structured
+from hexir.kernel.function import Structured
+from hexir.kernel.loops import Index, delinearize
+from hexir.kernel.scalar import Scalar
 from hexir.targets.gpu.elementwise import elementwise
 from hexir.targets.gpu.lanes import is_contiguous, power_of_two, run_length, unpack, widened
 from hexir.targets.gpu.workgroup import Workgroup

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import reduce
 
-from hexir.dialect import dims, scalar
+from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.loops import Index
-from hexir.dialect.scalar import Scalar
-from hexir.targets.common.bodies import held_dtype
-from hexir.targets.common.kernel import Structured
+from hexir.kernel import scalar
+from hexir.kernel.bodies import held_dtype
+from hexir.kernel.function import Structured
+from hexir.kernel.loops import Index
+from hexir.kernel.scalar import Scalar
 from hexir.targets.gpu.lanes import power_of_two, run_length, unpack, widened
 from hexir.targets.gpu.workgroup import Workgroup
 

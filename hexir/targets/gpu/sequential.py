@@ -6,11 +6,10 @@ from mlir import ir
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.loops import Condition, both
-from hexir.dialect.scalar import Scalar
-from hexir.passes.linalg.emitter import Role
-from hexir.passes.linalg.sequential import INDEPENDENT
-from hexir.targets.common.bodies import Body
+from hexir.kernel.bodies import Body
+from hexir.kernel.contract import INDEPENDENT, Role
+from hexir.kernel.loops import Condition, both
+from hexir.kernel.scalar import Scalar
 from hexir.targets.gpu.lanes import power_of_two
 from hexir.targets.gpu.workgroup import Workgroup
 

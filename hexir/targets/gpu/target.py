@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 from mlir import ir
 from mlir.dialects import gpu
 
-from hexir.dialect import dims, scalar
+from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.loops import Loops
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import I32, DType
-from hexir.targets.common.bodies import Arithmetic
+from hexir.kernel import scalar
+from hexir.kernel.bodies import Arithmetic
+from hexir.kernel.loops import Loops
+from hexir.kernel.scalar import Scalar
 from hexir.targets.gpu.memory import GpuMemory
 
 if TYPE_CHECKING:

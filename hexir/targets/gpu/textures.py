@@ -5,10 +5,10 @@ from __future__ import annotations
 from abc import abstractmethod
 
 from hexir.dialect.dims import Dim
-from hexir.dialect.loops import Loops
-from hexir.dialect.scalar import Scalar, select
 from hexir.dialect.storage import CHANNELS
 from hexir.dialect.types import I32, U8, U16, U32, DType
+from hexir.kernel.loops import Loops
+from hexir.kernel.scalar import Scalar, select
 from hexir.targets.gpu.lanes import pack, unpack
 from hexir.targets.gpu.memory import GpuMemory
 

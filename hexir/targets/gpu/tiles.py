@@ -9,13 +9,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from hexir.dialect import scalar
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
-from hexir.dialect.loops import Condition, Index, both
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import DType
-from hexir.targets.common.bodies import held_dtype
+from hexir.kernel import scalar
+from hexir.kernel.bodies import held_dtype
+from hexir.kernel.loops import Condition, Index, both
+from hexir.kernel.scalar import Scalar
 from hexir.targets.gpu.lanes import is_contiguous, run_length, unpack
 from hexir.targets.gpu.workgroup import Workgroup
 

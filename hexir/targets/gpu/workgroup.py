@@ -12,11 +12,11 @@ from mlir.dialects import gpu
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
-from hexir.dialect.loops import Index, delinearize
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import U32, U64, DType
-from hexir.targets.common.elements import Elements
-from hexir.targets.common.memory import stored_dtype
+from hexir.kernel.elements import Elements
+from hexir.kernel.loops import Index, delinearize
+from hexir.kernel.memory import stored_dtype
+from hexir.kernel.scalar import Scalar
 from hexir.targets.gpu.lanes import pack, unpack
 from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.target import Target

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from hexir.dialect.scalar import Scalar, apply, select
 from hexir.dialect.types import F64, I32, U32, U64
-from hexir.targets.common.bodies import Arithmetic
-from hexir.targets.common.math.floats import copysign
+from hexir.kernel.bodies import Arithmetic
+from hexir.kernel.math.floats import copysign
+from hexir.kernel.scalar import Scalar, apply, select
 
 _WHOLE_FROM = 2.0**52
 

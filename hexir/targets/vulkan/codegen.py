@@ -9,11 +9,11 @@ from mlir import ir
 from mlir.dialects import arith, gpu, spirv
 from mlir.passmanager import PassManager
 
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.traversal import operations
 from hexir.dialect.types import BOOL, I64, DType, dtype_from_mlir
+from hexir.kernel.scalar import Scalar
 from hexir.targets.gpu.lanes import unpack
-from hexir.targets.gpu.respelling import respell
+from hexir.targets.gpu.legalise import legalise
 from hexir.targets.vulkan.arithmetic import extend_sign
 
 # What a shader may use. It ends up declaring only what it does use, which the runtime then checks.
@@ -32,7 +32,7 @@ _ROUNDING = ("spirv.FAdd", "spirv.FSub", "spirv.FMul", "spirv.FDiv", "spirv.GL.F
 def to_spirv(module: ir.Module, threads: int, index_bits: int) -> bytes:
     """The module holds one launch, which takes no values from outside. It is used up."""
     rules = {"llvm.intr.fmuladd": _fma, "vector.reduction": _any_lane, "arith.extsi": _extension}
-    respell(module.operation, rules)
+    legalise(module.operation, rules)
     for loop in _named(module.operation, "scf.for"):
         _allow_no_iterations(loop)
     PassManager.parse(_OUTLINE).run(module.operation)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from mlir import ir
 from mlir.dialects import spirv
 
-from hexir.dialect import scalar
 from hexir.dialect.types import I32, DType
+from hexir.kernel import scalar
 
 _FORMATS = {1: "Rgba8ui", 2: "Rgba16ui", 4: "Rgba32ui"}
 

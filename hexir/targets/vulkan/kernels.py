@@ -12,7 +12,9 @@ from hexir.dialect.custom import supplied_code
 from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Node, Program
 from hexir.hxb.images import Entry, Image, ImageFormat
-from hexir.targets.common.kernel import Kernel
+from hexir.kernel.function import Kernel
+from hexir.options import Options
+from hexir.targets.backend import Compiled
 from hexir.targets.gpu.index_width import flattened_sizes, index_bits
 from hexir.targets.gpu.launch import Launch, build_launch, supplied_entry
 from hexir.targets.vulkan.codegen import to_spirv
@@ -34,8 +36,8 @@ class _Shader:
     grid: Shape
 
 
-def compile_kernels(program: Program) -> tuple[list[Image], dict[str, Shape]]:
-    """An image for each kernel, and each kernel's grid in terms of its named sizes."""
+def compile(program: Program, options: Options) -> Compiled:
+    """An image for each kernel."""
     images, grids = [], {}
     for function, call in _kernels(program):
         shader = _supplied(function) or _generated(Kernel(function), program)
@@ -43,13 +45,13 @@ def compile_kernels(program: Program) -> tuple[list[Image], dict[str, Shape]]:
             Image(ImageFormat.SPIRV, _target(call, program), shader.code, (shader.entry,))
         )
         grids[shader.entry.kernel] = shader.grid
-    return images, grids
+    return Compiled(images, grids)
 
 
-def gpu_ir(program: Program) -> str:
+def schedule(program: Program, options: Options) -> list[ir.Module]:
     """A module with a `gpu.launch` for each generated kernel."""
     functions = (function for function, _ in _kernels(program) if not supplied_code(function))
-    return "".join(str(_schedule(Kernel(function), program)[0]) for function in functions)
+    return [_schedule(Kernel(function), program)[0] for function in functions]
 
 
 def _kernels(program: Program) -> list[tuple[func.FuncOp, Node]]:

@@ -11,9 +11,9 @@ import math
 from mlir import ir
 from mlir.dialects import gpu
 
-from hexir.dialect import scalar
-from hexir.dialect.loops import Loops
 from hexir.dialect.types import I32
+from hexir.kernel import scalar
+from hexir.kernel.loops import Loops
 from hexir.targets.vulkan.interface import Interface
 from hexir.targets.vulkan.memory import StorageBuffer
 

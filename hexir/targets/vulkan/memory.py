@@ -7,12 +7,12 @@ import math
 from mlir import ir
 from mlir.dialects import spirv
 
-from hexir.dialect import scalar
 from hexir.dialect.dims import Dim
-from hexir.dialect.loops import Loops
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.storage import CHANNELS
 from hexir.dialect.types import I32, U32, DType
+from hexir.kernel import scalar
+from hexir.kernel.loops import Loops
+from hexir.kernel.scalar import Scalar
 from hexir.targets.gpu.lanes import pack, unpack
 from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.textures import Texture

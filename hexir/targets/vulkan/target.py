@@ -5,11 +5,12 @@ from __future__ import annotations
 from mlir import ir
 from mlir.dialects import arith, gpu
 
-from hexir.dialect import dims, scalar
+from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.loops import Loops
 from hexir.dialect.types import DType
-from hexir.passes.linalg.emitter import Role
+from hexir.kernel import scalar
+from hexir.kernel.contract import Role
+from hexir.kernel.loops import Loops
 from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.multiplier import Multiplier
 from hexir.targets.gpu.target import Target

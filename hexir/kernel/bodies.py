@@ -14,16 +14,16 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from mlir import ir
 
-from hexir.dialect import dims, scalar
+from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
-from hexir.dialect.loops import Condition, Index, both
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import BOOL, HALVES, U16, DType, dtype_from_mlir
-from hexir.targets.common import math
+from hexir.kernel import math, scalar
+from hexir.kernel.loops import Condition, Index, both
+from hexir.kernel.scalar import Scalar
 
 if TYPE_CHECKING:
-    from hexir.targets.common.elements import Elements
+    from hexir.kernel.elements import Elements
 
 Known: TypeAlias = Scalar | Dim | bool
 

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
-from hexir.dialect.scalar import Scalar, apply, fma, select
 from hexir.dialect.types import F32, F64, I32, I64, U32, U64, DType
-from hexir.targets.common.math.coefficients import Approximations
+from hexir.kernel.math.coefficients import Approximations
+from hexir.kernel.scalar import Scalar, apply, fma, select
 
 
 @dataclass(frozen=True)

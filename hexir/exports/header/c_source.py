@@ -14,7 +14,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from hexir.dialect.types import DTYPE_NAMES, DType
-from hexir.targets.header.identifiers import Identifiers
+from hexir.exports.header.identifiers import Identifiers
 
 _SIGNED = {"i8": "signed char", "i16": "short", "i32": "int", "i64": "long long"}
 _UNSIGNED = {name: f"unsigned {kind.removeprefix('signed ')}" for name, kind in _SIGNED.items()}

@@ -13,9 +13,9 @@ from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
 from hexir.dialect.kernels import size_arguments
-from hexir.dialect.loops import Index, delinearize, linearize
 from hexir.dialect.ops.reductions import Combiner
-from hexir.passes.linalg.emitter import Role
+from hexir.kernel.contract import Role
+from hexir.kernel.loops import Index, delinearize, linearize
 
 _STRUCTURED = ("linalg.generic", "linalg.matmul")
 

@@ -2,9 +2,8 @@
 
 import math
 
-from hexir.dialect.scalar import Scalar, apply, fma, select
-from hexir.targets.common.math.control import repeat
-from hexir.targets.common.math.floats import (
+from hexir.kernel.math.control import repeat
+from hexir.kernel.math.floats import (
     at_least,
     bits_of,
     copysign,
@@ -12,6 +11,7 @@ from hexir.targets.common.math.floats import (
     layout,
     normalised,
 )
+from hexir.kernel.scalar import Scalar, apply, fma, select
 
 
 def remainder(a: Scalar, b: Scalar) -> Scalar:

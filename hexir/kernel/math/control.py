@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 from mlir.dialects import scf, vector
 
-from hexir.dialect.scalar import Scalar, register_type, select
 from hexir.dialect.types import BOOL
+from hexir.kernel.scalar import Scalar, register_type, select
 
 
 def rarely(

@@ -6,12 +6,12 @@ done as written, never reassociated. sin, cos and tan hold an `scf.if`, and remf
 
 from collections.abc import Callable
 
-from hexir.dialect.scalar import Scalar
-from hexir.targets.common.math import exponential, logarithm, trigonometry
-from hexir.targets.common.math.exponential import exp_of_nonpositive
-from hexir.targets.common.math.floats import copysign
-from hexir.targets.common.math.halves import narrow_to_half, widen_half
-from hexir.targets.common.math.remainder import remainder
+from hexir.kernel.math import exponential, logarithm, trigonometry
+from hexir.kernel.math.exponential import exp_of_nonpositive
+from hexir.kernel.math.floats import copysign
+from hexir.kernel.math.halves import narrow_to_half, widen_half
+from hexir.kernel.math.remainder import remainder
+from hexir.kernel.scalar import Scalar
 
 __all__ = ["EXPANSIONS", "exp_of_nonpositive", "narrow_to_half", "widen_half"]
 

@@ -2,10 +2,10 @@
 
 import math
 
-from hexir.dialect.scalar import Scalar, fma, select
-from hexir.targets.common.math import coefficients
-from hexir.targets.common.math.control import rarely
-from hexir.targets.common.math.floats import bits_of, flip_sign, layout, pieces
+from hexir.kernel.math import coefficients
+from hexir.kernel.math.control import rarely
+from hexir.kernel.math.floats import bits_of, flip_sign, layout, pieces
+from hexir.kernel.scalar import Scalar, fma, select
 
 # The bits of the largest count that floats alone reduce well, by the float's width.
 _COUNT_BITS = {32: 12, 64: 22}

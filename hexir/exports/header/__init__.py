@@ -6,12 +6,13 @@ from mlir import ir
 from mlir.dialects import func
 from mlir.passmanager import PassManager
 
-from hexir.dialect import ops, scalar
+from hexir.dialect import ops
 from hexir.dialect.graph import Node, Program, Value
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import HALVES
 from hexir.errors import HexirError
-from hexir.targets.header.c_source import header_text
+from hexir.exports.header.c_source import header_text
+from hexir.kernel import scalar
+from hexir.kernel.scalar import Scalar
 
 _ONLY_ELEMENTWISE = "a header can hold only elementwise ops"
 

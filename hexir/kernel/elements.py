@@ -13,15 +13,16 @@ from dataclasses import dataclass, field
 from mlir import ir
 from mlir.dialects import scf
 
-from hexir.dialect import dims, scalar
+from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
-from hexir.dialect.loops import Condition, Index, Loops, linearize
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import BOOL, HALVES, I32, U8, DType
-from hexir.targets.common.bodies import Arithmetic, Body, Known, held_dtype
-from hexir.targets.common.kernel import Kernel, Stretch, Structured, reshaped
-from hexir.targets.common.memory import Memory
+from hexir.kernel import scalar
+from hexir.kernel.bodies import Arithmetic, Body, Known, held_dtype
+from hexir.kernel.function import Kernel, Stretch, Structured, reshaped
+from hexir.kernel.loops import Condition, Index, Loops, linearize
+from hexir.kernel.memory import Memory
+from hexir.kernel.scalar import Scalar
 
 
 @dataclass

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from mlir import ir
 
 
-def respell(
+def legalise(
     root: ir.Operation, rules: Mapping[str, Callable[[ir.Operation], ir.Value | None]]
 ) -> None:
     """The rule for an op's name builds what takes the place of its result; None leaves the op."""

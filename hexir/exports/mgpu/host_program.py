@@ -12,16 +12,17 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 from mlir.dialects import func, llvm, scf
 
-from hexir.dialect import dims, ops, scalar
+from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Block, Node, Program, Value
-from hexir.dialect.loops import Condition, Loops
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import F64, FLOATS, HALVES, I32, I64, U8, U64, DType
+from hexir.exports.mgpu.c_calls import CCalls
 from hexir.hxb.images import Entry
-from hexir.targets.common.math import widen_half
-from hexir.targets.common.memory import stored_dtype
-from hexir.targets.cuda.c_calls import CCalls
+from hexir.kernel import scalar
+from hexir.kernel.loops import Condition, Loops
+from hexir.kernel.math import widen_half
+from hexir.kernel.memory import stored_dtype
+from hexir.kernel.scalar import Scalar
 from hexir.targets.cuda.kernels import Code
 from hexir.targets.cuda.pointers import Pointer
 

@@ -2,10 +2,10 @@
 
 import math
 
-from hexir.dialect.scalar import Scalar, apply, select
-from hexir.targets.common.math import coefficients
-from hexir.targets.common.math.angles import reduce_angle
-from hexir.targets.common.math.floats import approximate, bits_of, flip_sign, layout
+from hexir.kernel.math import coefficients
+from hexir.kernel.math.angles import reduce_angle
+from hexir.kernel.math.floats import approximate, bits_of, flip_sign, layout
+from hexir.kernel.scalar import Scalar, apply, select
 
 
 def sin(x: Scalar) -> Scalar:

@@ -7,11 +7,12 @@ from typing import Protocol
 from mlir import ir
 from mlir.dialects import memref, vector
 
-from hexir.dialect import dims, scalar
+from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.loops import Loops
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import BOOL, HALVES, U8, U16, DType
+from hexir.kernel import scalar
+from hexir.kernel.loops import Loops
+from hexir.kernel.scalar import Scalar
 
 
 class Memory(Protocol):

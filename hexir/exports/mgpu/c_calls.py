@@ -8,8 +8,8 @@ from typing import TypeAlias
 from mlir import ir
 from mlir.dialects import llvm
 
-from hexir.dialect import scalar
 from hexir.dialect.types import I64
+from hexir.kernel import scalar
 
 # The mgpu functions are those of MLIR's CudaRuntimeWrappers.
 _SIGNATURES = {

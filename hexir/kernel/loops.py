@@ -13,10 +13,11 @@ from typing import Any, TypeAlias
 from mlir import ir
 from mlir.dialects import arith, scf, vector
 
-from hexir.dialect import dims, scalar
+from hexir.dialect import dims
 from hexir.dialect.dims import Dim, Expr, Shape
-from hexir.dialect.scalar import Scalar
 from hexir.dialect.types import BOOL, DType
+from hexir.kernel import scalar
+from hexir.kernel.scalar import Scalar
 
 Index: TypeAlias = tuple[Dim, ...]
 Condition: TypeAlias = Scalar | bool

@@ -2,10 +2,9 @@
 
 import math
 
-from hexir.dialect.scalar import Scalar, fma, select
 from hexir.dialect.types import F32
-from hexir.targets.common.math import coefficients
-from hexir.targets.common.math.floats import (
+from hexir.kernel.math import coefficients
+from hexir.kernel.math.floats import (
     approximate,
     at_least,
     at_most,
@@ -16,6 +15,7 @@ from hexir.targets.common.math.floats import (
     layout,
     pieces,
 )
+from hexir.kernel.scalar import Scalar, fma, select
 
 LN2 = math.log(2)
 

@@ -5,10 +5,9 @@ With x = m 2^n and m near 1, log x = n ln 2 + 2 atanh s, where s = (m - 1) / (m 
 
 import math
 
-from hexir.dialect.scalar import Scalar, apply, fma, select
-from hexir.targets.common.math import coefficients
-from hexir.targets.common.math.exponential import LN2, exp, split_ln2
-from hexir.targets.common.math.floats import (
+from hexir.kernel.math import coefficients
+from hexir.kernel.math.exponential import LN2, exp, split_ln2
+from hexir.kernel.math.floats import (
     approximate,
     bits_of,
     clamp,
@@ -19,6 +18,7 @@ from hexir.targets.common.math.floats import (
     layout,
     normalised,
 )
+from hexir.kernel.scalar import Scalar, apply, fma, select
 
 # From here on, x + 1 is x and x^2 + 1 is x^2.
 _LARGE = 2.0**60

@@ -1,0 +1,1 @@
+"""Ways to take a program elsewhere. No module is built from these."""

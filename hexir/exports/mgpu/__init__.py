@@ -1,0 +1,55 @@
+"""A host program that runs the kernels through MLIR's `mgpu*` calls, with no runtime of ours."""
+
+from __future__ import annotations
+
+from mlir import ir
+from mlir.dialects import gpu, llvm
+from mlir.passmanager import PassManager
+
+from hexir.dialect.graph import Program
+from hexir.dialect.kernels import kernel_functions
+from hexir.dialect.storage import texture_widths
+from hexir.errors import HexirError
+from hexir.exports.mgpu.host_program import HostProgram
+from hexir.hardware import resolve_cpus
+from hexir.kernel.function import Kernel
+from hexir.options import Options
+from hexir.targets import cpu
+from hexir.targets.cpu import codegen
+from hexir.targets.cuda import kernels
+
+_HOST_TO_LLVM = """builtin.module(
+    canonicalize, arith-expand, convert-scf-to-cf, convert-func-to-llvm, convert-arith-to-llvm,
+    convert-cf-to-llvm, reconcile-unrealized-casts, cse)"""
+
+
+def llvm_dialect_ir(program: Program, options: Options) -> str:
+    module, code = _host_module(program, options)
+    if code.entries:
+        isa = code.ptx.isa
+        target = f'#nvvm.target<chip = "sm_{isa.chip}", features = "+ptx{isa.version}">'
+        assembly = gpu.CompilationTarget.Assembly
+        image = gpu.ObjectAttr.get(ir.Attribute.parse(target), assembly, code.ptx.text.encode())
+        handler = ir.Attribute.parse("#gpu.select_object")
+        with ir.InsertionPoint.at_block_begin(module.body):
+            gpu.BinaryOp("kernels", ir.ArrayAttr.get([image]), offloadingHandler=handler)
+        module.operation.attributes["gpu.container_module"] = ir.UnitAttr.get()
+    return str(module)
+
+
+def llvm_ir(program: Program, options: Options) -> str:
+    """Without the gpu.binary, whose translation would load the kernels a second time."""
+    module, _ = _host_module(program, options)
+    return str(llvm.translate_module_to_llvmir(module.operation))
+
+
+def _host_module(program: Program, options: Options) -> tuple[ir.Module, kernels.Code]:
+    if any(texture_widths(kernel.function) for kernel in kernels.cuda_kernels(program)):
+        raise HexirError("MLIR's mgpu calls know no textures: use -emit=ptx, or leave out -storage")
+    code = kernels.oldest_code(program, options)
+    on_cpu = [Kernel(f) for f in kernel_functions(program) if f.name.value not in code.grids]
+    module, entries = cpu.schedule_kernels(on_cpu, resolve_cpus(["portable"])[0], options)
+    codegen.to_llvm_ir(module, [entry.symbol for entry in entries])
+    HostProgram(module, program, code, entries).build()
+    PassManager.parse(_HOST_TO_LLVM).run(module.operation)
+    return module, code

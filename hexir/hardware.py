@@ -1,0 +1,147 @@
+"""What each target can do, as data. Passes and schedules take every fact of hardware from here.
+
+A new instruction set is an entry in `CPUS`, and a new NVIDIA chip one in `CUDA_CHIPS`.
+"""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from hexir.errors import HexirError
+
+KIB = 1024
+CACHE_LINE = 64
+PANEL = 16
+"""The columns in a panel of packed weights, on every target: one cache line of f32."""
+GPU_GEMV_ROWS = 4
+"""Up to this many rows, a GPU computes a product as matrix-vector products, and not in tiles."""
+
+
+@dataclass(frozen=True)
+class DeviceKind:
+    """What holds for every device of a kind. Passes know no more, since their result serves all."""
+
+    name: str
+    parallel_parts: int
+    """Into how many parts work must be cut to keep a large device busy."""
+    attention_head_bytes: int
+    """The widest head for which attention is one kernel, with 16-bit floats counted as f32."""
+    product_tile: int | None = None
+    """On a GPU, the side of the square that one block usually computes of a product."""
+    has_tensor_cores: bool = False
+    gains_by_winograd: bool = False
+
+
+DEVICE_KINDS = {
+    kind.name: kind
+    for kind in (
+        DeviceKind("cpu", parallel_parts=16, attention_head_bytes=2048, gains_by_winograd=True),
+        DeviceKind("cuda", 128, attention_head_bytes=1024, product_tile=64, has_tensor_cores=True),
+        DeviceKind("vulkan", 128, attention_head_bytes=512, product_tile=64),
+    )
+}
+
+
+def kind_of(device: str | None) -> DeviceKind:
+    """Of a device such as `cuda:1`. What is not placed runs on the CPU."""
+    return DEVICE_KINDS[(device or "cpu").partition(":")[0]]
+
+
+@dataclass(frozen=True)
+class Cpu:
+    """An instruction set. The cache is that of a typical core: a module must run well on any."""
+
+    name: str
+    architecture: str
+    llvm_cpu: str
+    vector_bytes: int
+    registers: int
+    l2_bytes: int
+    pair_products: tuple[str, ...] = ()
+    """Intrinsics that multiply vectors and add neighbouring products: of u8 by i8, and of i16."""
+    flags: str = ""
+    """What Linux lists for a processor that has this instruction set."""
+    can_round: bool = True
+    """Whether it has instructions that round a float to a whole one."""
+    is_common: bool = True
+    """If not, `portable` spends no time on it, unless this machine has nothing better."""
+
+
+# Within an architecture, from the oldest to the newest.
+CPUS = {
+    cpu.name: cpu
+    for cpu in (
+        Cpu("x86-64", "x86_64", "x86-64", 16, 16, 256 * KIB, can_round=False, is_common=False),
+        Cpu("x86-64-v2", "x86_64", "x86-64-v2", 16, 16, 256 * KIB,
+            ("llvm.x86.ssse3.pmadd.ub.sw.128", "llvm.x86.sse2.pmadd.wd"),
+            "cx16 popcnt sse4_1 sse4_2 ssse3"),
+        Cpu("x86-64-v3", "x86_64", "x86-64-v3", 32, 16, 512 * KIB,
+            ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
+            "avx2 bmi1 bmi2 f16c fma movbe"),
+        Cpu("x86-64-v4", "x86_64", "x86-64-v4", 64, 32, 1024 * KIB,
+            ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
+            "avx512f avx512bw avx512cd avx512dq avx512vl"),
+        Cpu("aarch64", "aarch64", "generic", 16, 32, 1024 * KIB),
+    )
+}  # fmt: skip
+
+
+def resolve_cpus(names: Sequence[str]) -> list[Cpu]:
+    """Besides an entry's name, `native` is this processor and `portable` all of its architecture."""
+
+    def resolve(name: str) -> list[Cpu]:
+        if name in CPUS:
+            return [CPUS[name]]
+        family = [cpu for cpu in CPUS.values() if cpu.architecture == platform.machine()]
+        if not family:
+            raise HexirError(f"Hexir has no code generator for this machine ({platform.machine()})")
+        native = [cpu for cpu in family if set(cpu.flags.split()) <= _flags()][-1]
+        return [cpu for cpu in family if cpu == native or (name == "portable" and cpu.is_common)]
+
+    return list(dict.fromkeys(cpu for name in names for cpu in resolve(name)))
+
+
+@cache
+def _flags() -> set[str]:
+    return set(Path("/proc/cpuinfo").read_text().split())
+
+
+TURING, AMPERE = 75, 80
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """The defaults are those of every NVIDIA chip."""
+
+    name: str
+    processors: int
+    """How many blocks it takes to occupy the whole chip."""
+    generation: int = AMPERE
+    """The oldest chip that has all the instructions which Hexir would use on this one."""
+    subgroup: int = 32
+    """How many neighbouring threads can exchange registers; 1 if none can."""
+    max_threads: int = 1024
+    max_shared_bytes: int = 64 * KIB
+
+
+CUDA_CHIPS = {
+    chip.name: chip
+    for chip in (
+        Gpu("sm_75", processors=40, generation=TURING),  # T4
+        Gpu("sm_80", processors=108),  # A100
+        Gpu("sm_86", processors=84),  # A6000
+        Gpu("sm_87", processors=16),  # Orin
+        Gpu("sm_89", processors=58),  # L4
+        Gpu("sm_90", processors=132),  # H100
+        Gpu("sm_100", processors=148),  # B200
+        Gpu("sm_120", processors=170),  # RTX 5090
+    )
+}
+
+# One shader serves every device, so this is the least of them. Neither a subgroup's size nor its
+# threads are known ahead. Of 32 KiB of shared memory, threads exchange their sums through the rest.
+VULKAN = Gpu("vulkan", 16, generation=0, subgroup=1, max_threads=256, max_shared_bytes=24 * KIB)

@@ -1,0 +1,1 @@
+"""The language in which kernels are built: scalars, loops, and the elements of tensors."""
