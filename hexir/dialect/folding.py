@@ -14,8 +14,7 @@ from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Program, Value
 from hexir.dialect.limits import MAX_FORMULA_LENGTH
 from hexir.dialect.op import Op
-from hexir.dialect.types import I32, I64, INTEGERS, Array, DType, TensorType
-from hexir.kernel.scalar import highest, lowest
+from hexir.dialect.types import I32, I64, INTEGERS, Array, DType, TensorType, highest, lowest
 
 # Constants of up to this many elements are written in the IR, and are folded as they are built.
 SMALL = 64

@@ -48,6 +48,14 @@ def working_dtype(dtype: DType) -> DType:
     return F32 if dtype in HALVES else dtype
 
 
+def lowest(dtype: DType) -> float:
+    return -np.inf if dtype in FLOATS else 0 if dtype == BOOL else int(np.iinfo(dtype).min)
+
+
+def highest(dtype: DType) -> float:
+    return np.inf if dtype in FLOATS else 1 if dtype == BOOL else int(np.iinfo(dtype).max)
+
+
 @cache
 def dtype_to_mlir(dtype: DType) -> ir.Type:
     if dtype not in DTYPE_NAMES:

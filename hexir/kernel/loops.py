@@ -194,7 +194,7 @@ class Loops:
             return [scalar.constant(0, dtype) for dtype in dtypes]
 
         arms = branch(condition, then, zeros), branch(~condition, otherwise, zeros)
-        return [scalar.select(condition, a, b) for a, b in zip(*arms, strict=True)]
+        return [condition.select(a, b) for a, b in zip(*arms, strict=True)]
 
     @contextmanager
     def vector(self, start: Dim, width: int, limit: Dim, count: Dim | None = None) -> Iterator[Dim]:

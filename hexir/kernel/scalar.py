@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TypeAlias
 
-import numpy as np
 from mlir import ir
 from mlir.dialects import arith, vector
 
@@ -48,28 +47,28 @@ class Scalar:
         return self.like(other) / self
 
     def __neg__(self) -> Scalar:
-        return apply("arith.negf", self) if self.is_float else 0 - self
+        return self.apply("arith.negf") if self.is_float else 0 - self
 
     def __abs__(self) -> Scalar:
-        return apply("math.absf", self) if self.is_float else select(self < 0, -self, self)
+        return self.apply("math.absf") if self.is_float else (self < 0).select(-self, self)
 
     def __and__(self, other: Operand) -> Scalar:
-        return apply("arith.andi", self, other)
+        return self.apply("arith.andi", other)
 
     def __or__(self, other: Operand) -> Scalar:
-        return apply("arith.ori", self, other)
+        return self.apply("arith.ori", other)
 
     def __xor__(self, other: Operand) -> Scalar:
-        return apply("arith.xori", self, other)
+        return self.apply("arith.xori", other)
 
     def __invert__(self) -> Scalar:
         return self ^ -1
 
     def __lshift__(self, other: Operand) -> Scalar:
-        return apply("arith.shli", self, other)
+        return self.apply("arith.shli", other)
 
     def __rshift__(self, other: Operand) -> Scalar:
-        return apply("arith.shrsi" if self.dtype in SIGNED else "arith.shrui", self, other)
+        return self.apply("arith.shrsi" if self.dtype in SIGNED else "arith.shrui", other)
 
     def __lt__(self, other: Operand) -> Scalar:
         return _compare(self, other, "OLT", "slt", "ult")
@@ -94,6 +93,23 @@ class Scalar:
 
     def differs(self, other: Operand) -> Scalar:
         return _compare(self, other, "UNE", "ne", "ne")
+
+    def apply(self, name: str, *others: Operand) -> Scalar:
+        """The MLIR op `name`, whose operands and result have one type. This is the first."""
+        values = [operand.value for operand in _aligned((self, *others))]
+        return Scalar(ir.Operation.create(name, [values[0].type], values).result, self.dtype)
+
+    def select(self, if_true: Operand, if_false: Operand) -> Scalar:
+        """Chooses by this condition."""
+        a, b = _aligned((if_true, if_false), self.lanes)
+        return Scalar(arith.select(self.value, a.value, b.value), a.dtype)
+
+    def maximum(self, other: Operand) -> Scalar:
+        """NaN if either is."""
+        return _binary(self, other, "maximumf", "maxsi", "maxui")
+
+    def minimum(self, other: Operand) -> Scalar:
+        return _binary(self, other, "minimumf", "minsi", "minui")
 
     def is_nan(self) -> Scalar:
         return self.differs(self)
@@ -170,38 +186,9 @@ def constant(number: float, dtype: DType) -> Scalar:
     )
 
 
-def apply(name: str, *operands: Operand) -> Scalar:
-    """The MLIR op `name`, whose operands and result have one type."""
-    first, *rest = _aligned(operands)
-    values = [first.value, *(operand.value for operand in rest)]
-    return Scalar(ir.Operation.create(name, [first.value.type], values).result, first.dtype)
-
-
-def select(condition: Scalar, if_true: Operand, if_false: Operand) -> Scalar:
-    a, b = _aligned((if_true, if_false), condition.lanes)
-    return Scalar(arith.select(condition.value, a.value, b.value), a.dtype)
-
-
-def maximum(a: Scalar, b: Operand) -> Scalar:
-    """NaN if either is."""
-    return _binary(a, b, "maximumf", "maxsi", "maxui")
-
-
-def minimum(a: Scalar, b: Operand) -> Scalar:
-    return _binary(a, b, "minimumf", "minsi", "minui")
-
-
 def fma(a: Scalar, b: Operand, c: Operand) -> Scalar:
     """a * b + c, rounded once on machines that can, and twice on the rest."""
-    return apply("llvm.intr.fmuladd", a, b, c) if a.is_float else a * b + c
-
-
-def lowest(dtype: DType) -> float:
-    return -np.inf if dtype in FLOATS else 0 if dtype == BOOL else int(np.iinfo(dtype).min)
-
-
-def highest(dtype: DType) -> float:
-    return np.inf if dtype in FLOATS else 1 if dtype == BOOL else int(np.iinfo(dtype).max)
+    return a.apply("llvm.intr.fmuladd", b, c) if a.is_float else a * b + c
 
 
 def _aligned(operands: Sequence[Operand], lanes: int | None = None) -> list[Scalar]:
@@ -213,7 +200,7 @@ def _aligned(operands: Sequence[Operand], lanes: int | None = None) -> list[Scal
 
 def _binary(a: Scalar, b: Operand, floats: str, signed: str, unsigned: str = "") -> Scalar:
     name = floats if a.is_float else signed if a.dtype in SIGNED else unsigned or signed
-    return apply(f"arith.{name}", a, b)
+    return a.apply(f"arith.{name}", b)
 
 
 def _compare(a: Scalar, b: Operand, floats: str, signed: str, unsigned: str) -> Scalar:

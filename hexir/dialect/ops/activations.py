@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from hexir.dialect.op import op
 from hexir.dialect.ops.elementwise import Elementwise
 from hexir.dialect.ops.transcendental import Transcendental
 from hexir.dialect.types import NUMBERS, Array
-from hexir.kernel.scalar import Scalar, apply, select
+
+if TYPE_CHECKING:
+    from hexir.kernel.scalar import Scalar
 
 
 @op("hexir.relu")
@@ -22,7 +24,7 @@ class Relu(Elementwise):
         return np.maximum(x, 0)
 
     def element(self, x: Scalar) -> Scalar:
-        return select(x < 0, 0, x)
+        return (x < 0).select(0, x)
 
 
 @op("hexir.leaky_relu")
@@ -33,7 +35,7 @@ class LeakyRelu(Elementwise):
         return np.where(x < 0, self.alpha * x, x)
 
     def element(self, x: Scalar) -> Scalar:
-        return select(x < 0, self.alpha * x, x)
+        return (x < 0).select(self.alpha * x, x)
 
 
 @op("hexir.elu")
@@ -44,7 +46,7 @@ class Elu(Transcendental):
         return np.where(x < 0, self.alpha * np.expm1(x), x)
 
     def element(self, x: Scalar) -> Scalar:
-        return select(x < 0, self.alpha * apply("math.expm1", x), x)
+        return (x < 0).select(self.alpha * x.apply("math.expm1"), x)
 
 
 @op("hexir.sigmoid")
@@ -53,7 +55,7 @@ class Sigmoid(Transcendental):
         return 1 / (1 + np.exp(-x))
 
     def element(self, x: Scalar) -> Scalar:
-        return 1 / (1 + apply("math.exp", -x))
+        return 1 / (1 + (-x).apply("math.exp"))
 
 
 @op("hexir.swish")
@@ -62,7 +64,7 @@ class Swish(Transcendental):
         return x / (1 + np.exp(-x))
 
     def element(self, x: Scalar) -> Scalar:
-        return x / (1 + apply("math.exp", -x))
+        return x / (1 + (-x).apply("math.exp"))
 
 
 @op("hexir.softplus")
@@ -71,7 +73,7 @@ class Softplus(Transcendental):
         return np.logaddexp(x, 0)
 
     def element(self, x: Scalar) -> Scalar:
-        return select(x < 0, 0, x) + apply("math.log1p", apply("math.exp", -abs(x)))
+        return (x < 0).select(0, x) + (-abs(x)).apply("math.exp").apply("math.log1p")
 
 
 @op("hexir.mish")
@@ -80,7 +82,7 @@ class Mish(Transcendental):
         return x * np.tanh(np.logaddexp(x, 0))
 
     def element(self, x: Scalar) -> Scalar:
-        return x * apply("math.tanh", Softplus().element(x))
+        return x * Softplus().element(x).apply("math.tanh")
 
 
 @op("hexir.gelu")
@@ -98,5 +100,5 @@ class Gelu(Transcendental):
         # Both forms avoid adding 1 to a number near -1, which would lose the left tail.
         if self.approximate:
             slope = -2 * math.sqrt(2 / math.pi)
-            return x / (1 + apply("math.exp", x * (slope + slope * 0.044715 * (x * x))))
-        return 0.5 * x * apply("math.erfc", x * -math.sqrt(0.5))
+            return x / (1 + (x * (slope + slope * 0.044715 * (x * x))).apply("math.exp"))
+        return 0.5 * x * (x * -math.sqrt(0.5)).apply("math.erfc")

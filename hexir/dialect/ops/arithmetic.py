@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hexir.dialect.op import op
 from hexir.dialect.ops.elementwise import Elementwise
 from hexir.dialect.types import ALL_DTYPES, INTEGERS, NUMBERS, SIGNED, Array
-from hexir.kernel import scalar
-from hexir.kernel.scalar import Scalar, apply, select
+
+if TYPE_CHECKING:
+    from hexir.kernel.scalar import Scalar
 
 
 @op("hexir.add")
@@ -48,7 +49,7 @@ class Mul(Elementwise):
 
 def _trapless_divisor(b: Scalar) -> Scalar:
     traps = b.equals(0) | b.equals(-1) if b.dtype in SIGNED else b.equals(0)
-    return select(traps, 1, b)
+    return traps.select(1, b)
 
 
 @op("hexir.div")
@@ -64,8 +65,8 @@ class Div(Elementwise):
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         if a.is_float:
             return a / b
-        quotient = select(b.equals(0), 0, a / _trapless_divisor(b))
-        return select(b.equals(-1), -a, quotient) if a.dtype in SIGNED else quotient
+        quotient = b.equals(0).select(0, a / _trapless_divisor(b))
+        return b.equals(-1).select(-a, quotient) if a.dtype in SIGNED else quotient
 
 
 @op("hexir.rem")
@@ -80,8 +81,8 @@ class Rem(Elementwise):
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         if a.is_float:
-            return apply("arith.remf", a, b)
-        return apply("arith.remsi" if a.dtype in SIGNED else "arith.remui", a, _trapless_divisor(b))
+            return a.apply("arith.remf", b)
+        return a.apply("arith.remsi" if a.dtype in SIGNED else "arith.remui", _trapless_divisor(b))
 
 
 @op("hexir.mod")
@@ -96,7 +97,7 @@ class Mod(Elementwise):
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         rest = Rem().element(a, b)
-        return select(rest.differs(0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
+        return (rest.differs(0) & ((rest < 0) ^ (b < 0))).select(rest + b, rest)
 
 
 @op("hexir.pow")
@@ -113,12 +114,12 @@ class Pow(Elementwise):
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         if a.is_float:
-            return apply("math.powf", a, b)
+            return a.apply("math.powf", b)
         result, square = a.like(1), a
         for bit in range(a.dtype.itemsize * 8):
-            result = select(((b >> bit) & 1).equals(1), result * square, result)
+            result = ((b >> bit) & 1).equals(1).select(result * square, result)
             square = square * square
-        return select((b < 0) & abs(a).differs(1), 0, result)
+        return ((b < 0) & abs(a).differs(1)).select(0, result)
 
 
 @op("hexir.max")
@@ -131,7 +132,7 @@ class Max(Elementwise):
         return np.maximum(a, b)
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
-        return scalar.maximum(a, b)
+        return a.maximum(b)
 
 
 @op("hexir.min")
@@ -144,7 +145,7 @@ class Min(Elementwise):
         return np.minimum(a, b)
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
-        return scalar.minimum(a, b)
+        return a.minimum(b)
 
 
 @op("hexir.neg")
@@ -177,7 +178,7 @@ class Sign(Elementwise):
         return np.sign(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return select(x > 0, 1, select(x < 0, -1, x))
+        return (x > 0).select(1, (x < 0).select(-1, x))
 
 
 @op("hexir.copysign")
@@ -186,7 +187,7 @@ class CopySign(Elementwise):
         return np.copysign(a, b)
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
-        return apply("math.copysign", a, b)
+        return a.apply("math.copysign", b)
 
 
 @op("hexir.floor")
@@ -195,7 +196,7 @@ class Floor(Elementwise):
         return np.floor(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.floor", x)
+        return x.apply("math.floor")
 
 
 @op("hexir.ceil")
@@ -204,7 +205,7 @@ class Ceil(Elementwise):
         return np.ceil(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.ceil", x)
+        return x.apply("math.ceil")
 
 
 @op("hexir.round")
@@ -215,7 +216,7 @@ class Round(Elementwise):
         return np.rint(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.roundeven", x)
+        return x.apply("math.roundeven")
 
 
 @op("hexir.sqrt")
@@ -226,4 +227,4 @@ class Sqrt(Elementwise):
         return np.sqrt(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.sqrt", x)
+        return x.apply("math.sqrt")

@@ -17,10 +17,13 @@ from hexir.dialect.types import (
     Array,
     DType,
     TensorType,
+    highest,
+    lowest,
     working_dtype,
 )
-from hexir.kernel import scalar
-from hexir.kernel.scalar import Scalar
+
+if TYPE_CHECKING:
+    from hexir.kernel.scalar import Scalar
 
 
 class Elementwise(Op):
@@ -76,7 +79,7 @@ class Select(Elementwise):
         return np.where(condition, a, b)
 
     def element(self, condition: Scalar, a: Scalar, b: Scalar) -> Scalar:
-        return scalar.select(condition, a, b)
+        return condition.select(a, b)
 
 
 @op("hexir.cast")
@@ -99,10 +102,10 @@ class Cast(Elementwise):
     def element(self, x: Scalar) -> Scalar:
         if not x.is_float or self.dtype not in INTEGERS:
             return x
-        low, high = scalar.lowest(self.dtype), scalar.highest(self.dtype)
+        low, high = lowest(self.dtype), highest(self.dtype)
         too_large = x >= float(high + 1)
-        inside = scalar.select(too_large | x.is_nan(), 0, scalar.select(x < low, low, x))
-        return scalar.select(too_large, high, inside.convert(self.dtype))
+        inside = (too_large | x.is_nan()).select(0, (x < low).select(low, x))
+        return too_large.select(high, inside.convert(self.dtype))
 
 
 @op("hexir.bitcast")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hexir.dialect.op import op, require_dtype
 from hexir.dialect.ops.elementwise import Elementwise
 from hexir.dialect.types import ALL_DTYPES, BOOL, INTEGERS, Array, DType, TensorType
-from hexir.kernel.scalar import Scalar, select
+
+if TYPE_CHECKING:
+    from hexir.kernel.scalar import Scalar
 
 
 class Comparison(Elementwise):
@@ -94,7 +96,7 @@ class ShiftLeft(Elementwise):
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         last = a.dtype.itemsize * 8 - 1
-        return select((b & ~last).equals(0), a << (b & last), 0)
+        return (b & ~last).equals(0).select(a << (b & last), 0)
 
 
 @op("hexir.shift_right")
@@ -108,4 +110,4 @@ class ShiftRight(Elementwise):
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         last = a.dtype.itemsize * 8 - 1
-        return select((b & ~last).equals(0), a >> (b & last), a >> last >> 1)
+        return (b & ~last).equals(0).select(a >> (b & last), a >> last >> 1)

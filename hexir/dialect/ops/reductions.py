@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from hexir.dialect import types
 from hexir.dialect.op import Op, op, require, require_axis, require_dtype
 from hexir.dialect.ops.elementwise import widened
 from hexir.dialect.types import ALL_DTYPES, BOOL, FLOATS, I64, NUMBERS, Array, DType, TensorType
-from hexir.kernel import scalar
-from hexir.kernel.scalar import Scalar
+
+if TYPE_CHECKING:
+    from hexir.kernel.scalar import Scalar
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,8 @@ def _multiply(a: Scalar, b: Scalar) -> Scalar:
 COMBINERS = {
     "sum": Combiner(np.add, _add, lambda dtype: 0),
     "product": Combiner(np.multiply, _multiply, lambda dtype: 1),
-    "max": Combiner(np.maximum, scalar.maximum, scalar.lowest),
-    "min": Combiner(np.minimum, scalar.minimum, scalar.highest),
+    "max": Combiner(np.maximum, lambda a, b: a.maximum(b), types.lowest),
+    "min": Combiner(np.minimum, lambda a, b: a.minimum(b), types.highest),
 }
 
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hexir.dialect.op import op
 from hexir.dialect.ops.elementwise import Elementwise
 from hexir.dialect.types import Array
-from hexir.kernel.scalar import Scalar, apply
+
+if TYPE_CHECKING:
+    from hexir.kernel.scalar import Scalar
 
 
 class Transcendental(Elementwise):
@@ -23,7 +25,7 @@ class Exp(Transcendental):
         return np.exp(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.exp", x)
+        return x.apply("math.exp")
 
 
 @op("hexir.expm1")
@@ -32,7 +34,7 @@ class Expm1(Transcendental):
         return np.expm1(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.expm1", x)
+        return x.apply("math.expm1")
 
 
 @op("hexir.log")
@@ -41,7 +43,7 @@ class Log(Transcendental):
         return np.log(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.log", x)
+        return x.apply("math.log")
 
 
 @op("hexir.log1p")
@@ -50,7 +52,7 @@ class Log1p(Transcendental):
         return np.log1p(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.log1p", x)
+        return x.apply("math.log1p")
 
 
 @op("hexir.sin")
@@ -59,7 +61,7 @@ class Sin(Transcendental):
         return np.sin(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.sin", x)
+        return x.apply("math.sin")
 
 
 @op("hexir.cos")
@@ -68,7 +70,7 @@ class Cos(Transcendental):
         return np.cos(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.cos", x)
+        return x.apply("math.cos")
 
 
 @op("hexir.tan")
@@ -77,7 +79,7 @@ class Tan(Transcendental):
         return np.tan(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.tan", x)
+        return x.apply("math.tan")
 
 
 @op("hexir.asin")
@@ -86,7 +88,7 @@ class Asin(Transcendental):
         return np.arcsin(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.asin", x)
+        return x.apply("math.asin")
 
 
 @op("hexir.acos")
@@ -95,7 +97,7 @@ class Acos(Transcendental):
         return np.arccos(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.acos", x)
+        return x.apply("math.acos")
 
 
 @op("hexir.atan")
@@ -104,7 +106,7 @@ class Atan(Transcendental):
         return np.arctan(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.atan", x)
+        return x.apply("math.atan")
 
 
 @op("hexir.sinh")
@@ -113,7 +115,7 @@ class Sinh(Transcendental):
         return np.sinh(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.sinh", x)
+        return x.apply("math.sinh")
 
 
 @op("hexir.cosh")
@@ -122,7 +124,7 @@ class Cosh(Transcendental):
         return np.cosh(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.cosh", x)
+        return x.apply("math.cosh")
 
 
 @op("hexir.tanh")
@@ -131,7 +133,7 @@ class Tanh(Transcendental):
         return np.tanh(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.tanh", x)
+        return x.apply("math.tanh")
 
 
 @op("hexir.asinh")
@@ -140,7 +142,7 @@ class Asinh(Transcendental):
         return np.arcsinh(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.asinh", x)
+        return x.apply("math.asinh")
 
 
 @op("hexir.acosh")
@@ -149,7 +151,7 @@ class Acosh(Transcendental):
         return np.arccosh(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.acosh", x)
+        return x.apply("math.acosh")
 
 
 @op("hexir.atanh")
@@ -158,7 +160,7 @@ class Atanh(Transcendental):
         return np.arctanh(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.atanh", x)
+        return x.apply("math.atanh")
 
 
 @op("hexir.atan2")
@@ -167,7 +169,7 @@ class Atan2(Transcendental):
         return np.arctan2(y, x)
 
     def element(self, y: Scalar, x: Scalar) -> Scalar:
-        return apply("math.atan2", y, x)
+        return y.apply("math.atan2", x)
 
 
 @op("hexir.erf")
@@ -176,4 +178,4 @@ class Erf(Transcendental):
         return np.vectorize(math.erf, otypes=[np.float64])(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return apply("math.erf", x)
+        return x.apply("math.erf")

@@ -5,7 +5,7 @@ import math
 from hexir.kernel.math import coefficients
 from hexir.kernel.math.control import rarely
 from hexir.kernel.math.floats import bits_of, flip_sign, layout, pieces
-from hexir.kernel.scalar import Scalar, fma, select
+from hexir.kernel.scalar import Scalar, fma
 
 # The bits of the largest count that floats alone reduce well, by the float's width.
 _COUNT_BITS = {32: 12, 64: 22}
@@ -33,14 +33,14 @@ def _reduce_large(x: Scalar) -> tuple[Scalar, Scalar]:
     # Two words of the product, as a fixed-point number with two bits before the point.
     partial = digits * second
     low = partial + _multiply_high(digits, third)
-    high = digits * first + _multiply_high(digits, second) + select(low < partial, low.like(1), 0)
+    high = digits * first + _multiply_high(digits, second) + (low < partial).select(low.like(1), 0)
     quadrant = (high + (1 << (width - 3))) >> (width - 2)
     # Both words are read as signed, so that they do not cancel; the high one repays the loan.
     high = high - (quadrant << (width - 2)) + (low >> (width - 1))
     coarse, fine = (word.bitcast(form.signed).convert(x.dtype) for word in (high, low))
     r = fma(fine, 2.0**-width, coarse) * (math.pi / 2 ** (width - 1))
-    r = select(abs(x) < math.inf, flip_sign(r, bits_of(x)), math.nan)
-    return select(x < 0, -quadrant, quadrant), r
+    r = (abs(x) < math.inf).select(flip_sign(r, bits_of(x)), math.nan)
+    return (x < 0).select(-quadrant, quadrant), r
 
 
 def _window(exponent: Scalar, x: Scalar) -> list[Scalar]:
@@ -55,7 +55,7 @@ def _window(exponent: Scalar, x: Scalar) -> list[Scalar]:
     words = [start.like(word) for word in table[:4]]
     for i in range(1, (2 * form.bias + offset) // width + 1):
         is_here = index.equals(i)
-        words = [select(is_here, table[i + k], word) for k, word in enumerate(words)]
+        words = [is_here.select(table[i + k], word) for k, word in enumerate(words)]
     return [(words[k] << shift) | (words[k + 1] >> 1 >> (width - 1 - shift)) for k in range(3)]
 
 

@@ -9,7 +9,7 @@ from mlir import ir
 from mlir.dialects import scf, vector
 
 from hexir.dialect.types import BOOL
-from hexir.kernel.scalar import Scalar, register_type, select
+from hexir.kernel.scalar import Scalar, register_type
 
 
 def rarely(
@@ -18,7 +18,7 @@ def rarely(
     """`compute()` where the condition holds, else `usual`. It runs only if some lane needs it."""
     branch = scf.IfOp(_in_any_lane(condition), [x.value.type for x in usual], has_else=True)
     with ir.InsertionPoint(branch.then_block):
-        scf.YieldOp([select(condition, a, b).value for a, b in zip(compute(), usual, strict=True)])
+        scf.YieldOp([condition.select(a, b).value for a, b in zip(compute(), usual, strict=True)])
     with ir.InsertionPoint(branch.else_block):
         scf.YieldOp([x.value for x in usual])
     return [Scalar(result, x.dtype) for result, x in zip(branch.results, usual, strict=True)]
@@ -35,7 +35,7 @@ def repeat(
         scf.ConditionOp(_in_any_lane(as_long_as(x)), [x.value])
     with ir.InsertionPoint(body):
         x = Scalar(body.arguments[0], start.dtype)
-        scf.YieldOp([select(as_long_as(x), step(x), x).value])
+        scf.YieldOp([as_long_as(x).select(step(x), x).value])
     return Scalar(loop.results[0], start.dtype)
 
 

@@ -15,7 +15,7 @@ from hexir.kernel.math.floats import (
     layout,
     pieces,
 )
-from hexir.kernel.scalar import Scalar, fma, select
+from hexir.kernel.scalar import Scalar, fma
 
 LN2 = math.log(2)
 
@@ -28,7 +28,7 @@ def exp(x: Scalar, correction: Scalar | None = None) -> Scalar:
     n, exponent = _nearest_power(bounded, 2 * bias)
     r = _minus_powers(bounded, n)
     if correction is not None:
-        r += select(bounded.equals(x), correction, 0)
+        r += bounded.equals(x).select(correction, 0)
     half = exponent >> 1
     return approximate(coefficients.EXP, r) * _power(half, x) * _power(exponent - half, x)
 
@@ -49,7 +49,7 @@ def expm1(x: Scalar) -> Scalar:
     n, exponent = _nearest_power(bounded, form.bias - 1)
     r, half_power = _minus_powers(bounded, n), _power(exponent, x)
     result = 2 * fma(half_power, r * approximate(coefficients.EXPM1, r), half_power - 0.5)
-    return select(abs(x) < 2.0**-form.width, x, result)
+    return (abs(x) < 2.0**-form.width).select(x, result)
 
 
 def sinh(x: Scalar) -> Scalar:
@@ -59,7 +59,7 @@ def sinh(x: Scalar) -> Scalar:
     root = excess + 1
     inverse = 1 / root
     result = fma(excess, inverse, excess) * (0.5 * (root + inverse))
-    return select(abs(x) < 2.0**-form.width, x, flip_sign(result, bits_of(x)))
+    return (abs(x) < 2.0**-form.width).select(x, flip_sign(result, bits_of(x)))
 
 
 def cosh(x: Scalar) -> Scalar:
@@ -82,12 +82,14 @@ _TANH_PASSES_ONE = 11
 
 def erfc(x: Scalar) -> Scalar:
     tail = _erfc_of_nonnegative(abs(x))
-    return select(x < 0, 2 - tail, tail)
+    return (x < 0).select(2 - tail, tail)
 
 
 def erf(x: Scalar) -> Scalar:
     near_zero = x * approximate(coefficients.ERF, x * x)
-    return select(abs(x) < 0.75, near_zero, flip_sign(1 - _erfc_of_nonnegative(abs(x)), bits_of(x)))
+    return (abs(x) < 0.75).select(
+        near_zero, flip_sign(1 - _erfc_of_nonnegative(abs(x)), bits_of(x))
+    )
 
 
 def _erfc_of_nonnegative(x: Scalar) -> Scalar:

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from hexir.dialect.types import F32, F64, I32, I64, U32, U64, DType
 from hexir.kernel.math.coefficients import Approximations
-from hexir.kernel.scalar import Scalar, apply, fma, select
+from hexir.kernel.scalar import Scalar, fma
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,11 @@ def flip_sign(x: Scalar, bits: Scalar) -> Scalar:
 
 def at_least(x: Scalar, low: float) -> Scalar:
     """Keeps NaN, and is one instruction on x86, which `maximum` is not."""
-    return select(x < low, low, x)
+    return (x < low).select(low, x)
 
 
 def at_most(x: Scalar, high: float) -> Scalar:
-    return select(x > high, high, x)
+    return (x > high).select(high, x)
 
 
 def clamp(x: Scalar, low: float, high: float) -> Scalar:
@@ -69,7 +69,7 @@ def clamp(x: Scalar, low: float, high: float) -> Scalar:
 
 
 def is_integer(x: Scalar) -> Scalar:
-    return apply("math.floor", x).equals(x)
+    return x.apply("math.floor").equals(x)
 
 
 def high_half(x: Scalar) -> Scalar:
@@ -81,8 +81,8 @@ def normalised(x: Scalar) -> tuple[Scalar, Scalar]:
     """A positive x as (y, k), where x = y 2^k and y is not subnormal."""
     form = layout(x)
     is_subnormal = x < form.smallest_normal
-    scaled = select(is_subnormal, x * 2.0**form.width, x)
-    return scaled, select(is_subnormal, x.like(-form.width), 0)
+    scaled = is_subnormal.select(x * 2.0**form.width, x)
+    return scaled, is_subnormal.select(x.like(-form.width), 0)
 
 
 def pieces(decimal: str, bits: int, count: int) -> list[float]:

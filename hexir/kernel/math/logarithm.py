@@ -18,7 +18,7 @@ from hexir.kernel.math.floats import (
     layout,
     normalised,
 )
-from hexir.kernel.scalar import Scalar, apply, fma, select
+from hexir.kernel.scalar import Scalar, fma
 
 # From here on, x + 1 is x and x^2 + 1 is x^2.
 _LARGE = 2.0**60
@@ -31,24 +31,24 @@ def log(x: Scalar) -> Scalar:
     # 2s = excess - s excess, which keeps the leading term free of the division's rounding.
     log_m = fma(s, _series(s) - excess, excess)
     high, low = split_ln2(x)
-    return select(_is_ordinary(x), fma(n, high, fma(n, low, log_m)), _log_of_extreme(x))
+    return _is_ordinary(x).select(fma(n, high, fma(n, low, log_m)), _log_of_extreme(x))
 
 
 def log1p(x: Scalar) -> Scalar:
     rounded = x + 1
-    lost = select(_is_ordinary(rounded), (x - (rounded - 1)) / rounded, 0)
-    return select(rounded.equals(1), x, log(rounded) + lost)
+    lost = _is_ordinary(rounded).select((x - (rounded - 1)) / rounded, 0)
+    return rounded.equals(1).select(x, log(rounded) + lost)
 
 
 def asinh(x: Scalar) -> Scalar:
     a = abs(x)
-    excess = a + a * a / (1 + apply("math.sqrt", fma(a, a, 1)))
+    excess = a + a * a / (1 + fma(a, a, 1).apply("math.sqrt"))
     return copysign(_log1p_or_log_of_twice(excess, a), x)
 
 
 def acosh(x: Scalar) -> Scalar:
-    excess = (x - 1) + apply("math.sqrt", (x - 1) * (x + 1))
-    return select(x < 1, math.nan, _log1p_or_log_of_twice(excess, x))
+    excess = (x - 1) + ((x - 1) * (x + 1)).apply("math.sqrt")
+    return (x < 1).select(math.nan, _log1p_or_log_of_twice(excess, x))
 
 
 def atanh(x: Scalar) -> Scalar:
@@ -62,11 +62,11 @@ def power(x: Scalar, y: Scalar) -> Scalar:
     magnitude = _power_of_nonnegative(abs(x), y)
     # An integer to a natural power is an integer, and people count on getting it exactly.
     is_whole = is_integer(x) & is_integer(y) & (y > 0)
-    magnitude = select(is_whole, apply("math.roundeven", magnitude), magnitude)
+    magnitude = is_whole.select(magnitude.apply("math.roundeven"), magnitude)
     is_odd = is_integer(y) & ~is_integer(0.5 * y)
-    result = select(is_odd, flip_sign(magnitude, bits_of(x)), magnitude)
-    result = select(_is_ordinary(-x) & ~is_integer(y), math.nan, result)
-    return select(x.equals(1) | y.equals(0), 1, result)
+    result = is_odd.select(flip_sign(magnitude, bits_of(x)), magnitude)
+    result = (_is_ordinary(-x) & ~is_integer(y)).select(math.nan, result)
+    return (x.equals(1) | y.equals(0)).select(1, result)
 
 
 def _power_of_nonnegative(x: Scalar, y: Scalar) -> Scalar:
@@ -74,7 +74,7 @@ def _power_of_nonnegative(x: Scalar, y: Scalar) -> Scalar:
     log_high, log_low = _extended_log(x)
     y_high = high_half(y)
     high, low = y_high * log_high, fma(y - y_high, log_high, y * log_low)
-    total = select(_is_ordinary(x), high + low, y * _log_of_extreme(x))
+    total = _is_ordinary(x).select(high + low, y * _log_of_extreme(x))
     return exp(total, correction=(high - total) + low)
 
 
@@ -115,10 +115,10 @@ def _is_ordinary(x: Scalar) -> Scalar:
 
 
 def _log_of_extreme(x: Scalar) -> Scalar:
-    return select(x.equals(0), -math.inf, select(x < 0, math.nan, x))
+    return x.equals(0).select(-math.inf, (x < 0).select(math.nan, x))
 
 
 def _log1p_or_log_of_twice(excess: Scalar, x: Scalar) -> Scalar:
     """log(1 + excess), or log 2x where x is large, since `excess` may have overflowed."""
     is_large = x > _LARGE
-    return log1p(select(is_large, x, excess)) + select(is_large, x.like(LN2), 0)
+    return log1p(is_large.select(x, excess)) + is_large.select(x.like(LN2), 0)

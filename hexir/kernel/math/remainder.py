@@ -11,7 +11,7 @@ from hexir.kernel.math.floats import (
     layout,
     normalised,
 )
-from hexir.kernel.scalar import Scalar, apply, fma, select
+from hexir.kernel.scalar import Scalar, fma
 
 
 def remainder(a: Scalar, b: Scalar) -> Scalar:
@@ -23,11 +23,11 @@ def remainder(a: Scalar, b: Scalar) -> Scalar:
     def shorten(rest: Scalar) -> Scalar:
         leading_power = (bits_of(rest) & ~form.fraction_mask).bitcast(a.dtype)
         multiple = significand * (leading_power * 2.0 ** (1 - form.fraction_bits // 2))
-        multiple = select(multiple > divisor, multiple, divisor)
-        quotient = at_least(apply("math.floor", rest / multiple), 1)
+        multiple = (multiple > divisor).select(multiple, divisor)
+        quotient = at_least((rest / multiple).apply("math.floor"), 1)
         high = high_half(multiple)
         rest = fma(-quotient, multiple - high, fma(-quotient, high, rest))
-        return select(rest < 0, rest + multiple, rest)
+        return (rest < 0).select(rest + multiple, rest)
 
-    start = select((abs(a) < math.inf) & (divisor > 0), abs(a), math.nan)
+    start = ((abs(a) < math.inf) & (divisor > 0)).select(abs(a), math.nan)
     return copysign(repeat(shorten, start, as_long_as=lambda rest: rest >= divisor), a)

@@ -5,7 +5,7 @@ import math
 from hexir.kernel.math import coefficients
 from hexir.kernel.math.angles import reduce_angle
 from hexir.kernel.math.floats import approximate, bits_of, flip_sign, layout
-from hexir.kernel.scalar import Scalar, apply, select
+from hexir.kernel.scalar import Scalar
 
 
 def sin(x: Scalar) -> Scalar:
@@ -21,18 +21,18 @@ def tan(x: Scalar) -> Scalar:
     quadrant, r = reduce_angle(x)
     sine, cosine = _sine_and_cosine(r)
     is_even = (quadrant & 1).equals(0)
-    return select(is_even, sine, -cosine) / select(is_even, cosine, sine)
+    return is_even.select(sine, -cosine) / is_even.select(cosine, sine)
 
 
 def atan2(y: Scalar, x: Scalar) -> Scalar:
     rise, run = abs(y), abs(x)
     is_steep = rise > run
-    slope = select(is_steep, run, rise) / select(is_steep, rise, run)
+    slope = is_steep.select(run, rise) / is_steep.select(rise, run)
     # Two zeros or two infinities have a direction, though no quotient.
-    slope = select(rise.equals(run), select(rise.equals(0), rise, 1), slope)
+    slope = rise.equals(run).select(rise.equals(0).select(rise, 1), slope)
     angle = slope * approximate(coefficients.ATAN, slope * slope)
-    angle = select(is_steep, math.pi / 2 - angle, angle)
-    angle = select(x.bitcast(layout(x).signed) < 0, math.pi - angle, angle)
+    angle = is_steep.select(math.pi / 2 - angle, angle)
+    angle = (x.bitcast(layout(x).signed) < 0).select(math.pi - angle, angle)
     return flip_sign(angle, bits_of(y))
 
 
@@ -49,11 +49,11 @@ def acos(x: Scalar) -> Scalar:
 
 
 def _other_side(x: Scalar) -> Scalar:
-    return apply("math.sqrt", (1 - x) * (1 + x))
+    return ((1 - x) * (1 + x)).apply("math.sqrt")
 
 
 def _sine(quadrant: Scalar, r: Scalar) -> Scalar:
-    value = select((quadrant & 1).equals(0), *_sine_and_cosine(r))
+    value = (quadrant & 1).equals(0).select(*_sine_and_cosine(r))
     return flip_sign(value, quadrant << (layout(r).width - 2))
 
 

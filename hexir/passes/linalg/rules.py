@@ -13,10 +13,9 @@ from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.op import Op
 from hexir.dialect.types import I32, I64, DType, TensorType, working_dtype
-from hexir.kernel import scalar
 from hexir.kernel.contract import Role
 from hexir.kernel.loops import Condition, Index, both, linearize
-from hexir.kernel.scalar import Scalar, select
+from hexir.kernel.scalar import Scalar
 from hexir.passes.linalg.emitter import Emitter, Read, broadcast_index
 
 
@@ -45,7 +44,7 @@ def _sizes(op: ops.Sizes, e: Emitter, result: TensorType) -> Value:
         position = e.number(linearize(index, result.shape), result.dtype)
         found = e.number(op.values[0], result.dtype)
         for place, size in enumerate(op.values[1:], 1):
-            found = select(position.equals(place), e.number(size, result.dtype), found)
+            found = position.equals(place).select(e.number(size, result.dtype), found)
         return found
 
     return e.generate(result, element)
@@ -125,10 +124,10 @@ def checked_index(e: Emitter, number: Scalar, size: Dim) -> Dim:
     """An index from data, counted from the end if negative. A bad one is reported, and read as 0."""
     limit = e.number(size, I32 if number.dtype == I32 and dims.at_most(size, 1 << 30) else I64)
     number = number.convert(limit.dtype)
-    wrapped = select(number < 0, number + limit, number)
+    wrapped = (number < 0).select(number + limit, number)
     valid = (wrapped >= 0) & (wrapped < limit)
     cf.assert_(valid.value, "an index is out of range")
-    return e.index(select(valid, wrapped, 0), size)
+    return e.index(valid.select(wrapped, 0), size)
 
 
 @lower.register
@@ -171,11 +170,11 @@ def _softmax(op: ops.Softmax, e: Emitter, result: TensorType, x: Value) -> Value
     (rows, dtype), row = _rows(x), x.shape[-1:]
 
     def power(element: Scalar, largest: Scalar) -> Scalar:
-        return scalar.apply("math.exp", element.convert(dtype) - largest)
+        return (element.convert(dtype) - largest).apply("math.exp")
 
     def share(element: Scalar, largest: Scalar, scale: Scalar) -> Scalar:
         value = power(element, largest) * scale
-        return (select(scale.is_nan(), 0, value) if op.nan_to_zero else value).convert(x.dtype)
+        return (scale.is_nan().select(0, value) if op.nan_to_zero else value).convert(x.dtype)
 
     peak = e.reduce(
         rows, row, "max", lambda i, k: [(x, i + k)], lambda a: a.convert(dtype), Role.STATISTIC
@@ -207,7 +206,7 @@ def _layer_norm(
         return difference * difference
 
     def inverse_deviation(total: Scalar) -> Scalar:
-        return 1 / scalar.apply("math.sqrt", average(total) + op.epsilon)
+        return 1 / (average(total) + op.epsilon).apply("math.sqrt")
 
     def normalise(*elements: Scalar) -> Scalar:
         *terms, factor, gain, shift = (item.convert(dtype) for item in elements)

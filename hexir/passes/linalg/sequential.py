@@ -18,7 +18,7 @@ from hexir.dialect.types import I64, TensorType, working_dtype
 from hexir.kernel import scalar
 from hexir.kernel.contract import INDEPENDENT, Role
 from hexir.kernel.loops import Index, delinearize
-from hexir.kernel.scalar import Scalar, select
+from hexir.kernel.scalar import Scalar
 from hexir.passes.linalg.emitter import Emitter, signed, signless
 from hexir.passes.linalg.rules import checked_index, lower
 
@@ -113,8 +113,8 @@ def _argsort(op: ops.ArgSort, e: Emitter, result: TensorType, x: Value) -> Value
         )
         swap = _above(a, b) | (~_above(b, a) & (first > second))
         out[(*row, low)], out[(*row, high)] = (
-            select(swap, second, first),
-            select(swap, first, second),
+            swap.select(second, first),
+            swap.select(first, second),
         )
 
     def sort(row: Index) -> None:
@@ -127,7 +127,7 @@ def _argsort(op: ops.ArgSort, e: Emitter, result: TensorType, x: Value) -> Value
         ):
             bit = scalar.constant(1, I64) << e.number(stage - step, I64)
             # A stage's first step mirrors each block; the others compare at a fixed distance.
-            flip = select(e.number(step, I64).equals(0), 2 * bit - 1, bit)
+            flip = e.number(step, I64).equals(0).select(2 * bit - 1, bit)
             high = e.number(low, I64) ^ flip
             with e.when((high > e.number(low, I64)) & (high < e.number(length, I64))):
                 exchange(row, low, e.index(high, length))

@@ -13,7 +13,7 @@ from hexir.kernel import scalar
 from hexir.kernel.function import Structured
 from hexir.kernel.loops import Index, delinearize
 from hexir.kernel.math import exp_of_nonpositive
-from hexir.kernel.scalar import Scalar, select
+from hexir.kernel.scalar import Scalar
 from hexir.targets.cpu.frame import Frame, Span
 from hexir.targets.cpu.lanes import across_lanes
 from hexir.targets.cpu.microkernel import Microkernel, Split, Tile
@@ -29,7 +29,7 @@ def attention(frame: Frame) -> None:
 
 def _larger(a: Scalar, b: Scalar) -> Scalar:
     # One instruction. It may drop a NaN, which reaches the sum all the same.
-    return select(a > b, a, b)
+    return (a > b).select(a, b)
 
 
 class _Schedule:
@@ -149,7 +149,7 @@ class _Schedule:
             self.elements.pin(self.parts.scores.result, weights.load(base + key))
             logit = self.elements.number(self.parts.logits, (*query, key), self.dtype)
             if (mask := self.loops.mask) is not None:
-                logit = select(mask, logit, -np.inf)
+                logit = mask.select(logit, -np.inf)
             # The whole vector, so that the next stage needs no mask.
             weights.store_vector(base + self.loops.first(key), self.loops.spread(logit))
             return [_larger(logit, peak[0])]
@@ -203,7 +203,7 @@ class _Schedule:
         blank = ~(total > 0) if self.parts.nan_to_zero else no_keys
 
         def finish(feature: Dim) -> None:
-            element = select(blank, 0, self.outputs.load(row, feature) * scale)
+            element = blank.select(0, self.outputs.load(row, feature) * scale)
             self.elements.finish((*query, feature), element)
 
         self.frame.sweep(Span(0, self.features), self.features, self.tile.width, finish)

@@ -155,9 +155,7 @@ class _Schedule:
             place = slot + r * tile.columns + vector * tile.width
             if plan.k_blocks != 1:
                 is_first = loops.number(block.k_block, I32).equals(0)
-                total = scalar.select(
-                    is_first, total, total + self.sums.load_vector(place, tile.width)
-                )
+                total = is_first.select(total, total + self.sums.load_vector(place, tile.width))
             self.sums.store_vector(place, total)
 
         with loops.when(is_last):

@@ -149,7 +149,7 @@ class Frame:
                 stepped = [loops.spread(value) for value in step(index, carried)]
                 if (mask := loops.mask) is None:
                     return stepped
-                return [scalar.select(mask, *pair) for pair in zip(stepped, carried, strict=True)]
+                return [mask.select(*pair) for pair in zip(stepped, carried, strict=True)]
 
         whole, rest = span.length // width, span.length % width
         values = [value.broadcast(width if width > 1 else None) for value in initial]

@@ -147,7 +147,7 @@ class PanelCopy:
             def copy(count: Dim) -> None:
                 with loops.vector(start, tile.width, n, count) as column:
                     words = loops.spread(source(step, column))
-                    words = words if loops.mask is None else scalar.select(loops.mask, words, 0)
+                    words = words if loops.mask is None else loops.mask.select(words, 0)
                     self.buffer.store_vector(place, words)
 
             if n % tile.columns == 0:

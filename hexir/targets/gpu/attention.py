@@ -15,7 +15,7 @@ from hexir.kernel import scalar
 from hexir.kernel.function import Attention, Structured
 from hexir.kernel.loops import Condition, Index, delinearize
 from hexir.kernel.math import exp_of_nonpositive
-from hexir.kernel.scalar import Scalar, select
+from hexir.kernel.scalar import Scalar
 from hexir.targets.gpu.elementwise import elementwise
 from hexir.targets.gpu.lanes import pack, run_length, unpack
 from hexir.targets.gpu.matmul import finish
@@ -131,7 +131,7 @@ class _Block:
         for row, logits in enumerate(self._logits(scores, first_key)):
             peak = self._across_row(reduce(_larger, logits, peaks[row]), _larger)
             # While all logits are -inf, any finite shift gives the shares 0.
-            shift = select(peak.equals(-math.inf), 0, peak)
+            shift = peak.equals(-math.inf).select(0, peak)
             rescale = exp_of_nonpositive(peaks[row] - shift)
             shares.append([exp_of_nonpositive(logit - shift) for logit in logits])
             peaks[row], totals[row] = peak, reduce(operator.add, shares[row], totals[row] * rescale)
@@ -216,10 +216,10 @@ class _Block:
 
 def _larger(a: Scalar, b: Scalar) -> Scalar:
     """A NaN may be lost here: its share is NaN all the same."""
-    return select(a > b, a, b)
+    return (a > b).select(a, b)
 
 
 def _pick(condition: Condition, if_true: Scalar, if_false: Scalar) -> Scalar:
     if isinstance(condition, bool):
         return if_true if condition else if_false
-    return select(condition, if_true, if_false)
+    return condition.select(if_true, if_false)

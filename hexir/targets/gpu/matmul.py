@@ -10,7 +10,7 @@ from hexir.dialect.dims import Dim
 from hexir.dialect.types import I32
 from hexir.kernel.function import Contraction
 from hexir.kernel.loops import Index
-from hexir.kernel.scalar import Scalar, constant, select
+from hexir.kernel.scalar import Scalar, constant
 from hexir.targets.gpu.elementwise import elementwise
 from hexir.targets.gpu.lanes import pack, run_length
 from hexir.targets.gpu.multiplier import WARP, Multiplier, Sums, flat
@@ -124,7 +124,7 @@ def _multiply(multiplier: Multiplier, copiers: list[Copier], batch: Dim, corner:
         sums = flat(multiplier.accumulate(lhs, rhs, stage, multiplier.grouped(sums)))
         for end in ends:
             end()
-        return [select(full < stages - 1, full + 1, 0), full, *sums]
+        return [(full < stages - 1).select(full + 1, 0), full, *sums]
 
     for step in range(stages - 1):
         for end in store(load(step), step):

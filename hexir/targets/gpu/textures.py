@@ -8,7 +8,7 @@ from hexir.dialect.dims import Dim
 from hexir.dialect.storage import CHANNELS
 from hexir.dialect.types import I32, U8, U16, U32, DType
 from hexir.kernel.loops import Loops
-from hexir.kernel.scalar import Scalar, select
+from hexir.kernel.scalar import Scalar
 from hexir.targets.gpu.lanes import pack, unpack
 from hexir.targets.gpu.memory import GpuMemory
 
@@ -41,7 +41,7 @@ class Texture(GpuMemory):
             return pack(channels[first : first + width])
         run, wanted = pack(channels[:width]), self.loops.number(first, I32)
         for start in range(width, CHANNELS, width):
-            run = select(wanted.equals(start), pack(channels[start : start + width]), run)
+            run = wanted.equals(start).select(pack(channels[start : start + width]), run)
         return run
 
     def write(self, offset: Dim, run: Scalar) -> None:

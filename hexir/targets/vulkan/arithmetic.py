@@ -7,7 +7,7 @@ from collections.abc import Callable
 from hexir.dialect.types import F64, I32, U32, U64
 from hexir.kernel.bodies import Arithmetic
 from hexir.kernel.math.floats import copysign
-from hexir.kernel.scalar import Scalar, apply, select
+from hexir.kernel.scalar import Scalar
 
 _WHOLE_FROM = 2.0**52
 
@@ -20,9 +20,9 @@ class ShaderArithmetic(Arithmetic):
 def _round(x: Scalar) -> Scalar:
     """The driver's own takes an f64 of 1.5 to 1."""
     if x.dtype != F64:
-        return apply("math.roundeven", x)
+        return x.apply("math.roundeven")
     rounded = (abs(x) + _WHOLE_FROM) - _WHOLE_FROM
-    return select(abs(x) < _WHOLE_FROM, copysign(rounded, x), x)
+    return (abs(x) < _WHOLE_FROM).select(copysign(rounded, x), x)
 
 
 def extend_sign(x: Scalar) -> Scalar:
