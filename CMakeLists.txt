@@ -28,7 +28,7 @@ endif()
 message(STATUS "Hexir runs on ${HEXIR_PYTHON}")
 
 function(add_launcher name function)
-  configure_file(cmake/launcher.sh.in ${name} @ONLY)
+  configure_file(scripts/launcher.sh.in ${name} @ONLY)
 endfunction()
 add_launcher(hexir main)
 add_launcher(hexir-opt opt_main)
@@ -42,7 +42,11 @@ else()
   message(STATUS "No C++ compiler: the CUDA simulator is left out, and its tests are skipped")
 endif()
 
-add_subdirectory(gpu_check)
+set(HEXIR_GPU_CHECK_OPTIONS "" CACHE STRING "For the target gpu-check, such as --chips=sm_90")
+add_custom_target(gpu-check
+  COMMAND ${HEXIR_PYTHON} -m conformance.gpu_check.build ${CMAKE_BINARY_DIR}/gpu-check
+          ${HEXIR_GPU_CHECK_OPTIONS}
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} USES_TERMINAL VERBATIM)
 
 add_custom_target(check-hexir
   COMMAND ${HEXIR_PYTHON} -c "import lit.main; lit.main.main()" --succinct --verbose

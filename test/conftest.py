@@ -8,8 +8,11 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-import simulator
 from hypothesis import settings
+
+from support import simulator
+
+pytest_plugins = ["support.devices"]
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("HEXIR_BUILD_DIR") or CHECKOUT / "build").resolve()

@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from cuda.bindings import driver as cu
-from cuda_cases import Case, assert_close, compile_cases, linear, load, random
 
 import hexir
 from hexir.dialect import ops
+
+from conformance.framework import Case, assert_close, compile_cases, linear, load, random
 
 PER_THREAD = "HEXIR_CUDA_PER_THREAD_DEFAULT_STREAM"
 X, W = random((33, 24)), random((24, 24), seed=1)

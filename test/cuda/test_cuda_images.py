@@ -4,7 +4,16 @@ import re
 
 import numpy as np
 import pytest
-from cuda_cases import (
+
+from hexir import HexirError, pipeline
+from hexir.dialect import ops
+from hexir.dialect.types import BF16, F16, F32, I64, U8
+from hexir.hxb import ImageFormat
+from hexir.options import Options
+from hexir.targets import cuda
+from hexir.targets.cuda import codegen, ptxas
+
+from conformance.framework import (
     Case,
     assert_close,
     build,
@@ -15,15 +24,7 @@ from cuda_cases import (
     load,
     run_cases,
 )
-from schedule_cases import PLAIN
-
-from hexir import HexirError, pipeline
-from hexir.dialect import ops
-from hexir.dialect.types import BF16, F16, F32, I64, U8
-from hexir.hxb import ImageFormat
-from hexir.options import Options
-from hexir.targets import cuda
-from hexir.targets.cuda import codegen, ptxas
+from conformance.schedule_cases import PLAIN
 
 needs_ptxas = pytest.mark.skipif(not ptxas.find(), reason="needs ptxas")
 

@@ -2,10 +2,11 @@
 
 import onnxruntime
 import pytest
-from cuda_cases import assert_close
-from real_inputs import photograph, sentences
 
 import hexir
+
+from conformance.framework import assert_close
+from support.real_inputs import photograph, sentences
 
 pytestmark = [pytest.mark.models, pytest.mark.filterwarnings("ignore:.*compiled the PTX")]
 

@@ -5,10 +5,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from cuda_cases import Case, assert_close, linear, preferring, run_cases
 
 from hexir.dialect.types import F16, F32
 from hexir.targets.cuda import ptxas
+
+from conformance.framework import Case, assert_close, linear, preferring, run_cases
 
 bench = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "bench/gpu_kernels.py")))
 

@@ -1,6 +1,5 @@
 """The folder that `make gpu-check` builds, at small sizes, on the simulator."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +7,6 @@ from pathlib import Path
 import pytest
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-SEARCH_PATH = [CHECKOUT / name for name in ("", "gpu_check/bundle", "test/ops", "test/cuda")]
 
 # As on a machine that has only NumPy.
 RUN_BARE = """
@@ -24,9 +22,8 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     built = tmp_path_factory.mktemp("bundle") / "gpu-check"
-    command = [sys.executable, CHECKOUT / "gpu_check/build.py", built, "--small", "--chips=sm_86"]
-    env = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, SEARCH_PATH))}
-    subprocess.run(command, env=env, check=True)
+    command = [sys.executable, "-m", "conformance.gpu_check.build", built]
+    subprocess.run([*command, "--small", "--chips=sm_86"], cwd=CHECKOUT, check=True)
     return built
 
 

@@ -3,11 +3,12 @@
 from functools import cache
 
 import pytest
-from cuda_cases import Case, assert_close, dense, preferring, run_cases
-from schedule_cases import GROUPS
 
 from hexir.dialect.types import F16, F32
 from hexir.targets.gpu.matmul import TILES
+
+from conformance.framework import Case, assert_close, dense, preferring, run_cases
+from conformance.schedule_cases import GROUPS
 
 
 @cache

@@ -13,7 +13,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import simulator
+
+from support import simulator
 
 cu = pytest.importorskip("cuda.bindings.driver", reason="cuda-python is not installed")
 

@@ -6,8 +6,9 @@ import sys
 
 import numpy as np
 import pytest
-import simulator
 from sim_client import call, cu, fails_with, isolated, violations
+
+from support import simulator
 
 VALUES = np.arange(32, dtype=np.float32)
 FLOAT = cu.CUarray_format.CU_AD_FORMAT_FLOAT

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 import pytest
-import simulator
 from sim_client import call, cu, isolated, violations
+
+from support import simulator
 
 ordinary = isolated("ordinary.cu")
 rng = np.random.default_rng(0)

@@ -5,8 +5,9 @@ import subprocess
 
 import numpy as np
 import pytest
-import simulator
 from sim_client import call, cu, fails_with, isolated, ptx_kernel, violations
+
+from support import simulator
 
 # `own` and `other` are the addresses of this thread's word of shared memory and of its partner's.
 PRELUDE = """.shared .align 16 .b32 words[64]; .local .b32 frame[2];

@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import simulator
 from sim_client import NON_BLOCKING, call, cu, fails_with, isolated
+
+from support import simulator
 
 ordinary = isolated("ordinary.cu")
 VALUES = np.arange(32, dtype=np.float32)

@@ -1,7 +1,8 @@
 """Graphs for what ONNX's node tests leave out: dynamic sizes, old opsets, rare attributes."""
 
 import numpy as np
-from onnx_support import parse, random_array
+
+from support.onnx_models import parse, random_array
 
 # Every case runs at each of these.
 SIZES = [{"n": 1, "m": 5, "h": 7, "w": 9}, {"n": 3, "m": 2, "h": 12, "w": 6}]

@@ -5,11 +5,12 @@ import itertools
 import numpy as np
 import onnx
 import pytest
-from onnx_support import assert_close, onnx_runtime, parse, random_array, random_inputs
 
 import hexir
 from hexir.dialect import ops
 from hexir.frontend.onnx import import_model
+
+from support.onnx_models import assert_close, onnx_runtime, parse, random_array, random_inputs
 
 
 def compiled(model, device, **options):

@@ -12,10 +12,11 @@ import pytest
 from onnx import helper, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
-from onnx_support import parse
 
 from hexir import HexirError, onnx_backend
 from hexir.frontend.onnx.refusals import UnsupportedModelError
+
+from support.onnx_models import parse
 
 PASSING = (Path(__file__).parent / "passing_node_tests.txt").read_text().split()
 PER_MODULE = 60

@@ -12,9 +12,10 @@ import random
 import numpy as np
 import pytest
 from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
-from onnx_support import assert_close, onnx_runtime
 
 import hexir
+
+from support.onnx_models import assert_close, onnx_runtime
 
 NAMES = "nm"
 SIZES = [dict(zip(NAMES, pair, strict=True)) for pair in itertools.product([5, 2, 1, 0], repeat=2)]

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from onnx_support import parse
 
 import hexir
 from hexir import HexirError
+
+from support.onnx_models import parse
 
 NAN, INF = float("nan"), float("inf")
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1

@@ -11,13 +11,14 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto
-from onnx_support import numpy_meaning, parse
 from operator_cases import CASES
 
 import hexir
 from hexir import HexirError
 from hexir.dialect.verifier import verify
 from hexir.frontend.detect import read_bytes
+
+from support.onnx_models import numpy_meaning, parse
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 90387606\n"
 WEIGHTS = np.arange(300, dtype=np.float32)

@@ -3,12 +3,13 @@
 import numpy as np
 import onnx
 import pytest
-from onnx_support import assert_close, onnx_runtime, parse, random_array
 
 import hexir
 from hexir.dialect import ops
 from hexir.frontend.onnx import import_model
 from hexir.passes.prepare.simplify import simplify
+
+from support.onnx_models import assert_close, onnx_runtime, parse, random_array
 
 F16 = np.float16
 

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from onnx_support import numpy_meaning, parse
 
 import hexir
 from hexir import HexirError
 from hexir.dialect import limits, weights
+
+from support.onnx_models import numpy_meaning, parse
 
 MILLION = 10**6
 TERABYTES = "takes 3.6 TiB; the limit is 64.0 GiB"

@@ -9,11 +9,12 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-import real_inputs
-from onnx_support import assert_close, onnx_runtime, parse, random_array
-from real_inputs import photograph, sentences
 
 import hexir
+
+from support import real_inputs
+from support.onnx_models import assert_close, onnx_runtime, parse, random_array
+from support.real_inputs import photograph, sentences
 
 pytestmark = pytest.mark.slow
 

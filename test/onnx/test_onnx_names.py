@@ -6,12 +6,13 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from onnx_support import parse
 
 import hexir
 from hexir import HexirError
 from hexir.dialect.syntax import format_program
 from hexir.frontend.detect import read_bytes, read_file
+
+from support.onnx_models import parse
 
 NAMES = ["/", "../..", 'a"b', "a'b", "a\\", "a\r\nb", "größe→😀", "%x", "// c", " a ", "i0", "min"]
 NAMES += ["1", "hexir.add", "func.call", "x" * 2000]

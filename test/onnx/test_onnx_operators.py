@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from onnx_support import assert_close, onnx_runtime, parse, random_inputs
 from operator_cases import CASES, SIZES
 
 import hexir
 from hexir.dialect import ops
 from hexir.frontend.onnx import import_model
+
+from support.onnx_models import assert_close, onnx_runtime, parse, random_inputs
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -5,11 +5,12 @@ import random
 import numpy as np
 import onnx
 import pytest
-from onnx_support import assert_close, numpy_meaning, onnx_runtime, parse, random_inputs
 
 import hexir
 from hexir import HexirError
 from hexir.frontend.onnx import import_model
+
+from support.onnx_models import assert_close, numpy_meaning, onnx_runtime, parse, random_inputs
 
 FUNCTION = '<domain: "local", opset_import: ["": 21]> F(a) => (c) { b = Exp(a) c = Sub(b, a) }'
 NESTED = parse(

@@ -7,9 +7,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
-from onnx_support import assert_close, numpy_meaning, random_array
 
 import hexir
+
+from support.onnx_models import assert_close, numpy_meaning, random_array
 
 SIZES = st.sampled_from([1, 2, 3, 5, 8, 17, 33])
 MOST_ELEMENTS = 20_000

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from onnx_support import assert_close, onnx_runtime, parse, random_array
 
 import hexir
 from hexir import HexirError
+
+from support.onnx_models import assert_close, onnx_runtime, parse, random_array
 
 
 def squeeze(x, result, axis="one", test="Equal"):

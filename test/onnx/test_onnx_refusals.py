@@ -2,10 +2,11 @@
 
 import pytest
 from onnx import TensorProto, helper
-from onnx_support import parse
 
 from hexir import HexirError
 from hexir.frontend.onnx import import_model
+
+from support.onnx_models import parse
 
 pytestmark = pytest.mark.usefixtures("ir_context")
 

@@ -5,9 +5,10 @@ from math import ceil, floor
 
 import numpy as np
 import pytest
-from onnx_support import assert_close, numpy_meaning, onnx_runtime, parse, random_array
 
 import hexir
+
+from support.onnx_models import assert_close, numpy_meaning, onnx_runtime, parse, random_array
 
 HALF = Fraction(1, 2)
 # The specification's formulas, for the result `i` of `m`, from `n` elements.

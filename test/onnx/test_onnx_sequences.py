@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from onnx_support import assert_close, numpy_meaning, onnx_runtime, parse, random_array
 
 import hexir
 from hexir import HexirError
+
+from support.onnx_models import assert_close, numpy_meaning, onnx_runtime, parse, random_array
 
 NUMBERS = {"zero": 0, "one": 1, "two": 2, "last": -1, "first": [0], "second": [1], "yes": True}
 EMPTY = "start = SequenceEmpty()"

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from onnx_support import parse
 
 import hexir
 from hexir import HexirError
+
+from support.onnx_models import parse
 
 NAMED = parse("(float[n, 2] a, float[n, 2] b) => (y) { y = Add(a, b) }")
 UNNAMED = parse("(float[?, 2] a, float[?, 2] b) => (y) { y = Add(a, b) }")

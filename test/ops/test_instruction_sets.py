@@ -7,10 +7,11 @@ import subprocess
 
 import numpy as np
 import pytest
-from op_checks import check_results, compile_family
 
 import hexir
 from hexir import hardware
+
+from conformance.op_checks import check_results, compile_family
 
 # The families whose code depends on the number and width of the registers.
 TILED = ["products", "attention", "images"]

@@ -5,11 +5,12 @@ import mmap
 
 import numpy as np
 import pytest
-from op_cases import FAMILIES, build_program
-from op_checks import check_results, compile_family
 
 import hexir
 from hexir.dialect import ops
+
+from conformance.op_cases import FAMILIES, build_program
+from conformance.op_checks import check_results, compile_family
 
 # Elementwise ops share one schedule, which the family "types" covers with symbolic sizes.
 SHAPED = [family for family in FAMILIES if family not in ("f32", "f64", "integers")]

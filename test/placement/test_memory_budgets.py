@@ -7,7 +7,8 @@ import re
 import numpy as np
 import pytest
 from layered_graphs import random_graph
-from real_inputs import sentences
+
+from support.real_inputs import sentences
 
 # With these figures even tiny ops are worth placing, so the tests can be small.
 EAGER_GPU = {"cuda": {"launch_us": 0}, "transfer": {"latency_us": 0, "gb_per_s": 1000}}

@@ -13,7 +13,8 @@ import entry_points
 import numpy as np
 import onnx
 import pytest
-import simulator
+
+from support import simulator
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 # It needs arguments.

@@ -4,10 +4,11 @@ import re
 
 import numpy as np
 import pytest
-import simulator
 from handmade import NATIVE, lookup, lookup_plan
 from programs import ASAN, link, run_sanitized
 from released import case_of
+
+from support import simulator
 
 pytestmark = pytest.mark.slow
 

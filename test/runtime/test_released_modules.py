@@ -7,13 +7,14 @@ import re
 import format_reader
 import numpy as np
 import pytest
-import simulator
 from programs import CHECKOUT
 from released import CASES, FOLDER, case_of
 
 from hexir import host, hxb
 from hexir.errors import HexirError
 from hexir.hxb.dtypes import DTYPES
+
+from support import simulator
 
 HASHES = {
     "control": "4b07534f3efb0029",

@@ -5,13 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import simulator
 from handmade import cpu_image, gpu_image, lookup, lookup_case, lookup_plan
 
 from hexir import host
 from hexir.errors import HexirError, HexirWarning
 from hexir.host import DeviceArray, Stream
 from hexir.hxb import ImageFormat
+
+from support import simulator
 
 pytestmark = pytest.mark.usefixtures("cuda_sim")
 INPUTS, EXPECTED = lookup_case(6)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from op_cases import Case, build_program
 
 from hexir.dialect import ops
 from hexir.dialect.interpreter import interpret
@@ -10,6 +9,8 @@ from hexir.errors import HexirError
 from hexir.passes.prepare.check_sizes import check_sizes
 from hexir.passes.prepare.trim import trim
 from hexir.passes.work import flops
+
+from conformance.op_cases import Case, build_program
 
 
 def _step(g, x, earlier, rng):

@@ -1,4 +1,4 @@
-"""Written by tools/fit_approximations.py: change that, not this."""
+"""Written by scripts/fit_approximations.py: change that, not this."""
 
 # fmt: off
 

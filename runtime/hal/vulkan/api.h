@@ -1,4 +1,4 @@
-/* Written by tools/declare_vulkan.py, from Khronos's registry. It suits 64-bit machines. */
+/* Written by scripts/declare_vulkan.py, from Khronos's registry. It suits 64-bit machines. */
 #ifndef HX_HAL_VULKAN_API_H
 #define HX_HAL_VULKAN_API_H
 

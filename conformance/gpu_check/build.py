@@ -1,6 +1,6 @@
 """Builds a folder that checks and times Hexir on a GPU machine with no MLIR and no network.
 
-`make gpu-check` runs this, with the folders of the tests' cases on the module search path.
+`make gpu-check` runs this.
 """
 
 from __future__ import annotations
@@ -13,13 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import click
-import cuda_cases
 import numpy as np
-import op_cases
-import op_checks
-import workloads
 from click.testing import CliRunner
-from schedule_cases import GROUPS
 
 import hexir
 from hexir.cli import compiler
@@ -27,8 +22,12 @@ from hexir.dialect.types import BF16, F16, F32
 from hexir.hardware import resolve_cpus
 from hexir.targets.gpu.matmul import TILES
 
+from conformance import framework, op_cases, op_checks
+from conformance.gpu_check import workloads
+from conformance.schedule_cases import GROUPS
+
 HERE = Path(__file__).resolve().parent
-CHECKOUT = HERE.parent
+CHECKOUT = HERE.parents[1]
 RUNBOOK = {
     "demo": [],
     "all-gpu": ["-placement=hexir.linear=cuda,hexir.relu=cuda"],
@@ -92,17 +91,17 @@ class Bundle:
     def add_schedules(self) -> None:
         for name, (cases, options, tolerance) in GROUPS.items():
             if "gpu_chip" not in options:
-                inputs = cuda_cases.inputs_of(cases)
-                module = cuda_cases.compile_cases(cases, **options, **self.options)
-                expected = cuda_cases.expected_of(cases, inputs)
+                inputs = framework.inputs_of(cases)
+                module = framework.compile_cases(cases, **options, **self.options)
+                expected = framework.expected_of(cases, inputs)
                 self.add_cases(
                     f"cuda-schedules-{name}", "cuda", module, inputs, expected, tolerance
                 )
 
     def add_streams(self) -> None:
-        case = {"y": cuda_cases.Case(workloads.two_products, [("n64", 64), (64, 64)])}
+        case = {"y": framework.Case(workloads.two_products, [("n64", 64), (64, 64)])}
         for name, rules in (("streams", "*=cuda"), ("two-gpus", "*=cuda:0,name:second=cuda:1")):
-            self.write(name, cuda_cases.compile_cases(case, placement=rules, **self.options))
+            self.write(name, framework.compile_cases(case, placement=rules, **self.options))
 
     def add_products(self) -> None:
         """The tile that Hexir chooses and, for the middle size, each of the others."""
@@ -110,10 +109,10 @@ class Bundle:
         others = list(TILES)[-1 if self.small else 0 :]
         for kind, (dtype, precision) in PRODUCTS.items():
             for size in sizes:
-                case = {"y": cuda_cases.Case(cuda_cases.linear, [(size, size)] * 2, dtype)}
+                case = {"y": framework.Case(framework.linear, [(size, size)] * 2, dtype)}
                 for tile in [None, *others] if size == sizes[len(sizes) // 2] else [None]:
-                    with cuda_cases.preferring(tile) if tile else nullcontext():
-                        module = cuda_cases.compile_cases(case, precision=precision, **self.options)
+                    with framework.preferring(tile) if tile else nullcontext():
+                        module = framework.compile_cases(case, precision=precision, **self.options)
                     label = f"{tile[0]}x{tile[1]}" if tile else "chosen"
                     name = self.write(f"product-{kind}-{size}-{label}", module)
                     entry = {"name": name, "kind": kind, "size": size, "tile": label}
@@ -123,8 +122,8 @@ class Bundle:
         for layer, (build, full, small) in workloads.LAYERS.items():
             shape = small if self.small else full
             for precision in ("f32", "f16"):
-                case = {"y": cuda_cases.Case(build, [shape])}
-                module = cuda_cases.compile_cases(case, precision=precision, **self.options)
+                case = {"y": framework.Case(build, [shape])}
+                module = framework.compile_cases(case, precision=precision, **self.options)
                 name = self.write(f"{layer}-{precision}", module)
                 entry = {"name": name, "layer": layer, "shape": shape, "precision": precision}
                 self.manifest.setdefault("layers", []).append(entry)

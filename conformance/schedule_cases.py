@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from cuda_cases import Case, attention, conv, dense, flipped, linear
-
 from hexir.dialect import ops
 from hexir.dialect.types import BF16, BOOL, F16, F32, F64, I8, I32, I64, U8
+
+from conformance.framework import Case, attention, conv, dense, flipped, linear
 
 
 def apply(op):

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import simulator
-from cuda_cases import Case, compile_cases
-from vulkan_support import VALIDATION, assert_valid
 
 from hexir.dialect import ops
+
+from conformance.framework import Case, compile_cases
+from support import simulator
+from support.vulkan import VALIDATION, assert_valid
 
 pytestmark = pytest.mark.slow
 HERE = Path(__file__).resolve().parent

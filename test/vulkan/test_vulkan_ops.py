@@ -3,7 +3,13 @@
 import numpy as np
 import onnx
 import pytest
-from cuda_cases import (
+
+import hexir
+from hexir.dialect import ops
+from hexir.dialect.types import BOOL, F16, F32, F64, I8, I16, I32, I64, U8
+from hexir.targets.gpu.matmul import TILES
+
+from conformance.framework import (
     Case,
     assert_close,
     attention,
@@ -13,15 +19,10 @@ from cuda_cases import (
     inputs_of,
     preferring,
 )
-from op_cases import FAMILIES
-from op_checks import check_results, compile_family
-from schedule_cases import PLAIN, apply, attentions, products
-from vulkan_support import disassemble
-
-import hexir
-from hexir.dialect import ops
-from hexir.dialect.types import BOOL, F16, F32, F64, I8, I16, I32, I64, U8
-from hexir.targets.gpu.matmul import TILES
+from conformance.op_cases import FAMILIES
+from conformance.op_checks import check_results, compile_family
+from conformance.schedule_cases import PLAIN, apply, attentions, products
+from support.vulkan import disassemble
 
 ON_VULKAN = {"placement": "*=vulkan", "cpu": "native"}
 SYMBOLIC = [family for family in FAMILIES if family not in ("f32", "f64", "integers")]

@@ -6,7 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from cuda_cases import (
+
+from hexir.cli import compiler
+from hexir.dialect import ops
+from hexir.dialect.types import BOOL, F16, F32, I64, U8
+
+from conformance.framework import (
     Case,
     assert_close,
     attention,
@@ -18,13 +23,9 @@ from cuda_cases import (
     inputs_of,
     load,
 )
-from op_checks import check_results, compile_family
-from schedule_cases import apply, reduce
-from vulkan_support import disassemble
-
-from hexir.cli import compiler
-from hexir.dialect import ops
-from hexir.dialect.types import BOOL, F16, F32, I64, U8
+from conformance.op_checks import check_results, compile_family
+from conformance.schedule_cases import apply, reduce
+from support.vulkan import disassemble
 
 
 def two_layers(g, x):

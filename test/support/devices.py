@@ -4,16 +4,18 @@ validation layers, and has its SPIR-V checked by spirv-val."""
 import os
 import shutil
 import subprocess
+from functools import cache
 from pathlib import Path
 from unittest import mock
 
 import pytest
-from vulkan_support import HEADER, VALIDATION, assert_valid
 
 import hexir
-from hexir.targets import vulkan as target
+
+from support.vulkan import HEADER, VALIDATION, assert_valid
 
 
+@cache
 def _start_with_layers():
     """What is missing, if anything. The runtime makes one instance, so this precedes all tests."""
     try:
@@ -27,7 +29,9 @@ def _start_with_layers():
     return None if shutil.which("spirv-val") else "spirv-tools is not installed"
 
 
-MISSING = _start_with_layers()
+def pytest_collection_finish(session):
+    if any({"device", "vulkan"} & set(item.fixturenames) for item in session.items):
+        _start_with_layers()
 
 
 @pytest.fixture
@@ -44,7 +48,10 @@ def require():
 @pytest.fixture
 def vulkan(require, monkeypatch, capfd):
     """The images that the test compiles."""
-    require(not MISSING, MISSING)
+    from hexir.targets import vulkan as target
+
+    missing = _start_with_layers()
+    require(not missing, missing)
     compile_kernels, compiled = target.compile, []
 
     def recording(program, options):

@@ -1,13 +1,14 @@
 """Compiles a family of cases as one module, and compares its results with the NumPy meaning."""
 
 import numpy as np
-from op_cases import FAMILIES, build_program
 
 from hexir import pipeline
 from hexir.dialect.context import ir_context
 from hexir.dialect.interpreter import interpret
 from hexir.dialect.types import BF16, F16, F32, F64
 from hexir.options import Options
+
+from conformance.op_cases import FAMILIES, build_program
 
 TOLERANCES = {F64: 1e-12, F32: 2e-5, F16: 2e-3, BF16: 2e-2}
 # Sums that cancel are accurate only relative to their terms; everything else is, element by element.

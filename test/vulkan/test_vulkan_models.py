@@ -4,11 +4,12 @@ import json
 
 import onnxruntime
 import pytest
-from cuda_cases import assert_close
-from real_inputs import photograph, sentences
-from vulkan_support import disassemble
 
 import hexir
+
+from conformance.framework import assert_close
+from support.real_inputs import photograph, sentences
+from support.vulkan import disassemble
 
 pytestmark = pytest.mark.models
 

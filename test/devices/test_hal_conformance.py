@@ -5,12 +5,13 @@ from functools import cache
 
 import numpy as np
 import pytest
-from cuda_cases import Case, compile_cases, load
 
 import hexir
 from hexir import DeviceArray
 from hexir.dialect import ops
 from hexir.dialect.types import BF16, F32, I32
+
+from conformance.framework import Case, compile_cases, load
 
 STORAGES = ["buffer", "texture2d"]
 

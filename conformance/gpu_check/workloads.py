@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import cuda_cases
-import layers
-
 from hexir.dialect import ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Value
+
+from conformance import framework
+from conformance.gpu_check.bundle import layers
 
 
 def two_products(g: Builder, x: Value, w: Value) -> Value:
@@ -28,7 +28,7 @@ def transformer(g: Builder, x: Value) -> Value:
 
     split = (batch, length, width // layers.HEAD_SIZE, layers.HEAD_SIZE)
     heads = [g.transpose(g.reshape(dense(name, x), split), (0, 2, 1, 3)) for name in "qkv"]
-    mixed = g.reshape(g.transpose(cuda_cases.attention(g, *heads), (0, 2, 1, 3)), x.shape)
+    mixed = g.reshape(g.transpose(framework.attention(g, *heads), (0, 2, 1, 3)), x.shape)
     x = add_and_norm(x, dense("out", mixed))
     return add_and_norm(x, dense("down", g(ops.Gelu(), dense("up", x))))
 

@@ -1,6 +1,6 @@
 """Writes runtime/hal/vulkan/api.h: just the part of Vulkan that the runtime's sources name.
 
-Usage: python tools/declare_vulkan.py [vk.xml]
+Usage: python scripts/declare_vulkan.py [vk.xml]
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ NAME = re.compile(r"\b(?:(?:Vk|vk|PFN_vk)[A-Z][A-Za-z0-9]+|VK_\w+)\b")
 OPAQUE = {"VkAllocationCallbacks", "VkBufferMemoryBarrier", "VkCopyDescriptorSet"}
 OPAQUE |= {"VkSpecializationInfo"}
 HEAD = """\
-/* Written by tools/declare_vulkan.py, from Khronos's registry. It suits 64-bit machines. */
+/* Written by scripts/declare_vulkan.py, from Khronos's registry. It suits 64-bit machines. */
 #ifndef HX_HAL_VULKAN_API_H
 #define HX_HAL_VULKAN_API_H
 

@@ -120,7 +120,7 @@ def main() -> None:
     with mp.workprec(1400):
         digits = f"{int(mp.floor(mp.ldexp(2 / mp.pi, 1280))):x}"
     parts = [
-        '"""Written by tools/fit_approximations.py: change that, not this."""',
+        '"""Written by scripts/fit_approximations.py: change that, not this."""',
         "# fmt: off",
         "# By the float's width: a numerator and a denominator, from the constant term up.\n"
         "Approximations = dict[int, tuple[list[float], list[float]]]",

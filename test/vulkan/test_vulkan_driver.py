@@ -9,14 +9,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cuda_cases import Case, assert_close, compile_cases, dense, expected_of, inputs_of
-from schedule_cases import apply
-from vulkan_support import HEADER, VALIDATION, assert_valid
 
 import hexir
 from hexir.dialect import ops
 from hexir.dialect.types import F16, F32, F64, I64
 from hexir.targets.vulkan import kernels
+
+from conformance.framework import Case, assert_close, compile_cases, dense, expected_of, inputs_of
+from conformance.schedule_cases import apply
+from support.vulkan import HEADER, VALIDATION, assert_valid
 
 RUNTIME = Path(__file__).resolve().parents[2] / "runtime"
 

@@ -1,0 +1,1 @@
+"""What several folders of tests share. conftest.py makes its fixtures known to all."""
