@@ -15,6 +15,7 @@ from hexir.errors import HexirError
 
 KIB = 1024
 CACHE_LINE = 64
+PAGE = 4 * KIB
 PANEL = 16
 """The columns in a panel of packed weights, on every target: one cache line of f32."""
 GPU_GEMV_ROWS = 4

@@ -18,19 +18,17 @@ from hexir.kernel.function import Kernel
 from hexir.options import Options
 from hexir.targets import llvm
 from hexir.targets.backend import Compiled
-from hexir.targets.cpu import codegen, pointwise
-from hexir.targets.cpu.attention import attention
-from hexir.targets.cpu.contraction import contraction
-from hexir.targets.cpu.frame import Frame
+from hexir.targets.cpu import attention, codegen, gemm_configs, pointwise
+from hexir.targets.cpu.frame import Config, Frame
 
-_SCHEDULES: dict[Role | None, Callable[[Frame], None]] = {
-    None: pointwise.elementwise,
-    Role.WINDOW: pointwise.elementwise,
-    Role.ROWS: pointwise.rows,
-    Role.REDUCTION: pointwise.reduction,
-    Role.SEQUENTIAL: pointwise.sequential,
-    Role.COLUMNS: pointwise.sequential,
-    Role.CONTRACTION: contraction,
+_CANDIDATES: dict[Role | None, Callable[[Frame], Sequence[Config]]] = {
+    None: pointwise.elementwise_candidates,
+    Role.WINDOW: pointwise.elementwise_candidates,
+    Role.ROWS: pointwise.rows_candidates,
+    Role.REDUCTION: pointwise.reduction_candidates,
+    Role.SEQUENTIAL: pointwise.sequential_candidates,
+    Role.COLUMNS: pointwise.sequential_candidates,
+    Role.CONTRACTION: gemm_configs.candidates,
 }
 
 
@@ -67,7 +65,8 @@ def schedule_kernels(
     for kernel in kernels:
         with ir.InsertionPoint(module.body):
             frame = Frame(kernel, cpu, codegen.body_name(kernel.name))
-        frame.build(attention if kernel.attention else _SCHEDULES[kernel.role])
+        candidates = attention.candidates if kernel.attention else _CANDIDATES[kernel.role]
+        frame.build(candidates, options.choose_config)
         entries.append(Entry(kernel.name, kernel.name, frame.scratch_bytes))
     return module, tuple(entries)
 

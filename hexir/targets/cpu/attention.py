@@ -5,6 +5,8 @@ The scores never leave the cache: a tile of queries goes through both products a
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from hexir.dialect import dims
@@ -16,15 +18,27 @@ from hexir.kernel.math import exp_of_nonpositive
 from hexir.kernel.scalar import Scalar
 from hexir.targets.cpu.frame import Frame, Span
 from hexir.targets.cpu.lanes import across_lanes
-from hexir.targets.cpu.microkernel import Microkernel, Split, Tile
-from hexir.targets.cpu.operands import PanelCopy, RowCopy
-
-KEYS = 256
-QUERY_TILES = 48
+from hexir.targets.cpu.microkernel import Microkernel, Split, Tile, register_tiles
+from hexir.targets.cpu.packing import PackedB, PackedRows
 
 
-def attention(frame: Frame) -> None:
-    _Schedule(frame).build()
+@dataclass(frozen=True)
+class AttentionConfig:
+    tile: Tile
+    keys: int
+    """In a block. A multiple of NR."""
+    query_tiles: int = 48
+    """The most tiles of queries in a task, which all use one packed block of keys."""
+
+    def emit(self, frame: Frame) -> None:
+        _Emitter(frame, self).build()
+
+
+def candidates(frame: Frame) -> list[AttentionConfig]:
+    assert frame.kernel.attention is not None
+    output = frame.kernel.attention.output.result
+    tiles = register_tiles(frame.cpu, output.dtype, 2, output.shape[-1])
+    return [AttentionConfig(tile, keys) for tile in tiles for keys in (256, 64)]
 
 
 def _larger(a: Scalar, b: Scalar) -> Scalar:
@@ -32,8 +46,8 @@ def _larger(a: Scalar, b: Scalar) -> Scalar:
     return (a > b).select(a, b)
 
 
-class _Schedule:
-    def __init__(self, frame: Frame) -> None:
+class _Emitter:
+    def __init__(self, frame: Frame, config: AttentionConfig) -> None:
         assert frame.kernel.attention is not None
         self.frame, self.loops, self.elements = frame, frame.loops, frame.elements
         self.parts = parts = frame.kernel.attention
@@ -44,16 +58,18 @@ class _Schedule:
             for size in (*parts.scores.reduced, parts.output.result.shape[-1])
             if isinstance(size, int)
         )
-        self.tile = tile = Tile.for_cpu(frame.cpu, dtype, 2, self.features)
-        self.query_tiles = Split(self.queries, dims.ceildiv(self.queries, tile.rows))
-        self.feature_tiles = -(-self.features // tile.columns)
+        self.config, self.tile = config, (tile := config.tile)
+        self.query_tiles = Split(self.queries, dims.ceildiv(self.queries, tile.mr))
+        self.feature_tiles = -(-self.features // tile.nr)
 
-        rows = QUERY_TILES * tile.rows
-        self.query_copy = RowCopy(frame, rows, self.depth, dtype)
-        self.key_copy = PanelCopy(frame, tile, self.depth, KEYS // tile.columns, by_panels=True)
-        self.value_copy = PanelCopy(frame, tile, KEYS, self.feature_tiles, by_panels=False)
-        self.weights = RowCopy(frame, tile.rows, KEYS, dtype)
-        self.outputs = RowCopy(frame, rows, self.feature_tiles * tile.columns, dtype)
+        rows = self.config.query_tiles * tile.mr
+        self.packed_q = PackedRows(frame, rows, self.depth, dtype)
+        self.packed_k = PackedB(
+            frame, tile, self.depth, self.config.keys // tile.nr, by_panels=True
+        )
+        self.packed_v = PackedB(frame, tile, self.config.keys, self.feature_tiles, by_panels=False)
+        self.weights = PackedRows(frame, tile.mr, self.config.keys, dtype)
+        self.outputs = PackedRows(frame, rows, self.feature_tiles * tile.nr, dtype)
         self.peaks, self.totals, self.decays = (frame.scratch(rows, dtype) for _ in range(3))
 
     def build(self) -> None:
@@ -62,7 +78,9 @@ class _Schedule:
         work = batches * self.queries * (self.keys + 1) * (self.depth + self.features)
         tiles = self.query_tiles.parts
         shared = dims.ceildiv(frame.useful_threads(work), frame.at_least_one(batches))
-        parts = dims.maximum(dims.ceildiv(tiles, QUERY_TILES), dims.minimum(shared, tiles))
+        parts = dims.maximum(
+            dims.ceildiv(tiles, self.config.query_tiles), dims.minimum(shared, tiles)
+        )
         blocks = Split(tiles, loops.let(parts))
         shape = (*self.batch_shape, blocks.parts)
         with frame.parallel(dims.product(shape), work) as task:
@@ -85,17 +103,20 @@ class _Schedule:
         def element(row: Dim, k: Dim) -> Scalar:
             return self._operand(self.parts.scores, 0, (*query(row), 0, k))
 
-        self.query_copy.fill(element, count, Span(0, self.depth), self.depth, tile.width)
-        zero, columns = scalar.constant(0, self.dtype), self.feature_tiles * tile.columns
+        self.packed_q.fill(element, count, Span(0, self.depth), self.depth, tile.width)
+        zero, columns = scalar.constant(0, self.dtype), self.feature_tiles * tile.nr
         self.outputs.fill(lambda *_: zero, count, Span(0, columns), columns, tile.width)
         with loops.loop(count) as row:
             # Finite, so that a block of keys that are all masked does not give inf - inf.
             self.peaks.store(row, zero.like(np.finfo(self.dtype).min))
             self.totals.store(row, zero)
 
-        with loops.loop(dims.ceildiv(self.keys, KEYS)) as block:
-            keys = Span(block * KEYS, loops.let(dims.minimum(KEYS, self.keys - block * KEYS)))
-            self._copy_keys(batch, keys)
+        with loops.loop(dims.ceildiv(self.keys, self.config.keys)) as block:
+            keys = Span(
+                block * self.config.keys,
+                loops.let(dims.minimum(self.config.keys, self.keys - block * self.config.keys)),
+            )
+            self._pack_keys(batch, keys)
             with loops.loop(tiles.length) as number:
                 span = self.query_tiles.span(loops, tiles.start + number)
                 rows = Span(loops.let(span.start - top), span.length)
@@ -110,8 +131,8 @@ class _Schedule:
         with loops.loop(count) as row:
             self._finish(query(row), row)
 
-    def _copy_keys(self, batch: Index, keys: Span) -> None:
-        parts, columns = self.parts, self.tile.columns
+    def _pack_keys(self, batch: Index, keys: Span) -> None:
+        parts, columns = self.parts, self.tile.nr
 
         def key(k: Dim, column: Dim) -> Scalar:
             return self._operand(parts.scores, 1, (*batch, 0, column, k))
@@ -121,25 +142,25 @@ class _Schedule:
             return self._operand(parts.output, 1, (*batch, 0, column, position))
 
         tiles = Span(keys.start // columns, dims.ceildiv(keys.length, columns))
-        self.key_copy.fill(key, self.depth, tiles, self.keys)
-        self.value_copy.fill(value, keys.length, Span(0, self.feature_tiles), self.features)
+        self.packed_k.fill(key, self.depth, tiles, self.keys)
+        self.packed_v.fill(value, keys.length, Span(0, self.feature_tiles), self.features)
 
     def _scores(self, rows: Span, keys: Span) -> None:
         tile = self.tile
-        with self.loops.loop(dims.ceildiv(keys.length, tile.columns)) as number:
+        with self.loops.loop(dims.ceildiv(keys.length, tile.nr)) as number:
 
             def put(r: int, vector: int, total: Scalar) -> None:
-                column = number * tile.columns + vector * tile.width
+                column = number * tile.nr + vector * tile.width
                 self.weights.buffer.store_vector(r * self.weights.stride + column, total)
 
             Microkernel(
                 self.loops,
                 tile,
                 (self.depth,),
-                lambda r, k: self.query_copy.load(rows.start + r, k[0]),
-                lambda k, vector: self.key_copy.load(number, k[0], vector),
+                lambda r, k: self.packed_q.load(rows.start + r, k[0]),
+                lambda k, vector: self.packed_k.load(number, k[0], vector),
                 put,
-            ).build(rows.length, self.query_tiles.lengths(tile.rows))
+            ).build(rows.length, self.query_tiles.lengths(tile.mr))
 
     def _logits(self, query: Index, row: Dim, r: Dim, keys: Span) -> None:
         """Turns a row of scores into logits, and notes how much the earlier weights shrink."""
@@ -158,7 +179,7 @@ class _Schedule:
         (peaks,) = self.frame.sweep_with(keys, self.keys, self.tile.width, [earlier], step)
         peak = across_lanes(_larger, peaks)
         self.peaks.store(row, peak)
-        one_block = dims.at_most(self.keys, KEYS)
+        one_block = dims.at_most(self.keys, self.config.keys)
         self.decays.store(r, peak.like(1) if one_block else exp_of_nonpositive(earlier - peak))
 
     def _weights(self, row: Dim, r: Dim, keys: Span) -> None:
@@ -180,9 +201,7 @@ class _Schedule:
         with self.loops.loop(self.feature_tiles) as number:
 
             def put(r: int, vector: int, total: Scalar) -> None:
-                place = (
-                    (rows.start + r) * outputs.stride + number * tile.columns + vector * tile.width
-                )
+                place = (rows.start + r) * outputs.stride + number * tile.nr + vector * tile.width
                 earlier = outputs.buffer.load_vector(place, tile.width)
                 outputs.buffer.store_vector(place, scalar.fma(earlier, self.decays.load(r), total))
 
@@ -191,9 +210,9 @@ class _Schedule:
                 tile,
                 (keys.length,),
                 lambda r, k: self.weights.load(r, k[0]),
-                lambda k, vector: self.value_copy.load(number, k[0], vector),
+                lambda k, vector: self.packed_v.load(number, k[0], vector),
                 put,
-            ).build(rows.length, self.query_tiles.lengths(tile.rows))
+            ).build(rows.length, self.query_tiles.lengths(tile.mr))
 
     def _finish(self, query: Index, row: Dim) -> None:
         total = self.totals.load(row)

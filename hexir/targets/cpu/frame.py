@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Protocol
 
 from mlir import ir
 from mlir.dialects import arith, func, memref
@@ -37,10 +38,17 @@ class Span:
         return self.start + self.length
 
 
-class _SteppingLoops(Loops):
+class Config(Protocol):
+    """All the choices of a schedule, as a frozen value."""
+
+    def emit(self, frame: Frame) -> None:
+        """Builds the kernel's loops, and chooses nothing."""
+
+
+class _SignedDivisionLoops(Loops):
     def divider(self, divisor: Dim) -> Callable[[ir.Value, ir.Value], ir.Value]:
-        # LLVM looks inside an unsigned quotient, fears that the divisor is 0, and then will not
-        # turn any address that depends on it into a pointer that steps.
+        # LLVM's strength reduction skips any address that depends on an unsigned division by a
+        # variable, which might be by zero. It treats a signed one as opaque.
         return super().divider(divisor) if isinstance(divisor, int) else arith.divsi
 
 
@@ -49,7 +57,7 @@ class Frame:
 
     def __init__(self, kernel: Kernel, cpu: Cpu, name: str) -> None:
         self.kernel, self.cpu = kernel, cpu
-        self.loops = _SteppingLoops()
+        self.loops = _SignedDivisionLoops()
         self.scratch_bytes = self._scratch_used = 0
         self._task_count: Dim = 0
 
@@ -71,10 +79,14 @@ class Frame:
         self.buffers = dict(zip((*kernel.inputs, kernel.output), buffers, strict=False))
         self.elements = Elements(kernel, self.loops, buffers)
 
-    def build(self, schedule: Callable[[Frame], None]) -> None:
+    def build(
+        self,
+        candidates: Callable[[Frame], Sequence[Config]],
+        choose: Callable[[Sequence[Config]], Config],
+    ) -> None:
         def version() -> list[Scalar]:
             self._scratch_used = 0
-            schedule(self)
+            choose(candidates(self)).emit(self)
             return [self.loops.number(self._task_count, I64)]
 
         with ir.InsertionPoint(self.function.entry_block):
@@ -119,7 +131,7 @@ class Frame:
             return Span(0, total)
         if total % size == 0:
             return Span(number * size, size)
-        # Showing that it is a whole number of grains, if it is, spares the code for a remainder.
+        # If the length is a multiple of `grain`, a formula that shows it spares a remainder loop.
         grain = grain if total % grain == size % grain == 0 else 1
         length = dims.minimum(size, total - number * size)
         return Span(number * size, self.loops.let(length // grain) * grain)

@@ -19,33 +19,37 @@ UNROLL = 4
 
 @dataclass(frozen=True)
 class Tile:
-    """At most `rows` by `columns` sums, held as vectors of `width` lanes."""
+    """The register tile: at most MR by NR sums, held as vectors of `width` lanes."""
 
-    rows: int
-    columns: int
+    mr: int
+    nr: int
     dtype: DType
-
-    @staticmethod
-    def for_cpu(cpu: Cpu, dtype: DType, m: Dim, n: Dim, temporaries: int = 2) -> Tile:
-        """As many sums as fit beside a row of the right operand and the temporaries."""
-        lanes = cpu.vector_bytes // max(dtype.itemsize, 4)
-        vectors = 8 if m == 1 else cpu.registers // 8
-        while vectors > 2 and dims.at_most(n, vectors // 2 * lanes):
-            vectors //= 2
-        rows = min(max((cpu.registers - vectors - temporaries) // vectors, 1), 8)
-        return Tile(rows, vectors * lanes, dtype)
 
     @property
     def width(self) -> int:
-        return min(self.columns, PANEL)
+        return min(self.nr, PANEL)
 
     @property
     def vectors(self) -> int:
-        return self.columns // self.width
+        return self.nr // self.width
 
     @property
     def size(self) -> int:
-        return self.rows * self.columns
+        return self.mr * self.nr
+
+
+def register_tiles(cpu: Cpu, dtype: DType, m: Dim, n: Dim, temporaries: int = 2) -> list[Tile]:
+    """The tiles that fill the registers beside a row of B and the temporaries, the best first."""
+    lanes = cpu.vector_bytes // max(dtype.itemsize, 4)
+    best = 8 if m == 1 else cpu.registers // 8
+    while best > 2 and dims.at_most(n, best // 2 * lanes):
+        best //= 2
+
+    def tile(vectors: int) -> Tile:
+        mr = (cpu.registers - vectors - temporaries) // vectors
+        return Tile(min(max(mr, 1), 8), vectors * lanes, dtype)
+
+    return [tile(vectors) for vectors in dict.fromkeys((best, 2, 4))]
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,7 @@ class Microkernel:
             tallest = heights[count - 1]
 
             def exactly() -> list[Scalar]:
-                # Of many heights, all but two occur only in small products.
+                # A large product has only the two tallest, so only those are unrolled.
                 self._build(tallest, UNROLL if tallest in heights[-2:] else 1)
                 return []
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,87 +19,137 @@ from hexir.targets.cpu.frame import Frame, Span
 from hexir.targets.cpu.lanes import across_lanes
 
 # A long row is cut into pieces of this many elements, for threads to share.
-PIECE = 2048
-SHORT_ROW = 4
+_PIECE = 2048
+# Rows up to this long, such as colour channels, are unrolled.
+_SHORT_ROW = 4
+# Enough registers of independent sums to hide an addition's latency.
+_ACCUMULATORS = 4
 
 
-def elementwise(frame: Frame) -> None:
-    """Vectors along the last axis. A reduction in the kernel runs as a loop within each lane."""
+@dataclass(frozen=True)
+class ElementwiseConfig:
+    """Vectors over neighbouring results. A reduction in the kernel is a loop within each lane."""
+
+    vector_axes: range
+    """These are walked as one long row. The axes after them are unrolled."""
+    width: int
+    piece: int
+    """The elements of a row that make one unit of work."""
+    cost: Dim
+    """Instructions for each element, which decide how many threads are worth waking."""
+
+    def emit(self, frame: Frame) -> None:
+        elements, root, axes = frame.elements, frame.kernel.root, self.vector_axes
+        outer, inner = root.shape[: axes.start], root.shape[axes.start : axes.stop]
+        unrolled = list(np.ndindex(root.type.with_shape(root.shape[axes.stop :]).static_shape))
+        length = dims.product(inner)
+        pieces = dims.ceildiv(length, self.piece)
+
+        with frame.parallel(dims.product(outer) * pieces, root.type.size * self.cost) as unit:
+            *row, number = _position(frame, unit, (*outer, pieces))
+
+            def compute(position: Dim) -> None:
+                for rest in unrolled:
+                    index = (*row, *delinearize(position, inner), *rest)
+                    elements.finish(index, elements.at(root, index))
+
+            span = frame.piece(length, self.piece, number, self.width)
+            frame.sweep(span, length, self.width, compute)
+
+
+def elementwise_candidates(frame: Frame) -> list[ElementwiseConfig]:
     elements, root = frame.elements, frame.kernel.root
-
-    def compute(index: Index) -> None:
-        elements.finish(index, elements.at(root, index))
-
     with elements.probe() as probe:
         sample = elements.variables(root.shape)
-        compute(sample)
-    end = root.rank
-    begin = _first_contiguous_axis(probe, sample, root.shape)
-    if begin and dims.product(root.shape[begin:]) in range(SHORT_ROW + 1):
-        # Colour channels, say: each gets its own code, with vectors along the axis before.
-        end, begin = begin, _first_contiguous_axis(probe, sample[:begin], root.shape)
-    outer, inner = root.shape[:begin], root.shape[begin:end]
-    unrolled = list(np.ndindex(root.type.with_shape(root.shape[end:]).static_shape))
-
+        elements.finish(sample, elements.at(root, sample))
+    axes = range(_first_contiguous_axis(probe, sample, root.shape), root.rank)
+    if axes.start and dims.product(root.shape[axes.start :]) in range(_SHORT_ROW + 1):
+        axes = range(_first_contiguous_axis(probe, sample[: axes.start], root.shape), axes.start)
     reducing = frame.kernel.structured.get(root)
     steps = dims.product(reducing.reduced) if reducing else 1
-    work = root.type.size * steps * (probe.instructions + len(probe.accesses))
-    length = dims.product(inner)
+    cost = steps * (probe.instructions + len(probe.accesses))
     # A long reduction takes wide strips, to use more of each page that it passes through.
     is_long = frame.kernel.role == Role.REDUCTION
-    width = _width(frame, length, registers=8 if is_long else 2)
-    piece = width if is_long else PIECE
-    pieces = dims.ceildiv(length, piece)
-
-    with frame.parallel(dims.product(outer) * pieces, work) as unit:
-        *row, number = _position(frame, unit, (*outer, pieces))
-
-        def compute_lanes(position: Dim) -> None:
-            for rest in unrolled:
-                compute((*row, *delinearize(position, inner), *rest))
-
-        frame.sweep(frame.piece(length, piece, number, width), length, width, compute_lanes)
+    widths = _widths(frame, dims.product(root.shape[axes.start : axes.stop]), 8 if is_long else 2)
+    return [ElementwiseConfig(axes, width, width if is_long else _PIECE, cost) for width in widths]
 
 
-def rows(frame: Frame) -> None:
-    """A row's statistics and then its elements, while it is in the cache."""
-    elements, root = frame.elements, frame.kernel.root
-    *outer, length = root.shape
-    with frame.parallel(dims.product(outer), 16 * root.type.size) as unit:
-        row = _position(frame, unit, tuple(outer))
-        for op in frame.kernel.statistics:
-            found = _reduce(frame, op, row) if op.combine else elements.at(op.result, row)
-            elements.pin(op.result, found)
+@dataclass(frozen=True)
+class RowsConfig:
+    """Softmax and the norms: a row's statistics and then its elements, while it is in the cache."""
 
-        def compute(column: Dim) -> None:
-            elements.finish((*row, column), elements.at(root, (*row, column)))
+    reduction_width: int
+    width: int
 
-        frame.sweep(Span(0, length), length, _width(frame, length), compute)
+    def emit(self, frame: Frame) -> None:
+        elements, root = frame.elements, frame.kernel.root
+        *outer, length = root.shape
+        with frame.parallel(dims.product(outer), 16 * root.type.size) as unit:
+            row = _position(frame, unit, tuple(outer))
+            for op in frame.kernel.statistics:
+                if op.combine:
+                    elements.pin(op.result, _reduce(frame, op, row, self.reduction_width))
+                else:
+                    elements.pin(op.result, elements.at(op.result, row))
+
+            def compute(column: Dim) -> None:
+                elements.finish((*row, column), elements.at(root, (*row, column)))
+
+            frame.sweep(Span(0, length), length, self.width, compute)
 
 
-def reduction(frame: Frame) -> None:
-    """Vectors along the reduction where its elements are neighbours, else along the results."""
+def rows_candidates(frame: Frame) -> list[RowsConfig]:
+    length = frame.kernel.root.shape[-1]
+    pairs = itertools.product(_widths(frame, length, _ACCUMULATORS), _widths(frame, length))
+    return [RowsConfig(*pair) for pair in pairs]
+
+
+@dataclass(frozen=True)
+class ReductionConfig:
+    """Vectors over the terms of one result."""
+
+    width: int
+
+    def emit(self, frame: Frame) -> None:
+        op = frame.kernel.structured[frame.kernel.root]
+        with frame.parallel(op.result.type.size, 2 * op.inputs[0].type.size) as unit:
+            index = _position(frame, unit, op.result.shape)
+            frame.elements.finish(index, _reduce(frame, op, index, self.width))
+
+
+def reduction_candidates(frame: Frame) -> list[ReductionConfig | ElementwiseConfig]:
+    """The likeliest winner has its vectors along whatever is contiguous."""
     op = frame.kernel.structured[frame.kernel.root]
-    shape = op.result.shape
-    if not op.reduced or (op.result.type.size != 1 and not _reduces_last_axis(frame, op)):
-        return elementwise(frame)
-    with frame.parallel(op.result.type.size, 2 * op.inputs[0].type.size) as unit:
-        index = _position(frame, unit, shape)
-        frame.elements.finish(index, _reduce(frame, op, index))
+    if not op.reduced:
+        return [*elementwise_candidates(frame)]
+    is_contiguous = op.result.type.size == 1 or _reduces_last_axis(frame, op)
+    over_terms = map(ReductionConfig, _widths(frame, op.reduced[-1], _ACCUMULATORS))
+    over_results = elementwise_candidates(frame)
+    return [*over_terms, *over_results] if is_contiguous else [*over_results, *over_terms]
 
 
-def sequential(frame: Frame) -> None:
-    count, work = frame.elements.iterations(), 8 * frame.kernel.output.type.size
-    width = _width(frame, count) if frame.kernel.role == Role.COLUMNS else 1
-    with frame.parallel(dims.ceildiv(count, width), work) as unit:
-        frame.sweep(frame.piece(count, width, unit, width), count, width, frame.elements.iterate)
+@dataclass(frozen=True)
+class SequentialConfig:
+    """Scans, sorts, scatters and Winograd's transforms, `width` independent iterations at once."""
+
+    width: int
+
+    def emit(self, frame: Frame) -> None:
+        count, work = frame.elements.iterations(), 8 * frame.kernel.output.type.size
+        with frame.parallel(dims.ceildiv(count, self.width), work) as unit:
+            span = frame.piece(count, self.width, unit, self.width)
+            frame.sweep(span, count, self.width, frame.elements.iterate)
 
 
-def _reduce(frame: Frame, op: Structured, index: Index) -> Scalar:
+def sequential_candidates(frame: Frame) -> list[SequentialConfig]:
+    in_step = frame.kernel.role == Role.COLUMNS
+    widths = _widths(frame, frame.elements.iterations()) if in_step else [1]
+    return list(map(SequentialConfig, widths))
+
+
+def _reduce(frame: Frame, op: Structured, index: Index, width: int) -> Scalar:
     elements = frame.elements
     *outer, length = op.reduced
-    # Enough independent sums to hide an addition's latency.
-    width = _width(frame, length, registers=4)
 
     def along_row(row: Index, totals: list[Scalar]) -> list[Scalar]:
         return frame.sweep_with(
@@ -125,12 +176,16 @@ def _position(frame: Frame, unit: Dim, shape: Shape) -> Index:
     return tuple(frame.loops.let(item, size) for item, size in pairs)
 
 
-def _width(frame: Frame, length: Dim, registers: int = 2) -> int:
-    """The lanes to cover a row with. Very short rows are quicker without vectors."""
-    width = registers * frame.lanes(F32)
-    while isinstance(length, int) and width > max(length, 1):
-        width //= 2
-    return 1 if isinstance(length, int) and length < 8 and length % width else width
+def _widths(frame: Frame, length: Dim, registers: int = 2) -> list[int]:
+    """The lanes to cover a row with: so many registers' worth, or else one's."""
+
+    def fitted(width: int) -> int:
+        while isinstance(length, int) and width > max(length, 1):
+            width //= 2
+        # Very short rows are quicker without vectors.
+        return 1 if isinstance(length, int) and length < 8 and length % width else width
+
+    return list(dict.fromkeys(fitted(count * frame.lanes(F32)) for count in (registers, 1)))
 
 
 def _first_contiguous_axis(probe: Probe, index: Index, shape: Shape) -> int:

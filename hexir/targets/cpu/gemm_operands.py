@@ -1,4 +1,4 @@
-"""The two matrices of a contraction, as the words that the microkernel multiplies.
+"""A contraction's two matrices, A and B, as the words that the microkernel multiplies.
 
 A word is normally one element. On x86, bytes go two to a word as 16-bit numbers, whose products
 one instruction adds. They go four to a word if no two products can overflow 16 bits.
@@ -7,7 +7,7 @@ one instruction adds. They go four to a word if no two products can overflow 16 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 from mlir.dialects import llvm, vector
 
@@ -15,16 +15,18 @@ from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.types import I8, I16, I32, U8, DType
+from hexir.hardware import PANEL
 from hexir.kernel import scalar
 from hexir.kernel.function import Contraction
 from hexir.kernel.loops import Index
 from hexir.kernel.scalar import Scalar
 from hexir.targets.cpu.frame import Frame
 from hexir.targets.cpu.lanes import join_lanes, split_lanes
+from hexir.targets.cpu.packing import View
 
 
-class Factors:
-    """[m, depth] and [depth, n] for each batch."""
+class Operands:
+    """For each batch, A is [m, depth] and B is [depth, n]."""
 
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
@@ -33,11 +35,33 @@ class Factors:
         self.per_word = self._elements_per_word()
         self.depth = dims.ceildiv(product.k, self.per_word)
 
-    def lhs(self, batch: Dim, m: Dim, step: Dim) -> Scalar:
+    def a(self, batch: Dim, m: Dim, step: Dim) -> Scalar:
         return self._word(lambda k: self.product.lhs(batch, m, k), step)
 
-    def rhs(self, batch: Dim, step: Dim, n: Dim) -> Scalar:
+    def b(self, batch: Dim, step: Dim, n: Dim) -> Scalar:
         return self._word(lambda k: self.product.rhs(batch, k, n), step)
+
+    @cached_property
+    def a_view(self) -> View | None:
+        """A in memory, by batch, row and each summed axis, if its elements are words as they are."""
+        product = self.product
+        shape = (product.batch, product.m, *product.op.reduced)
+        view = View.find(self.frame, shape, lambda batch, m, *k: product.lhs(batch, m, k))
+        return view if view and view.dtype == self.dtype else None
+
+    @cached_property
+    def b_view(self) -> View | None:
+        """B in memory, by batch, k and column, if reading an element takes only a load."""
+        product = self.product
+        return View.find(self.frame, (product.batch, product.k, product.n), product.rhs)
+
+    @property
+    def prepacked(self) -> View | None:
+        """`b_view`, if the module stores B as panels."""
+        return self.b_view if self.b_view and self.b_view.stride(1) == PANEL else None
+
+    def k_blocks(self, kc: int) -> Dim:
+        return dims.maximum(dims.ceildiv(self.depth, kc), 1)
 
     def multiply_add(self, a: Scalar, b: Scalar, total: Scalar) -> Scalar:
         """`a` is the same word in every lane."""

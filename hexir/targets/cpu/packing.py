@@ -1,6 +1,6 @@
-"""How the microkernel gets its operands: in place, or from a copy made in the thread's scratch.
+"""How the microkernel gets its operands: in place, or packed into the thread's scratch.
 
-Making the copy is also where a transpose, a convolution's patches or a conversion is computed.
+Packing is also where a transpose, a convolution's patches or a conversion is computed.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from hexir.targets.cpu.lanes import split_lanes
 from hexir.targets.cpu.microkernel import UNROLL, Tile
 
 # Blocks of k start on a multiple of this, so that copies go by whole vectors.
-DEPTH_GRAIN = 16
+K_ALIGNMENT = 16
 
 Matrix = Callable[[Dim, Dim], Scalar]
 
@@ -64,7 +64,7 @@ class View:
         return dims.stride(self.formula, variable) if isinstance(variable, dims.Expr) else 0
 
 
-class RowCopy:
+class PackedRows:
     """Up to `rows` by `depth` of a matrix, row by row."""
 
     def __init__(self, frame: Frame, rows: int, depth: int, dtype: DType) -> None:
@@ -87,16 +87,17 @@ class RowCopy:
         return self.buffer.load(row * self.stride + step)
 
 
-class TileCopy:
-    """Up to `tiles` tiles by `depth` of a left operand, in the order that the microkernel reads.
+class PackedA:
+    """An MC by KC block of A, as `tiles` micro-panels of MR rows.
 
-    A tile's rows take turns, a few steps each, so that the tile is one stream and not several.
+    The rows are interleaved in groups of `UNROLL` along k, so that the microkernel reads one
+    contiguous stream.
     """
 
     def __init__(self, frame: Frame, tile: Tile, tiles: int, depth: int) -> None:
-        self.frame, self.rows = frame, tile.rows
-        # A last vector is stored whole.
-        self.stride = tile.rows * -(-depth // DEPTH_GRAIN) * DEPTH_GRAIN
+        self.frame, self.mr = frame, tile.mr
+        # Rounded up, since the last vector of a row is stored whole.
+        self.stride = tile.mr * -(-depth // K_ALIGNMENT) * K_ALIGNMENT
         self.buffer = frame.scratch(tiles * self.stride, tile.dtype)
 
     def fill(
@@ -108,8 +109,8 @@ class TileCopy:
 
             def copy(step: Dim) -> None:
                 first, words = loops.first(step) - steps.start, loops.spread(source(row, step))
-                for turn, few in enumerate(split_lanes(words, UNROLL)):
-                    self.buffer.store_vector(self._offset(number, row, first + turn * UNROLL), few)
+                for n, group in enumerate(split_lanes(words, UNROLL)):
+                    self.buffer.store_vector(self._offset(number, row, first + n * UNROLL), group)
 
             self.frame.sweep(steps, limit, width, copy)
 
@@ -117,18 +118,18 @@ class TileCopy:
         return self.buffer.load(self._offset(number, row, step))
 
     def _offset(self, number: Dim, row: Dim, step: Dim) -> Dim:
-        return number * self.stride + (step // UNROLL * self.rows + row) * UNROLL + step % UNROLL
+        return number * self.stride + (step // UNROLL * self.mr + row) * UNROLL + step % UNROLL
 
 
-class PanelCopy:
-    """Up to `depth` by `tiles` tiles of a right operand, in the order that the microkernel reads."""
+class PackedB:
+    """A KC by NC block of B, as `tiles` micro-panels of NR columns."""
 
     def __init__(
         self, frame: Frame, tile: Tile, depth: int, tiles: int, *, by_panels: bool
     ) -> None:
         """`by_panels` goes down the source's columns, and otherwise it goes along the rows."""
         self.loops, self.tile, self.by_panels = frame.loops, tile, by_panels
-        self.stride = (depth | 1) * tile.columns
+        self.stride = (depth | 1) * tile.nr
         self.buffer = frame.scratch(tiles * self.stride, tile.dtype)
 
     def fill(self, source: Matrix, depth: Dim, tiles: Span, n: Dim) -> None:
@@ -141,7 +142,7 @@ class PanelCopy:
         )
         with loops.nest(shape) as index:
             number, vector, step = index if self.by_panels else (*index[1:], index[0])
-            start = (tiles.start + number) * tile.columns + vector * tile.width
+            start = (tiles.start + number) * tile.nr + vector * tile.width
             place, left = self._offset(number, step, vector), n - start
 
             def copy(count: Dim) -> None:
@@ -150,7 +151,7 @@ class PanelCopy:
                     words = words if loops.mask is None else loops.mask.select(words, 0)
                     self.buffer.store_vector(place, words)
 
-            if n % tile.columns == 0:
+            if n % tile.nr == 0:
                 copy(tile.width)
                 return
             with loops.when(loops.less(tile.width - 1, left)):
@@ -166,4 +167,4 @@ class PanelCopy:
         return self.buffer.load_vector(self._offset(number, step, vector), self.tile.width)
 
     def _offset(self, number: Dim, step: Dim, vector: Dim) -> Dim:
-        return number * self.stride + step * self.tile.columns + vector * self.tile.width
+        return number * self.stride + step * self.tile.nr + vector * self.tile.width

@@ -1,0 +1,151 @@
+"""The ways to block a matrix product, from its shape and the CPU's registers and caches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from hexir.dialect import dims
+from hexir.dialect.dims import Dim
+from hexir.hardware import PAGE, PANEL
+from hexir.targets.cpu.frame import Frame
+from hexir.targets.cpu.gemm import GemmConfig
+from hexir.targets.cpu.gemm_operands import Operands
+from hexir.targets.cpu.microkernel import Tile, register_tiles
+from hexir.targets.cpu.packing import K_ALIGNMENT
+
+# A task with this many columns, or rows, spends little of its time packing the other operand.
+_NC = 1024
+_ROWS_PER_PACKED_B = 1024
+# From this many columns on, packing A pays even if it could be read in place.
+_WIDE = 1536
+# Up to this many, it does not pay even if A is slow to read in place.
+_NARROW = 256
+
+
+def candidates(frame: Frame) -> list[GemmConfig]:
+    x = Operands(frame)
+    # Bytes that go four to a word take one more register for their partial sums.
+    temporaries = 3 if x.per_word == 4 else 2
+    tiles = register_tiles(frame.cpu, x.dtype, x.product.m, x.product.n, temporaries)
+    return list(dict.fromkeys(config for tile in tiles for config in _for_tile(x, tile)))
+
+
+def _for_tile(x: Operands, tile: Tile) -> Iterator[GemmConfig]:
+    reads_b_once = _row_tiles(x, tile) == 1
+    b_in_place = bool(x.prepacked or reads_b_once) and _b_holds_whole_vectors(x, tile.width)
+    if reads_b_once and b_in_place:
+        usual = _gemv_by_panels(x, tile) if x.prepacked else _gemv_by_rows(x, tile)
+    elif x.prepacked:
+        usual = _gemm_on_weights(x, tile, converts_b=not b_in_place)
+    else:
+        usual = _gemm(x, tile)
+    yield usual
+    if not usual.pack_a or _can_read_a_in_place(x, usual.kc):
+        yield replace(usual, pack_a=not usual.pack_a, interleave_k=False)
+    if not (x.prepacked and usual.pack_b):  # Such weights are converted a column at a time.
+        yield replace(usual, rows_outside=not usual.rows_outside)
+
+
+def _gemv_by_panels(x: Operands, tile: Tile) -> GemmConfig:
+    """One tile of rows times prepacked weights. Nothing is reused, so each panel is read whole."""
+    return _blocked(x, tile, kc=8192, nc=4 * _NC)
+
+
+def _gemv_by_rows(x: Operands, tile: Tile) -> GemmConfig:
+    """One tile of rows times a row-major B, of which a few rows are read side by side.
+
+    Six rows and the sums fit the eight ways of a cache set. Interleaving k makes each of the six
+    one contiguous stream through a sixth of B.
+    """
+    config = _blocked(x, tile, kc=6, nc=4 * _NC)
+    return replace(config, interleave_k=not config.pack_a)
+
+
+def _gemm_on_weights(x: Operands, tile: Tile, *, converts_b: bool) -> GemmConfig:
+    """B is prepacked, so it is read in place, unless it has to be converted."""
+    config = _blocked(x, tile, _kc_for_l2(x, tile), _NC)
+    if converts_b:
+        config = replace(config, pack_b=True, rows_outside=False)
+    # A dynamic number of rows is often 1, for which packing A does not pay.
+    if dims.at_most(_WIDE, x.product.n) and dims.at_most(3, _row_tiles(x, tile)):
+        # With all of k in one block no sums are kept, so a task may be wider and pack A less often.
+        nc = _NC if x.k_blocks(config.kc) != 1 else 4 * _NC
+        config = replace(config, pack_a=True, nc=_whole_tiles(nc, tile.nr, x.product.n))
+    return config
+
+
+def _gemm(x: Operands, tile: Tile) -> GemmConfig:
+    """Each task packs its block of B, and then uses it for many rows."""
+    config = _blocked(x, tile, _kc_for_l2(x, tile), _NC)
+    task_rows = _whole_tiles(max(_ROWS_PER_PACKED_B, config.mc), tile.mr, x.product.m)
+    return replace(config, pack_b=True, task_rows=task_rows)
+
+
+def _blocked(x: Operands, tile: Tile, kc: int, nc: int) -> GemmConfig:
+    """Given KC and NC, a block of A fills half of L2. B is read in place, and A if that is fast."""
+    product, l2_words = x.product, x.frame.cpu.l2_bytes // x.dtype.itemsize
+    kc = _evened(x.depth, kc)
+    mc = _whole_tiles(l2_words // 2 // kc, tile.mr, product.m)
+    b_stays_cached = product.batch == 1 and dims.at_most(x.depth * product.n, l2_words // 4)
+    return GemmConfig(
+        tile,
+        mc=mc,
+        kc=kc,
+        nc=_whole_tiles(nc, tile.nr, product.n),
+        task_rows=mc,
+        pack_a=not _can_read_a_in_place(x, kc) or _is_a_slow_in_place(x),
+        rows_outside=b_stays_cached,
+    )
+
+
+def _kc_for_l2(x: Operands, tile: Tile) -> int:
+    """A micro-panel of B may fill an eighth of L2: that costs less than storing partial sums."""
+    kc = x.frame.cpu.l2_bytes // 8 // (max(tile.nr, PANEL) * x.dtype.itemsize)
+    # If they must be stored anyway, a smaller KC leaves room for a larger MC.
+    return kc * 3 // 8 if dims.at_most(kc + 1, x.depth) else kc
+
+
+def _b_holds_whole_vectors(x: Operands, width: int) -> bool:
+    """Whether B's columns can be loaded `width` at a time, even where that passes the last."""
+    product, b = x.product, x.b_view
+    if b is None:
+        return False
+    limits = (product.batch, product.k, dims.ceildiv(product.n, width), width)
+    batch, k, vector, lane = map(x.frame.loops.unknown, limits)
+    offset = b.offset(batch, k, vector * width + lane)
+    is_contiguous = dims.stride(offset, lane) == 1 and dims.at_most(offset + 1, b.size)
+    return is_contiguous and b.dtype == x.dtype
+
+
+def _can_read_a_in_place(x: Operands, kc: int) -> bool:
+    # Blocks of k would cut across the loops over a convolution's window.
+    has_window = sum(size != 1 for size in x.product.op.reduced) > 1
+    return not (has_window and x.k_blocks(kc) != 1) and x.a_view is not None
+
+
+def _is_a_slow_in_place(x: Operands) -> bool:
+    assert x.a_view is not None
+    pitch = x.a_view.stride(1)
+    # Rows that are whole pages apart compete for the same few cache sets.
+    aliases = isinstance(pitch, int) and pitch != 0 and pitch * x.dtype.itemsize % PAGE == 0
+    is_strided = x.a_view.stride(-1) not in (0, 1)
+    return (aliases or is_strided) and not dims.at_most(x.product.n, _NARROW)
+
+
+def _row_tiles(x: Operands, tile: Tile) -> Dim:
+    return dims.ceildiv(x.product.m, tile.mr)
+
+
+def _evened(depth: Dim, kc: int) -> int:
+    """The smallest aligned KC that needs no more blocks than `kc` does."""
+    if not isinstance(depth, int) or kc < K_ALIGNMENT < depth:
+        return kc
+    blocks = -(-depth // kc)
+    return depth if blocks == 1 else -(-depth // (blocks * K_ALIGNMENT)) * K_ALIGNMENT
+
+
+def _whole_tiles(size: int, side: int, total: Dim) -> int:
+    """`size` rounded down to tiles of `side`: at least one, and no more than `total` needs."""
+    tiles, needed = size // side, dims.ceildiv(total, side)
+    return max(min(tiles, needed) if isinstance(needed, int) else tiles, 1) * side
