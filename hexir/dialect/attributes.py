@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from mlir import ir
 
-from hexir.dialect import types
+from hexir.dialect import mlir_types, types
 from hexir.dialect.dims import Dim
 from hexir.dialect.op import Op
 from hexir.errors import HexirError
@@ -60,10 +60,10 @@ def _coders(definition: type[Op]) -> dict[str, tuple[_Coder, Any]]:
 
 def _coder(hint: Any) -> _Coder:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    if hint is ir.Attribute:
-        return _Coder(lambda value: value, lambda attribute: attribute)
+    if hint is types.Dense:
+        return _Coder(mlir_types.dense_to_mlir, mlir_types.dense_from_mlir)
     if hint == Dim:
-        return _Coder(types.dim_to_mlir, types.dim_from_mlir)
+        return _Coder(mlir_types.dim_to_mlir, mlir_types.dim_from_mlir)
     if origin is tuple:
         item = _coder(arguments[0])
         return _Coder(
@@ -74,12 +74,12 @@ def _coder(hint: Any) -> _Coder:
         return _Coder(ir.StringAttr.get, partial(_one_of, arguments))
     if hint == types.DType:
         return _Coder(
-            lambda dtype: ir.TypeAttr.get(types.dtype_to_mlir(np.dtype(dtype))),
-            lambda found: types.dtype_from_mlir(_expect(found, ir.TypeAttr, "a type").value),
+            lambda dtype: ir.TypeAttr.get(mlir_types.dtype_to_mlir(np.dtype(dtype))),
+            lambda found: mlir_types.dtype_from_mlir(_expect(found, ir.TypeAttr, "a type").value),
         )
     make, kind, what = {
         bool: (ir.BoolAttr.get, ir.BoolAttr, "true or false"),
-        int: (types.dim_to_mlir, ir.IntegerAttr, "an integer"),
+        int: (mlir_types.dim_to_mlir, ir.IntegerAttr, "an integer"),
         float: (ir.FloatAttr.get_f64, ir.FloatAttr, "a float"),
         str: (ir.StringAttr.get, ir.StringAttr, "a string"),
     }[hint]

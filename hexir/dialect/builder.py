@@ -10,14 +10,13 @@ import numpy as np
 from mlir import ir
 from mlir.dialects import builtin, scf, tensor
 
-from hexir.dialect import attributes, dims, folding, locations, ops, types
+from hexir.dialect import attributes, dims, folding, locations, mlir_types, ops, types
 from hexir.dialect.bounds import bounded
 from hexir.dialect.complaints import Complaint
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Block, Node, Program, Value
-from hexir.dialect.op import Op, require
+from hexir.dialect.op import Op, infer, require
 from hexir.dialect.types import BOOL, I64, Array, DType, TensorType
-from hexir.errors import HexirError
 
 Operand: TypeAlias = Value | float
 
@@ -76,11 +75,11 @@ class Builder:
         self._location = locations.merged([*(n.mlir.location for n in nodes), self._location])
 
     def constant(self, array: Array) -> Value:
-        types.dtype_to_mlir(array.dtype)
+        types.require_supported(array.dtype)
         if array.size > folding.SMALL and not any(array.strides):
             return self(ops.Broadcast(array.shape), self.constant(np.asarray(array.flat[0])))
         small = array.size <= folding.SMALL
-        op = ops.Constant.of(array) if small else self.program.weights.add(array)
+        op = ops.Constant(types.Dense.of(array)) if small else self.program.weights.add(array)
         return self._create(op, [], [TensorType(array.shape, array.dtype)]).result
 
     def scalar(self, number: float, dtype: DType) -> Value:
@@ -156,7 +155,7 @@ class Builder:
         defines: list[str] = []
         results = [self._common_type(a.type, b.type, defines) for a, b in zip(*arms, strict=True)]
         with self.inserting():
-            final = scf.IfOp(flag, list(map(types.type_to_mlir, results)), has_else=True)
+            final = scf.IfOp(flag, list(map(mlir_types.type_to_mlir, results)), has_else=True)
         for old, new, outputs in zip(draft.regions, final.regions, arms, strict=True):
             for view in list(old.blocks[0].operations)[:-1]:
                 new.blocks[0].append(view)
@@ -173,7 +172,7 @@ class Builder:
         carried = [value.type for value in initial]
         defines: list[str] = []
         while True:
-            kinds = list(map(types.type_to_mlir, carried))
+            kinds = list(map(mlir_types.type_to_mlir, carried))
             with self.inserting():
                 loop = scf.WhileOp(kinds, _relabelled(initial, carried))
             head, block = (region.blocks.append(*kinds) for region in loop.regions)
@@ -201,7 +200,7 @@ class Builder:
     def _create(self, op: Op, operands: Sequence[Value], results: Sequence[TensorType]) -> Node:
         created = ir.Operation.create(
             op.name,
-            list(map(types.type_to_mlir, results)),
+            list(map(mlir_types.type_to_mlir, results)),
             [value.mlir for value in operands],
             {**attributes.encode(op), **self._annotations},
             loc=self._location,
@@ -228,7 +227,7 @@ class Builder:
     def _new_symbol(self) -> str:
         found = self.program.module.operation.attributes
         count = found["hexir.symbols"].value + 1 if "hexir.symbols" in found else 1
-        found["hexir.symbols"] = types.dim_to_mlir(count)
+        found["hexir.symbols"] = mlir_types.dim_to_mlir(count)
         return f"_size{count}"
 
     def _common_type(self, a: TensorType, b: TensorType, defines: list[str]) -> TensorType:
@@ -245,15 +244,6 @@ class Builder:
         return a.with_shape(shape)
 
 
-def infer(op: Op, operands: Sequence[TensorType]) -> TensorType | None:
-    """The op's shape rule, with those of its conditions that are sure to fail."""
-    result = op.infer(*operands)
-    for size, complaint in op.conditions(*operands):
-        if dims.at_most(size, -1):
-            raise HexirError(str(complaint))
-    return result
-
-
 def _is_small(kind: TensorType) -> bool:
     return isinstance(kind.size, int) and kind.size <= folding.SMALL
 
@@ -266,6 +256,8 @@ def _relabelled(values: Sequence[Value], kinds: Sequence[TensorType]) -> list[ir
     return [
         value.mlir
         if value.type == kind
-        else builtin.UnrealizedConversionCastOp([types.type_to_mlir(kind)], [value.mlir]).result
+        else builtin.UnrealizedConversionCastOp(
+            [mlir_types.type_to_mlir(kind)], [value.mlir]
+        ).result
         for value, kind in zip(values, kinds, strict=True)
     ]

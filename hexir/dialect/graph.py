@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from mlir import ir
 from mlir.dialects import func
 
-from hexir.dialect import attributes, locations, ops, types
+from hexir.dialect import attributes, locations, mlir_types, ops
 from hexir.dialect.dims import Shape
 from hexir.dialect.op import Op
 from hexir.dialect.types import Array, DType, TensorType
@@ -44,7 +44,7 @@ class Value:
 
     @property
     def type(self) -> TensorType:
-        return types.type_from_mlir(self.mlir.type)
+        return mlir_types.type_from_mlir(self.mlir.type)
 
     @property
     def shape(self) -> Shape:
@@ -262,7 +262,7 @@ class Program:
         if imported:
             module.operation.attributes["hexir.imported"] = ir.UnitAttr.get()
         with ir.InsertionPoint(module.body):
-            main = func.FuncOp("main", (list(map(types.type_to_mlir, inputs.values())), []))
+            main = func.FuncOp("main", (list(map(mlir_types.type_to_mlir, inputs.values())), []))
         with ir.InsertionPoint(main.add_entry_block()):
             func.ReturnOp([])
         if inputs:
@@ -299,7 +299,9 @@ class Program:
 
     @bounds.setter
     def bounds(self, bounds: Mapping[str, tuple[int, int]]) -> None:
-        pairs = {k: ir.ArrayAttr.get(list(map(types.dim_to_mlir, v))) for k, v in bounds.items()}
+        pairs = {
+            k: ir.ArrayAttr.get(list(map(mlir_types.dim_to_mlir, v))) for k, v in bounds.items()
+        }
         if pairs:
             self.module.operation.attributes["hexir.bounds"] = ir.DictAttr.get(pairs)
 

@@ -7,9 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from hexir.dialect import dims, ops
-from hexir.dialect.builder import infer
 from hexir.dialect.graph import Block, Node, Program, Value
-from hexir.dialect.op import require
+from hexir.dialect.op import infer, require
 from hexir.dialect.types import Array, TensorType
 from hexir.errors import HexirError
 

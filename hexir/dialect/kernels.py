@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from mlir import ir
 from mlir.dialects import builtin, func
 
-from hexir.dialect import attributes, ops, types
+from hexir.dialect import attributes, mlir_types, ops
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.types import TensorType
@@ -27,12 +27,12 @@ def declare_kernel(
     """A function with no body yet. `notes` say where it runs."""
     parameters = [value.mlir.type for value in inputs] + [ir.IndexType.get()] * len(sizes)
     with ir.InsertionPoint(program.function):
-        signature = (parameters, [types.type_to_mlir(result)])
+        signature = (parameters, [mlir_types.type_to_mlir(result)])
         function = func.FuncOp(name, signature, visibility="private")
     for key, attribute in notes.items():
         function.attributes[key] = attribute
     if sizes:
-        named = [ir.DictAttr.get({SIZE: types.dim_to_mlir(size)}) for size in sizes]
+        named = [ir.DictAttr.get({SIZE: mlir_types.dim_to_mlir(size)}) for size in sizes]
         function.arg_attrs = [ir.DictAttr.get({})] * len(inputs) + named
     return function
 
@@ -46,9 +46,9 @@ def call_kernel(
     arguments = [value.mlir for value in inputs]
     for size in dispatch.sizes:
         glue = builtin.UnrealizedConversionCastOp([ir.IndexType.get()], [])
-        glue.attributes[SIZE] = types.dim_to_mlir(size)
+        glue.attributes[SIZE] = mlir_types.dim_to_mlir(size)
         arguments.append(glue.result)
-    results = [types.type_to_mlir(result)]
+    results = [mlir_types.type_to_mlir(result)]
     return Value(ir.Operation.create(dispatch.name, results, arguments, fields).result)
 
 
@@ -70,7 +70,7 @@ def size_arguments(function: func.FuncOp) -> dict[Dim, ir.Value]:
     notes = function.attributes["arg_attrs"] if "arg_attrs" in function.attributes else []  # noqa: SIM401
     values = [None] * len(notes) if function.is_external else function.arguments
     pairs = zip(notes, values, strict=False)
-    return {types.dim_from_mlir(note[SIZE]): value for note, value in pairs if SIZE in note}
+    return {mlir_types.dim_from_mlir(note[SIZE]): value for note, value in pairs if SIZE in note}
 
 
 def rematerialised(value: Value) -> list[Node]:

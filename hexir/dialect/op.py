@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar
 
 from typing_extensions import Self, dataclass_transform
@@ -68,10 +68,22 @@ def op(name: str) -> Callable[[_OpClass], _OpClass]:
 
     def register(definition: _OpClass) -> _OpClass:
         definition.name = name
-        OPS[name] = dataclasses.dataclass(frozen=True)(definition)
+        OPS[name] = definition
+        # Making a dataclass is slow, and every use of `jit` imports all ops. Most add no field.
+        if definition.__annotations__ or len(definition.__bases__) > 1:
+            dataclasses.dataclass(frozen=True)(definition)
         return definition
 
     return register
+
+
+def infer(op: Op, operands: Sequence[TensorType]) -> TensorType | None:
+    """The op's shape rule, with those of its conditions that are sure to fail."""
+    result = op.infer(*operands)
+    for size, complaint in op.conditions(*operands):
+        if dims.at_most(size, -1):
+            raise HexirError(str(complaint))
+    return result
 
 
 def require(condition: object, complaint: str | Complaint) -> None:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from mlir import ir
 
 from hexir.dialect import dims, locations, ops
-from hexir.dialect.builder import infer
 from hexir.dialect.graph import Block, Program
-from hexir.dialect.op import Op, require
+from hexir.dialect.op import Op, infer, require
 from hexir.errors import HexirError
 
 

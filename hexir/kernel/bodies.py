@@ -17,7 +17,8 @@ from mlir import ir
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
-from hexir.dialect.types import BOOL, HALVES, U16, DType, dtype_from_mlir
+from hexir.dialect.mlir_types import dtype_from_mlir
+from hexir.dialect.types import BOOL, HALVES, U16, DType
 from hexir.kernel import math, scalar
 from hexir.kernel.loops import Condition, Index, both
 from hexir.kernel.scalar import Scalar

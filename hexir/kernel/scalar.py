@@ -12,7 +12,7 @@ from typing import TypeAlias
 from mlir import ir
 from mlir.dialects import arith, vector
 
-from hexir.dialect import types
+from hexir.dialect import mlir_types
 from hexir.dialect.types import BOOL, F32, FLOATS, HALVES, SIGNED, DType
 
 Operand: TypeAlias = "Scalar | float"
@@ -171,7 +171,7 @@ def register_type(dtype: DType, lanes: int | None = None) -> ir.Type:
         return ir.VectorType.get([lanes], register_type(dtype))
     if dtype.kind == "u":
         return ir.IntegerType.get_signless(dtype.itemsize * 8)
-    return types.dtype_to_mlir(dtype)
+    return mlir_types.dtype_to_mlir(dtype)
 
 
 def constant(number: float, dtype: DType) -> Scalar:

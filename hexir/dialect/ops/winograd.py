@@ -10,7 +10,6 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial.polynomial import polyfromroots
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Shape
@@ -36,8 +35,9 @@ def transforms(tile: int) -> Transforms:
     def evaluation(terms: int) -> Array:
         return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])
 
+    from_roots = np.polynomial.polynomial.polyfromroots
     others = [np.delete(points, n) for n in range(len(points))]
-    bases = [np.append(polyfromroots(roots), 0) for roots in others] + [polyfromroots(points)]
+    bases = [np.append(from_roots(roots), 0) for roots in others] + [from_roots(points)]
     scales = [np.prod(point - roots) for point, roots in zip(points, others, strict=True)] + [1]
     return Transforms(
         np.array(bases), evaluation(3) / np.array(scales)[:, None], evaluation(tile).T

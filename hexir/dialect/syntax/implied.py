@@ -2,7 +2,7 @@
 
 from mlir import ir
 
-from hexir.dialect import attributes, types
+from hexir.dialect import attributes, mlir_types
 from hexir.dialect.op import Op
 
 # Written around the type: `hexir.constant dense<1.0> : TYPE` and `hexir.elu %x : TYPE 0.1`.
@@ -15,8 +15,8 @@ def by_result(definition: type[Op], result: ir.Type) -> dict[str, ir.Attribute]:
     needed = attributes.required(definition)
     implied = {}
     if "shape" in needed:
-        shape = types.type_from_mlir(result).shape
-        implied["shape"] = ir.ArrayAttr.get(list(map(types.dim_to_mlir, shape)))
+        shape = mlir_types.type_from_mlir(result).shape
+        implied["shape"] = ir.ArrayAttr.get(list(map(mlir_types.dim_to_mlir, shape)))
     if "dtype" in needed and isinstance(result, ir.RankedTensorType):
         implied["dtype"] = ir.TypeAttr.get(result.element_type)
     return implied

@@ -7,10 +7,11 @@ import re
 
 from mlir import ir
 
-from hexir.dialect import locations, ops
+from hexir.dialect import locations, mlir_types, ops
 from hexir.dialect.graph import Node, Program
 from hexir.dialect.syntax import implied
 from hexir.dialect.traversal import operations
+from hexir.dialect.types import Dense
 
 _GENERIC_LINE = re.compile(r'^( *(?:%\S+ = )?)"hexir\.\w+"\(([^)]*)\).*$', re.MULTILINE)
 
@@ -25,7 +26,7 @@ def format_program(program: Program, *, self_contained: bool = False) -> str:
         if is_hexir:
             op = node.op
             if self_contained and isinstance(op, ops.Weight) and not op.file:
-                value = ops.Constant.of(program.weights[op]).value
+                value = mlir_types.dense_to_mlir(Dense.of(program.weights[op]))
                 endings.append((ops.Constant.name, f" {value}"))
             else:
                 endings.append((op.name, _after_operands(node) + _source_names(location)))

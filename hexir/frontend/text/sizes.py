@@ -7,11 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from mlir import ir
 
-from hexir.dialect import attributes, dims, ops, types
-from hexir.dialect.builder import infer
+from hexir.dialect import attributes, dims, mlir_types, ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Node, Program, Value
-from hexir.dialect.op import require
+from hexir.dialect.op import infer, require
 from hexir.dialect.traversal import operations
 from hexir.dialect.types import TensorType
 from hexir.errors import HexirError
@@ -63,10 +62,10 @@ def _name_sizes(program: Program) -> None:
             sizes = enumerate(kind.shape)
             shape = tuple(n if n >= 0 else dims.symbol(f"{name}:{axis}") for axis, n in sizes)
             names.free.update(size for size in shape if isinstance(size, dims.Expr))
-            dtype = types.dtype_from_mlir(kind.element_type)
-            value.mlir.set_type(types.type_to_mlir(TensorType(shape, dtype)))
+            dtype = mlir_types.dtype_from_mlir(kind.element_type)
+            value.mlir.set_type(mlir_types.type_to_mlir(TensorType(shape, dtype)))
         try:
-            types.type_from_mlir(value.mlir.type)
+            mlir_types.type_from_mlir(value.mlir.type)
         except HexirError as error:
             raise Node(program.function.operation).error(error) from None
     for node in program.main.walk():
@@ -74,7 +73,7 @@ def _name_sizes(program: Program) -> None:
             if names.free and node.mlir.name in ops.OPS:
                 _name_result(node, names)
             for result in node.results:
-                types.type_from_mlir(result.mlir.type)
+                mlir_types.type_from_mlir(result.mlir.type)
         except HexirError as error:
             raise node.error(error) from None
     if names.merged:
@@ -122,7 +121,7 @@ def _name_result(node: Node, names: _MadeUpNames) -> None:
     except ZeroDivisionError:
         raise HexirError("a size is divided by 0") from None
     if result is not None and _is_unnamed(declared := node.result.mlir.type):
-        named = types.type_to_mlir(result)
+        named = mlir_types.type_to_mlir(result)
         fits = (named.shape, named.element_type) == (declared.shape, declared.element_type)
         require(fits, f"gives {result}, not {declared}")
         node.result.mlir.set_type(named)
@@ -150,9 +149,9 @@ def _substitute(program: Program, sizes: Mapping[str, Dim]) -> None:
         blocks = [block for region in operation.regions for block in region.blocks]
         for value in (*operation.results, *(x for block in blocks for x in block.arguments)):
             if isinstance(value.type, ir.RankedTensorType) and value.type.encoding is not None:
-                kind = types.type_from_mlir(value.type)
+                kind = mlir_types.type_from_mlir(value.type)
                 shape = tuple(dims.substitute(size, sizes) for size in kind.shape)
-                value.set_type(types.type_to_mlir(kind.with_shape(shape)))
+                value.set_type(mlir_types.type_to_mlir(kind.with_shape(shape)))
         if operation.name in ops.OPS and (op := Node(operation).op).symbols:
             for key, attribute in attributes.encode(op.with_sizes(sizes)).items():
                 operation.attributes[key] = attribute

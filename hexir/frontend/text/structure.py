@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from mlir import ir
 
-from hexir.dialect import attributes, dims, ops, types
+from hexir.dialect import attributes, dims, mlir_types, ops
 from hexir.dialect.graph import Node, Program
 from hexir.dialect.op import require
 from hexir.dialect.traversal import operations
@@ -103,7 +103,9 @@ def _only_renames(cast: ir.Operation, users: list[ir.Operation]) -> bool:
     """Whether each size that it changes gets a name that the body's owner defines."""
     if len(cast.operands) != 1 or len(cast.results) != 1:
         return False
-    old, new = (types.type_from_mlir(values[0].type) for values in (cast.operands, cast.results))
+    old, new = (
+        mlir_types.type_from_mlir(values[0].type) for values in (cast.operands, cast.results)
+    )
     changed = {
         after for before, after in zip(old.shape, new.shape, strict=False) if before != after
     }

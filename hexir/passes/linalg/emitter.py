@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 from mlir.dialects import builtin, linalg, tensor
 
-from hexir.dialect import dims, ops, types
+from hexir.dialect import dims, mlir_types, ops
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
 from hexir.dialect.types import DType, TensorType
@@ -94,11 +94,15 @@ class Emitter(Loops):
             return x
         kind = ir.RankedTensorType.get([len(shape)], ir.IndexType.get())
         sizes = tensor.from_elements(kind, [self.value(size) for size in shape])
-        return Value(tensor.reshape(types.type_to_mlir(x.type.with_shape(shape)), x.mlir, sizes))
+        return Value(
+            tensor.reshape(mlir_types.type_to_mlir(x.type.with_shape(shape)), x.mlir, sizes)
+        )
 
     def empty(self, kind: TensorType) -> Value:
         sizes = [self.value(size) for size in kind.shape if not isinstance(size, int)]
-        return Value(ir.Operation.create("tensor.empty", [types.type_to_mlir(kind)], sizes).result)
+        return Value(
+            ir.Operation.create("tensor.empty", [mlir_types.type_to_mlir(kind)], sizes).result
+        )
 
     def extract(self, x: Value, index: Index) -> Scalar:
         return signless(tensor.extract(x.mlir, [self.value(item) for item in index]), x.dtype)
@@ -154,7 +158,7 @@ def signless(value: ir.Value, dtype: DType) -> Scalar:
 
 
 def signed(element: Scalar) -> ir.Value:
-    return _retype(element.value, types.dtype_to_mlir(element.dtype))
+    return _retype(element.value, mlir_types.dtype_to_mlir(element.dtype))
 
 
 def _retype(value: ir.Value, kind: ir.Type) -> ir.Value:

@@ -8,7 +8,7 @@ from functools import reduce, singledispatch
 from mlir import ir
 from mlir.dialects import cf
 
-from hexir.dialect import dims, ops, types
+from hexir.dialect import dims, mlir_types, ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.op import Op
@@ -79,7 +79,7 @@ def _stretch(op: ops.Stretch, e: Emitter, result: TensorType, x: Value) -> Value
 
     stretched = e.generate(result, element)
     if op.is_usually_idle(x.type):
-        stretched.mlir.owner.attributes["stretches"] = types.dim_to_mlir(op.axis)
+        stretched.mlir.owner.attributes["stretches"] = mlir_types.dim_to_mlir(op.axis)
     return stretched
 
 

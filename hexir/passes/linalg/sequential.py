@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from mlir import ir
 from mlir.dialects import bufferization, memref, scf
 
-from hexir.dialect import dims, ops, types
+from hexir.dialect import dims, mlir_types, ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.types import I64, TensorType, working_dtype
@@ -42,7 +42,7 @@ class InPlace:
 
     def __init__(self, e: Emitter, kind: TensorType) -> None:
         self.e, self.kind = e, kind
-        tensor = types.type_to_mlir(kind)
+        tensor = mlir_types.type_to_mlir(kind)
         sizes = [e.value(size) for size in kind.shape if not isinstance(size, int)]
         self.memory = memref.alloc(ir.MemRefType.get(tensor.shape, tensor.element_type), sizes, [])
 
@@ -61,7 +61,7 @@ class InPlace:
         with e.scope(block):
             body(delinearize(e.variable(block.arguments[0], count), shape))
             scf.ReduceOp([], 0)
-        kind = types.type_to_mlir(self.kind)
+        kind = mlir_types.type_to_mlir(self.kind)
         return Value(bufferization.to_tensor(kind, self.memory, restrict=True))
 
 

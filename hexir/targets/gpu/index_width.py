@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from mlir import ir
 
-from hexir.dialect import dims, types
+from hexir.dialect import dims, mlir_types
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
 from hexir.dialect.traversal import operations
@@ -25,7 +25,7 @@ def index_bits(kernel: Kernel, bounds: Mapping[str, tuple[int, int]]) -> int:
         for result in operation.results:
             if isinstance(result.type, ir.RankedTensorType):
                 if not isinstance(result.type.element_type, ir.IndexType):
-                    tensors.append(types.type_from_mlir(result.type))
+                    tensors.append(mlir_types.type_from_mlir(result.type))
             elif isinstance(result.type, ir.IndexType):
                 computed[result] = _largest_result(operation, computed)
     extents = (math.prod(max(_largest(size, bounds), 1) for size in x.shape) for x in tensors)

@@ -9,8 +9,9 @@ from mlir import ir
 from mlir.dialects import arith, gpu, spirv
 from mlir.passmanager import PassManager
 
+from hexir.dialect.mlir_types import dtype_from_mlir
 from hexir.dialect.traversal import operations
-from hexir.dialect.types import BOOL, I64, DType, dtype_from_mlir
+from hexir.dialect.types import BOOL, I64, DType
 from hexir.kernel.scalar import Scalar
 from hexir.targets.gpu.lanes import unpack
 from hexir.targets.gpu.legalise import legalise
