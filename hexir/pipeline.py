@@ -38,7 +38,7 @@ _NOTABLE_BOUNCE = 100
 
 
 @dataclass(frozen=True)
-class Plan:
+class PlacedPlan:
     """One placement of the model. The later steps change its program in place."""
 
     program: Program
@@ -103,7 +103,7 @@ def check_options(program: Program, options: Options) -> None:
 
 def make_plans(
     program: Program, options: Options, least_bounce: float = _NOTABLE_BOUNCE
-) -> list[Plan]:
+) -> list[PlacedPlan]:
     """Prepares and places the program: once, or for each budget, the largest first."""
     costs = load_costs(options.costs)
     prepare(program, options)
@@ -114,13 +114,13 @@ def make_plans(
         return plan.memory_use(trial)
 
     budgets = sorted(options.budgets, key=lambda budget: -sum(dict(budget.limits).values()))
-    plans = [Plan(fit_budget(program, b, options, costs, measure), str(b)) for b in budgets]
+    plans = [PlacedPlan(fit_budget(program, b, options, costs, measure), str(b)) for b in budgets]
     if not plans:
         _run(phases(options).place, program)
-        plans.append(Plan(program))
+        plans.append(PlacedPlan(program))
     elif len(plans) > 1 and all(HOST not in dict(budget.limits) for budget in budgets):
         place(program)  # For a machine on which none of the others fits.
-        plans.append(Plan(program, HOST))
+        plans.append(PlacedPlan(program, HOST))
     if not options.auto and (warning := bounce_warning(plans[0].program, costs, least_bounce)):
         warn(warning)
     if options.precision != "f32" and not any(map(_has_tensor_cores, plans)):
@@ -146,14 +146,14 @@ def lower(fused: Program, options: Options) -> None:
     _run(phases(options).lower, fused)
 
 
-def build(lowered: Sequence[Plan], options: Options) -> hxb.Module:
-    variants = []
+def build(lowered: Sequence[PlacedPlan], options: Options) -> hxb.Module:
+    compiled = []
     for each in lowered:
         parts = [backend.compile(each.program, options) for backend in BACKENDS.values()]
         images = [image for part in parts for image in part.images]
         grids = {name: grid for part in parts for name, grid in part.grids.items()}
-        variants.append(plan.Variant(each.program, images, grids, each.label))
-    return plan.build_module(variants)
+        compiled.append(plan.CompiledPlan(each.program, images, grids, each.label))
+    return plan.build_module(compiled)
 
 
 def named_passes(options: Options) -> dict[str, Pass]:
@@ -179,5 +179,5 @@ def _place(program: Program, options: Options) -> None:
     place(program, options.rules, suggested)
 
 
-def _has_tensor_cores(each: Plan) -> bool:
+def _has_tensor_cores(each: PlacedPlan) -> bool:
     return any(kind_of(node.device).has_tensor_cores for node in each.program.main.walk())

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from hexir import pipeline
 from hexir.dialect import ops
 from hexir.dialect.graph import HOST, Node, Program
+from hexir.dialect.intervals import SizeRanges
 from hexir.options import Options, format_size
 from hexir.passes.placement.rules import source_op
 from hexir.plan import DeviceMemory, memory_use
-from hexir.plan.bounds import Bounds
 
 
 class PlacedOp(NamedTuple):
@@ -47,12 +47,12 @@ class Placement:
     """Empty unless a rule or an attribute speaks of storage."""
 
 
-def describe(plan: pipeline.Plan, options: Options) -> Placement:
+def describe(plan: pipeline.PlacedPlan, options: Options) -> Placement:
     """Takes the plan's program as far as fusion."""
     program = plan.program
     placed = _placed_ops(program)
     pipeline.run_to_fused(program, options)
-    bounds = Bounds(program.bounds)
+    bounds = SizeRanges(program.bounds)
     transfers = [describe_transfer(node, bounds) for node in program.main.find(ops.Transfer)]
     stored = [
         Stored(_names(node)[-1], kind, node.annotation("reason") or "")
@@ -62,7 +62,7 @@ def describe(plan: pipeline.Plan, options: Options) -> Placement:
     return Placement(plan.label, placed, transfers, memory_use(program), stored)
 
 
-def describe_transfer(node: Node, bounds: Bounds) -> Transfer:
+def describe_transfer(node: Node, bounds: SizeRanges) -> Transfer:
     producer, size = node.operands[0].producer, node.result.type.nbytes
     most = bounds.most(size)
     source = (producer and producer.device) or HOST
@@ -113,7 +113,7 @@ def as_text(placements: Sequence[Placement]) -> str:
 
 def _textures(placement: Placement) -> dict[str, dict[str, int]]:
     return {
-        device: {"bytes": use.texture_bytes, "planned_bytes": use.sheet_bytes}
+        device: {"bytes": use.texture_bytes, "planned_bytes": use.texture_arena_bytes}
         for device, use in placement.memory.items()
         if use.texture_bytes
     }

@@ -1,57 +1,64 @@
-"""Turns a layout into bytecode."""
+"""Turns an allocated program into bytecode, which computes its sizes and offsets in registers."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import itertools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import TypeAlias
 
 from hexir.dialect.complaints import Complaint
-from hexir.dialect.dims import Expr
-from hexir.hxb import Instruction, Label, Opcode, bytecode
-from hexir.plan.arenas import Arena
+from hexir.dialect.dims import Atom, Dim, Expr, Symbol
+from hexir.hxb import Instruction, Label, Opcode, Register, bytecode
+from hexir.plan.allocation import AllocatedProgram, BufferArena, TextureArena
 from hexir.plan.flatten import Constant
-from hexir.plan.layout import Layout
-from hexir.plan.registers import Integer, Registers
-from hexir.plan.steps import Buffer, Cell, Item, Scope, Step
-from hexir.plan.textures import Sheet
+from hexir.plan.steps import Argument, Buffer, Scope, Step, ValueArena
+
+Integer: TypeAlias = int | Register
+
+_FUNCTIONS = {"floordiv": Opcode.FLOOR_DIV, "min": Opcode.MIN, "max": Opcode.MAX}
+_FOLDS: dict[Opcode, Callable[[int, int], int]] = {Opcode.ADD: operator.add, Opcode.MAX: max}
+_IDENTITIES = {Opcode.ADD: 0, Opcode.MUL: 1}
 
 
 def emit(
-    layout: Layout,
+    allocated: AllocatedProgram,
     dimensions: Sequence[str],
     weights: Mapping[Constant, int],
     kernels: Mapping[str, str],
 ) -> list[bytecode.Line]:
     """`weights` and `kernels` give the numbers and the names that the module has for them."""
-    emitter = _Emitter(layout, dimensions, kernels)
-    for (constant, device), buffer in layout.weights.items():
+    emitter = _Emitter(allocated, dimensions, kernels)
+    for (constant, device), buffer in allocated.weights.items():
         emitter.add(Step(Opcode.WEIGHT, (buffer, weights[constant], device)))
-    for line in layout.lines:
-        if isinstance(line, Label):
-            emitter.add_label(line)
-        elif isinstance(line, Scope):
-            emitter.reserve(line)
+    for statement in allocated.statements:
+        if isinstance(statement, Label):
+            emitter.add_label(statement)
+        elif isinstance(statement, Scope):
+            emitter.reserve(statement)
         else:
-            emitter.add(line)
+            emitter.add(statement)
     return emitter.code
 
 
 class _Emitter:
     def __init__(
-        self, layout: Layout, dimensions: Sequence[str], kernels: Mapping[str, str]
+        self, allocated: AllocatedProgram, dimensions: Sequence[str], kernels: Mapping[str, str]
     ) -> None:
         self.code: list[bytecode.Line] = []
-        self._registers = Registers(self.code, dimensions)
+        self._registers = _Registers(self.code, dimensions)
         self._kernels = kernels
-        self._stores = {store: number for number, store in enumerate(layout.stores)}
+        self._arena_numbers = {arena: number for number, arena in enumerate(allocated.arenas)}
         self._buffers: dict[Buffer, int] = {}
         self._slices: dict[Buffer, tuple[int, Integer]] = {}
-        self._arenas: dict[Scope, list[Arena]] = {}
-        self._sheets: dict[Buffer, Sheet] = {}
-        for store in layout.stores:
-            if isinstance(store, Arena):
-                self._arenas.setdefault(store.scope, []).append(store)
-            elif isinstance(store, Sheet):
-                self._sheets.update(dict.fromkeys(store.tenants, store))
+        self._buffer_arenas: dict[Scope, list[BufferArena]] = {}
+        self._texture_arenas: dict[Buffer, TextureArena] = {}
+        for arena in allocated.arenas:
+            if isinstance(arena, BufferArena):
+                self._buffer_arenas.setdefault(arena.scope, []).append(arena)
+            elif isinstance(arena, TextureArena):
+                self._texture_arenas.update(dict.fromkeys(arena.textures, arena))
 
     def add_label(self, label: Label) -> None:
         self.code.append(label)
@@ -59,9 +66,9 @@ class _Emitter:
 
     def reserve(self, scope: Scope) -> None:
         registers = self._registers
-        for arena in self._arenas.get(scope, []):
+        for arena in self._buffer_arenas.get(scope, []):
             offsets, total = arena.stack(registers.size, registers.add, registers.larger)
-            number = self._stores[arena]
+            number = self._arena_numbers[arena]
             self._slices.update({buffer: (number, offset) for buffer, offset in offsets.items()})
             self.code.append(Instruction(Opcode.RESERVE, (number, total)))
 
@@ -80,18 +87,18 @@ class _Emitter:
         number, size = self._resolve("b", buffer), self._registers.size
         if texture := buffer.texture:
             sides = size(texture.width), size(texture.height)
-            operands = number, self._stores[self._sheets[buffer]], texture.dtype, *sides
-            self.code.append(Instruction(Opcode.TEXTURE, operands))
+            arena = self._arena_numbers[self._texture_arenas[buffer]]
+            self.code.append(Instruction(Opcode.TEXTURE, (number, arena, texture.dtype, *sides)))
         else:
             nbytes = size(buffer.nbytes)
             self.code.append(Instruction(Opcode.SLICE, (number, *self._slices[buffer], nbytes)))
 
-    def _resolve(self, kind: str, item: Item) -> bytecode.Item:
+    def _resolve(self, kind: str, item: Argument) -> bytecode.Item:
         match item:
             case Buffer():
                 return self._buffers.setdefault(item, len(self._buffers))
-            case Cell():
-                return self._stores[item]
+            case ValueArena():
+                return self._arena_numbers[item]
             case Expr():
                 return self._registers.size(item)
             case Complaint():
@@ -104,3 +111,62 @@ class _Emitter:
             case str() if kind == "k":
                 return self._kernels[item]
         return item
+
+
+class _Registers:
+    """Computes sizes by appending to `code`, with value numbering within a basic block."""
+
+    def __init__(self, code: list[bytecode.Line], dimensions: Sequence[str]) -> None:
+        self._code = code
+        self._numbers = itertools.count()
+        self._named = {name: Register(next(self._numbers)) for name in dimensions}
+        self._sizes: dict[Dim, Integer] = {}
+        self._computed: dict[tuple[Opcode, Integer, Integer], Register] = {}
+
+    def named(self, name: str) -> Register:
+        if name not in self._named:
+            self._named[name] = Register(next(self._numbers))
+        return self._named[name]
+
+    def forget(self) -> None:
+        """Called at a label: a value computed on one path to it may be missing on another."""
+        self._sizes.clear()
+        self._computed.clear()
+
+    def size(self, size: Dim) -> Integer:
+        if not isinstance(size, Expr):
+            return int(size)
+        if size not in self._sizes:
+            terms = [
+                reduce(self._multiply, [*map(self._atom, monomial), factor])
+                for monomial, factor in size.terms
+            ]
+            self._sizes[size] = reduce(self.add, terms)
+        return self._sizes[size]
+
+    def add(self, a: Integer, b: Integer) -> Integer:
+        return self._apply(Opcode.ADD, a, b)
+
+    def larger(self, a: Integer, b: Integer) -> Integer:
+        return a if a == b else self._apply(Opcode.MAX, a, b)
+
+    def _multiply(self, a: Integer, b: Integer) -> Integer:
+        return self._apply(Opcode.MUL, a, b)
+
+    def _atom(self, atom: Atom) -> Integer:
+        if isinstance(atom, Symbol):
+            return self._named[atom.name]
+        if atom.function == "broadcast":
+            return self.size(atom.expanded)
+        return self._apply(_FUNCTIONS[atom.function], self.size(atom.lhs), self.size(atom.rhs))
+
+    def _apply(self, opcode: Opcode, a: Integer, b: Integer) -> Integer:
+        if isinstance(a, int) and isinstance(b, int) and opcode in _FOLDS:
+            return _FOLDS[opcode](a, b)
+        if _IDENTITIES.get(opcode) in (a, b):
+            return b if a == _IDENTITIES[opcode] else a
+        key = opcode, a, b
+        if key not in self._computed:
+            self._computed[key] = Register(next(self._numbers))
+            self._code.append(Instruction(opcode, (self._computed[key], a, b)))
+        return self._computed[key]

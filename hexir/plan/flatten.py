@@ -1,4 +1,4 @@
-"""Reads a lowered `@main` into one list of steps, with jumps for its control flow."""
+"""Turns a lowered `@main` into one list of steps, with jumps for its control flow."""
 
 from __future__ import annotations
 
@@ -10,31 +10,32 @@ from typing import TypeAlias
 
 from mlir import ir
 
+from hexir import hxb
 from hexir.dialect import dims, ops, storage
 from hexir.dialect.complaints import Complaint
-from hexir.dialect.dims import Dim, Shape
+from hexir.dialect.dims import Dim, Expr, Shape
 from hexir.dialect.graph import HOST, Block, Node, Program, Value
+from hexir.dialect.intervals import SizeRanges
 from hexir.dialect.types import TensorType
+from hexir.errors import HexirError
 from hexir.hxb import Label, Opcode
-from hexir.plan import inputs
-from hexir.plan.bounds import Bounds
-from hexir.plan.steps import Buffer, Cell, Line, Scope, Step, Texture, copy, names_in
+from hexir.plan.steps import Buffer, Scope, Statement, Step, Texture, ValueArena, copy, names_in
 
 Constant: TypeAlias = ops.Constant | ops.Weight
 GridOf: TypeAlias = Callable[[ops.Dispatch], Shape]
 
 
 @dataclass(frozen=True)
-class Flat:
-    lines: list[Line]
+class FlatProgram:
+    statements: list[Statement]
     outputs: list[tuple[Buffer, Shape]]
     """What each result is to hold. No step names a result yet."""
     weights: dict[tuple[Constant, str], Buffer]
     """Each constant on each device that reads it. No step binds these buffers yet."""
-    bounds: Bounds
+    ranges: SizeRanges
 
 
-def flatten(program: Program, grid_of: GridOf) -> Flat:
+def flatten(program: Program, grid_of: GridOf) -> FlatProgram:
     return _Flattener(program, grid_of).run()
 
 
@@ -43,10 +44,10 @@ class _Frame:
     """A block that is being read."""
 
     checks: dict[str, list[ops.Require]] = field(default_factory=dict)
-    """By each name that they use."""
+    """The block's checks, by each named size that they use."""
     scopes: list[Scope] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
-    """The sizes that have got a value in it."""
+    """The named sizes that the block defines."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,8 @@ class _Flattener:
         self._program = program
         self._kernels = ir.SymbolTable(program.module.operation)
         self._grid_of = grid_of
-        self._bounds = Bounds(program.bounds)
-        self._lines: list[Line] = []
+        self._ranges = SizeRanges(program.bounds)
+        self._statements: list[Statement] = []
         self._frames: list[_Frame] = []
         self._sources: dict[Value, Buffer | Constant | _Input] = {}
         self._weights: dict[tuple[Constant, str], Buffer] = {}
@@ -69,14 +70,14 @@ class _Flattener:
         self._scope_numbers = itertools.count()
         self._numbers = itertools.count()
 
-    def run(self) -> Flat:
+    def run(self) -> FlatProgram:
         main = self._program.main
         self._sources.update({value: _Input(index) for index, value in enumerate(main.inputs)})
-        self._read(main, [d.name for d in inputs.dimensions(self._program)])
+        self._read(main, [d.name for d in input_dimensions(self._program)])
         outputs = [(self._buffer(value), value.shape) for value in main.outputs]
-        start: list[Line] = [*inputs.formula_checks(self._program)]
+        start: list[Statement] = [*_formula_checks(self._program)]
         start += [Step(Opcode.INPUT, (b, i.index)) for i, b in self._host_inputs.items()]
-        return Flat(start + self._lines, outputs, self._weights, self._bounds)
+        return FlatProgram(start + self._statements, outputs, self._weights, self._ranges)
 
     def _read(self, block: Block, names: Sequence[str] = ()) -> None:
         """`names` are the sizes that get a value at the block's start."""
@@ -114,11 +115,11 @@ class _Flattener:
         for name in frame.names if self._frames else ():
             del self._first_scopes[name]
 
-    def _add(self, *lines: Line) -> None:
-        self._lines += lines
+    def _add(self, *statements: Statement) -> None:
+        self._statements += statements
 
     def _open_scope(self, names: Sequence[str], checks: Sequence[ops.Require] = ()) -> None:
-        """Checks come as early as they can, since the arenas' sizes rely on them."""
+        """Starts a scope in which `names` are known, after the checks that its arenas rely on."""
         frame, scope = self._frames[-1], Scope(next(self._scope_numbers), self._first_scopes)
         self._first_scopes.update(dict.fromkeys(names, scope.number))
         frame.names += names
@@ -184,7 +185,7 @@ class _Flattener:
         if op.limit != -1:
             complaint = Complaint("{} is {}, which is over {}", subject, size, op.limit)
             self._add(Step(Opcode.REQUIRE, (op.limit - size, complaint)))
-            self._bounds.limit(op.symbol, [op.limit])
+            self._ranges.limit(op.symbol, [op.limit])
         self._open_scope([op.symbol])
 
     def _fresh(self, stem: str) -> str:
@@ -194,69 +195,69 @@ class _Flattener:
         flag = self._load(condition, self._fresh("flag"))
         self._add(Step(Opcode.JUMP_IF_ZERO, (flag, target)))
 
-    def _view(self, cell: Cell, kind: TensorType) -> Buffer:
+    def _view(self, arena: ValueArena, kind: TensorType) -> Buffer:
         buffer = Buffer(HOST, kind.nbytes)
-        self._add(Step(Opcode.SLICE, (buffer, cell, 0, kind.nbytes)))
+        self._add(Step(Opcode.SLICE, (buffer, arena, 0, kind.nbytes)))
         return buffer
 
-    def _store(self, values: Sequence[Value], cells: Sequence[Cell]) -> None:
-        for value, cell in zip(values, cells, strict=True):
-            cell.sizes.append(value.type.nbytes)
-            self._add(Step(Opcode.RESERVE, (cell, value.type.nbytes)))
-            self._add(copy(self._view(cell, value.type), self._buffer(value)))
+    def _store(self, values: Sequence[Value], arenas: Sequence[ValueArena]) -> None:
+        for value, arena in zip(values, arenas, strict=True):
+            arena.sizes.append(value.type.nbytes)
+            self._add(Step(Opcode.RESERVE, (arena, value.type.nbytes)))
+            self._add(copy(self._view(arena, value.type), self._buffer(value)))
 
-    def _hand_over_sizes(
+    def _carry_sizes(
         self, op: ops.Control, values: Sequence[Value], targets: Sequence[Value]
     ) -> dict[str, Dim]:
-        """Sets the names that the op defines, all at once: one may be computed from another."""
+        """Assigns the sizes that the op defines, as a parallel move: one may depend on another."""
         sizes = {
             str(name): size
             for value, target in zip(values, targets, strict=True)
-            for size, name in zip(value.shape, inputs.port_shape(target.shape), strict=True)
+            for size, name in zip(value.shape, port_shape(target.shape), strict=True)
             if name in op.defines
         }
-        drafts = {name: self._fresh("next") for name in sizes}
-        self._add(*(Step(Opcode.MOVE, (drafts[name], size)) for name, size in sizes.items()))
-        self._add(*(Step(Opcode.MOVE, (name, dims.symbol(drafts[name]))) for name in sizes))
+        temporaries = {name: self._fresh("next") for name in sizes}
+        self._add(*(Step(Opcode.MOVE, (temporaries[name], size)) for name, size in sizes.items()))
+        self._add(*(Step(Opcode.MOVE, (name, dims.symbol(temporaries[name]))) for name in sizes))
         return sizes
 
     def _branch(self, node: Node, op: ops.If) -> None:
         otherwise, end = Label(self._fresh("else")), Label(self._fresh("end"))
-        cells = [Cell() for _ in node.results]
+        arenas = [ValueArena() for _ in node.results]
         self._jump_unless(node.operands[0], otherwise)
         arms = []
         for body, after in zip(node.bodies, (otherwise, end), strict=True):
             self._read(body)
-            self._store(body.outputs, cells)
-            arms.append(self._hand_over_sizes(op, body.outputs, node.results))
+            self._store(body.outputs, arenas)
+            arms.append(self._carry_sizes(op, body.outputs, node.results))
             self._add(Step(Opcode.JUMP, (end,)), after)
         for name in arms[0]:
-            self._bounds.limit(name, [sizes[name] for sizes in arms])
-        for result, cell in zip(node.results, cells, strict=True):
-            self._sources[result] = self._view(cell, result.type)
+            self._ranges.limit(name, [sizes[name] for sizes in arms])
+        for result, arena in zip(node.results, arenas, strict=True):
+            self._sources[result] = self._view(arena, result.type)
         if op.defines:
             self._open_scope(op.defines)
 
     def _loop(self, node: Node, op: ops.While) -> None:
-        """The body reads one cell and fills another for each carried value; then they swap."""
+        """Carried values are double-buffered: the body reads one arena and fills the other."""
         (body,) = node.bodies
         head, end = Label(self._fresh("loop")), Label(self._fresh("end"))
-        current = [Cell() for _ in node.results]
-        following = [Cell(cell.sizes) for cell in current]
+        current = [ValueArena() for _ in node.results]
+        following = [ValueArena(arena.sizes) for arena in current]
         self._store(node.operands, current)
-        self._hand_over_sizes(op, node.operands, node.results)
-        start = len(self._lines)
+        self._carry_sizes(op, node.operands, node.results)
+        start = len(self._statements)
         self._add(head)
-        for carried, result, cell in zip(body.inputs, node.results, current, strict=True):
-            self._sources[carried] = self._sources[result] = self._view(cell, result.type)
+        for carried, result, arena in zip(body.inputs, node.results, current, strict=True):
+            self._sources[carried] = self._sources[result] = self._view(arena, result.type)
         self._jump_unless(body.inputs[0], end)
         self._read(body, op.defines)
         self._store(body.outputs, following)
-        self._hand_over_sizes(op, body.outputs, node.results)
+        self._carry_sizes(op, body.outputs, node.results)
         self._add(*(Step(Opcode.SWAP, pair) for pair in zip(current, following, strict=True)))
 
         # What the body reads from outside must last until the last iteration ends.
-        steps = [line for line in self._lines[start:] if isinstance(line, Step)]
+        steps = [statement for statement in self._statements[start:] if isinstance(statement, Step)]
         made_inside = {step.writes for step in steps}
         outside = dict.fromkeys(b for step in steps for b in step.reads if b not in made_inside)
         self._add(Step(Opcode.JUMP, (head,), tuple(outside)), end)
@@ -265,5 +266,40 @@ class _Flattener:
 
 
 def _shown(check: ops.Require, scope: Scope) -> Complaint:
-    """A size that has no value yet is shown as its formula."""
+    """The check's message, in which a size that has no value yet is shown as its formula."""
     return Complaint(check.message, *(n if scope.knows([n]) else str(n) for n in check.shown))
+
+
+def port_shape(shape: Shape) -> tuple[int | str, ...]:
+    return tuple(size if isinstance(size, int) else _name(size) for size in shape)
+
+
+def input_dimensions(program: Program) -> list[hxb.Dimension]:
+    """One for each named size of an input, and one for each formula such as `2 * n`."""
+    names = dict.fromkeys(_name(size) for _, size in _varying_sizes(program))
+    return [hxb.Dimension(name, *program.bounds.get(name, ())) for name in names]
+
+
+def _formula_checks(program: Program) -> list[Step]:
+    """Steps that compare the axes that are formulas with what the named sizes make them."""
+    known = {dimension.name for dimension in input_dimensions(program)}
+    checks = []
+    for name, size in _varying_sizes(program):
+        if unknown := sorted(s.name for s in dims.symbols(size) if s.name not in known):
+            raise HexirError(f"input '{name}' has a size of {size}, but no axis is {unknown[0]}")
+        if surplus := dims.symbol(_name(size)) - size:
+            message = Complaint(
+                "input '{}' must have a size of {}, which is {}", name, str(size), size
+            )
+            checks += [Step(Opcode.REQUIRE, (side, message)) for side in (surplus, -surplus)]
+    return checks
+
+
+def _varying_sizes(program: Program) -> list[tuple[str, Expr]]:
+    inputs = zip(program.input_names, program.main.inputs, strict=True)
+    return [(name, size) for name, x in inputs for size in x.shape if isinstance(size, Expr)]
+
+
+def _name(size: Dim) -> str:
+    atom = dims.as_atom(size)
+    return atom.name if isinstance(atom, dims.Symbol) else str(size)

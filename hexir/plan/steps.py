@@ -1,11 +1,11 @@
-"""The planner's form of a program: instructions on sizes and buffers that have no place yet."""
+"""The planner's IR: bytecode instructions on symbolic sizes and on buffers with no address yet."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from hexir.dialect.complaints import Complaint
 from hexir.dialect.dims import Dim, symbols
@@ -18,7 +18,7 @@ from hexir.hxb import Label, Opcode
 class Scope:
     """A stretch of the program in which no size changes. It has an arena on each device.
 
-    The program has one, and so has each body; a size that depends on data opens another.
+    `main` and each body of an `if` or a loop open one, as does a size that depends on data.
     """
 
     number: int = 0
@@ -32,8 +32,8 @@ class Scope:
 
 
 @dataclass(eq=False)
-class Cell:
-    """An arena for one value that enters or leaves a body, and may change its size there."""
+class ValueArena:
+    """An arena for one value that an `if` yields or a loop carries, whose size may change."""
 
     sizes: list[Dim] = field(default_factory=list)
     device: str = HOST
@@ -54,19 +54,19 @@ class Buffer:
     device: str
     nbytes: Dim
     scope: Scope | None = None
-    """Set if the planner finds it a place; not for an input, a result, a weight or a cell's."""
+    """Set if the planner finds it a place; not for an input, a result, a weight or a carried value."""
     names: tuple[str, ...] = ()
     texture: Texture | None = None
 
 
-Item: TypeAlias = Buffer | Cell | Dim | str | Complaint | Label | DType
-"""A `Dim` is a register's value. A register that is written is a symbol's name."""
+Argument: TypeAlias = Buffer | ValueArena | Dim | str | Complaint | Label | DType
+"""An operand of a step. A register is a `Dim` where it is read, and a name where it is written."""
 
 
 @dataclass(eq=False)
 class Step:
     opcode: Opcode
-    operands: tuple[Item | tuple[Item, ...], ...] = ()
+    operands: tuple[Argument | tuple[Argument, ...], ...] = ()
     reads: tuple[Buffer, ...] = ()
     writes: Buffer | None = None
 
@@ -85,7 +85,7 @@ class Step:
         return self.gpu is not None and self.writes is not None and self.writes.device == HOST
 
 
-Line: TypeAlias = Step | Label | Scope
+Statement: TypeAlias = Step | Label | Scope
 """A scope in the program's list is where its arenas are reserved."""
 
 
@@ -95,3 +95,24 @@ def names_in(sizes: Iterable[Dim]) -> set[str]:
 
 def copy(target: Buffer, source: Buffer) -> Step:
     return Step(Opcode.COPY, (target, source), reads=(source,), writes=target)
+
+
+class Lifetime(NamedTuple):
+    """The first and the last statement that touch a buffer."""
+
+    first: int
+    last: int
+
+    def meets(self, other: Lifetime) -> bool:
+        return self.first <= other.last and other.first <= self.last
+
+
+def find_lifetimes(statements: Sequence[Statement]) -> dict[Buffer, Lifetime]:
+    """Of the buffers that need a place, in the order of definition."""
+    lifetimes: dict[Buffer, Lifetime] = {}
+    for position, statement in enumerate(statements):
+        for buffer in statement.buffers if isinstance(statement, Step) else ():
+            if buffer.scope:
+                first = lifetimes[buffer].first if buffer in lifetimes else position
+                lifetimes[buffer] = Lifetime(first, position)
+    return lifetimes

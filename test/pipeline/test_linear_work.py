@@ -18,7 +18,7 @@ from hexir.dialect.types import F32, TensorType
 from hexir.frontend import detect
 from hexir.options import Options
 from hexir.passes.rewriting import operands_of, rewrite
-from hexir.plan import packing, textures
+from hexir.plan import allocation
 
 pytestmark = [
     pytest.mark.usefixtures("ir_context"),
@@ -50,7 +50,7 @@ def plan_module(path, shape):
     options = Options.parse(**dict(flag[1:].split("=", 1) for flag in shape.flags))
     (placed,) = pipeline.make_plans(detect.read_file(path, {}), options)
     pipeline.run_to_linalg(placed.program, options)
-    plan.build_module([plan.Variant(placed.program, [], defaultdict(lambda: (1, 1, 1)))])
+    plan.build_module([plan.CompiledPlan(placed.program, [], defaultdict(lambda: (1, 1, 1)))])
 
 
 def case(name, suffix):
@@ -67,8 +67,8 @@ def case(name, suffix):
 )
 def test_no_function_outgrows_the_graph(name, suffix, tmp_path, monkeypatch):
     # The planner compares pairs up to these limits, which only far larger graphs would reach.
-    monkeypatch.setattr(packing, "_MOST_ALIVE", 2)
-    monkeypatch.setattr(textures, "_MOST_TRIED", 2)
+    monkeypatch.setattr(allocation, "_MOST_ALIVE", 2)
+    monkeypatch.setattr(allocation, "_MOST_TRIED", 2)
     shape, size = SHAPES[name], 200 if name == "elementwise" else 60
 
     def write(nodes):

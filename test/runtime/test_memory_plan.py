@@ -13,19 +13,17 @@ from hexir import host, pipeline, plan
 from hexir.dialect import dims, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Program
+from hexir.dialect.intervals import SizeRanges
 from hexir.dialect.types import F32, I64, TensorType
 from hexir.errors import HexirError
 from hexir.hxb import Opcode
 from hexir.options import Options
-from hexir.plan import overlap
-from hexir.plan.arenas import pack_arenas
-from hexir.plan.bounds import Bounds
-from hexir.plan.lifetimes import Lifetime
-from hexir.plan.steps import Buffer, Scope, Step, Texture, copy
-from hexir.plan.textures import pack_textures
+from hexir.plan import ordering
+from hexir.plan.allocation import pack_arenas, pack_textures
+from hexir.plan.steps import Buffer, Lifetime, Scope, Step, Texture, copy
 
 M, N = dims.symbol("m"), dims.symbol("n")
-BOUNDS = Bounds({"m": (0, 9), "n": (1, 40)})
+BOUNDS = SizeRanges({"m": (0, 9), "n": (1, 40)})
 POINTS = st.fixed_dictionaries({"m": st.integers(0, 9), "n": st.integers(1, 40)})
 SIZES = st.recursive(
     st.sampled_from([M, N, 1, 3, 50, 700]),
@@ -63,9 +61,11 @@ def test_bounds_hold(size, point):
 
 def test_a_size_can_be_bounded_though_its_dimension_is_not():
     assert (
-        Bounds({}).most(dims.minimum(N, 1000)) == Bounds({}).typical(dims.minimum(N, 1000)) == 1000
+        SizeRanges({}).most(dims.minimum(N, 1000))
+        == SizeRanges({}).typical(dims.minimum(N, 1000))
+        == 1000
     )
-    assert Bounds({}).most(N // 2) is None
+    assert SizeRanges({}).most(N // 2) is None
 
 
 @given(st.lists(st.tuples(SIZES, LIFETIMES), min_size=1, max_size=10), POINTS)
@@ -85,7 +85,7 @@ def test_live_buffers_never_overlap_and_never_pass_the_peak(buffers, point):
 
 
 def test_a_chain_takes_two_buffers_for_any_size():
-    arena, _ = pack([(64 * N, Lifetime(i, i + 1)) for i in range(50)], Bounds({}))
+    arena, _ = pack([(64 * N, Lifetime(i, i + 1)) for i in range(50)], SizeRanges({}))
     assert arena.stack(lambda size: size, operator.add, dims.maximum)[1] == 128 * N
 
 
@@ -122,13 +122,13 @@ def test_a_crowd_of_textures_is_packed_apart_and_tightly():
     lifetimes = crowded_lifetimes(
         lambda size: Buffer("vulkan", 16 * 8 * size, scope, texture=Texture(8, size, F32))
     )
-    sheets = pack_textures(lifetimes, BOUNDS)
-    homes = {buffer: sheet for sheet in sheets for buffer in sheet.tenants}
+    arenas = pack_textures(lifetimes, BOUNDS)
+    homes = {buffer: arena for arena in arenas for buffer in arena.textures}
     least = 0
     for alive in alive_together(lifetimes):
         assert len({homes[buffer] for buffer in alive}) == len(alive)
         least = max(least, sum(buffer.nbytes for buffer in alive))
-    assert sum(sheet.nbytes(int) for sheet in sheets) < 1.3 * least
+    assert sum(arena.nbytes(int) for arena in arenas) < 1.3 * least
 
 
 def test_textures_share_by_width_and_height():
@@ -138,8 +138,8 @@ def test_textures_share_by_width_and_height():
         Buffer("vulkan", 16 * w * h, scope, texture=Texture(w, h, F32)): Lifetime(i, i + 1)
         for i, (w, h) in enumerate(sides)
     }
-    sheets = pack_textures(lifetimes, BOUNDS)
-    assert sorted(sheet.nbytes(BOUNDS.typical) for sheet in sheets) == [16 * 64, 16 * 100]
+    arenas = pack_textures(lifetimes, BOUNDS)
+    assert sorted(arena.nbytes(BOUNDS.typical) for arena in arenas) == [16 * 64, 16 * 100]
 
 
 def test_the_gpu_starts_first_and_is_waited_for_last():
@@ -153,7 +153,7 @@ def test_the_gpu_starts_first_and_is_waited_for_last():
     download = copy(Buffer("cpu", 4), gpu.writes)
     use = kernel("use", "cpu", download.writes)
     late = kernel("late", "cpu", spare.writes)
-    lines = overlap.add_waits(overlap.reorder([spare, feed, upload, gpu, download, use, late]))
+    lines = ordering.add_waits(ordering.reorder([spare, feed, upload, gpu, download, use, late]))
     assert lines[:6] == [feed, upload, gpu, download, spare, late]
     assert [line.opcode for line in lines[6:]] == [Opcode.WAIT, Opcode.DISPATCH]
 

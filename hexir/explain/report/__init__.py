@@ -14,12 +14,14 @@ from string import Template
 from hexir import pipeline
 from hexir.explain.placement import Placement, describe
 from hexir.explain.report.pictures import draw_graph, draw_memory
-from hexir.explain.report.steps import Step, kernel_texts, list_steps, read_trace
+from hexir.explain.report.steps import ReportStep, kernel_texts, list_steps, read_trace
 from hexir.options import Options, format_size
 from hexir.passes.placement.costs import format_time
 
 
-def write_report(plan: pipeline.Plan, options: Options, title: str, trace: Path | None) -> str:
+def write_report(
+    plan: pipeline.PlacedPlan, options: Options, title: str, trace: Path | None
+) -> str:
     placement = describe(plan, options)
     steps = list_steps(plan.program)
     if trace:
@@ -54,7 +56,7 @@ def write_report(plan: pipeline.Plan, options: Options, title: str, trace: Path 
     )
 
 
-def _facts(placement: Placement, steps: Sequence[Step]) -> list[tuple[str, str]]:
+def _facts(placement: Placement, steps: Sequence[ReportStep]) -> list[tuple[str, str]]:
     facts = [("plan", placement.label)] if placement.label else []
     for device in placement.memory:
         calls = [step for step in steps if step.kernel and step.device == device]

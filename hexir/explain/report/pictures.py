@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from html import escape
 
 from hexir.dialect.graph import HOST
-from hexir.explain.report.steps import Step
+from hexir.explain.report.steps import ReportStep
 from hexir.options import format_size
 from hexir.plan import DeviceMemory
 
@@ -19,18 +19,18 @@ _CHARACTERS = 44
 _CHART_WIDTH, _CHART_HEIGHT = 600, 60
 
 
-def draw_graph(steps: Sequence[Step]) -> str:
-    lanes = list(dict.fromkeys([HOST, *(step.device for step in steps)]))
+def draw_graph(steps: Sequence[ReportStep]) -> str:
+    columns = list(dict.fromkeys([HOST, *(step.device for step in steps)]))
     corners = [
-        (_GUTTER + lanes.index(step.device) * (_BOX_WIDTH + _GUTTER), (row + 1) * _ROW - 10)
+        (_GUTTER + columns.index(step.device) * (_BOX_WIDTH + _GUTTER), (row + 1) * _ROW - 10)
         for row, step in enumerate(steps)
     ]
-    width, height = len(lanes) * (_BOX_WIDTH + _GUTTER) + 8, (len(steps) + 1) * _ROW
+    width, height = len(columns) * (_BOX_WIDTH + _GUTTER) + 8, (len(steps) + 1) * _ROW
     longest = max((step.microseconds or 0 for step in steps), default=0) or 1
     parts = [
-        f'<text class="lane {_colour(device)}" x="{_GUTTER + n * (_BOX_WIDTH + _GUTTER)}" y="22">'
+        f'<text class="column {_colour(device)}" x="{_GUTTER + n * (_BOX_WIDTH + _GUTTER)}" y="22">'
         f"{escape(device)}</text>"
-        for n, device in enumerate(lanes)
+        for n, device in enumerate(columns)
     ]
     for row, step in enumerate(steps):
         parts += [_edge(corners[source], corners[row], source, row) for source in step.sources]
@@ -93,7 +93,7 @@ def _edge(start: tuple[int, int], end: tuple[int, int], source: int, row: int) -
     return f'<path class="{kind}" data-from="{source}" data-to="{row}" d="{path}"/>'
 
 
-def _box(step: Step, row: int, corner: tuple[int, int], share_of_longest: float) -> str:
+def _box(step: ReportStep, row: int, corner: tuple[int, int], share_of_longest: float) -> str:
     kind = "transfer" if step.is_transfer else "kernel" if step.kernel else "host"
     others = f" +{len(step.names) - 1}" if len(step.names) > 1 else ""
     name = _shortened(next(iter(step.names), ""), _CHARACTERS - len(others)) + others

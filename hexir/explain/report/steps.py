@@ -12,19 +12,19 @@ from pathlib import Path
 from hexir import pipeline
 from hexir.dialect import ops
 from hexir.dialect.graph import HOST, Block, Node, Program, Value
+from hexir.dialect.intervals import SizeRanges
 from hexir.dialect.kernels import kernel_functions
 from hexir.errors import HexirError
 from hexir.explain.placement import describe_transfer
 from hexir.options import Options, format_size
 from hexir.passes.placement.costs import format_time
-from hexir.plan.bounds import Bounds
 from hexir.targets import cuda
 
 _PTX_ENTRY = re.compile(r"^\.visible \.entry (\w+)\(.*?^\}", re.MULTILINE | re.DOTALL)
 
 
 @dataclass
-class Step:
+class ReportStep:
     """An input, a kernel call, a transfer, something that the host does, or a result."""
 
     title: str
@@ -45,12 +45,12 @@ class Step:
         return f"{self.detail}{took}"
 
 
-def list_steps(fused: Program) -> list[Step]:
-    bounds = Bounds(fused.bounds)
-    steps: list[Step] = []
+def list_steps(fused: Program) -> list[ReportStep]:
+    bounds = SizeRanges(fused.bounds)
+    steps: list[ReportStep] = []
     made_by: dict[Value, int] = {}
 
-    def add(step: Step, reads: Sequence[Value], gives: Sequence[Value]) -> None:
+    def add(step: ReportStep, reads: Sequence[Value], gives: Sequence[Value]) -> None:
         step.sources = list(dict.fromkeys(made_by[value] for value in reads if value in made_by))
         made_by.update(dict.fromkeys(gives, len(steps)))
         steps.append(step)
@@ -63,23 +63,23 @@ def list_steps(fused: Program) -> list[Step]:
                 steps[made_by[node.result]].aliases += node.names
             elif isinstance(op, ops.Control):
                 carried = [value for body in node.bodies for value in body.inputs]
-                add(Step(op.name, HOST, names=node.names), operands, carried)
+                add(ReportStep(op.name, HOST, names=node.names), operands, carried)
                 for body in node.bodies:
                     read(body)
                 outputs = [value for body in node.bodies for value in body.outputs]
-                add(Step(f"end of {op.name}", HOST), outputs, node.results)
+                add(ReportStep(f"end of {op.name}", HOST), outputs, node.results)
             elif isinstance(op, ops.Dispatch | ops.Transfer | ops.Print | ops.Bind):
                 add(_step(node, bounds), operands, node.results)
 
     for name, value in zip(fused.input_names, fused.main.inputs, strict=True):
-        add(Step("input", HOST, str(value.type), [name]), [], [value])
+        add(ReportStep("input", HOST, str(value.type), [name]), [], [value])
     read(fused.main)
     for name, value in zip(fused.output_names, fused.main.outputs, strict=True):
-        add(Step("result", HOST, str(value.type), [name]), [value], [])
+        add(ReportStep("result", HOST, str(value.type), [name]), [value], [])
     return steps
 
 
-def read_trace(path: Path, steps: Sequence[Step]) -> None:
+def read_trace(path: Path, steps: Sequence[ReportStep]) -> None:
     """Gives the steps their times from a file that `hexir-run --trace` wrote."""
     durations: dict[str, list[float]] = defaultdict(list)
     try:
@@ -90,7 +90,7 @@ def read_trace(path: Path, steps: Sequence[Step]) -> None:
         raise HexirError(f"cannot read {path}: {error.strerror}") from None
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
         raise HexirError(f"{path} is not a trace from hexir-run --trace") from None
-    calls: dict[str, list[Step]] = defaultdict(list)
+    calls: dict[str, list[ReportStep]] = defaultdict(list)
     for step in (step for step in steps if step.kernel):
         calls[", ".join(step.names)].append(step)
     if not durations.keys() <= calls.keys():
@@ -113,12 +113,14 @@ def kernel_texts(fused: Program, options: Options) -> dict[str, dict[str, str]]:
     return texts
 
 
-def _step(node: Node, bounds: Bounds) -> Step:
+def _step(node: Node, bounds: SizeRanges) -> ReportStep:
     op, device = node.op, node.device or HOST
     if isinstance(op, ops.Dispatch):
-        return Step(op.kernel, device, str(node.result.type), node.names, kernel=op.kernel)
+        return ReportStep(op.kernel, device, str(node.result.type), node.names, kernel=op.kernel)
     if isinstance(op, ops.Transfer):
         copy = describe_transfer(node, bounds)
         size = format_size(copy.size) if isinstance(copy.size, int) else f"{copy.size} B"
-        return Step(f"{copy.source} → {copy.target}", device, size, [copy.value], is_transfer=True)
-    return Step(op.name, HOST, names=node.names)
+        return ReportStep(
+            f"{copy.source} → {copy.target}", device, size, [copy.value], is_transfer=True
+        )
+    return ReportStep(op.name, HOST, names=node.names)

@@ -33,13 +33,13 @@ def verify_kernels(program: Program, options: Options, given: Mapping[str, Array
     return "\n".join([*lines, *_first_faults(source, inputs)])
 
 
-def _verify_plan(plan: pipeline.Plan, options: Options, inputs: Mapping[str, Array]) -> str:
+def _verify_plan(plan: pipeline.PlacedPlan, options: Options, inputs: Mapping[str, Array]) -> str:
     fused = plan.program
     pipeline.run_to_fused(fused, options)
     exposed = _expose_results(fused)
     lowered = fused.copy()
     pipeline.lower(lowered, options)
-    built = pipeline.build([pipeline.Plan(lowered)], replace(options, cpus=("native",)))
+    built = pipeline.build([pipeline.PlacedPlan(lowered)], replace(options, cpus=("native",)))
     module = host.load(hxb.to_bytes(built), device=HOST if plan.label == HOST else "auto")
     results = module.run(inputs)
     checker = Checker(

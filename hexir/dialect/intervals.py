@@ -19,7 +19,7 @@ class Interval(NamedTuple):
     high: float
 
 
-class Bounds:
+class SizeRanges:
     def __init__(self, known: Mapping[str, tuple[int, int]]) -> None:
         self._symbols = {name: Interval(*ends) for name, ends in known.items()}
 
@@ -48,7 +48,7 @@ class Bounds:
         """The upper bound or, without one, a guess: it decides only how tightly buffers pack."""
         if (most := self.most(size)) is not None:
             return most
-        guessed = Bounds({})
+        guessed = SizeRanges({})
         for symbol in dims.symbols(size):
             low, high = self._of_atom(symbol)
             guessed._symbols[symbol.name] = Interval(
