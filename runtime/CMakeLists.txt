@@ -24,7 +24,7 @@ if(HEXIR_SANITIZE)
 endif()
 find_package(Threads REQUIRED)
 
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.c module/*.c hal/*.c vm/*.c)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.c module/*.c hal/*.c device/*.c vm/*.c)
 add_library(hexir-core OBJECT ${core_sources})
 target_link_libraries(hexir-core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 

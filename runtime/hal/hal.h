@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/stop.h"
+#include "base/vector.h"
 
 typedef struct hx_driver hx_driver;
 typedef struct hx_program hx_program;     /* A loaded image. Each driver has its own kind. */
@@ -72,10 +73,16 @@ typedef struct {
   hx_stop *stop;   /* A driver that can leave a kernel half done then gives HEXIR_CANCELLED. */
 } hx_launch;
 
-/* Work on a queue runs in order, each piece seeing all that the earlier ones wrote. */
+/* Work on a queue runs in order, each piece seeing all that the earlier ones wrote. The caller of
+ * `open_queue` sets all of this, and a driver reads only the first two. */
 typedef struct {
-  hx_device *device; /* The caller of `open_queue` sets both. */
-  uint32_t threads;  /* Of the CPU. */
+  hx_device *device;
+  uint32_t threads;                          /* Of the CPU. */
+  bool is_busy, has_downloads, has_launched; /* Since the last wait that covers each. */
+  hx_vector launches, buffers, sizes;        /* The batch of launches that is not yet submitted. */
+  hx_vector key;                             /* All that a recording of that batch depends on. */
+  hx_vector history;                         /* The batches of the last run, in order. */
+  size_t batches_submitted;                  /* In this run. */
 } hx_queue;
 
 typedef enum {
@@ -85,6 +92,7 @@ typedef enum {
 
 struct hx_driver {
   const char *name;
+  bool is_cpu;
 
   /* Loads the vendor's library on first use. Device 0 is the one to prefer. */
   hexir_status (*count)(int *count, hexir_error *);
@@ -118,22 +126,20 @@ struct hx_driver {
   hexir_status (*download)(hx_queue *, void *to, hx_span from, hexir_error *);
   /* Within the device. Between two devices the VM downloads, waits and uploads. */
   hexir_status (*copy)(hx_queue *, hx_span to, hx_span from, hexir_error *);
-  /* Starts a run of kernels, so that they overlap with what the host does next. */
+  /* Starts a batch of kernels, so that they overlap with what the host does next. */
   hexir_status (*launch)(hx_queue *, const hx_launch *launches, size_t count, hexir_error *);
   hexir_status (*wait)(hx_queue *, hx_wait, hexir_error *);
   /* Reads and clears the fault flag. The queue is idle. */
   hexir_status (*take_fault)(hx_queue *, bool *faulted, hexir_error *);
 
-  /* Optional, all three or none. The VM records, without running it, a run of launches that it has
-   * seen twice with the same arguments, and replays it for as long as they stay the same. A driver
-   * declines by giving NULL. A replay may be queued while the last is pending. It discards a
+  /* Optional, all three or none. The VM records, without running it, a batch of launches that it
+   * has seen twice with the same arguments, and replays it for as long as they stay the same. A
+   * driver declines by giving NULL. A replay may be queued while the last is pending. It discards a
    * recording only on an idle queue, but perhaps after the memory that it names is gone. */
   hexir_status (*record)(hx_queue *, const hx_launch *launches, size_t count, hx_recording **,
                          hexir_error *);
   hexir_status (*replay)(hx_queue *, hx_recording *, hexir_error *);
   void (*discard)(hx_queue *, hx_recording *);
 };
-
-extern const hx_driver hx_cpu_driver, hx_cuda_driver, hx_vulkan_driver;
 
 #endif

@@ -18,7 +18,7 @@ static inline hx_memory hx_borrow(hx_device *cpu, const void *data, size_t bytes
   return (hx_memory){.address = (uintptr_t)data, .device = cpu, .extent.bytes = bytes};
 }
 
-static inline bool hx_is_cpu(const hx_device *device) { return device->driver == &hx_cpu_driver; }
+static inline bool hx_is_cpu(const hx_device *device) { return device->driver->is_cpu; }
 
 static inline hx_span hx_whole(hx_memory *memory) {
   return (hx_span){memory, 0, memory->extent.bytes};

@@ -38,23 +38,23 @@ static bool wants_more(const hx_options *options, size_t runs, int64_t elapsed) 
   return runs < FEWEST_RUNS || (elapsed < DEFAULT_NANOSECONDS && runs < MOST_DEFAULT_RUNS);
 }
 
-static hexir_status time_runs(hx_session *session, hx_vector *durations, hexir_error *error) {
-  HX_TRY(hx_session_run(session, NULL, NULL, error)); /* Warms the arenas and the threads. */
+static hexir_status time_runs(hx_runner *runner, hx_vector *durations, hexir_error *error) {
+  HX_TRY(hx_runner_run(runner, NULL, NULL, error)); /* Warms the arenas and the threads. */
   int64_t elapsed = 0;
   size_t runs = 0;
   do {
     int64_t start = hx_nanoseconds();
-    HX_TRY(hx_session_run(session, NULL, NULL, error));
+    HX_TRY(hx_runner_run(runner, NULL, NULL, error));
     int64_t duration = hx_nanoseconds() - start;
     HX_TRY(hx_vector_append(durations, &duration, sizeof duration, error));
     elapsed += duration;
-  } while (wants_more(session->options, ++runs, elapsed));
+  } while (wants_more(runner->options, ++runs, elapsed));
   int64_t *sorted = durations->data;
   qsort(sorted, runs, sizeof *sorted, by_value);
   int64_t median = sorted[runs / 2];
   printf("median %.4f ms, fastest %.4f ms, slowest %.4f ms (%zu runs, %u threads)\n",
          (double)median / 1e6, (double)sorted[0] / 1e6, (double)sorted[runs - 1] / 1e6, runs,
-         session->module->threads);
+         runner->module->threads);
   return HEXIR_OK;
 }
 
@@ -97,9 +97,9 @@ static void print_rows(const row *rows, size_t count) {
          total.flops / total.nanoseconds);
 }
 
-static hexir_status profile(hx_session *session, size_t runs, hx_vector *timings,
+static hexir_status profile(hx_runner *runner, size_t runs, hx_vector *timings,
                             hexir_error *error) {
-  for (size_t run = 0; run < runs; run++) HX_TRY(hx_time_kernels(session, timings, error));
+  for (size_t run = 0; run < runs; run++) HX_TRY(hx_time_kernels(runner, timings, error));
   size_t count = timings->size / sizeof(hx_timing);
   if (count == 0) return HEXIR_OK;
   row *rows = calloc(count + 1, sizeof *rows);
@@ -109,14 +109,14 @@ static hexir_status profile(hx_session *session, size_t runs, hx_vector *timings
   return HEXIR_OK;
 }
 
-hexir_status hx_benchmark(hx_session *session, hexir_error *error) {
+hexir_status hx_benchmark(hx_runner *runner, hexir_error *error) {
   hx_vector durations = {0};
   hx_vector timings = {0};
-  hexir_status status = time_runs(session, &durations, error);
+  hexir_status status = time_runs(runner, &durations, error);
   size_t runs = durations.size / sizeof(int64_t);
   if (status == HEXIR_OK)
     status =
-        profile(session, runs < MOST_PROFILED_RUNS ? runs : MOST_PROFILED_RUNS, &timings, error);
+        profile(runner, runs < MOST_PROFILED_RUNS ? runs : MOST_PROFILED_RUNS, &timings, error);
   free(durations.data);
   free(timings.data);
   return status;

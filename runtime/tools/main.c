@@ -5,31 +5,31 @@
 
 #include "tools/drafts.h"
 #include "tools/inspect.h"
-#include "tools/session.h"
+#include "tools/runner.h"
 
 enum { EXIT_MISUSE = 2 };
 
-static hexir_status run(hx_session *session, hexir_error *error) {
-  const hx_options *options = session->options;
+static hexir_status run(hx_runner *runner, hexir_error *error) {
+  const hx_options *options = runner->options;
   bool is_plain = !options->selftest && !options->benchmark;
   if (is_plain) {
-    hexir_context_set_printer(session->context, hx_print_to_stdout, NULL);
-    HX_TRY(hx_session_run(session, NULL, NULL, error));
-    hexir_context_set_printer(session->context, NULL, NULL);
+    hexir_context_set_printer(runner->context, hx_print_to_stdout, NULL);
+    HX_TRY(hx_runner_run(runner, NULL, NULL, error));
+    hexir_context_set_printer(runner->context, NULL, NULL);
   }
-  if (options->selftest) HX_TRY(hx_selftest(session, error));
-  if (options->benchmark) HX_TRY(hx_benchmark(session, error));
-  if (options->trace_path) HX_TRY(hx_trace(session, error));
-  if (options->output_dir) return hx_write_results(session, error);
-  if (is_plain) hx_print_results(session);
+  if (options->selftest) HX_TRY(hx_selftest(runner, error));
+  if (options->benchmark) HX_TRY(hx_benchmark(runner, error));
+  if (options->trace_path) HX_TRY(hx_trace(runner, error));
+  if (options->output_dir) return hx_write_results(runner, error);
+  if (is_plain) hx_print_results(runner);
   return HEXIR_OK;
 }
 
 static hexir_status run_module(const hx_options *options, hexir_error *error) {
-  hx_session session;
-  hexir_status status = hx_session_open(&session, options, error);
-  if (status == HEXIR_OK) status = hx_drafts_finish(run(&session, error), error);
-  hx_session_close(&session);
+  hx_runner runner;
+  hexir_status status = hx_runner_open(&runner, options, error);
+  if (status == HEXIR_OK) status = hx_drafts_finish(run(&runner, error), error);
+  hx_runner_close(&runner);
   return status;
 }
 

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "device/devices.h"
 #include "hal/cpu/pool.h"
-#include "hal/drivers.h"
 
 #define misuse(error, ...) hx_fail(error, HEXIR_BAD_ARGUMENT, __VA_ARGS__)
 

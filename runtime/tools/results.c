@@ -6,7 +6,7 @@
 #include "base/dtype.h"
 #include "tools/drafts.h"
 #include "tools/npy.h"
-#include "tools/session.h"
+#include "tools/runner.h"
 #include "vm/print.h"
 
 enum { MOST_PRINTED_IN_FULL = 1000, SUMMARY_EDGE = 3, MAX_STEM = 200 };
@@ -15,10 +15,10 @@ typedef struct {
   char text[MAX_STEM + 32];
 } file_stem;
 
-void hx_print_results(const hx_session *session) {
+void hx_print_results(const hx_runner *runner) {
   hexir_port port;
-  for (size_t i = 0; hexir_module_result(session->module, i, &port); i++) {
-    const hexir_tensor *result = &session->results[i];
+  for (size_t i = 0; hexir_module_result(runner->module, i, &port); i++) {
+    const hexir_tensor *result = &runner->results[i];
     printf("%s: %s\n", port.name, hx_describe_tensor(result).text);
     int64_t edge = hx_element_count(result) > MOST_PRINTED_IN_FULL ? SUMMARY_EDGE : 0;
     hx_print_tensor(result, edge, hx_print_to_stdout, NULL);
@@ -54,21 +54,21 @@ static bool is_taken(const hx_file *file, const file_stem *stems, size_t result)
   return false;
 }
 
-static hexir_status write_result(const hx_session *session, file_stem *stems, size_t index,
+static hexir_status write_result(const hx_runner *runner, file_stem *stems, size_t index,
                                  hexir_error *error) {
-  const char *name = name_of(session->file, index);
+  const char *name = name_of(runner->file, index);
   file_stem safe = stems[index] = safe_stem(name);
-  for (size_t copy = 2; is_taken(session->file, stems, index); copy++) {
+  for (size_t copy = 2; is_taken(runner->file, stems, index); copy++) {
     stems[index] = safe;
     hx_append(stems[index].text, sizeof stems[index].text, "-%zu", copy);
   }
   char path[2 * PATH_MAX] = "";
-  hx_append(path, sizeof path, "%s/%s.npy", session->options->output_dir, stems[index].text);
+  hx_append(path, sizeof path, "%s/%s.npy", runner->options->output_dir, stems[index].text);
   if (strcmp(name, stems[index].text) != 0)
-    hx_note(session->options, "result '%s' is in %s", name, path);
+    hx_note(runner->options, "result '%s' is in %s", name, path);
   FILE *file = NULL;
   HX_TRY(hx_draft_open(path, &file, error));
-  hx_npy_write(file, &session->results[index]);
+  hx_npy_write(file, &runner->results[index]);
   return hx_draft_close(file, path, error);
 }
 
@@ -84,13 +84,13 @@ static hexir_status make_folders(const char *folder, hexir_error *error) {
   return HEXIR_OK;
 }
 
-hexir_status hx_write_results(const hx_session *session, hexir_error *error) {
-  HX_TRY(make_folders(session->options->output_dir, error));
-  file_stem *stems = calloc(session->file->results.count + 1, sizeof *stems);
+hexir_status hx_write_results(const hx_runner *runner, hexir_error *error) {
+  HX_TRY(make_folders(runner->options->output_dir, error));
+  file_stem *stems = calloc(runner->file->results.count + 1, sizeof *stems);
   if (!stems) return hx_out_of_memory(error);
   hexir_status status = HEXIR_OK;
-  for (size_t i = 0; status == HEXIR_OK && i < session->file->results.count; i++)
-    status = write_result(session, stems, i, error);
+  for (size_t i = 0; status == HEXIR_OK && i < runner->file->results.count; i++)
+    status = write_result(runner, stems, i, error);
   free(stems);
   return status;
 }

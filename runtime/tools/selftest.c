@@ -5,7 +5,7 @@
 
 #include "base/dtype.h"
 #include "hal/memory.h"
-#include "tools/session.h"
+#include "tools/runner.h"
 
 typedef struct {
   size_t checked, without_twin;
@@ -59,9 +59,9 @@ static hexir_status download(tester *test, hexir_context *context, hx_span buffe
                              hexir_error *error) {
   hx_span *copy = &test->copies[test->copy_count];
   *copy = (hx_span){.size = buffer.size};
-  HX_TRY(hx_allocate(context->lanes.cpu, (hx_extent){.bytes = buffer.size}, &copy->memory, error));
+  HX_TRY(hx_allocate(context->queues.cpu, (hx_extent){.bytes = buffer.size}, &copy->memory, error));
   test->copy_count++;
-  return hx_lanes_copy(&context->lanes, *copy, buffer, error);
+  return hx_queues_copy(&context->queues, *copy, buffer, error);
 }
 
 static hexir_status run_both(tester *test, hexir_context *context, const hx_dispatch *dispatch,
@@ -71,7 +71,7 @@ static hexir_status run_both(tester *test, hexir_context *context, const hx_disp
   for (uint32_t i = 0; i <= output; i++) HX_TRY(download(test, context, buffers[i], error));
   HX_TRY(hx_dispatch_start(context, dispatch, error));
   HX_TRY(download(test, context, buffers[output], error));
-  HX_TRY(hx_lanes_finish(&context->lanes, HEXIR_OK, error));
+  HX_TRY(hx_queues_finish(&context->queues, HEXIR_OK, error));
 
   hx_dispatch twin = *dispatch;
   twin.binding = &context->module->bindings[0];
@@ -92,14 +92,14 @@ static hexir_status check_kernel(void *user, hexir_context *context, const hx_di
   }
   test->checked++;
   hexir_status status = run_both(test, context, dispatch, error);
-  status = hx_lanes_finish(&context->lanes, status, error);
+  status = hx_queues_finish(&context->queues, status, error);
   while (test->copy_count > 0) hx_release(test->copies[--test->copy_count].memory);
   return status;
 }
 
-hexir_status hx_selftest(hx_session *session, hexir_error *error) {
+hexir_status hx_selftest(hx_runner *runner, hexir_error *error) {
   tester test = {0};
-  HX_TRY(hx_session_run(session, check_kernel, &test, error));
+  HX_TRY(hx_runner_run(runner, check_kernel, &test, error));
   if (test.checked + test.without_twin == 0)
     return hx_fail(error, HEXIR_UNAVAILABLE,
                    "selftest: no kernel ran on a GPU, so none was tested");

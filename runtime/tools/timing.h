@@ -2,7 +2,7 @@
 #ifndef HX_TOOLS_TIMING_H
 #define HX_TOOLS_TIMING_H
 
-#include "tools/session.h"
+#include "tools/runner.h"
 
 typedef struct {
   uint32_t word; /* Tells one DISPATCH from another. */
@@ -13,6 +13,6 @@ typedef struct {
 } hx_timing;
 
 /* Runs the module once, and appends an hx_timing for each kernel that it ran. */
-hexir_status hx_time_kernels(hx_session *session, hx_vector *timings, hexir_error *error);
+hexir_status hx_time_kernels(hx_runner *runner, hx_vector *timings, hexir_error *error);
 
 #endif

@@ -17,10 +17,10 @@ static void write_string(FILE *file, const char *text) {
 }
 
 /* Track 0 is the run as a whole. */
-static size_t track_of(const hx_lanes *lanes, const hx_device *device) {
-  size_t lane = 0;
-  while (lanes->at[lane].queue->device != device) lane++;
-  return lane + 1;
+static size_t track_of(const hx_queues *queues, const hx_device *device) {
+  size_t index = 0;
+  while (queues->at[index]->device != device) index++;
+  return index + 1;
 }
 
 static void write_kernel(FILE *file, const hx_timing *timing, size_t track, int64_t origin) {
@@ -35,34 +35,34 @@ static void write_kernel(FILE *file, const hx_timing *timing, size_t track, int6
   fputs("}}", file);
 }
 
-static hexir_status record(hx_session *session, hx_vector *timings, hexir_error *error) {
-  HX_TRY(hx_session_run(session, NULL, NULL, error));
+static hexir_status record(hx_runner *runner, hx_vector *timings, hexir_error *error) {
+  HX_TRY(hx_runner_run(runner, NULL, NULL, error));
   int64_t start = hx_nanoseconds();
-  HX_TRY(hx_time_kernels(session, timings, error));
+  HX_TRY(hx_time_kernels(runner, timings, error));
   int64_t duration = hx_nanoseconds() - start;
 
   FILE *file = NULL;
-  HX_TRY(hx_draft_open(session->options->trace_path, &file, error));
+  HX_TRY(hx_draft_open(runner->options->trace_path, &file, error));
   fprintf(file,
           "{\"traceEvents\": [\n{\"name\": \"main\", \"cat\": \"run\", \"ph\": \"X\", \"pid\": 1, "
           "\"tid\": 0, \"ts\": 0, \"dur\": %.3f}",
           (double)duration / 1e3);
-  const hx_lanes *lanes = &session->context->lanes;
-  for (size_t track = 0; track <= lanes->count; track++)
+  const hx_queues *queues = &runner->context->queues;
+  for (size_t track = 0; track <= queues->count; track++)
     fprintf(file,
             ",\n{\"name\": \"thread_name\", \"ph\": \"M\", \"pid\": 1, \"tid\": %zu, "
             "\"args\": {\"name\": \"%s\"}}",
-            track, track ? lanes->at[track - 1].queue->device->name : "run");
+            track, track ? queues->at[track - 1]->device->name : "run");
   const hx_timing *kernels = timings->data;
   for (size_t i = 0; i < timings->size / sizeof *kernels; i++)
-    write_kernel(file, &kernels[i], track_of(lanes, kernels[i].device), start);
+    write_kernel(file, &kernels[i], track_of(queues, kernels[i].device), start);
   fputs("\n]}\n", file);
-  return hx_draft_close(file, session->options->trace_path, error);
+  return hx_draft_close(file, runner->options->trace_path, error);
 }
 
-hexir_status hx_trace(hx_session *session, hexir_error *error) {
+hexir_status hx_trace(hx_runner *runner, hexir_error *error) {
   hx_vector timings = {0};
-  hexir_status status = record(session, &timings, error);
+  hexir_status status = record(runner, &timings, error);
   free(timings.data);
   return status;
 }

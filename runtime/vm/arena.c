@@ -1,20 +1,19 @@
 /* Arenas only grow, so that a warm call allocates nothing. */
-#include "hal/devices.h"
+#include "device/devices.h"
 #include "hal/memory.h"
 #include "vm/context.h"
 
 hexir_status hx_reallocate(hexir_context *context, hx_device *device, hx_extent extent,
                            hx_memory **memory, hexir_error *error) {
   if (*memory) {
-    /* Any lane could be reading it, or have a download on its way into it. */
-    for (size_t i = 0; i < context->lanes.count; i++)
-      HX_TRY(hx_lane_wait(&context->lanes.at[i], HX_WAIT_ALL, error));
+    /* Any queue could be reading it, or have a download on its way into it. */
+    HX_TRY(hx_queues_wait_all(&context->queues, error));
     hx_release(*memory);
     *memory = NULL;
   }
   hexir_status status = hx_allocate(device, extent, memory, error);
   if (status != HEXIR_OUT_OF_MEMORY) return status;
-  hx_release_kept(device);
+  hx_release_cached(device);
   return hx_allocate(device, extent, memory, error);
 }
 

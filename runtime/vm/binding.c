@@ -1,7 +1,8 @@
 #include "vm/binding.h"
 
 #include "base/system.h"
-#include "hal/lanes.h"
+#include "device/devices.h"
+#include "device/queues.h"
 #include "hal/memory.h"
 #include "module/bytecode.h"
 
@@ -124,7 +125,7 @@ static hexir_status scan_code(hx_binding *binding, const hx_plan_record *plan, u
 }
 
 /* Moves the weights from the file into one allocation on the device. */
-static hexir_status upload_weights(hx_binding *binding, hx_lanes *lanes, hexir_error *error) {
+static hexir_status upload_weights(hx_binding *binding, hx_queues *queues, hexir_error *error) {
   hx_span *end = binding->weights + binding->file->weights.count;
   size_t total = 0;
   for (hx_span *weight = binding->weights; weight < end; weight++)
@@ -136,7 +137,7 @@ static hexir_status upload_weights(hx_binding *binding, hx_lanes *lanes, hexir_e
   for (hx_span *weight = binding->weights; weight < end; weight++) {
     if (weight->size == 0) continue;
     hx_span uploaded = {binding->uploaded, offset, weight->size};
-    HX_TRY(hx_lanes_copy(lanes, uploaded, *weight, error));
+    HX_TRY(hx_queues_copy(queues, uploaded, *weight, error));
     *weight = uploaded;
     offset += hx_round_up(weight->size, HX_GPU_ALIGNMENT);
   }
@@ -162,9 +163,9 @@ hexir_status hx_binding_load(hx_binding *binding, const hx_file *file, const hx_
   if (binding->refused_count > binding->loaded_count)
     return hx_fail(error, HEXIR_UNAVAILABLE, "%s", binding->first_refusal.message);
   if (device == cpu) return HEXIR_OK;
-  hx_lanes lanes = {.cpu = cpu, .threads = 1};
-  hexir_status status = hx_lanes_finish(&lanes, upload_weights(binding, &lanes, error), error);
-  hx_lanes_close(&lanes, status == HEXIR_OK);
+  hx_queues queues = {.cpu = cpu, .threads = 1};
+  hexir_status status = hx_queues_finish(&queues, upload_weights(binding, &queues, error), error);
+  hx_queues_close(&queues, status == HEXIR_OK);
   return status;
 }
 

@@ -2,8 +2,8 @@
 
 #include <stdatomic.h>
 
+#include "device/tensor.h"
 #include "hal/memory.h"
-#include "hal/tensor.h"
 #include "vm/ports.h"
 
 enum { MAX_RUNS_IN_FLIGHT = 16 }; /* Each keeps its tensors alive. */
@@ -42,8 +42,8 @@ hexir_status hexir_context_create(hexir_module *module, hexir_context **context,
   atomic_fetch_add(&module->other_owners, 1);
   (*context)->module = module;
   (*context)->file = &module->file;
-  (*context)->lanes.cpu = hx_module_cpu(module);
-  (*context)->lanes.threads = module->threads;
+  (*context)->queues.cpu = hx_module_cpu(module);
+  (*context)->queues.threads = module->threads;
   hexir_status status = allocate_tables(*context, error);
   if (status == HEXIR_OK) return HEXIR_OK;
   hexir_context_free(*context);
@@ -53,7 +53,7 @@ hexir_status hexir_context_create(hexir_module *module, hexir_context **context,
 
 /* Leaves the context idle. Returns `status` or, if that is OK, how the queued work ended. */
 static hexir_status finish(hexir_context *context, hexir_status status, hexir_error *error) {
-  status = hx_lanes_finish(&context->lanes, status, error);
+  status = hx_queues_finish(&context->queues, status, error);
   hx_memory **held = (hx_memory **)context->held.data;
   for (size_t i = 0; i < context->held.size / sizeof(hx_memory *); i++) hx_buffer_release(held[i]);
   context->held.size = 0;
@@ -61,7 +61,7 @@ static hexir_status finish(hexir_context *context, hexir_status status, hexir_er
   return status;
 }
 
-/* Finishes, and takes up a cancel, so that each is reported once. */
+/* Finishes, and clears a pending cancel, so that each is reported once. */
 static hexir_status conclude(hexir_context *context, hexir_status status, hexir_error *error) {
   status = finish(context, status, error);
   return atomic_exchange(&context->stop.is_requested, false) ? hx_cancelled(error) : status;
@@ -90,8 +90,7 @@ hexir_status hx_context_next_iteration(hexir_context *context, hexir_error *erro
   if (context->backlog.kernels >= MAX_BACKLOG_KERNELS ||
       context->backlog.flops >= MAX_BACKLOG_FLOPS) {
     memset(&context->backlog, 0, sizeof context->backlog);
-    for (size_t i = 0; i < context->lanes.count; i++)
-      HX_TRY(hx_lane_wait(&context->lanes.at[i], HX_WAIT_ALL, error));
+    HX_TRY(hx_queues_wait_all(&context->queues, error));
   }
   return check_stop(context, error);
 }
@@ -103,8 +102,8 @@ void hexir_context_free(hexir_context *context) {
     hx_release(context->arenas[i]);
   for (size_t i = 0; context->inputs && i < context->file->inputs.count; i++)
     hx_release(context->inputs[i].host_copy);
-  hx_release(context->stand_in);
-  hx_lanes_close(&context->lanes, false);
+  hx_release(context->fallback_memory);
+  hx_queues_close(&context->queues, false);
   free(context->held.data);
   free(context->argument_sizes);
   free(context->argument_buffers);
@@ -124,9 +123,9 @@ hexir_status hexir_context_set_stream(hexir_context *context, hexir_stream strea
   for (size_t slot = 0; slot < context->file->slots.count; slot++) {
     hx_device *device = context->module->slots[slot]->device;
     if (!device->driver->set_stream) continue;
-    hx_lane *lane = NULL;
-    HX_TRY(hx_lane_for(&context->lanes, device, &lane, error));
-    return device->driver->set_stream(lane->queue, stream, error);
+    hx_queue *queue = NULL;
+    HX_TRY(hx_queues_get(&context->queues, device, &queue, error));
+    return device->driver->set_stream(queue, stream, error);
   }
   return HEXIR_OK;
 }
@@ -150,16 +149,16 @@ static hexir_status start(hexir_context *context, const hexir_tensor *inputs, he
   if (context->runs_in_flight == MAX_RUNS_IN_FLIGHT) HX_TRY(finish(context, HEXIR_OK, error));
   memset(&context->backlog, 0, sizeof context->backlog);
   context->runs_in_flight++;
-  for (size_t i = 0; i < context->lanes.count; i++) {
+  for (size_t i = 0; i < context->queues.count; i++) {
     /* An input may be an earlier run's result that is still on its way to the host. */
-    HX_TRY(hx_lane_wait(&context->lanes.at[i], HX_WAIT_DOWNLOADS, error));
-    context->lanes.at[i].runs_started = 0;
+    HX_TRY(hx_queue_wait(context->queues.at[i], HX_WAIT_DOWNLOADS, error));
+    context->queues.at[i]->batches_submitted = 0;
   }
   memset(context->buffers, 0, context->module->plan->buffer_count * sizeof(hx_span));
   HX_TRY(hx_bind_inputs(context, inputs, error));
   HX_TRY(hx_interpret(context, error));
   HX_TRY(hx_check_results_set(context, error));
-  return hx_lanes_flush(&context->lanes, NULL, error);
+  return hx_queues_flush(&context->queues, NULL, error);
 }
 
 hexir_status hexir_run(hexir_context *context, const hexir_tensor *inputs, size_t input_count,

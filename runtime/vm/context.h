@@ -2,7 +2,7 @@
 #ifndef HX_VM_CONTEXT_H
 #define HX_VM_CONTEXT_H
 
-#include "hal/lanes.h"
+#include "device/queues.h"
 #include "vm/module.h"
 
 /* One DISPATCH, with its operands looked up. */
@@ -32,7 +32,7 @@ typedef struct {
 struct hexir_context {
   hexir_module *module;
   const hx_file *file;
-  hx_lanes lanes;
+  hx_queues queues;
   int64_t *registers;
   hx_span *buffers;
   hx_memory **arenas;
@@ -40,8 +40,8 @@ struct hexir_context {
   hx_result *results;
   hx_span *argument_buffers; /* Room for the arguments of any kernel. */
   int64_t *argument_sizes;
-  hx_memory *stand_in; /* Host copies of the buffers of a kernel that its GPU refused. */
-  hx_vector held;      /* The user's buffers that queued work refers to. */
+  hx_memory *fallback_memory; /* Host copies of the buffers of a kernel that its GPU refused. */
+  hx_vector held;             /* The user's buffers that queued work refers to. */
   uint32_t runs_in_flight;
 
   hexir_tensor *result_tensors; /* The arguments of the run in progress. */

@@ -4,9 +4,9 @@
 #include "base/dtype.h"
 #include "hal/memory.h"
 #include "module/bytecode.h"
+#include "vm/fallback.h"
 #include "vm/ports.h"
 #include "vm/print.h"
-#include "vm/stand_in.h"
 
 /* Fails with the reason, followed by the dimensions that led to it. */
 static hexir_status refuse(const hexir_context *context, const char *reason, hexir_error *error) {
@@ -48,7 +48,7 @@ static bool is_on(hx_span span, const hx_device *device) {
 static hexir_status load(hexir_context *context, const uint32_t *operands, hexir_error *error) {
   hx_span scalar = context->buffers[operands[1]];
   hexir_dtype dtype = (hexir_dtype)operands[2];
-  if (scalar.size < hx_dtypes[dtype].size || !is_on(scalar, context->lanes.cpu))
+  if (scalar.size < hx_dtypes[dtype].size || !is_on(scalar, context->queues.cpu))
     return hx_damaged(error, "it loads a scalar that is not on the host");
   context->registers[operands[0]] = hx_integer_at(dtype, hx_host_pointer(scalar), 0);
   return HEXIR_OK;
@@ -106,19 +106,16 @@ static hexir_status result(hexir_context *context, const uint32_t *operands, hex
 
 static hexir_status wait_for_downloads(hexir_context *context, hx_device *device,
                                        hexir_error *error) {
-  hx_lane *lane = NULL;
-  HX_TRY(hx_lane_for(&context->lanes, device, &lane, error));
-  HX_TRY(hx_lanes_flush(&context->lanes, NULL, error));
-  return hx_lane_wait(lane, HX_WAIT_DOWNLOADS, error);
+  HX_TRY(hx_queues_flush(&context->queues, NULL, error));
+  return hx_queues_wait_downloads(&context->queues, device, error);
 }
 
 static hexir_status copy(hexir_context *context, const uint32_t *operands, hexir_error *error) {
   hx_span to = context->buffers[operands[0]];
   hx_span from = context->buffers[operands[1]];
   if (to.size != from.size) return hx_damaged(error, "it copies between different sizes");
-  HX_TRY(hx_lanes_copy(&context->lanes, to, from, error));
-  /* No WAIT follows a copy between GPUs, which is a download if the CPU stands in for the second.
-   */
+  HX_TRY(hx_queues_copy(&context->queues, to, from, error));
+  /* A copy between GPUs has no WAIT after it, but is a download if its target fell back. */
   if (!context->module->has_fallen_back || from.size == 0) return HEXIR_OK;
   return wait_for_downloads(context, from.memory->device, error);
 }
@@ -129,7 +126,7 @@ static hexir_status print(hexir_context *context, const uint32_t *operands, hexi
   read_type(context, operands[1], operands + 2, &tensor);
   size_t bytes = 0;
   HX_TRY(hx_tensor_bytes(&tensor, &bytes, error));
-  if (bytes != span.size || !is_on(span, context->lanes.cpu))
+  if (bytes != span.size || !is_on(span, context->queues.cpu))
     return hx_damaged(error, "it prints a tensor that is not on the host");
   if (bytes > 0) tensor.data = hx_host_pointer(span);
   if (context->printer) hx_print_tensor(&tensor, 0, context->printer, context->printer_user);
@@ -141,18 +138,20 @@ hexir_status hx_dispatch_start(hexir_context *context, const hx_dispatch *dispat
   hx_device *device = dispatch->binding->device;
   const hx_kernel_record *kernel = &context->file->kernels.at[dispatch->kernel];
   const int64_t *grid = dispatch->launch.grid;
-  hx_lane *lane = NULL;
-  HX_TRY(hx_lane_for(&context->lanes, device, &lane, error));
-  HX_TRY(hx_lanes_flush(&context->lanes, lane, error)); /* So that other devices work meanwhile. */
+  hx_queue *queue = NULL;
+  HX_TRY(hx_queues_get(&context->queues, device, &queue, error));
+  HX_TRY(
+      hx_queues_flush(&context->queues, queue, error)); /* So that other devices work meanwhile. */
   if (!hx_is_cpu(device)) {
     if (grid[0] <= 0 || grid[1] <= 0 || grid[2] <= 0) return HEXIR_OK;
     context->backlog.kernels++;
     context->backlog.flops += (double)dispatch->flops;
-    return hx_lane_gather(lane, &dispatch->launch, kernel->buffer_count, kernel->size_count, error);
+    return hx_queue_enqueue(queue, &dispatch->launch, kernel->buffer_count, kernel->size_count,
+                            error);
   }
   bool faulted = false;
-  HX_TRY(device->driver->launch(lane->queue, &dispatch->launch, 1, error));
-  HX_TRY(device->driver->take_fault(lane->queue, &faulted, error));
+  HX_TRY(device->driver->launch(queue, &dispatch->launch, 1, error));
+  HX_TRY(device->driver->take_fault(queue, &faulted, error));
   if (!faulted) return HEXIR_OK;
   return hx_fail(error, HEXIR_RUN_ERROR, "an index is out of range in %s",
                  *dispatch->nodes ? dispatch->nodes : hx_text(context->file, kernel->name));
@@ -195,7 +194,7 @@ static hexir_status dispatch(hexir_context *context, uint32_t word,
   const hx_span *output = &context->argument_buffers[operands->buffer_count - 1], on_gpu = *output;
   HX_TRY(hx_move_to_cpu(context, &call, error));
   HX_TRY(start_observed(context, &call, error));
-  return hx_lanes_copy(&context->lanes, on_gpu, *output, error);
+  return hx_queues_copy(&context->queues, on_gpu, *output, error);
 }
 
 hexir_status hx_interpret(hexir_context *context, hexir_error *error) {

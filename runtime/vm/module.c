@@ -2,10 +2,8 @@
 
 #include <stdatomic.h>
 
+#include "device/devices.h"
 #include "hal/cpu/pool.h"
-#include "hal/devices.h"
-
-const char *hexir_version(void) { return HX_VERSION; }
 
 static hexir_status prepare(hexir_module *module, const hexir_load_options *options,
                             hexir_error *error) {

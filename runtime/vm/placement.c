@@ -1,6 +1,6 @@
 /* Decides, at load, which plan runs and on which devices. A slot whose device cannot be used falls
  * back to the CPU, where the same bytecode dispatches each kernel's twin. */
-#include "hal/devices.h"
+#include "device/devices.h"
 #include "hal/memory.h"
 #include "module/bytecode.h"
 #include "vm/module.h"
@@ -22,7 +22,7 @@ typedef struct {
 static hexir_status probe(candidate *slot, hx_device **device) {
   hexir_device_info info;
   HX_TRY(hx_device_acquire(slot->name, device, &slot->problem));
-  hx_release_kept(*device); /* That memory is as good as free. */
+  hx_release_cached(*device); /* That memory is as good as free. */
   HX_TRY(hx_device_describe(*device, &info, &slot->problem));
   slot->free_bytes = info.free_bytes;
   return HEXIR_OK;
@@ -192,8 +192,8 @@ static hexir_status bind_gpu_slot(placer *p, uint32_t slot, hexir_error *error) 
   return notify(module, &notice, error);
 }
 
-static hexir_status load_stand_ins(hexir_module *module, const hx_binding *gpu,
-                                   hexir_error *error) {
+static hexir_status load_fallback_memorys(hexir_module *module, const hx_binding *gpu,
+                                          hexir_error *error) {
   if (gpu->refused_count == 0) return HEXIR_OK;
   for (uint32_t kernel = 0; kernel < module->file.kernels.count; kernel++)
     if (gpu->is_refused[kernel])
@@ -221,6 +221,6 @@ hexir_status hx_module_place(hexir_module *module, const char *device, hexir_err
   hx_device *host = hx_module_cpu(module);
   HX_TRY(hx_binding_load(cpu, p.file, module->plan, cpu_slots, host, host, false, error));
   for (size_t slot = 1; slot < p.file->slots.count; slot++)
-    HX_TRY(load_stand_ins(module, &module->bindings[slot], error));
+    HX_TRY(load_fallback_memorys(module, &module->bindings[slot], error));
   return HEXIR_OK;
 }

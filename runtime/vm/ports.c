@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/dtype.h"
+#include "device/tensor.h"
 #include "hal/memory.h"
-#include "hal/tensor.h"
 
 enum { UNBOUND = -1 };
 
@@ -63,7 +63,8 @@ static hexir_status bind_input(hexir_context *context, size_t index, const hexir
                                hexir_error *error) {
   const hx_file *file = context->file;
   hx_input *input = &context->inputs[index];
-  if (hx_tensor_span(tensor, context->lanes.cpu, &input->borrowed, &input->span, error) != HEXIR_OK)
+  if (hx_tensor_span(tensor, context->queues.cpu, &input->borrowed, &input->span, error) !=
+      HEXIR_OK)
     return hx_fail(error, HEXIR_BAD_ARGUMENT, "input '%s': %s", input_name(file, index),
                    error->message);
   if (!has_declared_type(file, index, tensor)) {
@@ -92,13 +93,11 @@ hexir_status hx_input_on_host(hexir_context *context, uint32_t index, hx_span *s
   hx_device *device = span->memory->device;
   if (hx_is_cpu(device)) return HEXIR_OK;
   if (!input->host_copy || input->host_copy->extent.bytes < span->size)
-    HX_TRY(hx_reallocate(context, context->lanes.cpu, (hx_extent){.bytes = span->size},
+    HX_TRY(hx_reallocate(context, context->queues.cpu, (hx_extent){.bytes = span->size},
                          &input->host_copy, error));
   span->memory = input->host_copy;
-  hx_lane *lane = NULL;
-  HX_TRY(hx_lane_for(&context->lanes, device, &lane, error));
-  HX_TRY(hx_lanes_copy(&context->lanes, *span, input->span, error));
-  return hx_lane_wait(lane, HX_WAIT_DOWNLOADS, error);
+  HX_TRY(hx_queues_copy(&context->queues, *span, input->span, error));
+  return hx_queues_wait_downloads(&context->queues, device, error);
 }
 
 hexir_status hx_input_into(hexir_context *context, uint32_t index, hx_span *span,
@@ -114,13 +113,14 @@ hexir_status hx_input_into(hexir_context *context, uint32_t index, hx_span *span
     return HEXIR_OK;
   }
   if (hx_is_cpu(span->memory->device)) return hx_input_on_host(context, index, span, error);
-  return hx_lanes_copy(&context->lanes, *span, input, error);
+  return hx_queues_copy(&context->queues, *span, input, error);
 }
 
 static hexir_status use_given_memory(hexir_context *context, uint32_t index, size_t bytes,
                                      const hx_device *home, hx_span *span, hexir_error *error) {
   const hexir_tensor *given = &context->result_tensors[index];
-  HX_TRY(hx_tensor_span(given, context->lanes.cpu, &context->results[index].borrowed, span, error));
+  HX_TRY(
+      hx_tensor_span(given, context->queues.cpu, &context->results[index].borrowed, span, error));
   hx_extent room = span->memory->extent;
   if (room.width ? room.bytes != bytes : room.bytes < bytes)
     return hx_fail(error, HEXIR_BAD_ARGUMENT, "it needs %zu bytes, but was given %zu", bytes,
@@ -147,7 +147,7 @@ hexir_status hx_place_result(hexir_context *context, uint32_t index, const hexir
       return hx_fail(error, HEXIR_BAD_ARGUMENT, "result '%s': %s",
                      hx_text(context->file, context->file->results.at[index].name), error->message);
   } else {
-    hx_device *device = context->flags & HEXIR_RUN_KEEP_ON_DEVICE ? home : context->lanes.cpu;
+    hx_device *device = context->flags & HEXIR_RUN_KEEP_ON_DEVICE ? home : context->queues.cpu;
     HX_TRY(hx_tensor_allocate(tensor, device, bytes, error));
     result->is_ours = true;
     *span = hx_whole(tensor->buffer);

@@ -25,7 +25,9 @@ def build_runtime(version: str) -> None:
     source, binaries = HERE / "runtime", HERE / "bin"
     binaries.mkdir(exist_ok=True)
     core = [
-        path for part in ("base", "module", "hal", "vm") for path in (source / part).rglob("*.c")
+        path
+        for part in ("base", "module", "hal", "device", "vm")
+        for path in (source / part).rglob("*.c")
     ]
     compiler = [os.environ.get("CC", "cc"), "-std=gnu11", "-O2", "-fPIC", "-pthread"]
     compiler += ["-D_GNU_SOURCE", f'-DHX_VERSION="{version}"', f"-I{source}", f"-I{source}/include"]

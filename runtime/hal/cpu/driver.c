@@ -218,8 +218,10 @@ static hexir_status take_fault(hx_queue *queue, bool *faulted, hexir_error *erro
   return HEXIR_OK;
 }
 
+/* NOLINTNEXTLINE(misc-use-internal-linkage): device/devices.h declares it. */
 const hx_driver hx_cpu_driver = {
     .name = "cpu",
+    .is_cpu = true,
     .count = count,
     .open = open_device,
     .describe = describe,

@@ -2,6 +2,7 @@
 #include "hal/cuda/program.h"
 #include "hal/cuda/queue.h"
 
+/* NOLINTNEXTLINE(misc-use-internal-linkage): device/devices.h declares it. */
 const hx_driver hx_cuda_driver = {
     .name = "cuda",
     .count = hx_cuda_count,

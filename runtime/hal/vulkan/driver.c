@@ -2,6 +2,7 @@
 #include "hal/vulkan/program.h"
 #include "hal/vulkan/queue.h"
 
+/* NOLINTNEXTLINE(misc-use-internal-linkage): device/devices.h declares it. */
 const hx_driver hx_vulkan_driver = {
     .name = "vulkan",
     .count = hx_vulkan_count,

@@ -1,4 +1,4 @@
-#include "vm/stand_in.h"
+#include "vm/fallback.h"
 
 #include "base/system.h"
 #include "hal/memory.h"
@@ -18,9 +18,9 @@ static hexir_status make_room(hexir_context *context, const hx_span *buffers, ui
   for (uint32_t i = 0; i < count; i++)
     if (buffers[i].size > 0 && !hx_is_cpu(buffers[i].memory->device))
       bytes += hx_round_up(buffers[i].size, HX_CACHE_LINE);
-  if (context->stand_in && context->stand_in->extent.bytes >= bytes) return HEXIR_OK;
-  return hx_reallocate(context, context->lanes.cpu, (hx_extent){.bytes = bytes}, &context->stand_in,
-                       error);
+  if (context->fallback_memory && context->fallback_memory->extent.bytes >= bytes) return HEXIR_OK;
+  return hx_reallocate(context, context->queues.cpu, (hx_extent){.bytes = bytes},
+                       &context->fallback_memory, error);
 }
 
 hexir_status hx_move_to_cpu(hexir_context *context, hx_dispatch *call, hexir_error *error) {
@@ -36,14 +36,12 @@ hexir_status hx_move_to_cpu(hexir_context *context, hx_dispatch *call, hexir_err
   size_t offset = 0;
   for (uint32_t i = 0; i < count; i++) {
     if (buffers[i].size == 0 || hx_is_cpu(buffers[i].memory->device)) continue;
-    hx_span copy = {context->stand_in, offset, buffers[i].size};
-    if (i + 1 < count) HX_TRY(hx_lanes_copy(&context->lanes, copy, buffers[i], error));
+    hx_span copy = {context->fallback_memory, offset, buffers[i].size};
+    if (i + 1 < count) HX_TRY(hx_queues_copy(&context->queues, copy, buffers[i], error));
     buffers[i] = copy;
     offset += hx_round_up(copy.size, HX_CACHE_LINE);
   }
   call->binding = &context->module->bindings[0];
   call->launch.kernel = call->binding->kernels[call->kernel];
-  hx_lane *lane = NULL;
-  HX_TRY(hx_lane_for(&context->lanes, gpu->device, &lane, error));
-  return hx_lane_wait(lane, HX_WAIT_DOWNLOADS, error);
+  return hx_queues_wait_downloads(&context->queues, gpu->device, error);
 }

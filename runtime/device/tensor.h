@@ -1,6 +1,6 @@
 /* The memory behind the tensors that the user holds. */
-#ifndef HX_HAL_TENSOR_H
-#define HX_HAL_TENSOR_H
+#ifndef HX_DEVICE_TENSOR_H
+#define HX_DEVICE_TENSOR_H
 
 #include "hal/hal.h"
 

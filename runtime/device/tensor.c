@@ -1,10 +1,10 @@
-#include "hal/tensor.h"
+#include "device/tensor.h"
 
 #include <stdatomic.h>
 
 #include "base/dtype.h"
-#include "hal/devices.h"
-#include "hal/lanes.h"
+#include "device/devices.h"
+#include "device/queues.h"
 #include "hal/memory.h"
 
 static void attach(hexir_tensor *tensor, hx_memory *memory, bool is_reusable) {
@@ -18,7 +18,7 @@ static void attach(hexir_tensor *tensor, hx_memory *memory, bool is_reusable) {
 hexir_status hx_tensor_allocate(hexir_tensor *tensor, hx_device *device, size_t bytes,
                                 hexir_error *error) {
   hx_memory *memory = NULL;
-  HX_TRY(hx_allocate_reusing(device, bytes, &memory, error));
+  HX_TRY(hx_allocate_cached(device, bytes, &memory, error));
   attach(tensor, memory, true);
   return HEXIR_OK;
 }
@@ -29,7 +29,7 @@ void hx_buffer_release(hx_memory *buffer) {
   if (!buffer || atomic_fetch_sub(&buffer->users, 1) > 1) return;
   hx_device *device = buffer->device;
   if (buffer->is_reusable)
-    hx_keep_for_reuse(buffer);
+    hx_cache_memory(buffer);
   else
     hx_release(buffer);
   hx_device_release(device);
@@ -106,28 +106,28 @@ hexir_status hexir_tensor_wrap(hexir_tensor *tensor, const char *device, uint64_
   return status;
 }
 
-static hexir_status start_copy(hx_lanes *lanes, const hexir_tensor *to, const hexir_tensor *from,
+static hexir_status start_copy(hx_queues *queues, const hexir_tensor *to, const hexir_tensor *from,
                                hexir_error *error) {
   hx_memory borrowed[2];
   hx_span target;
   hx_span source;
-  HX_TRY(hx_tensor_span(to, lanes->cpu, &borrowed[0], &target, error));
-  HX_TRY(hx_tensor_span(from, lanes->cpu, &borrowed[1], &source, error));
+  HX_TRY(hx_tensor_span(to, queues->cpu, &borrowed[0], &target, error));
+  HX_TRY(hx_tensor_span(from, queues->cpu, &borrowed[1], &source, error));
   if (to->dtype != from->dtype || to->rank != from->rank ||
       memcmp(to->shape, from->shape, to->rank * sizeof *to->shape) != 0)
     return hx_fail(error, HEXIR_BAD_ARGUMENT, "cannot copy %s into %s",
                    hx_describe_tensor(from).text, hx_describe_tensor(to).text);
-  return hx_lanes_copy(lanes, target, source, error);
+  return hx_queues_copy(queues, target, source, error);
 }
 
 hexir_status hexir_tensor_copy(const hexir_tensor *to, const hexir_tensor *from,
                                hexir_error *error) {
   HX_ENSURE_ERROR(error);
-  hx_lanes lanes = {.threads = 1};
-  HX_TRY(acquire_named("cpu", &lanes.cpu, error));
-  hexir_status status = hx_lanes_finish(&lanes, start_copy(&lanes, to, from, error), error);
-  hx_lanes_close(&lanes, status == HEXIR_OK);
-  hx_device_release(lanes.cpu);
+  hx_queues queues = {.threads = 1};
+  HX_TRY(acquire_named("cpu", &queues.cpu, error));
+  hexir_status status = hx_queues_finish(&queues, start_copy(&queues, to, from, error), error);
+  hx_queues_close(&queues, status == HEXIR_OK);
+  hx_device_release(queues.cpu);
   return status;
 }
 

@@ -1,6 +1,6 @@
 /* A kernel that its GPU cannot run, between others that it can, runs alone on the CPU. */
-#ifndef HX_VM_STAND_IN_H
-#define HX_VM_STAND_IN_H
+#ifndef HX_VM_FALLBACK_H
+#define HX_VM_FALLBACK_H
 
 #include "vm/context.h"
 

@@ -1,0 +1,3 @@
+#include "hexir.h"
+
+const char *hexir_version(void) { return HX_VERSION; }

@@ -1,0 +1,218 @@
+#include "device/queues.h"
+
+#include "device/devices.h"
+#include "hal/memory.h"
+
+enum { MAX_REMEMBERED_BATCHES = 256 }; /* A loop could submit any number. */
+
+typedef struct {
+  hx_vector key;
+  hx_recording *recording;
+  bool is_stale; /* The key has changed, but the recording may still be running. */
+} past_batch;
+
+static const hx_driver *driver_of(const hx_queue *queue) { return queue->device->driver; }
+
+static size_t history_length(const hx_queue *queue) {
+  return queue->history.size / sizeof(past_batch);
+}
+
+static void discard(hx_queue *queue, past_batch *batch) {
+  if (batch->recording) driver_of(queue)->discard(queue, batch->recording);
+  batch->recording = NULL;
+  batch->is_stale = false;
+}
+
+static void close_queue(hx_queue *queue, bool only_copied) {
+  past_batch *history = queue->history.data;
+  for (size_t i = 0; i < history_length(queue); i++) {
+    discard(queue, &history[i]);
+    free(history[i].key.data);
+  }
+  free(history);
+  free(queue->key.data);
+  free(queue->sizes.data);
+  free(queue->buffers.data);
+  free(queue->launches.data);
+  hx_queue_close(queue, only_copied);
+}
+
+static void clear_batch(hx_queue *queue) {
+  queue->launches.size = queue->buffers.size = queue->sizes.size = queue->key.size = 0;
+}
+
+static hexir_status append_launch(hx_queue *queue, const hx_launch *launch, uint32_t buffer_count,
+                                  uint32_t size_count, hexir_error *error) {
+  /* The vectors may yet move, so the pointers are offsets until the flush. */
+  hx_launch entry = *launch;
+  entry.buffers = (const hx_span *)queue->buffers.size;
+  entry.sizes = (const int64_t *)queue->sizes.size;
+  HX_TRY(hx_vector_append(&queue->launches, &entry, sizeof entry, error));
+  HX_TRY(hx_vector_append(&queue->buffers, launch->buffers, buffer_count * sizeof(hx_span), error));
+  HX_TRY(hx_vector_append(&queue->sizes, launch->sizes, size_count * sizeof(int64_t), error));
+
+  HX_TRY(hx_vector_append(&queue->key, &entry, sizeof entry, error));
+  for (uint32_t i = 0; i < buffer_count; i++) {
+    hx_span buffer = launch->buffers[i];
+    uint64_t identity[] = {buffer.memory ? buffer.memory->serial : 0, buffer.offset, buffer.size};
+    HX_TRY(hx_vector_append(&queue->key, identity, sizeof identity, error));
+  }
+  return hx_vector_append(&queue->key, launch->sizes, size_count * sizeof(int64_t), error);
+}
+
+hexir_status hx_queue_enqueue(hx_queue *queue, const hx_launch *launch, uint32_t buffer_count,
+                              uint32_t size_count, hexir_error *error) {
+  hexir_status status = append_launch(queue, launch, buffer_count, size_count, error);
+  if (status != HEXIR_OK) clear_batch(queue);
+  return status;
+}
+
+/* Gives a recording of the batch if the last run submitted the same batch at this point. */
+static hexir_status find_recording(hx_queue *queue, size_t count, hx_recording **recording,
+                                   hexir_error *error) {
+  if (!driver_of(queue)->record || queue->batches_submitted == MAX_REMEMBERED_BATCHES)
+    return HEXIR_OK;
+  if (queue->batches_submitted == history_length(queue))
+    HX_TRY(hx_vector_append(&queue->history, &(past_batch){0}, sizeof(past_batch), error));
+  past_batch *past = (past_batch *)queue->history.data + queue->batches_submitted++;
+  if (past->key.size != queue->key.size ||
+      memcmp(past->key.data, queue->key.data, queue->key.size) != 0) {
+    past->is_stale = past->recording != NULL;
+    past->key.size = 0;
+    return hx_vector_append(&past->key, queue->key.data, queue->key.size, error);
+  }
+  if (!past->recording)
+    HX_TRY(driver_of(queue)->record(queue, queue->launches.data, count, recording, error));
+  if (*recording) past->recording = *recording;
+  if (!past->is_stale) *recording = past->recording;
+  return HEXIR_OK;
+}
+
+static hexir_status submit_batch(hx_queue *queue, hexir_error *error) {
+  hx_launch *launches = queue->launches.data;
+  size_t count = queue->launches.size / sizeof *launches;
+  for (hx_launch *launch = launches; launch < launches + count; launch++) {
+    launch->buffers =
+        (const hx_span *)((uintptr_t)queue->buffers.data + (uintptr_t)launch->buffers);
+    launch->sizes = (const int64_t *)((uintptr_t)queue->sizes.data + (uintptr_t)launch->sizes);
+  }
+  hx_recording *recording = NULL;
+  HX_TRY(find_recording(queue, count, &recording, error));
+  queue->is_busy = queue->has_launched = true;
+  if (recording) return driver_of(queue)->replay(queue, recording, error);
+  return driver_of(queue)->launch(queue, launches, count, error);
+}
+
+static hexir_status flush(hx_queue *queue, hexir_error *error) {
+  if (queue->launches.size == 0) return HEXIR_OK;
+  hexir_status status = submit_batch(queue, error);
+  clear_batch(queue);
+  return status;
+}
+
+hexir_status hx_queue_wait(hx_queue *queue, hx_wait what, hexir_error *error) {
+  hexir_status flushed = flush(queue, error);
+  if (!(what == HX_WAIT_ALL ? queue->is_busy : queue->has_downloads)) return flushed;
+  hexir_error later;
+  hexir_status waited = driver_of(queue)->wait(queue, what, flushed ? &later : error);
+  queue->has_downloads = false;
+  if (what == HX_WAIT_ALL) {
+    queue->is_busy = false;
+    past_batch *history = queue->history.data;
+    for (size_t i = 0; i < history_length(queue); i++)
+      if (history[i].is_stale) discard(queue, &history[i]);
+  }
+  return flushed != HEXIR_OK ? flushed : waited;
+}
+
+hexir_status hx_queues_get(hx_queues *queues, hx_device *device, hx_queue **queue,
+                           hexir_error *error) {
+  for (size_t i = 0; i < queues->count; i++) {
+    *queue = queues->at[i];
+    if ((*queue)->device == device) return HEXIR_OK;
+  }
+  if (queues->count == HX_MAX_QUEUES) return hx_fail(error, HEXIR_UNAVAILABLE, "too many devices");
+  HX_TRY(hx_queue_open(device, queues->threads, queue, error));
+  queues->at[queues->count++] = *queue;
+  return HEXIR_OK;
+}
+
+hexir_status hx_queues_wait_downloads(hx_queues *queues, hx_device *device, hexir_error *error) {
+  hx_queue *queue = NULL;
+  HX_TRY(hx_queues_get(queues, device, &queue, error));
+  return hx_queue_wait(queue, HX_WAIT_DOWNLOADS, error);
+}
+
+hexir_status hx_queues_wait_all(hx_queues *queues, hexir_error *error) {
+  for (size_t i = 0; i < queues->count; i++)
+    HX_TRY(hx_queue_wait(queues->at[i], HX_WAIT_ALL, error));
+  return HEXIR_OK;
+}
+
+static hexir_status copy_through_host(hx_queues *queues, hx_span to, hx_span from,
+                                      hexir_error *error) {
+  if (!queues->staging || queues->staging->extent.bytes < from.size) {
+    hx_release(queues->staging);
+    queues->staging = NULL;
+    HX_TRY(hx_allocate(queues->cpu, (hx_extent){.bytes = from.size}, &queues->staging, error));
+  }
+  hx_span staging = {queues->staging, 0, from.size};
+  HX_TRY(hx_queues_copy(queues, staging, from, error));
+  HX_TRY(hx_queues_wait_downloads(queues, from.memory->device, error));
+  return hx_queues_copy(queues, to, staging, error);
+}
+
+hexir_status hx_queues_copy(hx_queues *queues, hx_span to, hx_span from, hexir_error *error) {
+  if (from.size == 0) return HEXIR_OK;
+  hx_device *source = from.memory->device;
+  hx_device *target = to.memory->device;
+  if (source != target && !hx_is_cpu(source) && !hx_is_cpu(target))
+    return copy_through_host(queues, to, from, error);
+
+  bool is_between_textures = source == target && hx_is_texture(to) && hx_is_texture(from);
+  if (is_between_textures && !hx_is_cpu(source) && hx_granule(to) != hx_granule(from))
+    return copy_through_host(queues, to, from, error);
+
+  hx_device *device = hx_is_cpu(target) ? source : target;
+  hx_queue *queue = NULL;
+  HX_TRY(hx_queues_get(queues, device, &queue, error));
+  HX_TRY(hx_queues_flush(queues, NULL, error));
+  queue->is_busy = true;
+  if (source == target) return device->driver->copy(queue, to, from, error);
+  if (device == target) return device->driver->upload(queue, to, hx_host_pointer(from), error);
+  queue->has_downloads = true;
+  return device->driver->download(queue, hx_host_pointer(to), from, error);
+}
+
+hexir_status hx_queues_flush(hx_queues *queues, const hx_queue *except, hexir_error *error) {
+  for (size_t i = 0; i < queues->count; i++)
+    if (queues->at[i] != except) HX_TRY(flush(queues->at[i], error));
+  return HEXIR_OK;
+}
+
+static hexir_status finish_queue(hx_queue *queue, hexir_error *error) {
+  HX_TRY(hx_queue_wait(queue, HX_WAIT_ALL, error));
+  if (!queue->has_launched) return HEXIR_OK;
+  queue->has_launched = false;
+  bool faulted = false;
+  hx_device *device = queue->device;
+  HX_TRY(device->driver->take_fault(queue, &faulted, error));
+  if (!faulted) return HEXIR_OK;
+  return hx_fail(error, HEXIR_RUN_ERROR,
+                 "an index is out of range in a kernel on %s; a run on the CPU names the op",
+                 device->name);
+}
+
+hexir_status hx_queues_finish(hx_queues *queues, hexir_status status, hexir_error *error) {
+  for (size_t i = 0; i < queues->count; i++) {
+    hexir_error later;
+    hexir_status finished = finish_queue(queues->at[i], status == HEXIR_OK ? error : &later);
+    if (status == HEXIR_OK) status = finished;
+  }
+  return status;
+}
+
+void hx_queues_close(hx_queues *queues, bool only_copied) {
+  hx_release(queues->staging);
+  for (size_t i = 0; i < queues->count; i++) close_queue(queues->at[i], only_copied);
+}
