@@ -1,139 +1,151 @@
-"""Small graphs for the GPU schedules, many of which are compiled as one module."""
+"""Small graphs as cases: many are compiled as one module, and compared with their NumPy meaning."""
+
+from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, TypeAlias
 from unittest import mock
 
 import numpy as np
 
 import hexir
 from hexir import pipeline
-from hexir.dialect import dims, ops
+from hexir.dialect import dims
 from hexir.dialect.builder import Builder
 from hexir.dialect.context import ir_context
-from hexir.dialect.graph import Program
+from hexir.dialect.graph import Program, Value
 from hexir.dialect.interpreter import interpret
-from hexir.dialect.types import BF16, BOOL, F16, F32, F64, FLOATS, TensorType
+from hexir.dialect.ops import Op
+from hexir.dialect.types import BOOL, F32, FLOATS, DType, TensorType
 from hexir.options import Options
 from hexir.targets.gpu.matmul import TILES
 
-# Of the largest element of a result.
-TOLERANCES = {F64: 1e-12, F32: 1e-5, F16: 2e-3, BF16: 2e-2}
+from conformance.tolerances import Array, Tolerance, assert_close, normwise
+
+Shape: TypeAlias = Sequence[int | str]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Case:
-    """`build(g, *inputs)`. A size that is text, such as "n37", is 37 but known only at run time."""
+    """A graph with one result. Its inputs are named after the case: `y.0`, `y.1` and so on."""
 
-    build: Callable
-    shapes: list
-    dtype: object = F32
+    build: Op | Callable[..., Value]
+    """An op, or a function of a builder and the inputs."""
+    inputs: Sequence[Array | Shape]
+    """Arrays, or the shapes of random ones. The size "n37" is 37, but known only at run time."""
+    dtype: DType | list[DType] = F32
+    """Of the random inputs: one for all, or one for each."""
+    fixed: Collection[int] | None = None
+    """If given, all other sizes but 1 are known only at run time. Equal sizes share a name."""
+    tolerance: Tolerance = normwise
+    folds: bool = True
+    """Whether ops on constants and sizes are folded, as in an imported model."""
 
-    def input_types(self):
-        dtypes = self.dtype if isinstance(self.dtype, list) else [self.dtype] * len(self.shapes)
-        shapes = [[dims.symbol(n) if isinstance(n, str) else n for n in s] for s in self.shapes]
-        return [TensorType(tuple(s), dtype) for s, dtype in zip(shapes, dtypes, strict=True)]
+    def input_types(self) -> list[TensorType]:
+        dtypes = self.dtype if isinstance(self.dtype, list) else [self.dtype] * len(self.inputs)
+        types = []
+        for given, dtype in zip(self.inputs, dtypes, strict=True):
+            if isinstance(given, np.ndarray):
+                given, dtype = given.shape, given.dtype
+            types.append(TensorType(tuple(map(self._dim, given)), dtype))
+        return types
+
+    def _dim(self, size: int | str) -> dims.Dim:
+        if isinstance(size, str):
+            return dims.symbol(size)
+        is_fixed = self.fixed is None or size in (1, *self.fixed)
+        return size if is_fixed else dims.symbol(f"n{size}")
 
 
-def random(shape, dtype=F32, seed=0):
+Cases: TypeAlias = Mapping[str, Case]
+
+
+def random(shape: Sequence[int], dtype: DType = F32, seed: int = 0) -> Array:
     generator = np.random.default_rng([seed, *shape])
     if dtype in FLOATS:
         return np.asarray(generator.standard_normal(shape)).astype(dtype)
     return np.asarray(generator.integers(0, 2 if dtype == BOOL else 100, shape)).astype(dtype)
 
 
-def build(cases):
-    kinds = {name: case.input_types() for name, case in cases.items()}
-    inputs = {f"{name}.{i}": kind for name in cases for i, kind in enumerate(kinds[name])}
-    program = Program.create(inputs, imported=True)
-    g, values = Builder(program), iter(program.main.inputs)
-    outputs = {name: cases[name].build(g, *(next(values) for _ in kinds[name])) for name in cases}
+def build(cases: Cases) -> Program:
+    """One program with an output for each case. Needs `ir_context`."""
+    types = {name: case.input_types() for name, case in cases.items()}
+    inputs = {f"{name}.{i}": kind for name in cases for i, kind in enumerate(types[name])}
+    program = Program.create(inputs, imported=all(case.folds for case in cases.values()))
+    g, values, outputs = Builder(program), iter(program.main.inputs), {}
+    for name, case in cases.items():
+        operands = [next(values) for _ in case.inputs]
+        if isinstance(case.build, Op):
+            outputs[name] = g(case.build, *operands)
+        else:
+            outputs[name] = case.build(g, *operands)
     program.set_outputs(outputs)
     return program
 
 
-def inputs_of(cases):
-    return {
-        f"{name}.{i}": random([int(n[1:]) if isinstance(n, str) else n for n in shape], x.dtype, i)
-        for name, case in cases.items()
-        for i, (shape, x) in enumerate(zip(case.shapes, case.input_types(), strict=True))
-    }
+def inputs_of(cases: Cases) -> dict[str, Array]:
+    inputs = {}
+    for name, case in cases.items():
+        for i, (given, kind) in enumerate(zip(case.inputs, case.input_types(), strict=True)):
+            if not isinstance(given, np.ndarray):
+                shape = [int(size[1:]) if isinstance(size, str) else size for size in given]
+                given = random(shape, kind.dtype, seed=i)
+            inputs[f"{name}.{i}"] = given
+    return inputs
 
 
-def compile_cases(cases, **options):
-    """The bytes of a module that is wholly on CUDA, unless `placement` says otherwise."""
+def expected_of(cases: Cases, inputs: Mapping[str, Array]) -> dict[str, Array]:
     with ir_context():
-        chosen = Options.parse(**{"placement": "*=cuda", "cpu": "native", **options})
-        return pipeline.compile_program(build(cases), chosen)
+        return interpret(build(cases), inputs)
 
 
-def preferring(tile):
+def compile_cases(
+    cases: Cases, *, choose_config: Callable[[Sequence[Any]], Any] = itemgetter(0), **options: Any
+) -> bytes:
+    """A module that is wholly on CUDA, unless the options of `hexir.compile` say otherwise."""
+    parsed = Options.parse(**{"placement": "*=cuda", "cpu": "native", **options})
+    with ir_context():
+        return pipeline.compile_program(build(cases), replace(parsed, choose_config=choose_config))
+
+
+def preferring(tile: tuple[int, int]) -> Any:
     """While this is entered, products take the tile, if it suits their types."""
     return mock.patch.dict(TILES, {tile: (1e9, 1e9)})
 
 
-def load(source, device="cuda"):
+def load(source: bytes | Path, device: str = "cuda") -> hexir.Module:
     """Without the warning that the simulator took the PTX, since it can run no CUBIN."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*compiled the PTX", hexir.HexirWarning)
         return hexir.load(source, device=device)
 
 
-def expected_of(cases, inputs):
-    with ir_context():
-        return interpret(build(cases), inputs)
-
-
-def run_cases(cases, **options):
-    """Each case's result on the simulator, and by the ops' NumPy meaning."""
+def run_cases(cases: Cases, device: str = "cuda", **options: Any) -> dict[str, tuple[Array, Array]]:
+    """Each case's result on the device, and by the ops' NumPy meaning."""
     inputs = inputs_of(cases)
-    found = load(compile_cases(cases, **options)).run(inputs)
+    found = load(compile_cases(cases, placement=f"*={device}", **options), device).run(inputs)
     expected = expected_of(cases, inputs)
     return {name: (found[name], expected[name]) for name in cases}
 
 
-def assert_close(found, expected, tolerance=None):
-    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
-    if expected.dtype not in FLOATS:
-        np.testing.assert_array_equal(found, expected)
-        return
-    wide = expected.astype(F64)
-    largest = np.abs(wide[np.isfinite(wide)]).max(initial=0)
-    allowed = (tolerance or TOLERANCES[expected.dtype]) * largest
-    np.testing.assert_allclose(found.astype(F64), wide, rtol=0, atol=allowed)
+def check_results(
+    cases: Cases, found: Mapping[str, Array], expected: Mapping[str, Array] | None = None
+) -> None:
+    """Names every case that is wrong. Unless `expected` is given, the inputs were `inputs_of`."""
+    expected = expected or expected_of(cases, inputs_of(cases))
+    wrong = {}
+    for name, case in cases.items():
+        try:
+            assert_close(found[name], expected[name], case.tolerance)
+        except AssertionError as error:
+            wrong[name] = error
+    assert not wrong, f"these are wrong: {list(wrong)}; the first: {next(iter(wrong.values()))}"
 
 
-def linear(g, a, b):
-    return g(ops.Linear(), a, b)
-
-
-def flipped(g, x):
-    return g.transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
-
-
-def dense(columns):
-    """A layer with constant weights, a bias and an activation."""
-
-    def layer(g, x):
-        weights, bias = random((x.shape[-1], columns), x.dtype), random((columns,), x.dtype)
-        return g(ops.Relu(), g(ops.Add(), linear(g, x, g.constant(weights)), g.constant(bias)))
-
-    return layer
-
-
-def conv(outputs, window=3, stride=1, pad=1, dilation=1, groups=1):
-    def layer(g, x):
-        steps = {"strides": (stride,) * 2, "dilations": (dilation,) * 2}
-        op = ops.Conv(**steps, low=(pad,) * 2, high=(pad,) * 2, groups=groups, channels_last=True)
-        shape = (window, window, x.shape[-1] // groups, outputs)
-        return g(op, x, g.constant(random(shape, x.dtype)))
-
-    return layer
-
-
-def attention(g, q, k, v, keep=None, nan_to_zero=False):
-    logits = g(ops.Mul(), linear(g, q, flipped(g, k)), q.shape[-1] ** -0.5)
-    if keep is not None:
-        logits = g(ops.Select(), keep, logits, g.scalar(-np.inf, q.dtype))
-    return linear(g, g(ops.Softmax(nan_to_zero), logits), v)
+def check_cases(cases: Cases, device: str = "cuda", **options: Any) -> None:
+    module = load(compile_cases(cases, placement=f"*={device}", **options), device)
+    check_results(cases, module.run(inputs_of(cases)))

@@ -1,61 +1,41 @@
 """Small graphs that together use every op, at sizes that are no multiple of any tile."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from hexir.dialect import dims, ops
-from hexir.dialect.builder import Builder
-from hexir.dialect.graph import Program
-from hexir.dialect.types import BF16, BOOL, F16, F32, F64, FLOATS, I8, I32, I64, U8, U32, TensorType
+from hexir.dialect.types import BF16, BOOL, F16, F32, F64, FLOATS, I8, I32, I64, U8, U32
+
+from conformance.framework import Case
+from conformance.tolerances import elementwise, mixed
 
 rng = np.random.default_rng(0)
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    build: Callable
-    inputs: tuple
-    fixed: frozenset = frozenset()
-    """Sizes that stay numbers when the others are made symbolic."""
-
-
-FAMILIES = {}
+# Each family is compiled as one module.
+FAMILIES: dict[str, dict[str, Case]] = {}
+# The same with sizes known only at run time. Elementwise ops share one schedule, so of their
+# families only "types" is here.
+SYMBOLIC_FAMILIES: dict[str, dict[str, Case]] = {}
 
 
 def case(family, name, build, *inputs, fixed=()):
-    if isinstance(build, ops.Op):
-        build = lambda g, *values, op=build: g(op, *values)  # noqa: E731
-    FAMILIES.setdefault(family, []).append(Case(name, build, inputs, frozenset(fixed)))
+    """`fixed` has the sizes that stay numbers when the others are made symbolic."""
+    tolerance = elementwise if family in ("f32", "f64") else mixed
+    # With folding, some of these ops would never reach a device.
+    static = Case(build, inputs, tolerance=tolerance, folds=False)
+    assert name not in FAMILIES.setdefault(family, {})
+    FAMILIES[family][name] = static
+    if family not in ("f32", "f64", "integers"):
+        SYMBOLIC_FAMILIES.setdefault(family, {})[name] = replace(static, fixed=fixed)
 
 
-def data(*shape, dtype=F32):
+def data(*shape, dtype=F32, rng=rng):
     if dtype == BOOL:
         return rng.random(shape) < 0.5
     if dtype in FLOATS:
         return rng.standard_normal(shape).astype(dtype)
     limits = np.iinfo(dtype)
     return rng.integers(max(limits.min, -128), min(limits.max, 255), shape, dtype, endpoint=True)
-
-
-def build_program(cases, *, symbolic=False):
-    """One program for all the cases, and its inputs. Sizes that are equal share a name."""
-    inputs, kinds = {}, {}
-    for each in cases:
-        for number, array in enumerate(each.inputs):
-            named = [symbolic and n != 1 and n not in each.fixed for n in array.shape]
-            shape = tuple(
-                dims.symbol(f"n{n}") if name else n
-                for n, name in zip(array.shape, named, strict=True)
-            )
-            inputs[f"{each.name}.{number}"] = array
-            kinds[f"{each.name}.{number}"] = TensorType(shape, array.dtype)
-    program = Program.create(kinds)
-    g, values = Builder(program), iter(program.main.inputs)
-    program.set_outputs({c.name: c.build(g, *(next(values) for _ in c.inputs)) for c in cases})
-    return program, inputs
 
 
 def _elementwise():
@@ -289,7 +269,9 @@ def _images():
 
         def layer(g, x):
             result = g(op, x, g.constant(filter))
-            bias = g.constant(data(len(filter), *[1] * (image.ndim - 2), dtype=result.dtype))
+            shape = (len(filter), *[1] * (image.ndim - 2))
+            # A generator of its own, since the graph must be the same each time that it is built.
+            bias = g.constant(data(*shape, dtype=result.dtype, rng=np.random.default_rng(shape)))
             return g(ops.Relu(), g(ops.Add(), result, bias))
 
         case("images", name, layer, image, fixed=[image.shape[1]])

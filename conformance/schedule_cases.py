@@ -5,11 +5,8 @@ from functools import partial
 from hexir.dialect import ops
 from hexir.dialect.types import BF16, BOOL, F16, F32, F64, I8, I32, I64, U8
 
-from conformance.framework import Case, attention, conv, dense, flipped, linear
-
-
-def apply(op):
-    return lambda g, *operands: g(op, *operands)
+from conformance.framework import Case
+from conformance.graphs import attention, conv, dense, flipped, linear
 
 
 def products(dtype):
@@ -48,35 +45,31 @@ def layouts(dtype):
     return {name: cases[name] for name in ("ragged", "odd", "transposed", "conv", "attention")}
 
 
-def reduce(combine, *axes):
-    return apply(ops.Reduce(combine, axes))
-
-
 PLAIN = {
-    "tail": Case(apply(ops.Tanh()), [("n1027",)]),
-    "broadcast": Case(apply(ops.Add()), [(5, 7), (7,)]),
-    "scalar": Case(apply(ops.Neg()), [()]),
-    "bytes": Case(apply(ops.Less()), [(3, 50), (3, 50)], U8),
-    "concat": Case(apply(ops.Concat(1)), [(6, 5), (6, 7)]),
-    "gather": Case(apply(ops.Gather(1)), [(3, 100), (12,)], [F32, I64]),
+    "tail": Case(ops.Tanh(), [("n1027",)]),
+    "broadcast": Case(ops.Add(), [(5, 7), (7,)]),
+    "scalar": Case(ops.Neg(), [()]),
+    "bytes": Case(ops.Less(), [(3, 50), (3, 50)], U8),
+    "concat": Case(ops.Concat(1), [(6, 5), (6, 7)]),
+    "gather": Case(ops.Gather(1), [(3, 100), (12,)], [F32, I64]),
     "reversed": Case(lambda g, x: g.slice(x, 1, 15, 16, -1), [(3, 16)]),
     "transpose": Case(lambda g, x: g.transpose(x, (2, 1, 0)), [(45, 2, "n70")]),
     "transposed_flags": Case(flipped, [(33, 40)], BOOL),
-    "scan": Case(apply(ops.Scan()), [(70, 9)]),
-    "sort": Case(apply(ops.ArgSort(descending=True)), [(3, "n700")]),
-    "scatter": Case(apply(ops.Scatter("sum")), [(100, 37), (150,), (150, 37)], [F32, I64, F32]),
-    "one_update": Case(apply(ops.Scatter("sum")), [(100,), (1,), (1,)], [F32, I64, F32]),
-    "row_sums": Case(reduce("sum", 1), [(5, 3000)]),
-    "column_sums": Case(reduce("sum", 0), [("n301", 20)]),
-    "outer_and_inner": Case(reduce("max", 0, 2), [(6, 5, "n37")], I64),
-    "sum_of_all": Case(reduce("sum", 0, 1), [(300, 1001)], F64),
-    "any": Case(reduce("max", 1), [(9, 3)], BOOL),
-    "least_byte": Case(reduce("min", 0), [(2000,)], I8),
-    "sum_of_nothing": Case(reduce("sum", 1), [(3, "n0")]),
-    "softmax": Case(apply(ops.Softmax()), [(7, 100)]),
-    "long_softmax": Case(apply(ops.Softmax()), [(2, 20001)]),
-    "dynamic_softmax": Case(apply(ops.Softmax()), [("n5", "n77")], F16),
-    "layer_norm": Case(apply(ops.LayerNorm()), [("n5", 384), (384,), (384,)]),
+    "scan": Case(ops.Scan(), [(70, 9)]),
+    "sort": Case(ops.ArgSort(descending=True), [(3, "n700")]),
+    "scatter": Case(ops.Scatter("sum"), [(100, 37), (150,), (150, 37)], [F32, I64, F32]),
+    "one_update": Case(ops.Scatter("sum"), [(100,), (1,), (1,)], [F32, I64, F32]),
+    "row_sums": Case(ops.Reduce("sum", (1,)), [(5, 3000)]),
+    "column_sums": Case(ops.Reduce("sum", (0,)), [("n301", 20)]),
+    "outer_and_inner": Case(ops.Reduce("max", (0, 2)), [(6, 5, "n37")], I64),
+    "sum_of_all": Case(ops.Reduce("sum", (0, 1)), [(300, 1001)], F64),
+    "any": Case(ops.Reduce("max", (1,)), [(9, 3)], BOOL),
+    "least_byte": Case(ops.Reduce("min", (0,)), [(2000,)], I8),
+    "sum_of_nothing": Case(ops.Reduce("sum", (1,)), [(3, "n0")]),
+    "softmax": Case(ops.Softmax(), [(7, 100)]),
+    "long_softmax": Case(ops.Softmax(), [(2, 20001)]),
+    "dynamic_softmax": Case(ops.Softmax(), [("n5", "n77")], F16),
+    "layer_norm": Case(ops.LayerNorm(), [("n5", 384), (384,), (384,)]),
     "vector_by_matrix": Case(dense(200), [(1, 300)]),
     "matrix_by_vector": Case(linear, [(50, 300), (300, 1)]),
     "depthwise": Case(conv(8, groups=8), [(1, 6, 5, 8)]),

@@ -22,8 +22,9 @@ from hexir.dialect.types import BF16, F16, F32
 from hexir.hardware import resolve_cpus
 from hexir.targets.gpu.matmul import TILES
 
-from conformance import framework, op_cases, op_checks
+from conformance import framework, graphs
 from conformance.gpu_check import workloads
+from conformance.op_cases import FAMILIES
 from conformance.schedule_cases import GROUPS
 
 HERE = Path(__file__).resolve().parent
@@ -40,7 +41,10 @@ PRODUCTS = {"f32": (F32, "f32"), "tf32": (F32, "tf32"), "f16": (F16, "f32"), "bf
 class Bundle:
     def __init__(self, folder: Path, chips: str, small: bool) -> None:
         self.modules, self.chips, self.small = folder / "modules", chips, small
-        self.options = {"gpu_chip": chips, "cpu": resolve_cpus(["portable"])[0].name}
+        self.options: dict[str, Any] = {
+            "gpu_chip": chips,
+            "cpu": resolve_cpus(["portable"])[0].name,
+        }
         self.manifest: dict[str, Any] = {"version": hexir.__version__, "chips": chips}
         self.modules.mkdir(parents=True)
 
@@ -62,41 +66,38 @@ class Bundle:
         self,
         name: str,
         device: str,
-        module: bytes,
-        inputs: Any,
-        expected: Any,
+        cases: framework.Cases,
         tolerance: float | None = None,
+        **options: Any,
     ) -> None:
         """NumPy's files know no bf16, so every array is stored as bytes."""
+        module = framework.compile_cases(cases, placement=f"*={device}", **options, **self.options)
+        inputs = framework.inputs_of(cases)
+        expected = framework.expected_of(cases, inputs)
         arrays = {f"input {k}": v for k, v in inputs.items()} | {
             f"result {k}": v for k, v in expected.items()
         }
-        as_bytes = {key: np.frombuffer(array.tobytes(), np.uint8) for key, array in arrays.items()}
+        as_bytes: dict[str, Any] = {
+            key: np.frombuffer(array.tobytes(), np.uint8) for key, array in arrays.items()
+        }
         np.savez_compressed(self.modules / f"{self.write(name, module)}.npz", **as_bytes)
         shapes = {key: array.shape for key, array in arrays.items()}
         entry = {"name": name, "device": device, "shapes": shapes, "tolerance": tolerance}
         self.manifest.setdefault("cases", []).append(entry)
 
     def add_ops(self, device: str) -> None:
-        for family in ["types"] if self.small else op_cases.FAMILIES:
-            compiled = op_checks.compile_family(family, placement=f"*={device}", **self.options)
-            self.add_cases(f"{device}-ops-{family}", device, *compiled)
+        for family in ["types"] if self.small else FAMILIES:
+            self.add_cases(f"{device}-ops-{family}", device, FAMILIES[family])
 
     def add_textures(self) -> None:
+        cases = FAMILIES["types" if self.small else "images"]
         for device in ("cuda", "vulkan"):
-            options = {"placement": f"*={device}", "storage": "*=texture2d", **self.options}
-            compiled = op_checks.compile_family("types" if self.small else "images", **options)
-            self.add_cases(f"{device}-textures", device, *compiled)
+            self.add_cases(f"{device}-textures", device, cases, storage="*=texture2d")
 
     def add_schedules(self) -> None:
         for name, (cases, options, tolerance) in GROUPS.items():
             if "gpu_chip" not in options:
-                inputs = framework.inputs_of(cases)
-                module = framework.compile_cases(cases, **options, **self.options)
-                expected = framework.expected_of(cases, inputs)
-                self.add_cases(
-                    f"cuda-schedules-{name}", "cuda", module, inputs, expected, tolerance
-                )
+                self.add_cases(f"cuda-schedules-{name}", "cuda", cases, tolerance, **options)
 
     def add_streams(self) -> None:
         case = {"y": framework.Case(workloads.two_products, [("n64", 64), (64, 64)])}
@@ -109,7 +110,7 @@ class Bundle:
         others = list(TILES)[-1 if self.small else 0 :]
         for kind, (dtype, precision) in PRODUCTS.items():
             for size in sizes:
-                case = {"y": framework.Case(framework.linear, [(size, size)] * 2, dtype)}
+                case = {"y": framework.Case(graphs.linear, [(size, size)] * 2, dtype)}
                 for tile in [None, *others] if size == sizes[len(sizes) // 2] else [None]:
                     with framework.preferring(tile) if tile else nullcontext():
                         module = framework.compile_cases(case, precision=precision, **self.options)

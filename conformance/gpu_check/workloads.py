@@ -6,7 +6,7 @@ from hexir.dialect import ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Value
 
-from conformance import framework
+from conformance import graphs
 from conformance.gpu_check.bundle import layers
 
 
@@ -27,8 +27,8 @@ def transformer(g: Builder, x: Value) -> Value:
         return g(ops.LayerNorm(), g(ops.Add(), a, b), weights["gain"], weights["shift"])
 
     split = (batch, length, width // layers.HEAD_SIZE, layers.HEAD_SIZE)
-    heads = [g.transpose(g.reshape(dense(name, x), split), (0, 2, 1, 3)) for name in "qkv"]
-    mixed = g.reshape(g.transpose(framework.attention(g, *heads), (0, 2, 1, 3)), x.shape)
+    q, k, v = (g.transpose(g.reshape(dense(name, x), split), (0, 2, 1, 3)) for name in "qkv")
+    mixed = g.reshape(g.transpose(graphs.attention(g, q, k, v), (0, 2, 1, 3)), x.shape)
     x = add_and_norm(x, dense("out", mixed))
     return add_and_norm(x, dense("down", g(ops.Gelu(), dense("up", x))))
 

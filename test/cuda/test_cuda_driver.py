@@ -11,7 +11,9 @@ from cuda.bindings import driver as cu
 import hexir
 from hexir.dialect import ops
 
-from conformance.framework import Case, assert_close, compile_cases, linear, load, random
+from conformance.framework import Case, compile_cases, load, random
+from conformance.graphs import linear
+from conformance.tolerances import assert_close
 
 PER_THREAD = "HEXIR_CUDA_PER_THREAD_DEFAULT_STREAM"
 X, W = random((33, 24)), random((24, 24), seed=1)

@@ -13,18 +13,10 @@ from hexir.options import Options
 from hexir.targets import cuda
 from hexir.targets.cuda import codegen, ptxas
 
-from conformance.framework import (
-    Case,
-    assert_close,
-    build,
-    compile_cases,
-    dense,
-    inputs_of,
-    linear,
-    load,
-    run_cases,
-)
+from conformance.framework import Case, build, compile_cases, inputs_of, load, run_cases
+from conformance.graphs import dense, linear
 from conformance.schedule_cases import PLAIN
+from conformance.tolerances import assert_close
 
 needs_ptxas = pytest.mark.skipif(not ptxas.find(), reason="needs ptxas")
 

@@ -5,7 +5,7 @@ import pytest
 
 import hexir
 
-from conformance.framework import assert_close
+from conformance.tolerances import assert_close
 from support.real_inputs import photograph, sentences
 
 pytestmark = [pytest.mark.models, pytest.mark.filterwarnings("ignore:.*compiled the PTX")]

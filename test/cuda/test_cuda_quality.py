@@ -9,7 +9,9 @@ import pytest
 from hexir.dialect.types import F16, F32
 from hexir.targets.cuda import ptxas
 
-from conformance.framework import Case, assert_close, linear, preferring, run_cases
+from conformance.framework import Case, preferring, run_cases
+from conformance.graphs import linear
+from conformance.tolerances import assert_close
 
 bench = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "bench/gpu_kernels.py")))
 

@@ -7,8 +7,10 @@ import pytest
 from hexir.dialect.types import F16, F32
 from hexir.targets.gpu.matmul import TILES
 
-from conformance.framework import Case, assert_close, dense, preferring, run_cases
+from conformance.framework import Case, preferring, run_cases
+from conformance.graphs import dense
 from conformance.schedule_cases import GROUPS
+from conformance.tolerances import assert_close
 
 
 @cache

@@ -13,18 +13,15 @@ from hexir.dialect.types import BOOL, F16, F32, I64, U8
 
 from conformance.framework import (
     Case,
-    assert_close,
-    attention,
+    check_cases,
+    check_results,
     compile_cases,
-    conv,
-    dense,
     expected_of,
-    flipped,
     inputs_of,
     load,
 )
-from conformance.op_checks import check_results, compile_family
-from conformance.schedule_cases import apply, reduce
+from conformance.graphs import attention, conv, dense, flipped
+from conformance.op_cases import FAMILIES
 from support.vulkan import disassemble
 
 
@@ -41,13 +38,13 @@ CASES = {
     "convolutions": Case(two_layers, [(1, 6, 6, 8)]),
     "three_channels": Case(conv(8, pad=0), [(1, 6, 6, 3)]),
     "halves": Case(dense(12), [(7, 8)], F16),
-    "bytes": Case(apply(ops.Less()), [(3, 20), (3, 20)], U8),
-    "select": Case(apply(ops.Select()), [(8,), (3, 8), (3, 8)], [BOOL, F32, F32]),
+    "bytes": Case(ops.Less(), [(3, 20), (3, 20)], U8),
+    "select": Case(ops.Select(), [(8,), (3, 8), (3, 8)], [BOOL, F32, F32]),
     "bounded": Case(dense(8), [("n9", 12)]),
     "reshaped": Case(reshaped_between, [(6, 8)]),
     "transposed": Case(flipped, [(36, 40)]),
-    "gather": Case(apply(ops.Gather(1)), [(3, 100), (12,)], [F32, I64]),
-    "row_sums": Case(reduce("sum", 1), [(8, 64)]),
+    "gather": Case(ops.Gather(1), [(3, 100), (12,)], [F32, I64]),
+    "row_sums": Case(ops.Reduce("sum", (1,)), [(8, 64)]),
     "scan": Case(lambda g, x: g(ops.Neg(), g(ops.Scan(), x)), [(4, 9)]),
     "attention": Case(attention, [(2, 8, 8)] * 3),
 }
@@ -59,15 +56,13 @@ def test_kernels_read_and_write_textures(device, request):
         g.program.bounds = {"n9": (1, 20)}
         return CASES["bounded"].build(g, x)
 
-    cases = {**CASES, "bounded": Case(bounded, CASES["bounded"].shapes)}
+    cases = {**CASES, "bounded": Case(bounded, CASES["bounded"].inputs)}
     gpu = "vulkan" if device == "cpu" else device  # On the CPU, it is the fallback that runs.
     module = load(compile_cases(cases, placement=f"*={gpu}", **IN_TEXTURES), device)
     inputs = inputs_of(cases)
     for rows in (2, 9, 9, 9, 3):
         given = {**inputs, "bounded.0": inputs["bounded.0"][:rows]}
-        found = module.run(given)
-        for name, expected in expected_of(cases, given).items():
-            assert_close(found[name], expected)
+        check_results(cases, module.run(given), expected_of(cases, given))
     if device == "cuda":
         kernels = request.getfixturevalue("cuda_sim").counters()["kernels"]
         convolutions = [counts for name, counts in kernels.items() if name.startswith("conv")]
@@ -79,9 +74,7 @@ def test_kernels_read_and_write_textures(device, request):
 @pytest.mark.parametrize("family", ["types", "movement", "reductions"])
 @pytest.mark.parametrize("device", ["cuda", "vulkan"], indirect=True)
 def test_ops_in_textures(device, family):
-    options = {"placement": f"*={device}", "cpu": "native", **IN_TEXTURES}
-    module, inputs, expected = compile_family(family, **options)
-    check_results(family, load(module, device).run(inputs), expected)
+    check_cases(FAMILIES[family], device, **IN_TEXTURES)
 
 
 def test_one_kernel_mixes_both_kinds(vulkan):

@@ -11,7 +11,8 @@ import pytest
 import hexir
 from hexir import hardware
 
-from conformance.op_checks import check_results, compile_family
+from conformance.framework import check_cases, check_results, compile_cases, inputs_of
+from conformance.op_cases import FAMILIES
 
 # The families whose code depends on the number and width of the registers.
 TILED = ["products", "attention", "images"]
@@ -22,16 +23,14 @@ on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["f32", "types", *TILED])
 def test_the_baseline(family):
-    module, inputs, expected = compile_family(family, cpu="x86-64-v2")
-    check_results(family, hexir.load(module).run(inputs), expected)
+    check_cases(FAMILIES[family], "cpu", cpu="x86-64-v2")
 
 
 @on_x86
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["f32", "f64", "types", "products"])
 def test_plain_x86_64(family):
-    module, inputs, expected = compile_family(family, cpu="x86-64")
-    check_results(family, hexir.load(module).run(inputs), expected)
+    check_cases(FAMILIES[family], "cpu", cpu="x86-64")
 
 
 @on_x86
@@ -68,13 +67,12 @@ def test_the_avx512_schedule(family, monkeypatch):
     """Its tiles and vectors, in whatever instructions this machine has: LLVM splits them."""
     (native,), wide = hardware.resolve_cpus(["native"]), hardware.CPUS["x86-64-v4"]
     if native != wide:
-        compile_family(family, cpu=wide.name)
+        compile_cases(FAMILIES[family], placement="*=cpu", cpu=wide.name)
         stand_in = dataclasses.replace(
             native, vector_bytes=64, registers=32, l2_bytes=wide.l2_bytes, pair_products=()
         )
         monkeypatch.setitem(hardware.CPUS, native.name, stand_in)
-    module, inputs, expected = compile_family(family, cpu=native.name)
-    check_results(family, hexir.load(module).run(inputs), expected)
+    check_cases(FAMILIES[family], "cpu", cpu=native.name)
 
 
 @pytest.fixture(scope="module")
@@ -89,12 +87,10 @@ def aarch64_run(build_runtime):
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["f32", "movement", "reductions", *TILED])
 def test_aarch64_under_emulation(family, aarch64_run, tmp_path):
-    module, inputs, expected = compile_family(family, cpu="aarch64")
-    (tmp_path / "m.hxb").write_bytes(module)
+    cases, inputs = FAMILIES[family], inputs_of(FAMILIES[family])
+    (tmp_path / "m.hxb").write_bytes(compile_cases(cases, placement="*=cpu", cpu="aarch64"))
     for name, array in inputs.items():
         np.save(tmp_path / f"{name}.npy", array)
     flags = [f"--input={name}={name}.npy" for name in inputs]
     subprocess.run([*aarch64_run, "m.hxb", *flags, "--output-dir=out"], cwd=tmp_path, check=True)
-    check_results(
-        family, {name: np.load(tmp_path / "out" / f"{name}.npy") for name in expected}, expected
-    )
+    check_results(cases, {name: np.load(tmp_path / "out" / f"{name}.npy") for name in cases})

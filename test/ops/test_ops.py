@@ -9,16 +9,14 @@ import pytest
 import hexir
 from hexir.dialect import ops
 
-from conformance.op_cases import FAMILIES, build_program
-from conformance.op_checks import check_results, compile_family
+from conformance.framework import build, check_results, compile_cases, inputs_of
+from conformance.op_cases import FAMILIES, SYMBOLIC_FAMILIES
 
-# Elementwise ops share one schedule, which the family "types" covers with symbolic sizes.
-SHAPED = [family for family in FAMILIES if family not in ("f32", "f64", "integers")]
-VARIANTS = [(family, "static") for family in FAMILIES] + [(family, "symbolic") for family in SHAPED]
+SIZES = {"static": FAMILIES, "symbolic": SYMBOLIC_FAMILIES}
 
 
 def test_the_cases_use_every_op(ir_context):
-    programs = [build_program(cases)[0] for cases in FAMILIES.values()]
+    programs = [build(cases) for cases in FAMILIES.values()]
     computing = {name for name, op in ops.OPS.items() if not op.has_effect} - {ops.Transfer.name}
     computing -= {ops.WinogradInput.name, ops.WinogradOutput.name}  # Made from "images" by a pass.
     assert {node.op.name for program in programs for node in program.main.walk()} == computing
@@ -35,12 +33,12 @@ def before_a_guard_page(array):
     return copy
 
 
-@pytest.mark.parametrize(("family", "sizes"), VARIANTS)
+@pytest.mark.parametrize(("family", "sizes"), [(name, key) for key in SIZES for name in SIZES[key]])
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_op(family, sizes, device, request):
     simulator = request.getfixturevalue("cuda_sim") if device == "cuda" else None
-    options = {"placement": f"*={device}", "cpu": "native", "symbolic": sizes == "symbolic"}
-    module, inputs, expected = compile_family(family, **options)
-    inputs = {name: before_a_guard_page(array) for name, array in inputs.items()}
-    check_results(family, hexir.load(module, device=device, threads=3).run(inputs), expected)
-    assert not simulator or simulator.counters()["launches"] > len(expected) // 2
+    cases = SIZES[sizes][family]
+    module = compile_cases(cases, placement=f"*={device}")
+    inputs = {name: before_a_guard_page(array) for name, array in inputs_of(cases).items()}
+    check_results(cases, hexir.load(module, device=device, threads=3).run(inputs))
+    assert not simulator or simulator.counters()["launches"] > len(cases) // 2

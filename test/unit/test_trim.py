@@ -10,7 +10,7 @@ from hexir.passes.prepare.check_sizes import check_sizes
 from hexir.passes.prepare.trim import trim
 from hexir.passes.work import flops
 
-from conformance.op_cases import Case, build_program
+from conformance.framework import Case, build, inputs_of
 
 
 def _step(g, x, earlier, rng):
@@ -37,8 +37,8 @@ def _step(g, x, earlier, rng):
     return g(ops.Add(), x, next(y for y in earlier if y.shape == x.shape))
 
 
-def _random_graph(seed):
-    def build(g, x):
+def _random_graph(seed, symbolic):
+    def graph(g, x):
         rng, values = np.random.default_rng(seed), [x]
         for _ in range(rng.integers(1, 6)):
             values.append(_step(g, values[-1], values, rng))
@@ -49,7 +49,8 @@ def _random_graph(seed):
         length = int(rng.integers(1, 3))
         return g.slice(x, axis, (x.shape[axis] - length) * int(rng.integers(2)), length)
 
-    return Case("y", build, (np.random.default_rng(seed).standard_normal((4, 5, 6)),))
+    x = np.random.default_rng(seed).standard_normal((4, 5, 6))
+    return Case(graph, [x], fixed=() if symbolic else None, folds=False)
 
 
 def _work(program):
@@ -60,7 +61,8 @@ def _work(program):
 def test_random_graphs_keep_their_results(symbolic, ir_context):
     trimmed = 0
     for seed in range(120):
-        program, inputs = build_program([_random_graph(seed)], symbolic=symbolic)
+        cases = {"y": _random_graph(seed, symbolic)}
+        program, inputs = build(cases), inputs_of(cases)
         expected, before = interpret(program, inputs)["y"], _work(program)
         trim(program)
         np.testing.assert_allclose(interpret(program, inputs)["y"], expected, 1e-9, 1e-9)
@@ -72,7 +74,7 @@ def test_the_last_row_of_none_is_an_error_before_anything_is_read(ir_context):
     def last_row(g, x):
         return g(ops.Gather(0), g(ops.Softmax(), x), g.constant(np.array(-1)))
 
-    program, _ = build_program([Case("y", last_row, (np.ones((4, 5)),))], symbolic=True)
+    program = build({"y": Case(last_row, [np.ones((4, 5))], fixed=(), folds=False)})
     check_sizes(program)
     trim(program)
     assert isinstance(program.main.nodes[0].op, ops.Require)

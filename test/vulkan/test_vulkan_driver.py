@@ -15,8 +15,9 @@ from hexir.dialect import ops
 from hexir.dialect.types import F16, F32, F64, I64
 from hexir.targets.vulkan import kernels
 
-from conformance.framework import Case, assert_close, compile_cases, dense, expected_of, inputs_of
-from conformance.schedule_cases import apply
+from conformance.framework import Case, compile_cases, expected_of, inputs_of
+from conformance.graphs import dense
+from conformance.tolerances import assert_close
 from support.vulkan import HEADER, VALIDATION, assert_valid
 
 RUNTIME = Path(__file__).resolve().parents[2] / "runtime"
@@ -152,7 +153,7 @@ def test_f32_runs_on_a_device_with_no_optional_type(faked, negation):
 
 
 def test_a_buffer_over_the_range_is_refused_at_load(faked, tmp_path):
-    case = Case(apply(ops.Neg()), [(40_000_000,)])
+    case = Case(ops.Neg(), [(40_000_000,)])
     (tmp_path / "m.hxb").write_bytes(compile_cases({"y": case}, placement="*=vulkan"))
     done = faked("", tmp_path / "m.hxb", "--device=vulkan")
     assert "needs 160000000 bytes in one buffer, and vulkan:0 allows 134217728" in done.stderr

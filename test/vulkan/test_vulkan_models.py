@@ -7,7 +7,7 @@ import pytest
 
 import hexir
 
-from conformance.framework import assert_close
+from conformance.tolerances import assert_close
 from support.real_inputs import photograph, sentences
 from support.vulkan import disassemble
 

@@ -11,41 +11,29 @@ from hexir.targets.gpu.matmul import TILES
 
 from conformance.framework import (
     Case,
-    assert_close,
-    attention,
+    check_cases,
     compile_cases,
-    dense,
-    expected_of,
-    inputs_of,
     preferring,
 )
-from conformance.op_cases import FAMILIES
-from conformance.op_checks import check_results, compile_family
-from conformance.schedule_cases import PLAIN, apply, attentions, products
+from conformance.graphs import attention, dense
+from conformance.op_cases import FAMILIES, SYMBOLIC_FAMILIES
+from conformance.schedule_cases import PLAIN, attentions, products
 from support.vulkan import disassemble
 
-ON_VULKAN = {"placement": "*=vulkan", "cpu": "native"}
-SYMBOLIC = [family for family in FAMILIES if family not in ("f32", "f64", "integers")]
-
-
-def check_cases(cases):
-    inputs = inputs_of(cases)
-    found = hexir.load(compile_cases(cases, **ON_VULKAN), device="vulkan").run(inputs)
-    for name, expected in expected_of(cases, inputs).items():
-        assert_close(found[name], expected)
+ON_VULKAN = {"placement": "*=vulkan"}
 
 
 @pytest.mark.parametrize(
     ("family", "symbolic"),
     [
         *(pytest.param(x, False, marks=[] if x == "types" else pytest.mark.slow) for x in FAMILIES),
-        *(pytest.param(family, True, marks=pytest.mark.slow) for family in SYMBOLIC),
+        *(pytest.param(family, True, marks=pytest.mark.slow) for family in SYMBOLIC_FAMILIES),
     ],
 )
 def test_op(vulkan, family, symbolic):
-    module, inputs, expected = compile_family(family, symbolic=symbolic, **ON_VULKAN)
-    check_results(family, hexir.load(module, device="vulkan").run(inputs), expected)
-    assert len(vulkan) > len(expected) // 3
+    cases = (SYMBOLIC_FAMILIES if symbolic else FAMILIES)[family]
+    check_cases(cases, "vulkan")
+    assert len(vulkan) > len(cases) // 3
 
 
 @pytest.mark.slow
@@ -53,13 +41,13 @@ def test_op(vulkan, family, symbolic):
     "cases", [PLAIN, products(F32) | attentions(F32)], ids=["plain", "products"]
 )
 def test_schedules(vulkan, cases):
-    check_cases(cases)
+    check_cases(cases, "vulkan")
 
 
 @pytest.mark.parametrize("tile", TILES, ids=str)
 def test_products_are_tiled_in_32_kib_of_workgroup_memory(vulkan, tile):
     with preferring(tile):
-        check_cases({"y": Case(dense(136), [(130, 40)])})
+        check_cases({"y": Case(dense(136), [(130, 40)])}, "vulkan")
     (image,) = vulkan
     assert sum(tile) * 4 < image.entries[0].scratch_bytes <= 32 << 10
     assert "OpControlBarrier" in disassemble(image)
@@ -69,7 +57,7 @@ def test_products_are_tiled_in_32_kib_of_workgroup_memory(vulkan, tile):
     ("dtype", "head"), [(F16, 128), (F16, 256), (F64, 64), (F64, 128)], ids=str
 )
 def test_attention_is_fused_only_where_it_can_be_tiled(vulkan, dtype, head):
-    check_cases({"y": Case(attention, [(9, head)] * 3, dtype)})
+    check_cases({"y": Case(attention, [(9, head)] * 3, dtype)}, "vulkan")
     is_fused = len(vulkan) == 1
     assert is_fused == ((dtype, head) in ((F16, 128), (F64, 64)))
     assert not is_fused or vulkan[0].entries[0].scratch_bytes > 0
@@ -86,20 +74,20 @@ def test_f32_kernels_need_no_optional_type(vulkan):
 
 @pytest.mark.parametrize(("dtype", "widths"), [(F32, ["32"]), (F64, ["32", "64"])])
 def test_a_driver_is_told_to_keep_nan_in_each_width_of_float(vulkan, dtype, widths):
-    check_cases({"y": Case(apply(ops.Tanh()), [(9,)], dtype)})
+    check_cases({"y": Case(ops.Tanh(), [(9,)], dtype)}, "vulkan")
     modes = [line for line in disassemble(vulkan[0]).splitlines() if "OpExecutionMode" in line]
     assert [line.split()[-1] for line in modes if "SignedZeroInfNanPreserve" in line] == widths
 
 
 @pytest.mark.slow
 def test_more_workgroups_than_one_axis_allows(vulkan):
-    module = hexir.load(compile_cases({"y": Case(apply(ops.Neg()), [("n0",)], U8)}, **ON_VULKAN))
+    module = hexir.load(compile_cases({"y": Case(ops.Neg(), [("n0",)], U8)}, **ON_VULKAN))
     x = np.resize(np.arange(251, dtype=U8), 65536 * 1024 + 3)
     assert np.array_equal(module.run({"y.0": x})["y"], -x)
 
 
 def test_loops_that_the_driver_cuts_short_are_an_error(vulkan):
-    module = hexir.load(compile_cases({"y": Case(apply(ops.Scan()), [("n0",)])}, **ON_VULKAN))
+    module = hexir.load(compile_cases({"y": Case(ops.Scan(), [("n0",)])}, **ON_VULKAN))
 
     def sums(length):
         return module.run({"y.0": np.ones(length, F32)})["y"]
@@ -116,15 +104,17 @@ def test_widened_integers_keep_their_sign_and_order(vulkan):
         return lambda g, x: g(ops.Less(), g.cast(g(ops.Sub(), x, 50), wide), -3)
 
     pairs = [(I8, I16), (I8, I32), (I16, I32), (I8, I64), (I16, I64), (I32, I64)]
-    check_cases({f"{a} {b}": Case(compare(b), [(41,)], a) for a, b in pairs})
+    check_cases({f"{a} {b}": Case(compare(b), [(41,)], a) for a, b in pairs}, "vulkan")
 
 
 def test_booleans_are_scattered_with_or(vulkan):
-    check_cases({"y": Case(apply(ops.Scatter("sum")), [(100,), (300,), (300,)], [BOOL, I32, BOOL])})
+    check_cases(
+        {"y": Case(ops.Scatter("sum"), [(100,), (300,), (300,)], [BOOL, I32, BOOL])}, "vulkan"
+    )
 
 
 def test_a_workgroup_shares_a_long_sort(vulkan):
-    check_cases({"y": Case(apply(ops.ArgSort()), [(2, 5000)])})
+    check_cases({"y": Case(ops.ArgSort(), [(2, 5000)])}, "vulkan")
     (image,) = vulkan
     assert "Coherent" in disassemble(image)
     assert f"%uint_{0x8 | 0x40 | 0x100}\n" in disassemble(image)  # A barrier for buffers too.
@@ -135,7 +125,7 @@ def test_indices_have_64_bits_where_32_could_overflow(vulkan):
         g.program.bounds = {"n7": (1, 1 << 20), "n9": (1, 1 << 20)}
         return g(ops.Reduce("sum", (1,)), g(ops.Mul(), a, b))
 
-    check_cases({"y": Case(outer_sums, [("n7", 1), ("n9",)])})
+    check_cases({"y": Case(outer_sums, [("n7", 1), ("n9",)])}, "vulkan")
     assert "OpCapability Int64" in disassemble(vulkan[0])
 
 
