@@ -1,1 +1,1 @@
-"""Ways to take a program elsewhere. No module is built from these."""
+"""Source code that runs a program without Hexir's runtime. No .hxb module is built from these."""

@@ -1,7 +1,7 @@
 """The Python binding of the C runtime. Nothing here imports MLIR."""
 
 from hexir.host.array import DeviceArray
-from hexir.host.hardware import Device, devices
+from hexir.host.device import Device, devices
 from hexir.host.module import Module, load
 from hexir.host.streams import Stream
 

@@ -84,7 +84,7 @@ class DeviceArray:
         """Overwrites the elements with those of an array of the same shape and type."""
         self.wait()
         for fence in list(self._readers or ()):
-            fence.reach()
+            fence.synchronize()
         if isinstance(source, DeviceArray):
             source.wait()
             call(runtime().hexir_tensor_copy, self._tensor, source._tensor)
@@ -112,14 +112,14 @@ class DeviceArray:
     ) -> Any:
         device = self.__dlpack_device__()
         if dl_device == (dlpack.CPU, 0) and (copy or (copy is None and device != dl_device)):
-            return dlpack.offer(self.numpy(), dl_device, max_version)
+            return dlpack.export_capsule(self.numpy(), dl_device, max_version)
         address = runtime().hexir_tensor_address(self._tensor)
         if not address or copy or dl_device not in (None, device):
             raise BufferError(f"an array on {self.device} cannot be shared that way; use numpy()")
         if device[0] != dlpack.CUDA or not self._is_ordered_before(stream):
             self.wait()
         view = array_at(address, self.dtype, self.shape, self._tensor)
-        return dlpack.offer(view, device, max_version)
+        return dlpack.export_capsule(view, device, max_version)
 
     def _add_reader(self, fence: Fence) -> None:
         """Notes a run in flight that reads this array, and that a write must wait for."""
@@ -135,7 +135,9 @@ class DeviceArray:
 def from_dlpack(source: Any, stream: int) -> Array | DeviceArray:
     """Shares another library's tensor, for use on `stream`."""
     # The legacy stream is ordered with the per-thread one, so it serves for either default.
-    foreign = dlpack.receive(source, Stream.LEGACY if stream == Stream.DEFAULT else int(stream))
+    foreign = dlpack.import_tensor(
+        source, Stream.LEGACY if stream == Stream.DEFAULT else int(stream)
+    )
     if foreign.device == "cpu" and 0 in foreign.shape:
         return np.empty(foreign.shape, foreign.dtype)
     if foreign.device == "cpu":

@@ -20,7 +20,7 @@ _POLL_MILLISECONDS = 100
 
 
 class Callbacks:
-    """Those of one context. Call `watch` before a run, unless `watching` is as wanted already."""
+    """One context's callbacks. Call `watch` before a run, unless `watching` has its arguments."""
 
     def __init__(self, context: c.c_void_p) -> None:
         self.watching: tuple[bool, float | None] | None = None
@@ -46,7 +46,7 @@ class Callbacks:
         poll, printer = self._guard(self._check_deadline, 1), self._guard(_print, 3)
         next(poll), next(printer)
         self._poll = Poll(poll.send)
-        # `max` serves to call `send` with each argument in turn, with no Python in between.
+        # `send` takes one argument. `max` passes it all three in turn, and runs no Python itself.
         self._printer = Printer(partial(max, key=printer.send))
         runtime().hexir_context_set_printer(self._context, self._printer, None)
         self._are_installed = True

@@ -1,4 +1,4 @@
-"""A context of the runtime. A warm call has only a few microseconds to spend in here."""
+"""Wraps a `hexir_context`. A warm call may take only microseconds here, so much is precomputed."""
 
 import ctypes as c
 import math
@@ -26,7 +26,7 @@ _SMALL_RESULT_BYTES = 1 << 16
 _DENSE_AND_ALIGNED = 0x101
 """NumPy's flags C_CONTIGUOUS and ALIGNED."""
 
-# A port with its position, its rank, what writes its tensor, and the code of its type.
+# A port's index, the port, its rank, a function that fills its `hexir_tensor`, and its dtype's code.
 _Writer = tuple[int, Port, int, Callable[..., None], int]
 
 
@@ -102,7 +102,7 @@ class Context:
                 write(address_of(array), 0, code, rank, *port.shape)
             try:
                 if self._run(flags, self._error_pointer):
-                    self._end_fence(text(self._error.message))
+                    self._signal_fence(text(self._error.message))
                     raise self._callbacks.failure or self._error.exception()
                 if flags & NO_WAIT:
                     self._add_to_fence(alive)
@@ -123,16 +123,16 @@ class Context:
         return results
 
     def _recover(self) -> None:
-        """After a failure, or a signal that was handled just as a good run returned."""
+        """Frees the results after a failure, or after a signal handler raised as the run returned."""
         self._callbacks.failure = None
-        self._settle()
+        self._drain()
         for tensor in self._results:
             self._runtime.hexir_tensor_release(tensor)
 
     def _tensor_of(self, value: Any, flags: int) -> Tensor:
         if not isinstance(value, DeviceArray):
             return borrow(value)
-        # Our own queue puts the next run behind the one that computes it.
+        # A result of this context needs no wait, since the queue runs in order.
         if not (flags & NO_WAIT and value._fence is self._fence):
             value.wait()
         return value._tensor
@@ -140,7 +140,7 @@ class Context:
     def _make_ready(self, stream: int, flags: int) -> None:
         can_queue = flags & NO_WAIT and stream == self._stream
         if self._fence and not (can_queue and len(self._fence.inputs) < _MOST_RUNS_IN_FLIGHT):
-            self._settle()
+            self._drain()
         if stream != self._stream:
             call(self._runtime.hexir_context_set_stream, self._handle, stream)
             self._stream = stream
@@ -155,15 +155,15 @@ class Context:
     def _wait(self, fence: Fence) -> None:
         with self._lock:
             if fence is self._fence:
-                self._settle()
+                self._drain()
 
-    def _settle(self) -> None:
+    def _drain(self) -> None:
         failed = self._runtime.hexir_wait(self._handle, self._error)
-        self._end_fence(text(self._error.message) if failed else None)
+        self._signal_fence(text(self._error.message) if failed else None)
 
-    def _end_fence(self, failure: str | None) -> None:
+    def _signal_fence(self, failure: str | None) -> None:
         if self._fence:
-            self._fence.end(failure)
+            self._fence.signal(failure)
             self._fence = None
 
 

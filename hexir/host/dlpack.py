@@ -16,6 +16,7 @@ _BFLOAT = 4
 _TYPE_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 _DTYPES = {(_TYPE_CODES.get(d.kind, _BFLOAT), d.itemsize * 8, 1): d for d in DTYPES}
 _VERSIONED_HEADER_SIZE = 32
+_NUMPY_HAS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
 _capsule_name = c.PYFUNCTYPE(c.c_char_p, c.py_object)(("PyCapsule_GetName", c.pythonapi))
 _capsule_pointer = c.PYFUNCTYPE(c.c_size_t, c.py_object, c.c_char_p)(
@@ -39,8 +40,8 @@ class _DLTensor(c.Structure):
 
 
 @dataclass(frozen=True)
-class Foreign:
-    """Another library's tensor. Its memory lasts as long as the capsule, which is never consumed."""
+class ForeignTensor:
+    """Another library's tensor. Holding the capsule, unconsumed, keeps its memory alive."""
 
     capsule: object
     device: str
@@ -51,7 +52,7 @@ class Foreign:
     """In bytes; None if the tensor is dense."""
 
 
-def receive(source: Any, stream: int) -> Foreign:
+def import_tensor(source: Any, stream: int) -> ForeignTensor:
     """The producer makes `stream` wait for whatever is still writing the tensor."""
     device_type, device_id = source.__dlpack_device__()
     on_gpu = device_type in (CUDA, CUDA_MANAGED)
@@ -68,13 +69,15 @@ def receive(source: Any, stream: int) -> Foreign:
     shape = tuple(tensor.shape[: tensor.ndim])
     steps = tensor.strides[: tensor.ndim] if tensor.strides else None
     strides = (
-        tuple(s * dtype.itemsize for s in steps) if steps and _has_gaps(shape, steps) else None
+        tuple(s * dtype.itemsize for s in steps) if steps and _is_strided(shape, steps) else None
     )
     device = f"cuda:{device_id}" if on_gpu else "cpu"
-    return Foreign(capsule, device, tensor.data + tensor.byte_offset, dtype, shape, strides)
+    return ForeignTensor(capsule, device, tensor.data + tensor.byte_offset, dtype, shape, strides)
 
 
-def offer(view: Array, device: tuple[int, int], max_version: tuple[int, int] | None) -> object:
+def export_capsule(
+    view: Array, device: tuple[int, int], max_version: tuple[int, int] | None
+) -> object:
     """A capsule for an array that may lie over device memory.
 
     NumPy builds the capsule, with a deleter that is safe on any thread, and never reads the data.
@@ -89,16 +92,13 @@ def offer(view: Array, device: tuple[int, int], max_version: tuple[int, int] | N
     return capsule
 
 
-_NUMPY_HAS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
-
-
 def _tensor_in(capsule: object) -> _DLTensor:
     name = _capsule_name(capsule)
     header = _VERSIONED_HEADER_SIZE if name == b"dltensor_versioned" else 0
     return _DLTensor.from_address(_capsule_pointer(capsule, name) + header)
 
 
-def _has_gaps(shape: tuple[int, ...], steps: list[int]) -> bool:
+def _is_strided(shape: tuple[int, ...], steps: list[int]) -> bool:
     expected = 1
     for size, step in zip(reversed(shape), reversed(steps), strict=True):
         if size > 1 and step != expected:

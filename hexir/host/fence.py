@@ -1,4 +1,4 @@
-"""The end of runs that were started without waiting."""
+"""A fence marks the completion of runs that were started with `wait=False`."""
 
 from collections.abc import Callable
 
@@ -8,22 +8,22 @@ from hexir.errors import HexirError
 class Fence:
     """One context's runs in flight share a fence, and so they share a failure."""
 
-    def __init__(self, settle: Callable[["Fence"], None], stream: int) -> None:
+    def __init__(self, drain: Callable[["Fence"], None], stream: int) -> None:
         self.stream = stream
         self.inputs: list[object] = []
-        """Of each run, since they may be another library's memory."""
-        self._settle: Callable[[Fence], None] | None = settle
+        """Each run's inputs, kept alive until it ends: they may be another library's memory."""
+        self._drain: Callable[[Fence], None] | None = drain
         self._failure: str | None = None
 
-    def end(self, failure: str | None) -> None:
-        self._failure, self._settle, self.inputs = failure, None, []
+    def signal(self, failure: str | None) -> None:
+        self._failure, self._drain, self.inputs = failure, None, []
 
-    def reach(self) -> None:
-        if settle := self._settle:
-            settle(self)
+    def synchronize(self) -> None:
+        if drain := self._drain:
+            drain(self)
 
     def wait(self) -> None:
-        """Reaches the fence, and raises the failure."""
-        self.reach()
+        """Like `synchronize`, but raises the error of a run that failed."""
+        self.synchronize()
         if self._failure:
             raise HexirError(self._failure)

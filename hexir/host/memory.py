@@ -1,4 +1,4 @@
-"""Tensors of the runtime and NumPy arrays, each seen as the other without a copy."""
+"""Views of the runtime's tensors as NumPy arrays, and the reverse."""
 
 import ctypes as c
 import math

@@ -61,7 +61,7 @@ class Module:
     notices: tuple[str, ...]
     """What the load warned of, such as a fallback to the CPU."""
     plan: str | None
-    """The memory plan that was chosen, if the file has several."""
+    """The plan that was chosen, if the file has several."""
 
     def __init__(self, handle: c.c_void_p, device: str, threads: int | None) -> None:
         self._runtime = runtime()

@@ -18,8 +18,6 @@ class Stream(IntEnum):
 
 def stream_handle(stream: Any) -> int:
     """Takes a handle, or a stream of cuda-python, PyTorch or CuPy."""
-    if stream is None:
-        return Stream.DEFAULT
     if protocol := getattr(stream, "__cuda_stream__", None):
         _version, handle = protocol() if callable(protocol) else protocol
     elif hasattr(stream, "getPtr"):  # The handles of cuda.bindings.

@@ -7,7 +7,7 @@ from hexir.errors import HexirError
 from hexir.hxb.bytecode import Instruction, Item, Label, Line, Message, Register
 from hexir.hxb.dtypes import DTYPE_CODES
 
-# In a message, this stands on both sides of the number of a register.
+# Brackets a register's number in a message. The runtime shows the register's value there.
 _MARK = "\x1f"
 
 
@@ -26,7 +26,7 @@ class Strings:
 
 
 @dataclass(frozen=True)
-class Names:
+class SymbolTables:
     """The numbers that the module gives to what the bytecode names."""
 
     strings: Strings
@@ -43,7 +43,7 @@ class Assembly:
     buffer_count: int
 
 
-def assemble(code: Sequence[Line], names: Names) -> Assembly:
+def assemble(code: Sequence[Line], symbols: SymbolTables) -> Assembly:
     """Registers are renumbered: the dimensions, then one for each constant, then the others."""
     instructions = [line for line in code if isinstance(line, Instruction)]
     items = [pair for instruction in instructions for pair in _items(instruction)]
@@ -52,7 +52,7 @@ def assemble(code: Sequence[Line], names: Names) -> Assembly:
     for constant in constants:
         if not -(1 << 63) <= constant < 1 << 63:
             raise HexirError(f"the size {constant} does not fit in 64 bits")
-    dimensions = map(Register, range(names.dimension_count))
+    dimensions = map(Register, range(symbols.dimension_count))
     registers = _numbered([*dimensions, *constants, *used])
     buffers = _numbered([item for kind, item in items if kind == "b"])
     tables: dict[str, Mapping[Item, int]] = {
@@ -60,22 +60,22 @@ def assemble(code: Sequence[Line], names: Names) -> Assembly:
         "w": registers,
         "b": buffers,
         "j": _label_addresses(code),
-        "d": dict(names.slots.items()),
-        "k": dict(names.kernels.items()),
+        "d": dict(symbols.slots.items()),
+        "k": dict(symbols.kernels.items()),
         "t": dict(DTYPE_CODES.items()),
     }
 
-    def spell(part: str | int | Register) -> str:
+    def message_text(part: str | int | Register) -> str:
         if isinstance(part, Register):
             return f"{_MARK}{registers[part]}{_MARK}"
         return str(part).replace(_MARK, "\\x1f")
 
     def encode(kind: str, item: Item) -> int:
         if isinstance(item, Message):
-            return names.strings.offset("".join(map(spell, item.parts)))
+            return symbols.strings.offset("".join(map(message_text, item.parts)))
         if kind in tables:
             return tables[kind][item]
-        return item if isinstance(item, int) else names.strings.offset(str(item))
+        return item if isinstance(item, int) else symbols.strings.offset(str(item))
 
     words: list[int] = []
     for instruction in instructions:

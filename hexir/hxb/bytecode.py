@@ -9,7 +9,7 @@ from hexir.hxb.opcodes import Opcode
 
 @dataclass(frozen=True)
 class Register:
-    """The module's dimensions come first. Where a register is read, a plain int will do too."""
+    """The first ones hold the module's dimensions. An operand that is read may be an int instead."""
 
     number: int
 
@@ -30,13 +30,12 @@ class Message:
 
 Item: TypeAlias = int | str | Message | Register | Label | DType
 """Kernels and devices go by name; buffers, arenas, weights, inputs and results by number."""
-Operand: TypeAlias = Item | tuple[Item, ...]
 
 
 @dataclass(frozen=True)
 class Instruction:
     opcode: Opcode
-    operands: tuple[Operand, ...] = ()
+    operands: tuple[Item | tuple[Item, ...], ...] = ()
 
 
 Line: TypeAlias = Instruction | Label

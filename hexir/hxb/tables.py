@@ -4,7 +4,7 @@ import struct
 from collections.abc import Sequence
 
 from hexir.errors import HexirError
-from hexir.hxb.assembler import Names, Strings, assemble
+from hexir.hxb.assembler import Strings, SymbolTables, assemble
 from hexir.hxb.dtypes import DTYPE_CODES, MAX_RANK
 from hexir.hxb.module import Module, Plan, Port
 
@@ -108,8 +108,8 @@ class _Encoder:
 
     def _plan(self, plan: Plan) -> tuple[int, ...]:
         kernels = {kernel.name: index for index, kernel in enumerate(self._module.kernels)}
-        names = Names(self._strings, self._slots, kernels, len(self._module.dimensions))
-        assembly = assemble(plan.code, names)
+        symbols = SymbolTables(self._strings, self._slots, kernels, len(self._module.dimensions))
+        assembly = assemble(plan.code, symbols)
         arenas = [(_or_unknown(a.peak_bytes), self._slots[a.device]) for a in plan.arenas]
         needs = [
             (max(_or_unknown(n.least_bytes), 0), _or_unknown(n.peak_bytes), self._slots[n.device])

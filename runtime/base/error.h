@@ -4,7 +4,7 @@
 
 #include "hexir.h"
 
-/* Returns a failure to the caller. Use it only while owning nothing. */
+/* Returns early on a failure, so use it only where nothing needs freeing. */
 #define HX_TRY(call)                         \
   do {                                       \
     hexir_status status_ = (call);           \
@@ -15,7 +15,7 @@
 #define hx_fail(error, status, ...) (hx_explain((error), __VA_ARGS__), (status))
 #define hx_out_of_memory(error) hx_fail((error), HEXIR_OUT_OF_MEMORY, "out of memory")
 
-/* Opens a public function: from here on `error` is never NULL. */
+/* First in a public function: from here on `error` is never NULL. */
 #define HX_ENSURE_ERROR(error) \
   hexir_error unread_error_;   \
   if (!(error)) (error) = &unread_error_

@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-/* Good to a few milliseconds, and cheap enough to read between any two pieces of work. */
+/* Accurate to a few milliseconds, and cheap enough to read between any two pieces of work. */
 static int64_t coarse_nanoseconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);

@@ -83,7 +83,7 @@ hexir_status hx_binding_load_kernel(hx_binding *binding, uint32_t kernel, hexir_
   HX_TRY(load_best_image(binding, kernel, &chosen, error));
   hx_image image = image_at(file, chosen->image);
   if (image.format == HX_IMAGE_PTX && hx_kernel_has_image(file, kernel, HX_IMAGE_CUBIN))
-    binding->last_resort = image.target;
+    binding->ptx_target = image.target;
 
   hx_entry entry = {.symbol = hx_text(file, chosen->symbol),
                     .buffer_count = file->kernels.at[kernel].buffer_count,
@@ -159,7 +159,7 @@ hexir_status hx_binding_load(hx_binding *binding, const hx_file *file, const hx_
   if (!binding->images || !binding->kernels || !binding->is_refused || !binding->weights)
     return hx_out_of_memory(error);
   HX_TRY(scan_code(binding, plan, slots, may_refuse, error));
-  /* Each costs a trip to the host and back, so with more the CPU is better off alone. */
+  /* Each refused kernel costs a round trip to the host, so past half the CPU alone is faster. */
   if (binding->refused_count > binding->loaded_count)
     return hx_fail(error, HEXIR_UNAVAILABLE, "%s", binding->first_refusal.message);
   if (device == cpu) return HEXIR_OK;

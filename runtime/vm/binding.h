@@ -19,7 +19,7 @@ typedef struct {
   hx_span *weights;
   hx_memory *uploaded;                /* The weights on a GPU. */
   hx_memory mapped;                   /* The weights in the file, which the CPU uses in place. */
-  const char *last_resort;            /* The target of PTX that was taken because no CUBIN fits. */
+  const char *ptx_target;             /* The target of PTX that was taken because no CUBIN fits. */
   size_t loaded_count, refused_count; /* Of kernels. */
   hexir_error first_refusal;
 } hx_binding;

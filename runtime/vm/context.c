@@ -4,7 +4,6 @@
 
 #include "device/tensor.h"
 #include "hal/memory.h"
-#include "vm/ports.h"
 
 enum { MAX_RUNS_IN_FLIGHT = 16 }; /* Each keeps its tensors alive. */
 

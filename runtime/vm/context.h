@@ -26,7 +26,7 @@ typedef struct {
 
 typedef struct {
   hx_memory borrowed;
-  bool is_set, is_ours; /* In this run. */
+  bool is_set, is_ours; /* In this run: RESULT has run, and it allocated the memory. */
 } hx_result;
 
 struct hexir_context {
@@ -65,7 +65,7 @@ hexir_status hx_interpret(hexir_context *context, hexir_error *error);
 hexir_status hx_dispatch_start(hexir_context *context, const hx_dispatch *dispatch,
                                hexir_error *error);
 
-/* Comes between two iterations of a loop, and fails if the run is to stop. */
+/* Called on a loop's back edge. Throttles the GPUs' queues, and fails if the run is to stop. */
 hexir_status hx_context_next_iteration(hexir_context *context, hexir_error *error);
 
 /* Keeps a user's buffer alive until the context is idle. */
@@ -78,5 +78,26 @@ hexir_status hx_arena_reserve(hexir_context *context, uint32_t arena, hx_extent 
 /* Replaces `*memory` once the device has finished with it. */
 hexir_status hx_reallocate(hexir_context *context, hx_device *device, hx_extent extent,
                            hx_memory **memory, hexir_error *error);
+
+/* Checks the inputs against the module's types, and sets the dimensions' registers from them. */
+hexir_status hx_bind_inputs(hexir_context *context, const hexir_tensor *inputs, hexir_error *error);
+
+/* INPUT: finds the input in host memory. */
+hexir_status hx_input_on_host(hexir_context *context, uint32_t index, hx_span *span,
+                              hexir_error *error);
+
+/* UPLOAD_INPUT: copies the input to `span`, or points `span` at it if it is on that device. */
+hexir_status hx_input_into(hexir_context *context, uint32_t index, hx_span *span,
+                           hexir_error *error);
+
+/* RESULT: gives the result this dtype and shape, and memory. `home` is where it is computed. */
+hexir_status hx_place_result(hexir_context *context, uint32_t index, const hexir_tensor *type,
+                             hx_device *home, hx_span *span, hexir_error *error);
+
+hexir_status hx_check_results_set(const hexir_context *context, hexir_error *error);
+
+/* Redirects a kernel that its GPU refused to the kernel's CPU code. Its buffers, which are the
+ * context's `argument_buffers`, move to the host; the caller copies the output back afterwards. */
+hexir_status hx_move_to_cpu(hexir_context *context, hx_dispatch *call, hexir_error *error);
 
 #endif

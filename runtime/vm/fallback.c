@@ -1,9 +1,9 @@
-#include "vm/fallback.h"
-
+/* A kernel that its GPU cannot run, between others that it can, runs alone on the CPU. */
 #include "base/system.h"
 #include "hal/memory.h"
+#include "vm/context.h"
 
-/* A weight is in the file already. Gives an empty span for any other buffer. */
+/* A weight's copy in the file, which spares a download. Empty for any other buffer. */
 static hx_span in_file(hx_binding *binding, hx_span buffer) {
   if (buffer.memory != binding->uploaded) return (hx_span){0};
   for (size_t i = 0; i < binding->file->weights.count; i++)

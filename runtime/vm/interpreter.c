@@ -1,11 +1,10 @@
-/* Runs verified bytecode. What only a run can tell, such as a slice's size, is checked here. */
+/* Runs verified bytecode. What depends on values, such as a slice's size, is checked here. */
 #include <inttypes.h>
 
 #include "base/dtype.h"
 #include "hal/memory.h"
 #include "module/bytecode.h"
-#include "vm/fallback.h"
-#include "vm/ports.h"
+#include "vm/context.h"
 #include "vm/print.h"
 
 /* Fails with the reason, followed by the dimensions that led to it. */

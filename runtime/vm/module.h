@@ -6,7 +6,7 @@
 #include "vm/binding.h"
 
 struct hexir_module {
-  _Atomic size_t other_owners; /* Of the user and the contexts, all but one. */
+  _Atomic size_t other_owners; /* The reference count less one: the user and each context. */
   hx_file file;
   const hx_plan_record *plan;
   uint32_t threads;

@@ -22,7 +22,7 @@ typedef struct {
 static hexir_status probe(candidate *slot, hx_device **device) {
   hexir_device_info info;
   HX_TRY(hx_device_acquire(slot->name, device, &slot->problem));
-  hx_release_cached(*device); /* That memory is as good as free. */
+  hx_release_cached(*device); /* So that cached memory counts as free. */
   HX_TRY(hx_device_describe(*device, &info, &slot->problem));
   slot->free_bytes = info.free_bytes;
   return HEXIR_OK;
@@ -84,7 +84,7 @@ static bool meets_requirement(const placer *p, const hx_plan_record *plan) {
   return false;
 }
 
-/* It must have some GPU to run on, and find room on each that is there. */
+/* At least one of its GPUs must be usable, and each usable one must have room for it. */
 static bool fits(const placer *p, const hx_plan_record *plan) {
   uint32_t slots = gpu_slots(p, plan);
   bool has_device = slots == 0;
@@ -149,7 +149,7 @@ static const char *kernel_without_twin(const placer *p, uint32_t slot) {
 static hexir_status fall_back(const placer *p, uint32_t slot, hexir_error *error) {
   const candidate *failed = &p->candidates[slot];
   const char *name = hx_text(p->file, p->file->slots.at[slot]);
-  /* Such as a bad setting in the environment, which falling back would hide. */
+  /* A user's error, such as a bad environment variable, which falling back would hide. */
   if (failed->status == HEXIR_BAD_ARGUMENT)
     return hx_fail(error, failed->status, "%s", failed->problem.message);
   if (p->required.driver && failed->name.driver == p->required.driver)
@@ -181,19 +181,19 @@ static hexir_status bind_gpu_slot(placer *p, uint32_t slot, hexir_error *error) 
 
   hx_binding *binding = &module->bindings[slot];
   module->slots[slot] = binding;
-  if (!binding->last_resort) return HEXIR_OK;
+  if (!binding->ptx_target) return HEXIR_OK;
   hexir_device_info info;
   HX_TRY(hx_device_describe(binding->device, &info, error));
   hexir_error notice;
   hx_explain(&notice,
              "%s took none of the module's CUBINs, so its driver compiled the PTX for %s; "
              "-gpu-chip=%s makes a CUBIN for this chip",
-             info.name, binding->last_resort, info.chip);
+             info.name, binding->ptx_target, info.chip);
   return notify(module, &notice, error);
 }
 
-static hexir_status load_fallback_memorys(hexir_module *module, const hx_binding *gpu,
-                                          hexir_error *error) {
+static hexir_status load_refused_kernels(hexir_module *module, const hx_binding *gpu,
+                                         hexir_error *error) {
   if (gpu->refused_count == 0) return HEXIR_OK;
   for (uint32_t kernel = 0; kernel < module->file.kernels.count; kernel++)
     if (gpu->is_refused[kernel])
@@ -221,6 +221,6 @@ hexir_status hx_module_place(hexir_module *module, const char *device, hexir_err
   hx_device *host = hx_module_cpu(module);
   HX_TRY(hx_binding_load(cpu, p.file, module->plan, cpu_slots, host, host, false, error));
   for (size_t slot = 1; slot < p.file->slots.count; slot++)
-    HX_TRY(load_fallback_memorys(module, &module->bindings[slot], error));
+    HX_TRY(load_refused_kernels(module, &module->bindings[slot], error));
   return HEXIR_OK;
 }

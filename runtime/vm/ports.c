@@ -1,10 +1,10 @@
-#include "vm/ports.h"
-
+/* Binds the user's inputs and results to a run. */
 #include <inttypes.h>
 
 #include "base/dtype.h"
 #include "device/tensor.h"
 #include "hal/memory.h"
+#include "vm/context.h"
 
 enum { UNBOUND = -1 };
 

@@ -40,7 +40,7 @@ def llvm_ir_of(build, placement):
     program.set_outputs({})
     (plan,) = pipeline.make_plans(program, options)
     pipeline.run_to_linalg(plan.program, options)
-    return mgpu.llvm_ir(plan.program, Options())
+    return mgpu.export_llvm_ir(plan.program, Options())
 
 
 def test_the_demo(run_ir, hexir_cli):

@@ -19,7 +19,7 @@ def call(function: str, *arguments: Any) -> None:
 
 
 def address_of(array: hexir.DeviceArray) -> c.c_void_p:
-    return c.c_void_p(dlpack.receive(array, -1).address)
+    return c.c_void_p(dlpack.import_tensor(array, -1).address)
 
 
 @contextmanager

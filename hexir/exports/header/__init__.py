@@ -1,4 +1,4 @@
-"""An elementwise program as one function of C, C++ and CUDA, which computes one element."""
+"""`-emit=header`: an elementwise program as a C, C++ and CUDA function of one element."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
-"""Spells a block of `arith` and `math` ops in C.
+"""Prints a block of `arith` and `math` ops in C.
 
-Integers are held unsigned, where overflow is defined, and are cast for the ops that need a sign.
+Integer variables are unsigned, where overflow is defined, and are cast for the ops that need a sign.
 """
 
 from __future__ import annotations
@@ -18,10 +18,11 @@ from hexir.exports.header.identifiers import Identifiers
 
 _SIGNED = {"i8": "signed char", "i16": "short", "i32": "int", "i64": "long long"}
 _UNSIGNED = {name: f"unsigned {kind.removeprefix('signed ')}" for name, kind in _SIGNED.items()}
-_HELD = {"i1": "bool", "f32": "float", "f64": "double", **_UNSIGNED}
-_DECLARED = {**_HELD, **_SIGNED, **{f"u{name}": kind for name, kind in _UNSIGNED.items()}}
+_VARIABLE_TYPES = {"i1": "bool", "f32": "float", "f64": "double", **_UNSIGNED}
+_PARAMETER_TYPES = _VARIABLE_TYPES | _SIGNED | {f"u{n}": kind for n, kind in _UNSIGNED.items()}
 
-# a, b and c are the operands, and A and B are those with a sign. 1u keeps a short from being an int.
+# a, b and c are the operands, and A and B the same cast to signed. `1u *` keeps C from promoting an
+# unsigned short to an int, whose overflow is undefined.
 _EXPRESSIONS = {
     **dict.fromkeys(("addf", "addi"), "{a} + {b}"),
     **dict.fromkeys(("subf", "subi"), "{a} - {b}"),
@@ -87,12 +88,12 @@ def header_text(
     name, body = identifiers.new(name), _Body(identifiers)
     parameters = []
     for (label, dtype), argument in zip(inputs.items(), block.arguments, strict=True):
-        parameters.append(f"{_declared(dtype)} {(parameter := identifiers.new(label))}")
-        body.receive(argument, parameter, _declared(dtype))
+        parameters.append(f"{_parameter_type(dtype)} {(parameter := identifiers.new(label))}")
+        body.bind(argument, parameter, _parameter_type(dtype))
     *operations, terminator = block.operations
     for view in operations:
         body.compute(view.operation)
-    kinds = list(map(_declared, outputs.values()))
+    kinds = list(map(_parameter_type, outputs.values()))
     results = [body.converted(x, kind) for x, kind in zip(terminator.operands, kinds, strict=True)]
     if len(results) == 1:
         body.lines.append(f"return {results[0]};")
@@ -114,16 +115,16 @@ class _Body:
         self.lines: list[str] = []
         self.texts: dict[ir.Value, str] = {}
 
-    def receive(self, argument: ir.Value, parameter: str, kind: str) -> None:
+    def bind(self, argument: ir.Value, parameter: str, kind: str) -> None:
         if next(argument.uses, None) is None:
             self.lines.append(f"(void){parameter};")
-        elif kind == _held(argument):
+        elif kind == _c_type(argument):
             self.texts[argument] = parameter
         else:
             self.assign(argument, parameter)
 
     def converted(self, value: ir.Value, kind: str) -> str:
-        return self.texts[value] if kind == _held(value) else f"({kind}){self.texts[value]}"
+        return self.texts[value] if kind == _c_type(value) else f"({kind}){self.texts[value]}"
 
     def compute(self, operation: ir.Operation) -> None:
         name, result = operation.name.partition(".")[2], operation.result
@@ -132,40 +133,40 @@ class _Body:
             self.constant(result, operation.attributes["value"].value)
         elif name == "bitcast":
             source, target = (self.identifiers.temporary() for _ in range(2))
-            self.lines.append(f"{_held(operation.operands[0])} {source} = {operands[0]};")
-            self.lines.append(f"{_held(result)} {target};")
+            self.lines.append(f"{_c_type(operation.operands[0])} {source} = {operands[0]};")
+            self.lines.append(f"{_c_type(result)} {target};")
             self.lines.append(f"memcpy(&{target}, &{source}, sizeof {target});")
             self.texts[result] = target
         elif name in ("cmpf", "cmpi") or name in _EXPRESSIONS:
             signed = [
-                self.converted(x, _SIGNED.get(str(x.type), _held(x))) for x in operation.operands
+                self.converted(x, _SIGNED.get(str(x.type), _c_type(x))) for x in operation.operands
             ]
             fields = dict(zip("abc", operands, strict=False))
             fields.update(zip("AB", signed, strict=False))
             expression = (_EXPRESSIONS.get(name) or _comparison(operation)).format(**fields)
-            is_exact = name.startswith("cmp") or (
+            has_type = name.startswith("cmp") or (
                 _is_float(result) and not re.search("fp|trunc|ext", name)
             )
-            self.assign(result, expression, is_exact)
+            self.assign(result, expression, has_type)
         else:
-            function = _RENAMED_IN_LIBRARY.get(name, name) + "f" * (_held(result) == "float")
-            self.assign(result, f"{function}({', '.join(operands)})", is_exact=True)
+            function = _RENAMED_IN_LIBRARY.get(name, name) + "f" * (_c_type(result) == "float")
+            self.assign(result, f"{function}({', '.join(operands)})", has_type=True)
 
     def constant(self, value: ir.Value, number: float) -> None:
         if not _is_float(value):
             # A variable, since compilers warn of comparisons that a literal decides.
             self.assign(value, f"{int(number) % (1 << value.type.width)}u")
         elif math.isfinite(number):
-            digits = f"{np.float32(number)!s}f" if _held(value) == "float" else repr(number)
+            digits = f"{np.float32(number)!s}f" if _c_type(value) == "float" else repr(number)
             self.texts[value] = f"({digits})" if digits.startswith("-") else digits
         else:
             self.assign(value, "NAN" if math.isnan(number) else "-" * (number < 0) + "INFINITY")
 
-    def assign(self, value: ir.Value, expression: str, is_exact: bool = False) -> None:
-        """`is_exact` says that the expression has the value's type already."""
-        kind, variable = _held(value), self.identifiers.temporary()
+    def assign(self, value: ir.Value, expression: str, has_type: bool = False) -> None:
+        """`has_type` says that the expression has the value's type already."""
+        kind, variable = _c_type(value), self.identifiers.temporary()
         self.lines.append(
-            f"{kind} {variable} = {expression if is_exact else f'({kind})({expression})'};"
+            f"{kind} {variable} = {expression if has_type else f'({kind})({expression})'};"
         )
         self.texts[value] = variable
 
@@ -178,12 +179,12 @@ def _comparison(operation: ir.Operation) -> str:
     return f"{{A}} {relation} {{B}}" if predicate[0] == "s" else f"{{a}} {relation} {{b}}"
 
 
-def _declared(dtype: DType) -> str:
-    return _DECLARED[DTYPE_NAMES[dtype]]
+def _parameter_type(dtype: DType) -> str:
+    return _PARAMETER_TYPES[DTYPE_NAMES[dtype]]
 
 
-def _held(value: ir.Value) -> str:
-    return _HELD[str(value.type)]
+def _c_type(value: ir.Value) -> str:
+    return _VARIABLE_TYPES[str(value.type)]
 
 
 def _is_float(value: ir.Value) -> bool:

@@ -1,4 +1,7 @@
-"""A host program that runs the kernels through MLIR's `mgpu*` calls, with no runtime of ours."""
+"""`-emit=mlir-llvm` and `-emit=llvm`: a lowered program as one self-contained LLVM module.
+
+It launches the CUDA kernels through MLIR's `mgpu*` wrappers, in place of Hexir's runtime.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,7 @@ _HOST_TO_LLVM = """builtin.module(
     convert-cf-to-llvm, reconcile-unrealized-casts, cse)"""
 
 
-def llvm_dialect_ir(program: Program, options: Options) -> str:
+def export_llvm_dialect(program: Program, options: Options) -> str:
     module, code = _host_module(program, options)
     if code.entries:
         isa = code.ptx.isa
@@ -37,7 +40,7 @@ def llvm_dialect_ir(program: Program, options: Options) -> str:
     return str(module)
 
 
-def llvm_ir(program: Program, options: Options) -> str:
+def export_llvm_ir(program: Program, options: Options) -> str:
     """Without the gpu.binary, whose translation would load the kernels a second time."""
     module, _ = _host_module(program, options)
     return str(llvm.translate_module_to_llvmir(module.operation))

@@ -1,6 +1,6 @@
 """`@main` as plain host code that drives the kernels through MLIR's mgpu functions.
 
-It shows what the runtime does with a module, without its planning: every tensor has an allocation
+It is much simpler than the runtime, and uses no memory plan: every tensor has an allocation
 of its own until its block ends, every CUDA device is the current one, and there is one thread.
 """
 
@@ -26,9 +26,9 @@ from hexir.kernel.scalar import Scalar
 from hexir.targets.cuda.kernels import Code
 from hexir.targets.cuda.pointers import Pointer
 
-_SCRATCH_ALIGNMENT = 64
+_HOST_ALIGNMENT = 64
 _STANDARD_ERROR = 2
-_NO_END = (1 << 63) - 1
+_NO_LIMIT = (1 << 63) - 1
 
 
 class HostProgram:
@@ -71,7 +71,7 @@ class HostProgram:
 
     def _open(self) -> None:
         c = self.c
-        self.flags = {False: c.words([self._word(0)])[0]}
+        self.fault_flags = {False: c.words([self._i64(0)])[0]}
         if self.code.entries:
             image = self.code.ptx.text.encode() + b"\0"
             self.gpu_module = c("mgpuModuleLoad", c.data(image), len(image))
@@ -80,10 +80,10 @@ class HostProgram:
                 lambda: c("mgpuModuleUnload", self.gpu_module),
                 lambda: c("mgpuStreamDestroy", self.stream),
             ]
-            self.flags[True] = self._upload(self.flags[False], I32.itemsize)
+            self.fault_flags[True] = self._upload(self.fault_flags[False], I32.itemsize)
 
     def _check_faults(self) -> None:
-        for on_gpu, flag in self.flags.items():
+        for on_gpu, flag in self.fault_flags.items():
             found = self._download(flag, I32.itemsize) if on_gpu else flag
             self._fail_if(self._read(found, I32).differs(0), "an index is out of range")
 
@@ -118,13 +118,13 @@ class HostProgram:
                 self._fail_if(self.loops.less(size, 0), str(op.complaint))
             case ops.Bind(symbol, limit):
                 bound = self._read(operands[0], I64)
-                largest = self.loops.number(_NO_END if limit == -1 else limit, I64)
+                largest = self.loops.number(_NO_LIMIT if limit == -1 else limit, I64)
                 self._fail_if((bound < 0) | (bound > largest), "a size is out of range")
                 self._define(dims.symbol(symbol), bound.value)
             case ops.If():
                 self._branch(node)
             case ops.While():
-                self._repeat(node)
+                self._loop(node)
             case _:
                 raise node.error("has no form in the LLVM dialect; -emit=hxb compiles it")
 
@@ -136,21 +136,14 @@ class HostProgram:
         c, entry, on_gpu = self.c, self.entries[op.kernel], self._is_gpu(node)
         inputs = [self._on(on_gpu, operand) for operand in node.operands]
         output = self.addresses[node.result] = self._allocate(on_gpu, node.result.type.nbytes)
-        slots = c.words([*inputs, output, self.flags[on_gpu], *map(self._word, op.sizes)])
+        slots = c.words([*inputs, output, self.fault_flags[on_gpu], *map(self._i64, op.sizes)])
         scratch = None if on_gpu else self._allocate(False, entry.scratch_bytes)
         with self.loops.when(self.loops.less(0, node.result.type.size)):
             if on_gpu:
                 function = c("mgpuModuleGetFunction", self.gpu_module, entry.symbol)
-                shape = (*map(self._word, self.code.grids[op.kernel]), *entry.block)
-                arguments = (c.words(slots)[0], None, len(slots))
-                c(
-                    "mgpuLaunchKernel",
-                    function,
-                    *shape,
-                    entry.scratch_bytes,
-                    self.stream,
-                    *arguments,
-                )
+                shape = (*map(self._i64, self.code.grids[op.kernel]), *entry.block)
+                rest = (self.stream, c.words(slots)[0], None, len(slots))
+                c("mgpuLaunchKernel", function, *shape, entry.scratch_bytes, *rest)
             else:
                 tasks = c(entry.symbol, slots[0], 0, 0, 1, scratch)
                 c(entry.symbol, slots[0], 0, tasks, 1, scratch)
@@ -163,7 +156,7 @@ class HostProgram:
                 scf.YieldOp(self._block(body) + self._sizes(body.outputs))
         self._receive(node, node.results, branch.results)
 
-    def _repeat(self, node: Node) -> None:
+    def _loop(self, node: Node) -> None:
         kinds, (body,) = self._carried_types(node), node.bodies
         loop = scf.WhileOp(kinds, [*map(self._copy, node.operands), *self._sizes(node.operands)])
         head, block = (region.blocks.append(*kinds) for region in loop.regions)
@@ -186,7 +179,7 @@ class HostProgram:
         return [llvm.PointerType.get()] * len(node.results) + [scalar.register_type(I64)] * sizes
 
     def _sizes(self, tensors: Sequence[Value]) -> list[ir.Value]:
-        return [self._word(size) for tensor in tensors for size in tensor.shape]
+        return [self._i64(size) for tensor in tensors for size in tensor.shape]
 
     def _receive(self, node: Node, tensors: Sequence[Value], carried: Sequence[ir.Value]) -> None:
         assert isinstance(node.op, ops.Control)
@@ -215,8 +208,7 @@ class HostProgram:
                 c("printf", "\n")
 
     def _is_gpu(self, node: Node | None) -> bool:
-        """Whether a node's result is on CUDA. Any kernel that Hexir did not generate for it runs
-        as its CPU twin."""
+        """Whether a node's result is on CUDA. Kernels placed elsewhere run on the CPU."""
         if node is None or self.stream is None:
             return False
         match op := node.op:
@@ -234,27 +226,27 @@ class HostProgram:
 
     def _upload(self, address: ir.Value, size: Dim) -> ir.Value:
         copy = self._allocate(True, size)
-        self.c("mgpuMemcpy", copy, address, self._word(size), self.stream)
+        self.c("mgpuMemcpy", copy, address, self._i64(size), self.stream)
         return copy
 
     def _download(self, address: ir.Value, size: Dim) -> ir.Value:
         copy = self._allocate(False, size)
-        self.c("mgpuMemcpy", copy, address, self._word(size), self.stream)
+        self.c("mgpuMemcpy", copy, address, self._i64(size), self.stream)
         self.c("mgpuStreamSynchronize", self.stream)
         return copy
 
     def _copy(self, tensor: Value) -> ir.Value:
         size = tensor.type.nbytes
-        return self.c("memcpy", self._host_memory(size), self.addresses[tensor], self._word(size))
+        return self.c("memcpy", self._host_memory(size), self.addresses[tensor], self._i64(size))
 
     def _allocate(self, on_gpu: bool, size: Dim) -> ir.Value:
         if on_gpu:
-            return self._freed_later(True, self.c("mgpuMemAlloc", self._word(size), self.stream, 0))
+            return self._freed_later(True, self.c("mgpuMemAlloc", self._i64(size), self.stream, 0))
         return self._freed_later(False, self._host_memory(size))
 
     def _host_memory(self, size: Dim) -> ir.Value:
-        whole = dims.ceildiv(size, _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT
-        return self.c("aligned_alloc", _SCRATCH_ALIGNMENT, self._word(whole))
+        whole = dims.ceildiv(size, _HOST_ALIGNMENT) * _HOST_ALIGNMENT
+        return self.c("aligned_alloc", _HOST_ALIGNMENT, self._i64(whole))
 
     def _freed_later(self, on_gpu: bool, address: ir.Value) -> ir.Value:
         call = ("mgpuMemFree", address, self.stream) if on_gpu else ("free", address)
@@ -276,5 +268,5 @@ class HostProgram:
     def _read(self, address: ir.Value, dtype: DType) -> Scalar:
         return Pointer(self.loops, dtype, 1, address).read(0, 1)
 
-    def _word(self, size: Dim) -> ir.Value:
+    def _i64(self, size: Dim) -> ir.Value:
         return self.loops.number(size, I64).value

@@ -70,7 +70,7 @@ static void close_device(hx_device *device) { free(device); }
 
 static hexir_status allocate(hx_device *device, hx_extent extent, hx_memory **allocated,
                              hexir_error *error) {
-  /* Linux would promise more than it has, and kill the process that believes it. */
+  /* Linux overcommits: the allocation would succeed, and using it would kill the process. */
   uint64_t usable = ((cpu_device *)device)->usable_memory;
   if (extent.bytes > usable)
     return hx_fail(error, HEXIR_OUT_OF_MEMORY, "out of memory: %s are needed, and there are %s",
@@ -194,7 +194,7 @@ static hexir_status run_kernel(cpu_queue *queue, const hx_launch *launch, hexir_
   hx_pool_run(&(hx_job){launch->kernel->function, queue->arguments, queue->base.threads,
                         hx_host_pointer(hx_whole(queue->scratch)), stride, launch->stop});
   if (!launch->stop->is_requested) return HEXIR_OK;
-  queue->fault = 0; /* Or the next run would be blamed for it. */
+  queue->fault = 0; /* Or the next run would report it. */
   return hx_cancelled(error);
 }
 

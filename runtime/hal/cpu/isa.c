@@ -88,7 +88,7 @@ static bool parse(const char *target, hx_isa *isa) {
   return isa->level > 0;
 }
 
-static hx_isa detected; /* Once, since a virtual machine traps on each question. */
+static hx_isa detected; /* Once, since CPUID traps in a virtual machine. */
 static void remember_detected(void) { detected = detect(); }
 
 hexir_status hx_host_isa(hx_isa *isa, hexir_error *error) {

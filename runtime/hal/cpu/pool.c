@@ -1,7 +1,7 @@
 /* A job's tasks are cut into chunks, and each thread gets a contiguous share of them, so that it
- * meets the same data from one kernel to the next. It eats its share from the front, then steals
+ * meets the same data from one kernel to the next. It takes its share from the front, then steals
  * from the back of the others'. The caller is thread 0, and never waits for a worker that has not
- * started: a sleeping or descheduled one costs only its help. */
+ * started: the share of a sleeping or descheduled one is stolen. */
 #include "hal/cpu/pool.h"
 
 #include <linux/futex.h>
@@ -42,7 +42,7 @@ static struct {
   alignas(HX_CACHE_LINE) hx_job job;
   int64_t tasks, tasks_per_chunk;
   uint32_t team;       /* The threads on this job. */
-  uint64_t float_mode; /* The caller's, or the bits would depend on who takes a task. */
+  uint64_t float_mode; /* The caller's, so that results do not depend on the thread. */
   worker workers[HX_MAX_THREADS];
 } pool;
 
@@ -159,13 +159,13 @@ static void spread_workers(void) {
     pthread_setaffinity_np(pool.workers[i].thread, sizeof cores, &cores);
 }
 
-/* As when the whole process was pinned for a while. */
+/* True if the process was pinned to fewer cores when the workers were placed. */
 static bool caller_has_more_cores(void) {
   cpu_set_t own;
   return sched_getaffinity(0, sizeof own, &own) == 0 && (uint32_t)CPU_COUNT(&own) > pool.cores;
 }
 
-static void deal_out(const hx_job *job, int64_t tasks) {
+static void distribute(const hx_job *job, int64_t tasks) {
   uint32_t team = tasks < job->threads ? (uint32_t)tasks : job->threads;
   uint32_t started = pool.started;
   while (pool.started + 1 < team && start_worker(&pool.workers[pool.started + 1])) pool.started++;
@@ -194,7 +194,7 @@ static void await_workers(void) {
   }
 }
 
-/* In chunks all the same, so that a long kernel can be stopped. */
+/* Still in chunks, so that a long kernel can be stopped. */
 static void work_alone(const hx_job *job, int64_t tasks) {
   int64_t step = tasks_per_chunk(tasks, 1);
   for (int64_t begin = 0; begin < tasks; begin += step) {
@@ -211,7 +211,7 @@ void hx_pool_run(const hx_job *job) {
     work_alone(job, tasks);
     return;
   }
-  deal_out(job, tasks);
+  distribute(job, tasks);
   work(0);
   await_workers();
   atomic_store(&pool.is_taken, false);

@@ -11,7 +11,7 @@ static bool is_sticky(CUresult result) {
          (result >= CUDA_ERROR_HARDWARE_STACK_ERROR && result <= CUDA_ERROR_LAUNCH_FAILED);
 }
 
-static hexir_status ruined(hx_cuda_device *device, hexir_error *error) {
+static hexir_status sticky_error(hx_cuda_device *device, hexir_error *error) {
   CUresult fatal = device->fatal;
   return hx_fail(error, HEXIR_DEVICE_ERROR,
                  "a kernel faulted on %s (%s, %u), and CUDA cannot recover from that: restart the "
@@ -24,7 +24,7 @@ hexir_status hx_cuda_check(hx_cuda_device *device, const char *call, CUresult re
   if (result == CUDA_SUCCESS) return HEXIR_OK;
   if (is_sticky(result)) {
     device->fatal = result;
-    return ruined(device, error);
+    return sticky_error(device, error);
   }
   const char *name = device->base.name, *advice = hx_cuda_advice(result);
   if (result == CUDA_ERROR_OUT_OF_MEMORY)
@@ -39,13 +39,13 @@ hexir_status hx_cuda_check(hx_cuda_device *device, const char *call, CUresult re
 
 hexir_status hx_cuda_enter(hx_cuda_device *device, hexir_error *error) {
   HX_TRY(hx_cuda_start(error));
-  if (device->fatal) return ruined(device, error);
+  if (device->fatal) return sticky_error(device, error);
   return HX_CUDA_CALL(device, error, cuCtxPushCurrent, device->context);
 }
 
 bool hx_cuda_enter_to_release(hx_cuda_device *device) {
   if (hx_cuda_start(NULL) != HEXIR_OK) return false;
-  /* A failure may pass, but a leak would last. */
+  /* The failure may be transient, and skipping the release would leak. */
   for (int attempt = 0; attempt < 2; attempt++)
     if (hx_cuda.cuCtxPushCurrent(device->context) == CUDA_SUCCESS) return true;
   return false;

@@ -13,19 +13,19 @@ typedef struct {
   CUcontext context;
   uint32_t major, minor, integrated;
   uint32_t max_threads, max_shared_bytes, max_grid[3], max_texture_size;
-  _Atomic CUresult fatal; /* The sticky error that ruined the context, if one did. */
+  _Atomic CUresult fatal; /* The sticky error that has made the context unusable, if one did. */
 } hx_cuda_device;
 
 static inline hx_cuda_device *hx_cuda_device_of(hx_device *device) {
   return (hx_cuda_device *)device;
 }
 
-/* Driver calls stand between these two, which leave the thread's current context as they found it.
+/* Driver calls go between these two, which push and pop the thread's current context.
  * `leave` passes a status through. */
 hexir_status hx_cuda_enter(hx_cuda_device *device, hexir_error *error);
 hexir_status hx_cuda_leave(hexir_status status);
 
-/* Like enter, to release things: also on a ruined context. False in a forked child. */
+/* Like enter, to release things: also after a sticky error. False in a forked child. */
 bool hx_cuda_enter_to_release(hx_cuda_device *device);
 
 /* Turns the result of the driver's function `call` into a status, and remembers a sticky error. */

@@ -4,7 +4,7 @@
 #include "hal/cuda/program.h"
 #include "hal/gpu/limits.h"
 
-/* A launch as the driver takes it. It points into itself. */
+/* A launch as the driver takes it. It holds pointers to itself, so it must not move. */
 typedef struct {
   CUDA_KERNEL_NODE_PARAMS_v1 node;
   uint64_t values[HX_CUDA_MAX_ARGUMENTS];

@@ -1,4 +1,4 @@
-/* Starts kernels, one by one or as a graph. The device has been entered. */
+/* Starts kernels, one by one or as a graph. The device's context must be current. */
 #ifndef HX_HAL_CUDA_LAUNCH_H
 #define HX_HAL_CUDA_LAUNCH_H
 

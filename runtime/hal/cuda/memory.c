@@ -38,7 +38,7 @@ hexir_status hx_cuda_allocate(hx_device *base, hx_extent extent, hx_memory **all
   return hx_cuda_leave(status);
 }
 
-/* A kernel's read through a wrong pointer would ruin the context for the whole process. */
+/* A kernel's read through a wrong pointer would be a sticky error for the whole process. */
 static hexir_status require_resident(hx_cuda_device *device, uint64_t address, hexir_error *error) {
   int ordinal = -1;
   CUresult result =

@@ -99,7 +99,7 @@ static hexir_status find_function(hx_program *program, const hx_entry *entry, CU
   };
   HX_TRY(hx_limits_at_load(&device->base, entry, limits, sizeof limits / sizeof *limits, error));
   if (shared_bytes <= SHARED_BYTES_WITHOUT_OPT_IN) return HEXIR_OK;
-  /* All that there is, since another entry may have the same function and ask for more. */
+  /* The maximum, since another entry may share this function and need more. */
   return HX_CUDA_CALL(device, error, cuFuncSetAttribute, *function,
                       CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                       (int)device->max_shared_bytes - static_bytes);

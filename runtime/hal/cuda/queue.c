@@ -111,7 +111,7 @@ hexir_status hx_cuda_wait(hx_queue *base, hx_wait what, hexir_error *error) {
     status = hx_cuda_leave(synchronise(queue, what, error));
   else if (hx_cuda_enter_to_release(queue->stream.device))
     hx_cuda_leave(hx_cuda_stream_wait(&queue->stream, NULL));
-  for (size_t i = 0; i < HX_CUDA_PAGES; i++) hx_page_abandon(&queue->staging.pages[i]);
+  for (size_t i = 0; i < HX_CUDA_PAGES; i++) hx_page_drop_downloads(&queue->staging.pages[i]);
   return status;
 }
 

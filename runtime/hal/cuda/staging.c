@@ -20,7 +20,7 @@ static hexir_status drain(hx_cuda_staging *staging, size_t index, hx_cuda_device
                           hexir_error *error) {
   if (!staging->pages[index].used) return HEXIR_OK;
   HX_TRY(HX_CUDA_CALL(device, error, cuEventSynchronize, staging->copied[index]));
-  hx_page_deliver(&staging->pages[index]);
+  hx_page_finish(&staging->pages[index]);
   return HEXIR_OK;
 }
 
@@ -76,7 +76,7 @@ hexir_status hx_cuda_staging_download(hx_cuda_staging *staging, hx_cuda_stream *
     size_t offset = hx_page_take(page, &part);
     HX_TRY(copy_out(stream, page->bytes + offset, part, error));
     HX_TRY(hx_cuda_stream_mark(stream, staging->copied[staging->current], error));
-    HX_TRY(hx_page_expect(page, offset, (uint8_t *)to + done, part.size, error));
+    HX_TRY(hx_page_add_download(page, offset, (uint8_t *)to + done, part.size, error));
   }
   return HEXIR_OK;
 }
@@ -86,7 +86,7 @@ hexir_status hx_cuda_staging_finish(hx_cuda_staging *staging, hx_cuda_device *de
   /* Oldest first, since two downloads may have one destination. */
   for (size_t age = 1; age <= HX_CUDA_PAGES; age++) {
     size_t index = (staging->current + age) % HX_CUDA_PAGES;
-    if (what == HX_WAIT_ALL || hx_page_is_expected(&staging->pages[index]))
+    if (what == HX_WAIT_ALL || hx_page_has_downloads(&staging->pages[index]))
       HX_TRY(drain(staging, index, device, error));
   }
   /* With all idle, start over: each run then uses the pages as the last one did. */

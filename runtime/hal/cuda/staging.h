@@ -1,5 +1,5 @@
 /* Asynchronous copies between the GPU and pageable memory, through a ring of pinned pages.
- * The device has been entered. */
+ * The device's context must be current. */
 #ifndef HX_HAL_CUDA_STAGING_H
 #define HX_HAL_CUDA_STAGING_H
 
@@ -13,7 +13,7 @@ typedef struct {
   void *pinned;
   size_t current;
   hx_page pages[HX_CUDA_PAGES];
-  CUevent copied[HX_CUDA_PAGES]; /* Each follows every copy of its page's used bytes. */
+  CUevent copied[HX_CUDA_PAGES]; /* Recorded after each copy through its page. */
 } hx_cuda_staging;
 
 hexir_status hx_cuda_staging_upload(hx_cuda_staging *staging, hx_cuda_stream *stream, hx_span to,
@@ -25,7 +25,7 @@ hexir_status hx_cuda_staging_download(hx_cuda_staging *staging, hx_cuda_stream *
 hexir_status hx_cuda_staging_finish(hx_cuda_staging *staging, hx_cuda_device *device, hx_wait what,
                                     hexir_error *error);
 
-/* Gives back what the driver gave. The pages' own tables are left to free. */
+/* Frees the events and the pinned memory. The caller still needs hx_page_free. */
 void hx_cuda_staging_release(hx_cuda_staging *staging);
 
 #endif

@@ -55,14 +55,14 @@ hexir_status hx_cuda_create_event(hx_cuda_device *device, CUevent *event, hexir_
 
 hexir_status hx_cuda_stream_mark(hx_cuda_stream *stream, CUevent event, hexir_error *error) {
   hexir_status status = HX_CUDA_CALL(stream->device, error, cuEventRecord, event, stream->handle);
-  /* Later waits will miss the work, so it has to end now. */
+  /* Without the event, later waits would miss this work, so wait for it now. */
   if (status != HEXIR_OK) hx_cuda.cuStreamSynchronize(stream->handle);
   return status;
 }
 
 hexir_status hx_cuda_stream_wait(hx_cuda_stream *stream, hexir_error *error) {
   hexir_status status = HX_CUDA_CALL(stream->device, error, cuEventSynchronize, stream->last);
-  /* The work's memory is about to be reused. In a ruined context nothing runs any more. */
+  /* The work's memory is about to be reused. After a sticky error nothing runs any more. */
   if (status != HEXIR_OK && !stream->device->fatal) hx_cuda.cuStreamSynchronize(stream->handle);
   return status;
 }

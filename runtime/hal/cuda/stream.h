@@ -4,7 +4,7 @@
 
 #include "hal/cuda/device.h"
 
-/* Waits go by events, since the per-thread stream's handle means another stream in each thread,
+/* Waits use events, since the per-thread stream's handle means another stream in each thread,
  * and the caller may destroy a stream of its own once our work on it is done. */
 typedef struct {
   hx_cuda_device *device;
@@ -12,14 +12,14 @@ typedef struct {
   CUevent last; /* Follows all that was submitted. */
 } hx_cuda_stream;
 
-/* The device has been entered. */
+/* These need the device's context to be current. */
 hexir_status hx_cuda_stream_select(hx_cuda_stream *stream, hexir_stream choice, hexir_error *error);
 hexir_status hx_cuda_create_event(hx_cuda_device *device, CUevent *event, hexir_error *error);
 hexir_status hx_cuda_stream_mark(hx_cuda_stream *stream, CUevent event, hexir_error *error);
-/* Even if this fails, the work has ended, unless the context is ruined. */
+/* Even if this fails, the work has ended, unless the error is sticky. */
 hexir_status hx_cuda_stream_wait(hx_cuda_stream *stream, hexir_error *error);
 
-/* A submission stands between these two, which also enter and leave the device. `end` passes the
+/* A submission goes between these two, which also enter and leave the device. `end` passes the
  * submission's status through. */
 hexir_status hx_cuda_stream_begin(hx_cuda_stream *stream, hexir_error *error);
 hexir_status hx_cuda_stream_end(hx_cuda_stream *stream, hexir_status status, hexir_error *error);

@@ -1,4 +1,4 @@
-/* Textures: CUDA arrays behind surface objects. The device has been entered. */
+/* Textures: CUDA arrays behind surface objects. The device's context must be current. */
 #ifndef HX_HAL_CUDA_TEXTURE_H
 #define HX_HAL_CUDA_TEXTURE_H
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static unsigned generation = 1; /* One more in a forked child than in its parent. */
+static unsigned generation = 1; /* Counts forks: one more in a child than in its parent. */
 
 static void note_fork(void) { generation++; }
 

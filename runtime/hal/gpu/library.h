@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-/* Follows a library's name. */
+/* Text to follow a library's name in a message. */
 #define HX_FORK_ADVICE                                                                        \
   "does not survive a fork: start worker processes with spawn, or fork them before anything " \
   "uses the GPU"

@@ -8,7 +8,7 @@ enum { LARGEST_TEXEL = 16 };
 typedef struct {
   void *to;
   size_t offset, size;
-} delivery;
+} download;
 
 uint32_t hx_page_texture_side(uint32_t allowed_by_device) {
   uint32_t most = HX_PAGE_BYTES / LARGEST_TEXEL;
@@ -27,15 +27,14 @@ size_t hx_page_take(hx_page *page, hx_span *part) {
   return offset;
 }
 
-hexir_status hx_page_expect(hx_page *page, size_t offset, void *to, size_t size,
-                            hexir_error *error) {
-  return hx_vector_append(&page->deliveries, &(delivery){to, offset, size}, sizeof(delivery),
-                          error);
+hexir_status hx_page_add_download(hx_page *page, size_t offset, void *to, size_t size,
+                                  hexir_error *error) {
+  return hx_vector_append(&page->downloads, &(download){to, offset, size}, sizeof(download), error);
 }
 
-void hx_page_deliver(hx_page *page) {
-  const delivery *due = page->deliveries.data;
-  for (size_t i = 0; i < page->deliveries.size / sizeof *due; i++)
+void hx_page_finish(hx_page *page) {
+  const download *due = page->downloads.data;
+  for (size_t i = 0; i < page->downloads.size / sizeof *due; i++)
     memcpy(due[i].to, page->bytes + due[i].offset, due[i].size);
-  page->used = page->deliveries.size = 0;
+  page->used = page->downloads.size = 0;
 }

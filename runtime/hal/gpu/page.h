@@ -12,31 +12,31 @@ enum { HX_PAGE_BYTES = 1 << 20 };
 typedef struct {
   uint8_t *bytes;
   size_t used;
-  hx_vector deliveries; /* The second halves of downloads. */
+  hx_vector downloads; /* Copies to the user's memory that wait for the GPU. */
 } hx_page;
 
 /* A texture's side, cut down so that a row of the largest texels fits in a page. */
 uint32_t hx_page_texture_side(uint32_t allowed_by_device);
 
-/* For some of the span. An empty page always has. */
+/* Whether at least the start of the span fits, as it always does in an empty page. */
 bool hx_page_has_room(const hx_page *page, hx_span span);
 
 /* Sets aside room for the start of `part`, and cuts `part` down to what fits. Gives the offset. */
 size_t hx_page_take(hx_page *page, hx_span *part);
 
 /* Notes that the bytes at `offset` are to go to `to`, once the GPU has written them. */
-hexir_status hx_page_expect(hx_page *page, size_t offset, void *to, size_t size,
-                            hexir_error *error);
+hexir_status hx_page_add_download(hx_page *page, size_t offset, void *to, size_t size,
+                                  hexir_error *error);
 
-static inline bool hx_page_is_expected(const hx_page *page) { return page->deliveries.size > 0; }
+static inline bool hx_page_has_downloads(const hx_page *page) { return page->downloads.size > 0; }
 
-/* The GPU is done with the page: delivers what is expected, and empties it. */
-void hx_page_deliver(hx_page *page);
+/* The GPU is done with the page: copies its downloads out, and empties it. */
+void hx_page_finish(hx_page *page);
 
-/* What is expected is never delivered. */
-static inline void hx_page_abandon(hx_page *page) { page->deliveries.size = 0; }
+/* After a failure: the user's memory is never written. */
+static inline void hx_page_drop_downloads(hx_page *page) { page->downloads.size = 0; }
 
-static inline void hx_page_free(hx_page *page) { free(page->deliveries.data); }
+static inline void hx_page_free(hx_page *page) { free(page->downloads.data); }
 
 static inline hx_span hx_span_after(hx_span span, size_t done) {
   return (hx_span){span.memory, span.offset + done, span.size - done};

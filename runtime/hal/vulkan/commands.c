@@ -49,12 +49,12 @@ hexir_status hx_vulkan_end(hx_vulkan_commands *commands, hexir_error *error) {
   return HX_VULKAN_CALL(commands->device, error, vkEndCommandBuffer, commands->buffer);
 }
 
-hexir_status hx_vulkan_submit(hx_vulkan_commands *commands, VkCommandBuffer sequel,
+hexir_status hx_vulkan_submit(hx_vulkan_commands *commands, VkCommandBuffer replayed,
                               hexir_error *error) {
   hx_vulkan_device *device = commands->device;
-  VkCommandBuffer buffers[] = {commands->buffer, sequel};
+  VkCommandBuffer buffers[] = {commands->buffer, replayed};
   VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
-                       .commandBufferCount = sequel ? 2 : 1,
+                       .commandBufferCount = replayed ? 2 : 1,
                        .pCommandBuffers = buffers};
   HX_TRY(hx_vulkan_end(commands, error));
   HX_TRY(HX_VULKAN_CALL(device, error, vkResetFences, device->handle, 1, &commands->fence));

@@ -28,11 +28,11 @@ typedef struct {
 hexir_status hx_vulkan_begin(hx_vulkan_commands *commands, VkCommandBufferUsageFlags usage,
                              hexir_error *error);
 
-/* Recording to idle, after which others can submit `buffer` as their sequel. */
+/* Recording to idle, after which `buffer` can be passed to hx_vulkan_submit as `replayed`. */
 hexir_status hx_vulkan_end(hx_vulkan_commands *commands, hexir_error *error);
 
-/* Recording to pending, or on a failure to idle. `sequel`, unless NULL, runs next. */
-hexir_status hx_vulkan_submit(hx_vulkan_commands *commands, VkCommandBuffer sequel,
+/* Recording to pending, or on a failure to idle. `replayed`, unless NULL, runs next. */
+hexir_status hx_vulkan_submit(hx_vulkan_commands *commands, VkCommandBuffer replayed,
                               hexir_error *error);
 
 /* Waits, if they are pending. Even after a failure they no longer are. */

@@ -39,7 +39,7 @@ hexir_status hx_vulkan_check(hx_vulkan_device *device, const char *call, VkResul
 #define HX_VULKAN_CALL(device, error, function, ...) \
   hx_vulkan_check((device), #function, hx_vulkan.function(__VA_ARGS__), (error))
 
-/* The same for a call that makes an object. A failure leaves garbage in `handle`; this, NULL. */
+/* The same for a call that makes an object. On failure it sets `handle` to NULL. */
 hexir_status hx_vulkan_check_made(hx_vulkan_device *device, const char *call, VkResult result,
                                   void *handle, hexir_error *error);
 #define HX_VULKAN_CREATE(device, error, function, info, made)                                      \

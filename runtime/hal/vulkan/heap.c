@@ -9,7 +9,7 @@ enum { BLOCK_BYTES = 16 << 20 };
 
 struct hx_vulkan_block {
   hx_vulkan_block *next;
-  hx_vulkan_slice *slices; /* By offset. A block is freed with its last. */
+  hx_vulkan_slice *slices; /* By offset. The last to go frees the block. */
   hx_vulkan_pool pool;
   uint32_t type;
   VkDeviceMemory memory;

@@ -1,4 +1,4 @@
-/* Cuts the driver's allocations, which are slow and may be as few as 4096, into slices. */
+/* A suballocator, since the driver's allocations are slow and may be limited to 4096. */
 #ifndef HX_HAL_VULKAN_HEAP_H
 #define HX_HAL_VULKAN_HEAP_H
 

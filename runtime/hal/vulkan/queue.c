@@ -5,21 +5,21 @@
 #include "hal/vulkan/memory.h"
 #include "hal/vulkan/pipeline_cache.h"
 
-enum { BATCHES = 8 };
+enum { RING_SIZE = 8 };
 enum { FAULT_LOOP_CUT_SHORT = 2 }; /* Any other fault is a bad index. */
 
-/* Copies gather in a batch until its page is full or kernels follow. */
+/* Copies are recorded into a submission until its page is full or kernels follow. */
 typedef struct {
   hx_vulkan_commands commands;
-  hx_vulkan_memory *staging; /* Behind the page, from its first use. */
+  hx_vulkan_memory *staging; /* The page's memory, allocated at its first use. */
   hx_page page;
-} batch;
+} submission;
 
 typedef struct {
   hx_queue base;
   hx_vulkan_device *device;
   hx_vulkan_memory *fault_flag;
-  batch batches[BATCHES];
+  submission submissions[RING_SIZE];
   size_t current; /* The one that is being filled, or else the oldest. */
 } vulkan_queue;
 
@@ -37,7 +37,7 @@ hexir_status hx_vulkan_open_queue(hx_device *base, hx_queue **opened, hexir_erro
   vulkan_queue *queue = calloc(1, sizeof *queue);
   if (!queue) return hx_out_of_memory(error);
   queue->device = hx_vulkan_device_of(base);
-  for (size_t i = 0; i < BATCHES; i++) queue->batches[i].commands.device = queue->device;
+  for (size_t i = 0; i < RING_SIZE; i++) queue->submissions[i].commands.device = queue->device;
   hexir_status status =
       hx_vulkan_allocate_staging(queue->device, sizeof(int32_t), &queue->fault_flag, error);
   if (status != HEXIR_OK) {
@@ -52,7 +52,7 @@ hexir_status hx_vulkan_open_queue(hx_device *base, hx_queue **opened, hexir_erro
 
 void hx_vulkan_close_queue(hx_queue *base) {
   vulkan_queue *queue = queue_of(base);
-  for (batch *each = queue->batches; each < queue->batches + BATCHES; each++) {
+  for (submission *each = queue->submissions; each < queue->submissions + RING_SIZE; each++) {
     hx_vulkan_destroy_commands(&each->commands);
     if (each->staging) hx_vulkan_release(&each->staging->base);
     hx_page_free(&each->page);
@@ -61,38 +61,38 @@ void hx_vulkan_close_queue(hx_queue *base) {
   free(queue);
 }
 
-static hexir_status drain(batch *sent, hexir_error *error) {
+static hexir_status drain(submission *sent, hexir_error *error) {
   HX_TRY(hx_vulkan_finish(&sent->commands, error));
-  hx_page_deliver(&sent->page);
+  hx_page_finish(&sent->page);
   return HEXIR_OK;
 }
 
-static hexir_status open_batch(vulkan_queue *queue, batch **opened, hexir_error *error) {
+static hexir_status open_submission(vulkan_queue *queue, submission **opened, hexir_error *error) {
   HX_TRY(hx_vulkan_enter(queue->device, error));
-  *opened = &queue->batches[queue->current];
+  *opened = &queue->submissions[queue->current];
   if ((*opened)->commands.state == HX_VULKAN_RECORDING) return HEXIR_OK;
   HX_TRY(drain(*opened, error));
   return hx_vulkan_begin(&(*opened)->commands, VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT, error);
 }
 
-static hexir_status send_batch(vulkan_queue *queue, VkCommandBuffer sequel, hexir_error *error) {
-  batch *filled = &queue->batches[queue->current];
+static hexir_status submit(vulkan_queue *queue, VkCommandBuffer replayed, hexir_error *error) {
+  submission *filled = &queue->submissions[queue->current];
   if (filled->commands.state != HX_VULKAN_RECORDING) return HEXIR_OK;
-  hexir_status status = hx_vulkan_submit(&filled->commands, sequel, error);
-  if (status != HEXIR_OK) hx_page_abandon(&filled->page);
-  queue->current = (queue->current + 1) % BATCHES;
+  hexir_status status = hx_vulkan_submit(&filled->commands, replayed, error);
+  if (status != HEXIR_OK) hx_page_drop_downloads(&filled->page);
+  queue->current = (queue->current + 1) % RING_SIZE;
   return status;
 }
 
 /* Sets aside room in a page for the start of `part`, and cuts `part` down to what fits. */
-static hexir_status stage(vulkan_queue *queue, hx_span *part, batch **owner, hx_span *slot,
+static hexir_status stage(vulkan_queue *queue, hx_span *part, submission **owner, hx_span *slot,
                           hexir_error *error) {
-  HX_TRY(open_batch(queue, owner, error));
+  HX_TRY(open_submission(queue, owner, error));
   if (!hx_page_has_room(&(*owner)->page, *part)) {
-    HX_TRY(send_batch(queue, NULL, error));
-    HX_TRY(open_batch(queue, owner, error));
+    HX_TRY(submit(queue, NULL, error));
+    HX_TRY(open_submission(queue, owner, error));
   }
-  batch *open = *owner;
+  submission *open = *owner;
   if (!open->staging) {
     HX_TRY(hx_vulkan_allocate_staging(queue->device, HX_PAGE_BYTES, &open->staging, error));
     open->page.bytes = open->staging->slice.mapped;
@@ -106,7 +106,7 @@ hexir_status hx_vulkan_upload(hx_queue *base, hx_span to, const void *from, hexi
   hx_span slot = {0};
   for (size_t done = 0; done < to.size; done += slot.size) {
     hx_span part = hx_span_after(to, done);
-    batch *open = NULL;
+    submission *open = NULL;
     HX_TRY(stage(queue_of(base), &part, &open, &slot, error));
     memcpy(open->page.bytes + slot.offset, (const uint8_t *)from + done, slot.size);
     hx_vulkan_record_copy(open->commands.buffer, part, slot);
@@ -118,9 +118,9 @@ hexir_status hx_vulkan_download(hx_queue *base, void *to, hx_span from, hexir_er
   hx_span slot = {0};
   for (size_t done = 0; done < from.size; done += slot.size) {
     hx_span part = hx_span_after(from, done);
-    batch *open = NULL;
+    submission *open = NULL;
     HX_TRY(stage(queue_of(base), &part, &open, &slot, error));
-    HX_TRY(hx_page_expect(&open->page, slot.offset, (uint8_t *)to + done, slot.size, error));
+    HX_TRY(hx_page_add_download(&open->page, slot.offset, (uint8_t *)to + done, slot.size, error));
     hx_vulkan_record_copy(open->commands.buffer, slot, part);
   }
   return HEXIR_OK;
@@ -128,42 +128,42 @@ hexir_status hx_vulkan_download(hx_queue *base, void *to, hx_span from, hexir_er
 
 hexir_status hx_vulkan_copy(hx_queue *base, hx_span to, hx_span from, hexir_error *error) {
   if (to.memory == from.memory && to.offset == from.offset) return HEXIR_OK;
-  batch *open = NULL;
-  HX_TRY(open_batch(queue_of(base), &open, error));
+  submission *open = NULL;
+  HX_TRY(open_submission(queue_of(base), &open, error));
   hx_vulkan_record_copy(open->commands.buffer, to, from);
   return HEXIR_OK;
 }
 
-/* Downloads go ahead alone, so that waiting for them is not waiting for the kernels. */
-static hexir_status open_for_kernels(vulkan_queue *queue, batch **opened, hexir_error *error) {
-  HX_TRY(open_batch(queue, opened, error));
-  if (!hx_page_is_expected(&(*opened)->page)) return HEXIR_OK;
-  HX_TRY(send_batch(queue, NULL, error));
-  return open_batch(queue, opened, error);
+/* Submits pending downloads first, so that waiting for them is not waiting for the kernels. */
+static hexir_status open_for_kernels(vulkan_queue *queue, submission **opened, hexir_error *error) {
+  HX_TRY(open_submission(queue, opened, error));
+  if (!hx_page_has_downloads(&(*opened)->page)) return HEXIR_OK;
+  HX_TRY(submit(queue, NULL, error));
+  return open_submission(queue, opened, error);
 }
 
 hexir_status hx_vulkan_launch(hx_queue *base, const hx_launch *launches, size_t count,
                               hexir_error *error) {
   vulkan_queue *queue = queue_of(base);
-  batch *open = NULL;
+  submission *open = NULL;
   HX_TRY(open_for_kernels(queue, &open, error));
   HX_TRY(hx_vulkan_record_launches(&open->commands, hx_whole(&queue->fault_flag->base), launches,
                                    count, error));
-  return send_batch(queue, NULL, error);
+  return submit(queue, NULL, error);
 }
 
 /* Waits whatever fails, even on a lost device: until then, the work's memory must not be freed.
  * The oldest go first, since two downloads may have one destination. */
 static hexir_status synchronise(vulkan_queue *queue, hx_wait what, hexir_error *error) {
   HX_TRY(hx_vulkan_start(error));
-  hexir_status status = send_batch(queue, NULL, error);
-  for (size_t age = 0; age < BATCHES; age++) {
-    batch *sent = &queue->batches[(queue->current + age) % BATCHES];
-    if (what != HX_WAIT_ALL && !hx_page_is_expected(&sent->page)) continue;
+  hexir_status status = submit(queue, NULL, error);
+  for (size_t age = 0; age < RING_SIZE; age++) {
+    submission *sent = &queue->submissions[(queue->current + age) % RING_SIZE];
+    if (what != HX_WAIT_ALL && !hx_page_has_downloads(&sent->page)) continue;
     hexir_status drained = drain(sent, status == HEXIR_OK ? error : NULL);
     if (status == HEXIR_OK) status = drained;
   }
-  /* With all idle, start over: a small run then needs few batches. */
+  /* With all idle, start over: a small run then needs few submissions. */
   if (what == HX_WAIT_ALL) queue->current = 0;
   return status == HEXIR_OK ? hx_vulkan_enter(queue->device, error) : status;
 }
@@ -171,7 +171,7 @@ static hexir_status synchronise(vulkan_queue *queue, hx_wait what, hexir_error *
 hexir_status hx_vulkan_wait(hx_queue *base, hx_wait what, hexir_error *error) {
   vulkan_queue *queue = queue_of(base);
   hexir_status status = synchronise(queue, what, error);
-  for (size_t i = 0; i < BATCHES; i++) hx_page_abandon(&queue->batches[i].page);
+  for (size_t i = 0; i < RING_SIZE; i++) hx_page_drop_downloads(&queue->submissions[i].page);
   return status;
 }
 
@@ -212,9 +212,9 @@ hexir_status hx_vulkan_record(hx_queue *base, const hx_launch *launches, size_t 
 }
 
 hexir_status hx_vulkan_replay(hx_queue *base, hx_recording *recording, hexir_error *error) {
-  batch *open = NULL;
+  submission *open = NULL;
   HX_TRY(open_for_kernels(queue_of(base), &open, error));
-  return send_batch(queue_of(base), recording->commands.buffer, error);
+  return submit(queue_of(base), recording->commands.buffer, error);
 }
 
 void hx_vulkan_discard(hx_queue *base, hx_recording *recording) {

@@ -1,4 +1,4 @@
-/* Work in order, submitted in batches that take turns. */
+/* A queue, as a ring of command buffers: one is recorded while the others run. */
 #ifndef HX_HAL_VULKAN_QUEUE_H
 #define HX_HAL_VULKAN_QUEUE_H
 
