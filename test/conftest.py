@@ -11,11 +11,11 @@ import pytest
 from hypothesis import settings
 
 from support import simulator
+from support.needs import need
+from support.paths import BUILD, CHECKOUT
 
 pytest_plugins = ["support.devices"]
 
-CHECKOUT = Path(__file__).resolve().parents[1]
-BUILD = Path(os.environ.get("HEXIR_BUILD_DIR") or CHECKOUT / "build").resolve()
 PUBLISHED_MODELS = {
     "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "minilm_int8": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
@@ -29,11 +29,6 @@ os.environ["PYTHONPATH"] = str(CHECKOUT)
 
 settings.register_profile("hexir", derandomize=True, deadline=None, database=None)
 settings.load_profile("hexir")
-
-
-def _lacking(what):
-    """Skips the test, but in CI it fails."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
 
 
 def pytest_sessionstart(session):
@@ -80,8 +75,7 @@ def build_runtime(tmp_path_factory):
 @pytest.fixture
 def cuda_sim():
     """The `simulator` module, with this process's counters at zero."""
-    if not simulator.library().exists():
-        _lacking("the CUDA simulator is not built")
+    need(simulator.library().exists(), "the CUDA simulator is not built")
     simulator.reset_counters()
     return simulator
 
@@ -117,8 +111,8 @@ def model_path():
         local = Path(os.environ.get("HEXIR_MODEL_DIR") or BUILD / "models") / f"{name}.onnx"
         if local.exists():
             return local
-        if name not in PUBLISHED_MODELS:
-            _lacking(f"{name} must be exported: python bench/models.py {local.parent} {name}")
+        export = f"python bench/models.py {local.parent} {name}"
+        need(name in PUBLISHED_MODELS, f"{name} must be exported: {export}")
         from huggingface_hub import hf_hub_download
 
         return Path(hf_hub_download(*PUBLISHED_MODELS[name]))

@@ -1,7 +1,6 @@
 """The figures of bench/gpu_kernels.py, on a product that the simulator gets through quickly."""
 
 import runpy
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -12,8 +11,9 @@ from hexir.targets.cuda import ptxas
 from conformance.framework import Case, preferring, run_cases
 from conformance.graphs import linear
 from conformance.tolerances import assert_close
+from support.paths import CHECKOUT
 
-bench = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "bench/gpu_kernels.py")))
+bench = SimpleNamespace(**runpy.run_path(str(CHECKOUT / "bench/gpu_kernels.py")))
 
 
 @pytest.mark.skipif(not (ptxas.find() and bench.find_nvdisasm()), reason="needs ptxas and nvdisasm")

@@ -2,11 +2,10 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+from support.paths import CHECKOUT
 
 # As on a machine that has only NumPy.
 RUN_BARE = """

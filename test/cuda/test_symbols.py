@@ -2,11 +2,12 @@
 
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
-RUNTIME = Path(__file__).resolve().parents[2] / "runtime"
+from support.paths import CHECKOUT
+
+RUNTIME = CHECKOUT / "runtime"
 
 CHECKS = """
 #include <cuda.h>

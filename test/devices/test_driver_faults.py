@@ -12,6 +12,8 @@ from hexir.dialect import ops
 
 from conformance.framework import Case, compile_cases
 from support import simulator
+from support.needs import need
+from support.paths import CHECKOUT
 from support.vulkan import VALIDATION, assert_valid
 
 pytestmark = pytest.mark.slow
@@ -34,7 +36,7 @@ def programs(build_runtime):
         wraps = [
             f"-Wl,--wrap={f}" for f in ("malloc", "calloc", "realloc", "aligned_alloc", "free")
         ]
-        flags = [f"-fsanitize={sanitizers}", f"-I{HERE.parents[1]}/runtime/include", *wraps]
+        flags = [f"-fsanitize={sanitizers}", f"-I{CHECKOUT}/runtime/include", *wraps]
         objects = folder.glob("CMakeFiles/hexir-core.dir/**/*.o")
         if not program.exists():
             command = ["cc", "-g", "-std=gnu11", HERE / "module_life.c", *objects, *flags]
@@ -45,9 +47,9 @@ def programs(build_runtime):
 
 
 @pytest.fixture
-def live(programs, device, fake_loader, require, tmp_path):
+def live(programs, device, fake_loader, tmp_path):
     """Runs a scenario, and gives what it prints."""
-    require(device == "cuda" or fake_loader, "libvulkan-dev is not installed")
+    need(device == "cuda" or fake_loader, "libvulkan-dev is not installed")
     case = Case(negated_sums, [("n", 4)])
     options = {"placement": f"*={device}", "storage": "*=texture2d"}
     (tmp_path / "m.hxb").write_bytes(compile_cases({"y": case}, **options))

@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -18,7 +17,8 @@ from hexir import pipeline
 from hexir.cli import compiler, opt, stages
 from hexir.options import Budget, Options, Rule
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+from support.paths import CHECKOUT
+
 DOUBLE = """func.func @main(%x: tensor<?x2xf32>) -> tensor<?x2xf32> {
   %twice = hexir.add %x, %x : tensor<?x2xf32>
   return %twice : tensor<?x2xf32>

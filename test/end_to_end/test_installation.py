@@ -6,15 +6,16 @@ import subprocess
 import sys
 import tarfile
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
+from support.needs import need
+from support.paths import CHECKOUT
+
 pytestmark = pytest.mark.slow
 
-CHECKOUT = Path(__file__).resolve().parents[2]
 PROJECT = (CHECKOUT / "pyproject.toml").read_text()
 FIRST, END = map(int, re.search(r'requires-python = ">=3\.(\d+),<3\.(\d+)"', PROJECT).groups())
 OLDEST, NEWEST = f"3.{FIRST}", f"3.{END - 1}"
@@ -72,9 +73,7 @@ def new_environment(version, folder):
     """Gives its bin/."""
     finder = [CHECKOUT / "scripts" / "find_python", version]
     found = subprocess.run(finder, capture_output=True, text=True)
-    if found.returncode:
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up(f"there is no Python {version}: {found.stderr}")
+    need(found.returncode == 0, f"there is no Python {version}: {found.stderr}")
     run(found.stdout.strip(), "-m", "venv", "a venv", folder=folder)
     return folder / "a venv" / "bin"
 

@@ -17,7 +17,8 @@ import hexir.ray
 from hexir import options
 from hexir.cli import compiler
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+from support.paths import CHECKOUT
+
 RELEASED = Path(__file__).with_name("public_surface.txt")
 PROTOCOLS = ("__array__", "__call__", "__dlpack__", "__dlpack_device__")
 

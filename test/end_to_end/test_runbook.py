@@ -14,7 +14,8 @@ import pytest
 from hexir.options import Options
 from hexir.targets.cuda import ptxas
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+from support.paths import CHECKOUT
+
 PAGE = (CHECKOUT / "docs" / "runbook.md").read_text()
 
 

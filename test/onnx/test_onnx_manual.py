@@ -1,6 +1,5 @@
 import re
 import runpy
-from pathlib import Path
 
 import onnx
 import pytest
@@ -8,7 +7,7 @@ import pytest
 from hexir.dialect import limits
 from hexir.frontend.onnx.registry import NEWEST_OPSET
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+from support.paths import CHECKOUT
 
 
 @pytest.mark.skipif(onnx.defs.onnx_opset_version() != NEWEST_OPSET, reason="another onnx release")

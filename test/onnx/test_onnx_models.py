@@ -14,11 +14,11 @@ import hexir
 
 from support import real_inputs
 from support.onnx_models import assert_close, onnx_runtime, parse, random_array
+from support.paths import CHECKOUT
 from support.real_inputs import photograph, sentences
 
 pytestmark = pytest.mark.slow
 
-CHECKOUT = Path(__file__).resolve().parents[2]
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
 TOLERANCE = 1e-4
 # Four steps of f16, for a logit between 16 and 32.

@@ -1,12 +1,13 @@
 """`-emit=report`, in headless Chromium."""
 
-import os
 import shutil
 
 import pytest
 from layered_graphs import random_graph
 from odd_names import ODD_NAMES, write_oddly_named_model
 from playwright.sync_api import expect, sync_playwright
+
+from support.needs import need
 
 HOSTILE = "</script><img src=x onerror=alert(1)>&amp;$x"
 MODEL = f"""func.func @main(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {{
@@ -23,8 +24,7 @@ def browser():
     found = next(
         filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
     )
-    if found is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
+    need(found, "Chromium is not installed")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=found)
 

@@ -1,9 +1,10 @@
 """Stands in for installing Hexir, so that a checkout has the entry points of a wheel."""
 
 import re
-from pathlib import Path
 
-PROJECT = Path(__file__).resolve().parents[2] / "pyproject.toml"
+from support.paths import CHECKOUT
+
+PROJECT = CHECKOUT / "pyproject.toml"
 
 
 def declare_in(folder):

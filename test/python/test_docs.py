@@ -7,7 +7,6 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import entry_points
 import numpy as np
@@ -15,8 +14,8 @@ import onnx
 import pytest
 
 from support import simulator
+from support.paths import CHECKOUT
 
-CHECKOUT = Path(__file__).resolve().parents[2]
 # It needs arguments.
 TESTED_ELSEWHERE = ("generate_text.py",)
 OPTIONAL = ("torch", "ray", "huggingface_hub", "transformers")
@@ -121,7 +120,7 @@ def test_each_link_in_the_manual_leads_somewhere():
         return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
 
     broken = []
-    for page in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]:
+    for page in [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")]:
         prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / path if path else page

@@ -4,9 +4,10 @@ import subprocess
 
 import numpy as np
 import pytest
-from programs import need
 
 from hexir import host, hxb
+
+from support.needs import need
 
 
 @pytest.fixture
@@ -55,6 +56,6 @@ def need_devices(cuda_sim, hexir_run):
     def check(gpus):
         if "vulkan" in gpus:
             listing = hexir_run("--list-devices").stdout
-            need(re.search(r"^vulkan:0 .* free of ", listing, re.MULTILINE), "a Vulkan device")
+            need(re.search(r"^vulkan:0 .* free of ", listing, re.MULTILINE), "no Vulkan device")
 
     return check

@@ -1,14 +1,12 @@
 """Builds and runs the C programs in native/."""
 
-import os
-import shutil
 import subprocess
 from pathlib import Path
 
-import pytest
 from handmade import NATIVE
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+from support.paths import CHECKOUT
+
 ASAN = "address,undefined"
 
 
@@ -21,16 +19,6 @@ def run(*command, **options):
 def run_sanitized(*command, **options):
     """Sanitizers of older compilers cannot cope with today's address randomisation."""
     return run("setarch", "-R", *command, **options)
-
-
-def need(is_present, what):
-    if not is_present:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
-
-
-def need_programs(*programs):
-    for program in programs:
-        need(shutil.which(program), program)
 
 
 def link(folder, source, compiler, *options, with_main=False):

@@ -9,11 +9,13 @@ import shutil
 
 import pytest
 from handmade import NATIVE, lookup
-from programs import CHECKOUT, run
+from programs import run
 
 from hexir import hxb
 from hexir.errors import HexirError
 from hexir.host import library
+
+from support.paths import CHECKOUT
 
 HEADER = CHECKOUT / "runtime/include/hexir.h"
 RELEASED = NATIVE / "released_interface.c"

@@ -8,11 +8,13 @@ import format_reader
 import handmade
 import numpy as np
 import pytest
-from programs import ASAN, link, need_programs, run_sanitized
+from programs import ASAN, link, run_sanitized
 from released import FOLDER
 
 from hexir import hxb
 from hexir.hxb.dtypes import DTYPES
+
+from support.needs import need_programs
 
 pytestmark = pytest.mark.slow
 

@@ -11,13 +11,14 @@ import numpy as np
 import pytest
 from format_reader import container, sections
 from handmade import F32, dispatch, lookup, lookup_case, op
-from programs import CHECKOUT
 from released import case_of
 
 import hexir
 from hexir import host, hxb
 from hexir.errors import HexirError, HexirWarning
 from hexir.hxb import Label, Port, opcodes
+
+from support.paths import CHECKOUT
 
 INPUTS, EXPECTED = lookup_case(7)
 

@@ -7,7 +7,6 @@ import re
 import format_reader
 import numpy as np
 import pytest
-from programs import CHECKOUT
 from released import CASES, FOLDER, case_of
 
 from hexir import host, hxb
@@ -15,6 +14,7 @@ from hexir.errors import HexirError
 from hexir.hxb.dtypes import DTYPES
 
 from support import simulator
+from support.paths import CHECKOUT
 
 HASHES = {
     "control": "4b07534f3efb0029",

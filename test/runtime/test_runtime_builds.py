@@ -7,8 +7,11 @@ import shutil
 
 import pytest
 from handmade import lookup
-from programs import CHECKOUT, need_programs, run
+from programs import run
 from released import CASES
+
+from support.needs import need_programs
+from support.paths import CHECKOUT
 
 pytestmark = pytest.mark.slow
 

@@ -3,7 +3,9 @@
 import re
 from pathlib import Path
 
-RUNTIME = Path(__file__).parents[2] / "runtime"
+from support.paths import CHECKOUT
+
+RUNTIME = CHECKOUT / "runtime"
 LAYERS = [
     ["include"],
     ["base"],

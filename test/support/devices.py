@@ -1,5 +1,4 @@
-"""Tests of Vulkan, and of what it shares with CUDA. The `vulkan` fixture puts a test under the
-validation layers, and has its SPIR-V checked by spirv-val."""
+"""Fixtures for tests that run on each device, or on Vulkan. CUDA is the simulator."""
 
 import os
 import shutil
@@ -12,6 +11,7 @@ import pytest
 
 import hexir
 
+from support.needs import need
 from support.vulkan import HEADER, VALIDATION, assert_valid
 
 
@@ -35,23 +35,13 @@ def pytest_collection_finish(session):
 
 
 @pytest.fixture
-def require():
-    """`require(present, what)` skips the test, but in CI it fails."""
-
-    def check(present, what):
-        if not present:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
-
-    return check
-
-
-@pytest.fixture
-def vulkan(require, monkeypatch, capfd):
-    """The images that the test compiles."""
+def vulkan(monkeypatch, capfd):
+    """Runs the test under the validation layers. Gives the images that it compiles, each of which
+    spirv-val has checked."""
     from hexir.targets import vulkan as target
 
     missing = _start_with_layers()
-    require(not missing, missing)
+    need(not missing, missing)
     compile_kernels, compiled = target.compile, []
 
     def recording(program, options):

@@ -10,6 +10,8 @@ from hexir.dialect.interpreter import interpret
 from hexir.dialect.verifier import verify
 from hexir.frontend.onnx import import_model
 
+from conformance import tolerances
+
 
 def parse(text, opset=21, functions="", **initializers):
     """`text` is a graph without its name: (float[n] x) => (y) { y = Relu(x) }"""
@@ -63,11 +65,4 @@ def assert_close(results, expected, tolerance=1e-5):
     """Integers are equal, and floats within `tolerance` of the largest finite one expected."""
     assert list(results) == list(expected)
     for name, wanted in expected.items():
-        found = np.asarray(results[name])
-        assert (name, found.shape, found.dtype) == (name, wanted.shape, wanted.dtype)
-        if wanted.dtype.kind in "iub":
-            np.testing.assert_array_equal(found, wanted, err_msg=name)
-        else:
-            found, wanted = found.astype(np.float64), wanted.astype(np.float64)
-            largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
-            np.testing.assert_allclose(found, wanted, 0, tolerance * largest, err_msg=name)
+        tolerances.assert_close(np.asarray(results[name]), wanted, tolerance, name)

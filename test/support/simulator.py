@@ -1,4 +1,4 @@
-"""Finds the simulated libcuda.so.1, sets it up and reads its counters. See README.md."""
+"""Finds the simulated libcuda.so.1, sets it up and reads its counters. See cuda_sim/README.md."""
 
 import ctypes
 import json
@@ -6,12 +6,13 @@ import os
 from pathlib import Path
 from typing import Any
 
-REPOSITORY = Path(__file__).resolve().parents[2]
+from support.paths import BUILD
+
 PREFIX = "HEXIR_SIM_"
 
 
 def directory() -> Path:
-    return Path(os.environ.get("HEXIR_SIM_DIR") or REPOSITORY / "build" / "cuda-sim").resolve()
+    return Path(os.environ.get("HEXIR_SIM_DIR") or BUILD / "cuda-sim").resolve()
 
 
 def library() -> Path:

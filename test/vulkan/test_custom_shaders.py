@@ -8,6 +8,8 @@ import pytest
 
 import hexir
 
+from support.needs import need
+
 REVERSE = """
 #version 450
 layout(local_size_x = 16) in;
@@ -34,8 +36,8 @@ LAUNCH = {
 
 
 @pytest.fixture(autouse=True)
-def glslang(vulkan, require):
-    require(shutil.which("glslangValidator"), "glslang-tools is not installed")
+def glslang(vulkan):
+    need(shutil.which("glslangValidator"), "glslang-tools is not installed")
 
 
 def assemble(source, folder, version="vulkan1.0"):

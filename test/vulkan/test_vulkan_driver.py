@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,15 +17,17 @@ from hexir.targets.vulkan import kernels
 from conformance.framework import Case, compile_cases, expected_of, inputs_of
 from conformance.graphs import dense
 from conformance.tolerances import assert_close
+from support.needs import need
+from support.paths import CHECKOUT
 from support.vulkan import HEADER, VALIDATION, assert_valid
 
-RUNTIME = Path(__file__).resolve().parents[2] / "runtime"
+RUNTIME = CHECKOUT / "runtime"
 
 
 @pytest.fixture
-def faked(vulkan, require, fake_loader, build_dir):
+def faked(vulkan, fake_loader, build_dir):
     """Runs hexir-run, and gives the process with its `calls` counted and taken out of stderr."""
-    require(fake_loader, "libvulkan-dev is not installed")
+    need(fake_loader, "libvulkan-dev is not installed")
 
     def run(fake, *arguments, valid=True, **variables):
         env = {**os.environ, **VALIDATION, "LD_LIBRARY_PATH": str(fake_loader), "FAKE": fake}
@@ -61,8 +62,8 @@ def negates(done):
     return done.returncode == 0 and [float(x) for x in done.stdout.split()[-4:]] == [0, -1, -2, -3]
 
 
-def test_the_declarations_compile_to_the_same_code_as_the_real_header(require, tmp_path):
-    require(HEADER.exists(), "libvulkan-dev is not installed")
+def test_the_declarations_compile_to_the_same_code_as_the_real_header(tmp_path):
+    need(HEADER.exists(), "libvulkan-dev is not installed")
     (tmp_path / "hal/vulkan").mkdir(parents=True)
     (tmp_path / "hal/vulkan/api.h").write_text(f'#include "{HEADER}"\n')
 
