@@ -4,24 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeAlias
 
 import numpy as np
 from mlir import ir
 from mlir.dialects import builtin, scf, tensor
 
 from hexir.dialect import attributes, dims, folding, locations, mlir_types, ops, types
-from hexir.dialect.bounds import bounded
+from hexir.dialect.abstract_builder import AbstractBuilder, AnyBuilder
+from hexir.dialect.bounds import Bounds
 from hexir.dialect.complaints import Complaint
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Block, Node, Program, Value
 from hexir.dialect.op import Op, infer, require
-from hexir.dialect.types import BOOL, I64, Array, DType, TensorType
-
-Operand: TypeAlias = Value | float
+from hexir.dialect.types import BOOL, Array, TensorType
 
 
-class Builder:
+class Builder(AbstractBuilder[Value]):
     """`g(ops.Add(), x, 1)` adds a node and gives its result.
 
     In an imported program, small ops on constants and sizes are folded as they are built.
@@ -37,7 +35,7 @@ class Builder:
         found = self._anchor.attributes
         self._annotations = {key: found[key] for key in attributes.ANNOTATIONS if key in found}
 
-    def __call__(self, op: Op, *operands: Operand) -> Value:
+    def __call__(self, op: Op, *operands: Value | float) -> Value:
         """A number takes the element type of the last tensor among the operands."""
         values = self._tensors(operands)
         result = infer(op, [value.type for value in values])
@@ -82,58 +80,19 @@ class Builder:
         op = ops.Constant(types.Dense.of(array)) if small else self.program.weights.add(array)
         return self._create(op, [], [TensorType(array.shape, array.dtype)]).result
 
-    def scalar(self, number: float, dtype: DType) -> Value:
-        return self.constant(np.array(number).astype(dtype))
+    @property
+    def bounds(self) -> Bounds:
+        return self.program.bounds
 
-    def known(self, array: Array, dtype: DType = I64) -> Value:
-        """A constant, or `hexir.sizes` if the array holds symbolic sizes."""
-        if array.dtype == object and any(isinstance(x, dims.Expr) for x in array.flat):
-            return self(ops.Sizes(tuple(array.flat), array.shape, dtype))
-        return self.constant(array.astype(dtype, copy=False))
+    def elements(self, value: Value) -> Array | None:
+        return folding.known(self.program, value)
 
-    def reshape(self, x: Value, shape: Sequence[Dim]) -> Value:
-        return x if x.shape == tuple(shape) else self(ops.Reshape(tuple(shape)), x)
-
-    def transpose(self, x: Value, perm: Sequence[int]) -> Value:
-        return x if list(perm) == list(range(x.rank)) else self(ops.Transpose(tuple(perm)), x)
-
-    def broadcast(self, x: Value, shape: Sequence[Dim]) -> Value:
-        return x if x.shape == tuple(shape) else self(ops.Broadcast(tuple(shape)), x)
-
-    def cast(self, x: Value, dtype: DType) -> Value:
-        return x if x.dtype == dtype else self(ops.Cast(dtype), x)
-
-    def slice(self, x: Value, axis: int, start: Dim, size: Dim, step: int = 1) -> Value:
-        if (start, size, step) == (0, x.shape[axis], 1):
-            return x
-        starts: list[Dim] = [0] * x.rank
-        steps, shape = [1] * x.rank, list(x.shape)
-        starts[axis], steps[axis], shape[axis] = start, step, size
-        return self(ops.Slice(tuple(starts), tuple(steps), tuple(shape)), x)
-
-    def concat(self, parts: Sequence[Value], axis: int) -> Value:
-        if len(parts) == 1:
-            return parts[0]
-        half = len(parts) // 2
-        return self(
-            ops.Concat(axis), self.concat(parts[:half], axis), self.concat(parts[half:], axis)
-        )
-
-    def require(self, size: Dim, template: str, *items: object) -> None:
-        """Checks that `size` is not negative: now if possible, else when the program runs.
-
-        The other arguments make a `Complaint`.
-        """
-        complaint = Complaint(template, *items)
-        require(not dims.at_most(size, -1), complaint)
-        if dims.at_most(0, size) or dims.at_most(0, bounded(size, self.program.bounds)):
-            return
+    def check_at_run_time(self, size: Dim, complaint: Complaint) -> None:
         if place := locations.describe(self._location):
             complaint = Complaint("{}: {}", place, complaint)
         self.effect(ops.Require(size, *complaint.flattened()))
 
     def bind(self, size: Value, limit: Dim = -1) -> Dim:
-        """A size that is read from an i64 scalar when the program runs."""
         name = self._new_symbol()
         self.effect(ops.Bind(name, limit), size)
         return dims.symbol(name)
@@ -193,7 +152,7 @@ class Builder:
             scf.YieldOp(_relabelled(outputs, carried))
         return self._finish(loop.operation, ops.While(tuple(defines)))
 
-    def _tensors(self, operands: Sequence[Operand]) -> list[Value]:
+    def _tensors(self, operands: Sequence[Value | float]) -> list[Value]:
         tensors = [x for x in operands if isinstance(x, Value)]
         return [x if isinstance(x, Value) else self.scalar(x, tensors[-1].dtype) for x in operands]
 
@@ -242,6 +201,12 @@ class Builder:
 
         shape: Shape = tuple(map(common, a.shape, b.shape))
         return a.with_shape(shape)
+
+
+def ir_builder(g: AnyBuilder) -> Builder:
+    """For code that needs the program itself, and so cannot run on a tape."""
+    assert isinstance(g, Builder)
+    return g
 
 
 def _is_small(kind: TensorType) -> bool:

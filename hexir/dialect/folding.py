@@ -5,16 +5,19 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hexir.dialect import dims, ops
 from hexir.dialect.bounds import Bounds, bounded, simplified
 from hexir.dialect.dims import Dim, Shape
-from hexir.dialect.graph import Program, Value
 from hexir.dialect.limits import MAX_FORMULA_LENGTH
 from hexir.dialect.op import Op
 from hexir.dialect.types import I32, I64, INTEGERS, Array, DType, TensorType, highest, lowest
+
+if TYPE_CHECKING:
+    from hexir.dialect.graph import Program, Value
 
 # Constants of up to this many elements are written in the IR, and are folded as they are built.
 SMALL = 64

@@ -43,7 +43,7 @@ def kernel(
     if is_shader and (block is not None or shared_bytes):
         raise UsageError("a shader declares its own block and shared memory: leave them out")
     block = 256 if block is None else block
-    code = {"source": source, "name": name, "device": device}
+    code = {"source": source, "entry": name, "device": device}
     launch = {"grid": grid, "block": block, "sizes": sizes, "shared_bytes": shared_bytes}
 
     def custom_kernel(*operands: Any) -> Any:

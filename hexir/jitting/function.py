@@ -164,8 +164,8 @@ class _Call:
 
     def __init__(self, module: Module, tape: Tape, results: Outline) -> None:
         self._module, self._results = module, results
-        names = [step.attributes["name"] for step in tape.inputs]
-        self._limits = {limit: names.index(limit.input) for limit in tape.limits}
+        names = [x.label for x in tape.inputs]
+        self._limits = {limit: names.index(limit.input) for limit in tape.int_ranges}
 
     def run(self, inputs: list[Any]) -> Any:
         for limit, position in self._limits.items():

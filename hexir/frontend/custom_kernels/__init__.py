@@ -13,14 +13,15 @@ from hexir.dialect.custom import SuppliedCode
 from hexir.dialect.graph import Program, Value
 from hexir.dialect.kernels import call_kernel, declare_kernel, rematerialised
 from hexir.dialect.op import Op, require
-from hexir.dialect.types import Array, TensorType
+from hexir.dialect.types import Array
 from hexir.frontend.custom_kernels import ptx, spirv
-from hexir.frontend.tracing.launch import Launch
+from hexir.frontend.tracing.launch import CustomKernel
 
 
 def call_custom_kernel(
-    g: Builder, launch: Launch, operands: Sequence[Value], result: TensorType, twin: Program | None
+    g: Builder, launch: CustomKernel, operands: Sequence[Value], twin: Program | None
 ) -> Value:
+    result = launch.result
     # The twin may need constants and named sizes that the user's code does not take.
     tables = _stored_constants(twin) if twin else {}
     inputs = [*operands, *map(g.constant, tables.values())]
@@ -39,14 +40,16 @@ def call_custom_kernel(
         return call_kernel(ops.Dispatch(name, (*launch.sizes, *names)), inputs, result, notes)
 
 
-def _adapted(launch: Launch, inputs: int, spare_inputs: int, spare_sizes: int) -> SuppliedCode:
+def _adapted(
+    launch: CustomKernel, inputs: int, spare_inputs: int, spare_sizes: int
+) -> SuppliedCode:
     if launch.device.startswith("vulkan"):
         with spirv.refusing_damage():
-            shader = spirv.Shader(launch.source, launch.name)
+            shader = spirv.Shader(launch.source, launch.entry)
             code = shader.adapted(inputs, spare_inputs, len(launch.sizes)).hex()
             return SuppliedCode(code, shader.name, launch.grid, shader.block, shader.shared_bytes)
     assert isinstance(launch.source, str)
-    entry = ptx.find_entry(launch.source, launch.name)
+    entry = ptx.find_entry(launch.source, launch.entry)
     code = entry.adapted(inputs, spare_inputs, len(launch.sizes), spare_sizes)
     return SuppliedCode(code, entry.name, launch.grid, launch.block, launch.shared_bytes)
 

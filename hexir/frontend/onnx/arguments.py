@@ -8,14 +8,15 @@ from collections.abc import Callable
 from typing import Annotated
 
 from hexir.dialect import dims, folding
+from hexir.dialect.builder import ir_builder
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
 from hexir.dialect.limits import MAX_ITEMS
 from hexir.dialect.op import require
 from hexir.dialect.types import I64, Array
 from hexir.errors import HexirError
-from hexir.frontend.compose.sequences import TensorList
-from hexir.frontend.compose.tensor import Tensor, clip, maximum
+from hexir.frontend.tensorlib.sequences import TensorList
+from hexir.frontend.tensorlib.tensor import Tensor, clip, maximum
 
 # Beyond any size, and far enough from the limits of i64 that arithmetic on it is safe.
 HUGE = 1 << 48
@@ -30,7 +31,7 @@ class NotConstantError(HexirError):
 
 
 def constant_array(x: Tensor) -> Array:
-    array = folding.evaluate(x.g.program, x.value)
+    array = folding.evaluate(ir_builder(x.g).program, x.value)
     if array is None:
         raise NotConstantError(x.value)
     return array

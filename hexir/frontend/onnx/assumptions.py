@@ -6,14 +6,15 @@ A module's ranks are fixed, so it holds one branch and checks the condition as i
 from collections.abc import Callable, Mapping
 
 from hexir.dialect import dims, folding, ops
+from hexir.dialect.builder import ir_builder
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Program, Value
 from hexir.dialect.op import Op, require
 from hexir.dialect.types import BOOL, I64
-from hexir.frontend.compose.loops import RanksDifferError
-from hexir.frontend.compose.tensor import Tensor, constant
 from hexir.frontend.onnx.refusals import values_behind
 from hexir.frontend.onnx.signature import how_to_fix
+from hexir.frontend.tensorlib.loops import RanksDifferError
+from hexir.frontend.tensorlib.tensor import Tensor, constant
 
 # Branches on the same sizes share a choice. Any other has its own, under the node's name.
 Choices = Mapping[Dim | str, bool]
@@ -30,7 +31,7 @@ def assume(
     condition: Tensor, node: str, clash: RanksDifferError, choices: dict[Dim | str, bool]
 ) -> Tensor:
     """The condition as a constant. If `choices` has none for it, the lower ranks win."""
-    g = condition.g
+    g = ir_builder(condition.g)
     sources = [value.op for value in values_behind(condition.value)]
     from_data = any(op is None or isinstance(op, ops.Control) for op in sources)
     require(not from_data, f"{clash}, and its condition depends on data; a rank must not")

@@ -12,7 +12,7 @@ import dataclasses
 import numpy as np
 
 from hexir.dialect import ops
-from hexir.dialect.builder import Builder, Operand
+from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Value
 from hexir.dialect.op import Op
 from hexir.dialect.types import DTYPE_NAMES, F32, HALVES, DType, TensorType
@@ -25,7 +25,7 @@ class WideningBuilder(Builder):
     builds_result = False
     """Whether the node in hand gives a result of the model, which has to be stored in 16 bits."""
 
-    def __call__(self, op: Op, *operands: Operand) -> Value:
+    def __call__(self, op: Op, *operands: Value | float) -> Value:
         values = self._tensors(operands)
         if isinstance(op, ops.Cast):
             return self._cast(_unrounded(values[0]), op.dtype)

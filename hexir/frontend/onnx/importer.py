@@ -17,15 +17,12 @@ import onnx
 from onnx import AttributeProto, NodeProto, helper
 from onnx.defs import OpSchema
 
-from hexir.dialect.builder import Operand
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Program, Value
 from hexir.dialect.limits import MAX_LOOP_NESTING, LimitError, check_op_count, excess
 from hexir.dialect.op import Op, require
 from hexir.dialect.types import TensorType
 from hexir.errors import HexirError
-from hexir.frontend.compose.loops import Carried, RanksDifferError
-from hexir.frontend.compose.tensor import Tensor
 from hexir.frontend.onnx import preflight, schemas, signature, stored
 from hexir.frontend.onnx.arguments import NotConstantError
 from hexir.frontend.onnx.assumptions import Choices, assume
@@ -41,6 +38,8 @@ from hexir.frontend.onnx.refusals import (
 )
 from hexir.frontend.onnx.registry import Item, in_f32
 from hexir.frontend.onnx.scope import AlreadyRefusedError, Attributes, Refused, Scope, Unusable
+from hexir.frontend.tensorlib.loops import Carried, RanksDifferError
+from hexir.frontend.tensorlib.tensor import Tensor
 
 # Each retry imports the whole model again.
 _MOST_RETRIES = 16
@@ -89,7 +88,7 @@ class _LimitedBuilder(WideningBuilder):
 
     count = 0
 
-    def __call__(self, op: Op, *operands: Operand) -> Value:
+    def __call__(self, op: Op, *operands: Value | float) -> Value:
         self.count += 1
         check_op_count(self.count)
         result = super().__call__(op, *operands)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from hexir.dialect import dims
 from hexir.dialect.types import F32, I8, I32, U8
-from hexir.frontend.compose.tensor import Tensor
 from hexir.frontend.onnx.windows import Window
+from hexir.frontend.tensorlib.tensor import Tensor
 
 # More terms than this, each of up to 255 * 255, could overflow an i32.
 _MOST_TERMS = 1 << 15

@@ -16,8 +16,8 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 from hexir.dialect.builder import Builder
 from hexir.dialect.types import F32, HALVES
 from hexir.errors import HexirError
-from hexir.frontend.compose.sequences import TensorList
-from hexir.frontend.compose.tensor import Tensor
+from hexir.frontend.tensorlib.sequences import TensorList
+from hexir.frontend.tensorlib.tensor import Tensor
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29

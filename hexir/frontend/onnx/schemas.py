@@ -9,10 +9,10 @@ from onnx.shape_inference import InferenceError
 
 from hexir.dialect.op import require
 from hexir.errors import HexirError
-from hexir.frontend.compose.tensor import Tensor
 from hexir.frontend.onnx import rules  # noqa: F401 (they register themselves)
 from hexir.frontend.onnx.refusals import nonstandard_remedy
 from hexir.frontend.onnx.registry import NEWEST_OPSET, OLDEST_OPSET, Item, Rule, find_rule
+from hexir.frontend.tensorlib.tensor import Tensor
 
 
 def domain_of(owner: onnx.NodeProto | onnx.OperatorSetIdProto | onnx.FunctionProto) -> str:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from onnx import AttributeProto, NodeProto
 
 from hexir.dialect.op import require
-from hexir.frontend.compose.tensor import Tensor
 from hexir.frontend.onnx.registry import Item
 from hexir.frontend.onnx.stored import dtype_from_onnx
+from hexir.frontend.tensorlib.tensor import Tensor
 
 Attributes = Mapping[str, AttributeProto]
 

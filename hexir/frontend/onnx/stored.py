@@ -18,8 +18,8 @@ from hexir.dialect.limits import MAX_ABRIDGED_BYTES, check_total, excess, least_
 from hexir.dialect.op import require
 from hexir.dialect.types import ALL_DTYPES, F32, I8, U8, Array, DType, TensorType
 from hexir.errors import HexirError
-from hexir.frontend.compose.tensor import Tensor
 from hexir.frontend.onnx.external_data import ExternalData
+from hexir.frontend.tensorlib.tensor import Tensor
 
 Stored = TensorProto | SparseTensorProto
 

@@ -6,7 +6,7 @@ from typing import Literal
 from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.op import require
-from hexir.frontend.compose.tensor import Operand, Tensor, iota
+from hexir.frontend.tensorlib.tensor import Tensor, TensorLike, iota
 
 AutoPad = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 PerAxis = tuple[int, ...]
@@ -56,7 +56,7 @@ class Window:
         )
         return x.apply(op)
 
-    def patches(self, x: Tensor, fill: Operand) -> Tensor:
+    def patches(self, x: Tensor, fill: TensorLike) -> Tensor:
         """What the window sees: each axis of space becomes two, [place, tap]."""
         counts = self.counts(x.shape[-len(self.taps) :])
         first = x.rank - len(self.taps)

@@ -9,19 +9,20 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from hexir.dialect import dims
 from hexir.dialect.dims import Dim, Shape
+from hexir.dialect.types import DType
 from hexir.errors import HexirError
-from hexir.frontend.tracing.tape import RECORDING, DType, Step, Tape
+from hexir.frontend.tensorlib.tensor import Tensor
+from hexir.frontend.tracing.tape import RECORDING
 
 RULES: dict[object, Callable[..., Any]] = {}
 """By the NumPy function that each replaces. `np.ufunc` stands for all ufuncs."""
 
-_Rule = TypeVar("_Rule", bound=Callable[..., Any])
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def implements(*functions: object) -> Callable[[_Rule], _Rule]:
-    def register(rule: _Rule) -> _Rule:
+def implements(*functions: object) -> Callable[[_Function], _Function]:
+    def register(rule: _Function) -> _Function:
         RULES.update(dict.fromkeys(functions, rule))
         return rule
 
@@ -79,56 +80,51 @@ _MAKE_STATIC = "name the argument in jit's static=, or use NumPy's functions"
 
 
 class Traced:
-    """The result of a step. One that `is_python` is an int or a float, and promotes as those do."""
+    """A tensor on the tape. One that `is_python` is an int or a float, and promotes as those do."""
 
-    def __init__(self, tape: Tape, position: int, is_python: bool = False) -> None:
-        self.tape = tape
-        self.is_python = is_python
+    def __init__(self, tensor: Tensor) -> None:
+        self.is_python = False
         self.storage = Storage()
         self.writes_seen = 0
         self.indexed_by: object = None
-        self._position = position
+        self._tensor = tensor
 
     @property
-    def position(self) -> int:
-        if self.tape is not RECORDING.get():
+    def tensor(self) -> Tensor:
+        if self._tensor.g is not RECORDING.get():
             raise HexirError("a traced value is used outside the call that made it")
         if self.writes_seen != self.storage.writes:
             raise HexirError(
                 "this array shares memory with one that was changed in place; use .copy() first"
             )
-        return self._position
+        return self._tensor
 
     def overwrite(self, value: Traced) -> None:
         if self.storage.is_argument:
             raise HexirError("cannot change an argument in place; use .copy() first")
-        self._position = value.position
+        self._tensor = value.tensor
         self.writes_seen = self.storage.writes = self.storage.writes + 1
 
     def as_view_of(self, base: Traced) -> Traced:
-        view = Traced(self.tape, self.position)
+        view = Traced(self.tensor)
         view.storage, view.writes_seen = base.storage, base.writes_seen
         return view
 
     @property
-    def step(self) -> Step:
-        return self.tape.steps[self._position]
-
-    @property
     def shape(self) -> Shape:
-        return self.step.shape
+        return self._tensor.shape
 
     @property
     def dtype(self) -> DType:
-        return self.step.dtype
+        return self._tensor.dtype
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return self._tensor.rank
 
     @property
     def size(self) -> Dim:
-        return dims.product(self.shape)
+        return self._tensor.size
 
     def __repr__(self) -> str:
         return f"Traced({self.dtype}{list(self.shape)})"

@@ -8,11 +8,14 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from hexir.dialect.dims import Dim
+from hexir.dialect.op import require
+from hexir.dialect.types import TensorType
+from hexir.frontend.tensorlib.tensor import Tensor
 from hexir.frontend.tracing import rules  # noqa: F401  (registers them)
 from hexir.frontend.tracing.array import Traced
+from hexir.frontend.tracing.lifting import lift
 from hexir.frontend.tracing.origins import pointing_at_users_line
-from hexir.frontend.tracing.recording import lift, record, require
-from hexir.frontend.tracing.tape import RECORDING, Tape
+from hexir.frontend.tracing.tape import RECORDING, Input, Tape, current_tape
 from hexir.frontend.tracing.trees import ARRAY, NUMBER, Outline, flatten, unflatten
 
 Axes: TypeAlias = Mapping[str, Mapping[int, Dim]]
@@ -31,6 +34,11 @@ def new_tape() -> Iterator[Tape]:
         RECORDING.reset(token)
 
 
+def new_input(name: str, kind: TensorType) -> Traced:
+    tape = current_tape()
+    return Traced(Tensor(tape, tape(Input(name, kind))))
+
+
 def trace_function(
     function: Callable[..., Any], signature: Signature, axes: Axes
 ) -> tuple[Tape, Outline]:
@@ -45,13 +53,13 @@ def trace_function(
         for axis, size in axes.get(name, {}).items():
             require(-len(shape) <= axis < len(shape), f"'{name}' has no axis {axis}")
             sizes[axis] = size
-        x = record("input", [], tuple(sizes), dtype.newbyteorder("="), name=name)
+        x = new_input(name, TensorType(tuple(sizes), dtype.newbyteorder("=")))
         x.is_python, x.storage.is_argument = kind is NUMBER, True
         return x
 
     with new_tape() as tape, pointing_at_users_line():
         values = [unflatten(*pair, stand_in) for pair in zip(outlines, names, strict=True)]
-        inputs = [step.attributes["name"] for step in tape.inputs]
+        inputs = [x.label for x in tape.inputs]
         require(len(set(inputs)) == len(inputs), f"two of the inputs {inputs} have the same name")
         for name in axes:
             require(name in inputs, f"axes= names '{name}', which is not an array argument")
@@ -60,7 +68,9 @@ def trace_function(
         outline = flatten(returned, results)
         require(results, "the function returns no array")
         labels = _keys_of(outline) or [f"result{i}" for i in range(len(results))]
-        tape.outputs = {label: lift(x).position for label, x in zip(labels, results, strict=True)}
+        tape.outputs = {
+            label: lift(x).tensor.value.position for label, x in zip(labels, results, strict=True)
+        }
     return tape, outline
 
 

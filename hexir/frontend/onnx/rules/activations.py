@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Literal
 
 from hexir.dialect import ops
-from hexir.frontend.compose.indexing import arg_extreme
-from hexir.frontend.compose.tensor import Tensor, clip, where
 from hexir.frontend.onnx.registry import onnx_rule
+from hexir.frontend.tensorlib.indexing import arg_extreme
+from hexir.frontend.tensorlib.tensor import Tensor, clip, where
 
 
 @onnx_rule("LeakyRelu")

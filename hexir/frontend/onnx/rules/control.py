@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from hexir.dialect.builder import Builder
 from hexir.dialect.op import require
 from hexir.dialect.types import BOOL
-from hexir.frontend.compose.loops import Carried, Tensors, branch, scan, scan_with_lists
-from hexir.frontend.compose.tensor import Tensor, agree, constant, maximum
 from hexir.frontend.onnx.arguments import Single, Subgraph
 from hexir.frontend.onnx.registry import onnx_rule
+from hexir.frontend.tensorlib.loops import Carried, Tensors, branch, scan, scan_with_lists
+from hexir.frontend.tensorlib.tensor import Tensor, agree, constant, maximum
 
 
 @onnx_rule("If")

@@ -1,9 +1,9 @@
 """The determinant, by Gaussian elimination with row pivoting."""
 
-from hexir.frontend.compose.indexing import arg_extreme, take_along_axis
-from hexir.frontend.compose.loops import Tensors, fold
-from hexir.frontend.compose.tensor import Tensor, where
 from hexir.frontend.onnx.registry import onnx_rule
+from hexir.frontend.tensorlib.indexing import arg_extreme, take_along_axis
+from hexir.frontend.tensorlib.loops import Tensors, fold
+from hexir.frontend.tensorlib.tensor import Tensor, where
 
 
 @onnx_rule("Det", widen=True)

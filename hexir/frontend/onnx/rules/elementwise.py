@@ -9,11 +9,11 @@ from hexir.dialect import dims, folding, ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.op import Op, broadcast_shapes
 from hexir.dialect.types import BOOL, F64
-from hexir.frontend.compose.tensor import Tensor, elementwise, from_sizes, maximum, minimum, total
 from hexir.frontend.onnx.arguments import Single
 from hexir.frontend.onnx.halves import OWN_CAST
 from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.onnx.stored import dtype_from_onnx
+from hexir.frontend.tensorlib.tensor import Tensor, elementwise, from_sizes, maximum, minimum, total
 
 _PRIMITIVES: dict[str, Op] = {
     "Abs": ops.Abs(),

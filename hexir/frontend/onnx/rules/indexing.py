@@ -4,7 +4,9 @@ from typing import Literal
 
 from hexir.dialect.op import require
 from hexir.dialect.types import I64
-from hexir.frontend.compose.indexing import (
+from hexir.frontend.onnx.arguments import NotConstantError, Size
+from hexir.frontend.onnx.registry import onnx_rule
+from hexir.frontend.tensorlib.indexing import (
     Update,
     checked,
     flat_along_axis,
@@ -13,9 +15,7 @@ from hexir.frontend.compose.indexing import (
     ravel,
     take_along_axis,
 )
-from hexir.frontend.compose.tensor import Tensor, iota, where
-from hexir.frontend.onnx.arguments import NotConstantError, Size
-from hexir.frontend.onnx.registry import onnx_rule
+from hexir.frontend.tensorlib.tensor import Tensor, iota, where
 
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 

@@ -7,10 +7,10 @@ from onnx import TensorProto
 from hexir.dialect import ops
 from hexir.dialect.op import require
 from hexir.dialect.types import F64
-from hexir.frontend.compose.tensor import Tensor, where
 from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.onnx.stored import dtype_from_onnx
 from hexir.frontend.onnx.windows import Window
+from hexir.frontend.tensorlib.tensor import Tensor, where
 
 
 def _stashed(x: Tensor, stash_type: int) -> Tensor:

@@ -5,11 +5,11 @@ from typing import Literal
 
 from hexir.dialect import dims
 from hexir.dialect.op import require
-from hexir.frontend.compose.indexing import put_rows, ravel, unravel
-from hexir.frontend.compose.tensor import Tensor, iota, where
 from hexir.frontend.onnx.arguments import Sizes
 from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.onnx.windows import AutoPad, PerAxis, Window, place_window, rounded_up
+from hexir.frontend.tensorlib.indexing import put_rows, ravel, unravel
+from hexir.frontend.tensorlib.tensor import Tensor, iota, where
 
 POOL = "hexir.pool"
 

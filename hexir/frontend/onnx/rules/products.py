@@ -4,13 +4,13 @@ from hexir.dialect import dims
 from hexir.dialect.dims import Shape
 from hexir.dialect.op import require
 from hexir.dialect.types import F64
-from hexir.frontend.compose.einsum import einsum
-from hexir.frontend.compose.indexing import put_rows
-from hexir.frontend.compose.tensor import Tensor, iota
 from hexir.frontend.onnx import integer_products
 from hexir.frontend.onnx.arguments import Sizes
 from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.onnx.windows import AutoPad, PerAxis, Window, place_window, share_padding
+from hexir.frontend.tensorlib.einsum import einsum
+from hexir.frontend.tensorlib.indexing import put_rows
+from hexir.frontend.tensorlib.tensor import Tensor, iota
 
 
 @onnx_rule("MatMul", part_of="hexir.linear")

@@ -3,7 +3,6 @@
 from hexir.dialect import ops
 from hexir.dialect.op import require
 from hexir.dialect.types import F32, INTEGERS, U8, DType
-from hexir.frontend.compose.tensor import Tensor, maximum, minimum, where
 from hexir.frontend.onnx.arguments import Single
 from hexir.frontend.onnx.integer_products import (
     Dequantised,
@@ -17,6 +16,7 @@ from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.onnx.rules.products import filter_taps, with_bias
 from hexir.frontend.onnx.stored import dtype_from_onnx
 from hexir.frontend.onnx.windows import AutoPad, PerAxis, place_window
+from hexir.frontend.tensorlib.tensor import Tensor, maximum, minimum, where
 
 
 def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:

@@ -8,10 +8,10 @@ from typing import Literal
 from hexir.dialect import ops
 from hexir.dialect.op import require
 from hexir.dialect.types import I64
-from hexir.frontend.compose.loops import Tensors, scan
-from hexir.frontend.compose.tensor import Tensor, clip, stack, where
 from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.onnx.rules import activations as unary
+from hexir.frontend.tensorlib.loops import Tensors, scan
+from hexir.frontend.tensorlib.tensor import Tensor, clip, stack, where
 
 Direction = Literal["forward", "reverse", "bidirectional"]
 Activation = Callable[[Tensor], Tensor]

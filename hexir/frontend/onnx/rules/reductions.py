@@ -6,10 +6,10 @@ from typing import Literal
 
 from hexir.dialect import ops
 from hexir.dialect.types import F64
-from hexir.frontend.compose.indexing import arg_extreme
-from hexir.frontend.compose.tensor import Combine, Tensor, where
 from hexir.frontend.onnx.arguments import Int, Ints
 from hexir.frontend.onnx.registry import onnx_rule
+from hexir.frontend.tensorlib.indexing import arg_extreme
+from hexir.frontend.tensorlib.tensor import Combine, Tensor, where
 
 Axes = tuple[int, ...]
 

@@ -11,7 +11,9 @@ from hexir.dialect import ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.op import require
 from hexir.dialect.types import F32, I64
-from hexir.frontend.compose.tensor import (
+from hexir.frontend.onnx.arguments import Sizes
+from hexir.frontend.onnx.registry import onnx_rule
+from hexir.frontend.tensorlib.tensor import (
     Tensor,
     clip,
     constant,
@@ -21,8 +23,6 @@ from hexir.frontend.compose.tensor import (
     total,
     where,
 )
-from hexir.frontend.onnx.arguments import Sizes
-from hexir.frontend.onnx.registry import onnx_rule
 
 Mode = Literal["nearest", "linear", "cubic"]
 Rounding = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]

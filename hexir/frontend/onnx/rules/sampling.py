@@ -9,13 +9,13 @@ from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.op import require
 from hexir.dialect.types import F32, I64
-from hexir.frontend.compose.indexing import checked, ravel
-from hexir.frontend.compose.tensor import Tensor, clip, iota, maximum, minimum, where
 from hexir.frontend.onnx.arguments import Sizes
 from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.onnx.rules.products import filter_taps, with_bias
 from hexir.frontend.onnx.rules.resize import neighbour_weights
 from hexir.frontend.onnx.windows import PerAxis, place_window
+from hexir.frontend.tensorlib.indexing import checked, ravel
+from hexir.frontend.tensorlib.tensor import Tensor, clip, iota, maximum, minimum, where
 
 Border = Callable[[Tensor, Dim], Tensor]
 

@@ -8,12 +8,12 @@ from hexir.dialect.dims import Dim
 from hexir.dialect.op import require
 from hexir.dialect.types import BOOL
 from hexir.errors import HexirError
-from hexir.frontend.compose.sequences import PackedList, TensorList
-from hexir.frontend.compose.tensor import Tensor, concat, constant, from_sizes, stack
 from hexir.frontend.onnx.arguments import Single, is_negative, offsets, require_few, sizes
 from hexir.frontend.onnx.registry import Item, onnx_rule
 from hexir.frontend.onnx.rules.slicing import split_by_sizes
 from hexir.frontend.onnx.stored import dtype_from_onnx
+from hexir.frontend.tensorlib.sequences import PackedList, TensorList
+from hexir.frontend.tensorlib.tensor import Tensor, concat, constant, from_sizes, stack
 
 
 @onnx_rule("SequenceEmpty")

@@ -3,11 +3,15 @@
 from typing import Literal
 
 from hexir.dialect import dims, folding
+from hexir.dialect.builder import ir_builder
 from hexir.dialect.dims import Shape
 from hexir.dialect.op import require
 from hexir.dialect.types import BOOL
 from hexir.errors import HexirError
-from hexir.frontend.compose.tensor import (
+from hexir.frontend.onnx.arguments import Int, Ints, Sizes, constant_array, require_few, sizes
+from hexir.frontend.onnx.registry import Item, onnx_rule
+from hexir.frontend.onnx.signature import how_to_fix
+from hexir.frontend.tensorlib.tensor import (
     Tensor,
     broadcast_size,
     concat,
@@ -15,9 +19,6 @@ from hexir.frontend.compose.tensor import (
     from_sizes,
     where,
 )
-from hexir.frontend.onnx.arguments import Int, Ints, Sizes, constant_array, require_few, sizes
-from hexir.frontend.onnx.registry import Item, onnx_rule
-from hexir.frontend.onnx.signature import how_to_fix
 
 
 @onnx_rule("Identity")
@@ -75,7 +76,7 @@ def squeeze(x: Tensor, axes: Ints = ()) -> Tensor:
     # The rank is fixed when compiling, so a dynamic size is taken not to be 1, and checked.
     for size in x.shape:
         if not isinstance(size, int):
-            advice = how_to_fix(x.g.program, dims.symbols(size))
+            advice = how_to_fix(ir_builder(x.g).program, dims.symbols(size))
             complaint = "cannot squeeze {} when {} is 1, as its rank would change; {}"
             x.g.require(dims.maximum(size - 2, -size), complaint, x.type, str(size), advice)
     return x.reshape([size for size in x.shape if size != 1])

@@ -6,10 +6,10 @@ from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.op import require
 from hexir.dialect.types import F64
-from hexir.frontend.compose.tensor import Tensor, iota, maximum, stack, where
 from hexir.frontend.onnx.arguments import Int, Single, Size
 from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.onnx.stored import dtype_from_onnx
+from hexir.frontend.tensorlib.tensor import Tensor, iota, maximum, stack, where
 
 
 @onnx_rule("DFT", widen=True)

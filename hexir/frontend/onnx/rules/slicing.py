@@ -7,14 +7,6 @@ from hexir.dialect import dims
 from hexir.dialect.bounds import simplified
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.op import require
-from hexir.frontend.compose.tensor import (
-    Tensor,
-    clip,
-    iota,
-    minimum,
-    require_equal,
-    where,
-)
 from hexir.frontend.onnx.arguments import (
     HUGE,
     Ints,
@@ -26,6 +18,14 @@ from hexir.frontend.onnx.arguments import (
     require_few,
 )
 from hexir.frontend.onnx.registry import onnx_rule
+from hexir.frontend.tensorlib.tensor import (
+    Tensor,
+    clip,
+    iota,
+    minimum,
+    require_equal,
+    where,
+)
 
 PadMode = Literal["constant", "reflect", "edge", "wrap"]
 
@@ -60,7 +60,7 @@ def slice_(
         else:
             first, stop = _bound(start, size, 0, size - 1), _bound(end, size, -1, size - 1)
         span = stop - first if step > 0 else first - stop
-        count, bounds = dims.maximum(dims.ceildiv(span, abs(step)), 0), x.g.program.bounds
+        count, bounds = dims.maximum(dims.ceildiv(span, abs(step)), 0), x.g.bounds
         x = x.slice(axis, simplified(first, bounds), simplified(count, bounds), step)
     return x
 

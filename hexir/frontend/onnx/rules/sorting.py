@@ -4,7 +4,9 @@ from typing import Literal
 
 from hexir.dialect import dims, ops
 from hexir.dialect.types import BOOL, I64
-from hexir.frontend.compose.indexing import (
+from hexir.frontend.onnx.arguments import Single, Size
+from hexir.frontend.onnx.registry import onnx_rule
+from hexir.frontend.tensorlib.indexing import (
     argsort,
     flat_nonzero,
     nonzero,
@@ -12,8 +14,8 @@ from hexir.frontend.compose.indexing import (
     take_along_axis,
     unravel,
 )
-from hexir.frontend.compose.loops import Tensors, fold, repeat
-from hexir.frontend.compose.tensor import (
+from hexir.frontend.tensorlib.loops import Tensors, fold, repeat
+from hexir.frontend.tensorlib.tensor import (
     Tensor,
     constant,
     iota,
@@ -22,8 +24,6 @@ from hexir.frontend.compose.tensor import (
     stack,
     where,
 )
-from hexir.frontend.onnx.arguments import Single, Size
-from hexir.frontend.onnx.registry import onnx_rule
 
 
 @onnx_rule("TopK")

@@ -6,10 +6,10 @@ from hexir.dialect.dims import Dim
 from hexir.dialect.op import require
 from hexir.dialect.types import F32, F64, I64
 from hexir.errors import HexirError
-from hexir.frontend.compose.tensor import Tensor, constant, from_sizes, iota, maximum, where
 from hexir.frontend.onnx.arguments import Single, Sizes
 from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.onnx.stored import dtype_from_onnx
+from hexir.frontend.tensorlib.tensor import Tensor, constant, from_sizes, iota, maximum, where
 
 
 @onnx_rule("Constant")

@@ -1,4 +1,4 @@
-"""NumPy's functions as steps. Importing this package registers them all."""
+"""NumPy's functions as ops on the tape. Importing this package registers them all."""
 
 from hexir.frontend.tracing.rules import (  # noqa: F401
     dispatch,

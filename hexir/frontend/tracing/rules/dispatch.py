@@ -8,24 +8,22 @@ from typing import Any
 import numpy as np
 
 from hexir.dialect import dims
+from hexir.dialect.op import require
+from hexir.dialect.types import BOOL, FLOATS, I64, DType
 from hexir.errors import HexirError
 from hexir.frontend.tracing.array import Traced, implements
-from hexir.frontend.tracing.recording import (
-    BOOL,
-    FLOATS,
-    INT64,
+from hexir.frontend.tracing.lifting import (
     broadcast,
     cast,
     elementwise,
     lift,
     promotable,
-    require,
     reshaped,
     widened,
 )
 from hexir.frontend.tracing.rules import products, reductions
 from hexir.frontend.tracing.rules.ufuncs import COMPOSITES, PRIMITIVES, SMALL_POWERS
-from hexir.frontend.tracing.tape import DType, Limit
+from hexir.frontend.tracing.tape import Input, IntRange, current_tape
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 _BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
@@ -40,7 +38,7 @@ def python_operator(ufunc: np.ufunc, *operands: Any) -> Any:
         return _call(ufunc, *operands)
     are_flags = all(promotable(x) is False or type(x) is bool for x in operands)
     if are_flags and ufunc not in _BITWISE:
-        operands = tuple(lift(x, INT64) for x in operands)
+        operands = tuple(lift(x, I64) for x in operands)
     if ufunc is np.power and type(operands[1]) is int and operands[1] < 0:
         operands = (operands[0], float(operands[1]))
     result = _call(ufunc, *operands)
@@ -74,7 +72,7 @@ def _store(result: Traced, target: Any) -> Any:
     )
     fits = np.can_cast(result.dtype, target.dtype, "same_kind")
     require(fits, f"cannot write {result.dtype} into an array of {target.dtype}")
-    target.position  # noqa: B018  (fails if the target is out of date)
+    target.tensor  # noqa: B018  (fails if the target is out of date)
     target.overwrite(broadcast(cast(result, target.dtype), target.shape))
     return target
 
@@ -88,7 +86,7 @@ def _call(ufunc: np.ufunc, *inputs: Any, dtype: Any = None) -> Any:
     if name in _PRODUCTS:
         return _PRODUCTS[name](*operands)
     if ufunc is np.power and kinds[0] not in FLOATS:
-        _limit(inputs[1], 0, np.iinfo(INT64).max, f"but {_NEGATIVE_POWER}")
+        _limit(inputs[1], 0, np.iinfo(I64).max, f"but {_NEGATIVE_POWER}")
     if ufunc is np.power and type(exponent := inputs[1]) in (int, float):
         require(kinds[0] in FLOATS or exponent >= 0, _NEGATIVE_POWER)
         if exponent in SMALL_POWERS:
@@ -116,19 +114,19 @@ def _loop_types(
 
 def _exact_type(number: Any) -> DType:
     if type(number) is not int:
-        return INT64
+        return I64
     return np.dtype(np.int8) if -128 <= number < 128 else np.asarray(number).dtype
 
 
 def _convert(x: Any, dtype: DType) -> Traced:
-    if dtype.kind in "iu" and dtype != INT64:
+    if dtype.kind in "iu" and dtype != I64:
         _limit(x, np.iinfo(dtype).min, np.iinfo(dtype).max, f"which {dtype} cannot hold")
     return lift(x, dtype)
 
 
 def _limit(x: Any, low: int, high: int, complaint: str) -> None:
-    if isinstance(x, Traced) and x.is_python and x.step.op == "input":
-        x.tape.limits.append(Limit(x.step.attributes["name"], low, high, complaint))
+    if isinstance(x, Traced) and x.is_python and isinstance(op := x.tensor.value.op, Input):
+        current_tape().int_ranges.append(IntRange(op.label, low, high, complaint))
 
 
 def _is_python_number(x: Any) -> bool:

@@ -9,39 +9,29 @@ from typing import Any
 
 import numpy as np
 
-from hexir.dialect import dims
+from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim
+from hexir.dialect.op import require
+from hexir.dialect.types import BOOL, I64
+from hexir.frontend.tensorlib.indexing import checked, put_rows
+from hexir.frontend.tensorlib.tensor import Tensor, iota
 from hexir.frontend.tracing.array import Traced, implements
-from hexir.frontend.tracing.recording import (
-    BOOL,
-    INT64,
-    broadcast,
-    iota,
-    lift,
-    padded,
-    positions,
-    record,
-    replaced,
-    require,
-    reshaped,
-    sliced,
-)
+from hexir.frontend.tracing.lifting import broadcast, lift, reshaped
 from hexir.frontend.tracing.rules.shapes import as_dim, flat_or_along, moveaxis
+from hexir.frontend.tracing.tape import current_tape
 
 
 @implements(np.take)
 def take(a: Any, indices: Any, axis: int | None = None) -> Traced:
     x, axis = flat_or_along(a, axis)
-    indices = _as_indices(indices, x.shape[axis])
-    shape = replaced(x.shape, axis, *indices.shape)
-    return record("gather", [x, indices], shape, x.dtype, axis=axis)
+    return Traced(x.tensor.take(_as_indices(indices, x.shape[axis]), axis))
 
 
 @implements(np.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Traced:
     x, axis = flat_or_along(arr, axis)
     require(np.ndim(indices) == x.ndim, "the array and the indices need the same number of axes")
-    return x[tuple(indices if i == axis else positions(x.shape, i) for i in range(x.ndim))]
+    return x[tuple(indices if i == axis else Traced(x.tensor.positions(i)) for i in range(x.ndim))]
 
 
 @implements(operator.getitem)
@@ -49,15 +39,15 @@ def getitem(x: Traced, key: Any) -> Traced:
     items = _spelled_out(x, key)
     if any(map(_is_array, items)):
         return _by_arrays(x, items, _are_adjacent(key))
-    result = x
+    result = x.tensor
     for axis, item in enumerate(item for item in items if item is not None):
-        result = sliced(result, axis, *_span(item, x.shape[axis]))
+        result = result.slice(axis, *_span(item, x.shape[axis]))
     sizes = iter(result.shape)
     kept = [(item, 1 if item is None else next(sizes)) for item in items]
-    result = reshaped(result, [n for item, n in kept if item is None or isinstance(item, slice)])
-    if result.ndim == 0 and not any(item is ... for item in _as_tuple(key)):
-        return result  # A scalar, which is a copy.
-    view = result.as_view_of(x)
+    result = result.reshape([n for item, n in kept if item is None or isinstance(item, slice)])
+    if result.rank == 0 and not any(item is ... for item in _as_tuple(key)):
+        return Traced(result)  # A scalar, which is a copy.
+    view = Traced(result).as_view_of(x)
     view.indexed_by = key
     return view
 
@@ -74,7 +64,7 @@ def setitem(x: Traced, key: Any, value: Any) -> None:
         value = broadcast(value, x.shape[key.ndim :]) if value.ndim else value
         x.overwrite(np.where(reshaped(key, key.shape + (1,) * (x.ndim - key.ndim)), value, x))  # type: ignore[arg-type]
         return
-    places = reshaped(iota(x.size), x.shape)[key]
+    places = Traced(iota(current_tape(), x.size).reshape(x.shape))[key]
     while value.ndim > places.ndim and value.shape[0] == 1:
         value = value[0]
     value = broadcast(value, places.shape)
@@ -84,8 +74,7 @@ def setitem(x: Traced, key: Any, value: Any) -> None:
         if all(step == 1 for *_, step in spans):
             x.overwrite(_with_block(x, [span[:2] for span in spans], value))
             return
-    operands = [x.ravel(), places.ravel(), value.ravel()]
-    x.overwrite(reshaped(record("scatter", operands, (x.size,), x.dtype), x.shape))
+    x.overwrite(Traced(put_rows(x.tensor.flatten(), places.tensor, value.tensor).reshape(x.shape)))
 
 
 def _with_block(x: Traced, spans: list[tuple[Dim, Dim]], value: Traced) -> Any:
@@ -93,8 +82,11 @@ def _with_block(x: Traced, spans: list[tuple[Dim, Dim]], value: Traced) -> Any:
     high = tuple(
         size - start - length for size, (start, length) in zip(x.shape, spans, strict=True)
     )
-    inside = padded(broadcast(lift(True), shape), low, high)
-    return np.where(inside, padded(reshaped(value, shape), low, high), x)
+    inside, padded = (
+        Traced(block.apply(ops.Pad(low, high), block.like(0)))
+        for block in (lift(True).tensor.broadcast(shape), value.tensor.reshape(shape))
+    )
+    return np.where(inside, padded, x)
 
 
 def _spelled_out(x: Traced, key: Any) -> list[Any]:
@@ -175,19 +167,17 @@ def _by_arrays(x: Traced, items: list[Any], adjacent: bool) -> Traced:
         return take(x, items[first], first)
     flat = lift(0)
     for axis in axes:
-        # Taking from 0, 1, ... checks the range and resolves negative indices.
-        flat = flat * x.shape[axis] + take(iota(x.shape[axis]), items[axis])
+        size = x.shape[axis]
+        flat = flat * size + Traced(checked(_as_indices(items[axis], size), size))
     end = first + len(axes)
-    x = moveaxis(x, axes, range(first, end))
-    merged = (*x.shape[:first], dims.product(x.shape[first:end]), *x.shape[end:])
-    return take(reshaped(x, merged), flat, first)
+    merged = moveaxis(x, axes, range(first, end)).tensor.flatten(first, end)
+    return Traced(merged.take(flat.tensor, first))
 
 
-def _as_indices(indices: Any, size: Dim) -> Traced:
-    result = lift(indices)
+def _as_indices(indices: Any, size: Dim) -> Tensor:
+    result = lift(indices).tensor
     require(result.dtype.kind in "iu" or result.size == 0, "indices must be integers")
-    if result.step.op == "constant" and result.size != 0:
-        known = result.tape.constants[result.step.attributes["index"]]
+    if (known := result.known) is not None and result.size != 0:
         for index in (known.min(), known.max()):
             _span(index, size)
-    return result if result.dtype == np.int32 else lift(result, INT64)
+    return result if result.dtype == np.int32 else result.cast(I64)

@@ -10,18 +10,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from hexir.dialect import dims
+from hexir.dialect.op import require
+from hexir.dialect.types import BOOL
+from hexir.frontend.tensorlib.tensor import concat
 from hexir.frontend.tracing.array import Traced, implements
-from hexir.frontend.tracing.recording import (
-    BOOL,
-    lift,
-    padded,
-    promoted,
-    record,
-    replaced,
-    require,
-    reshaped,
-    sliced,
-)
+from hexir.frontend.tracing.lifting import lift, promoted, reshaped, restating
 from hexir.frontend.tracing.rules.indexing import take
 from hexir.frontend.tracing.rules.shapes import (
     as_dim,
@@ -36,12 +29,10 @@ from hexir.frontend.tracing.rules.shapes import (
 @implements(np.concatenate)
 def concatenate(arrays: Iterable[Any], axis: int | None = 0, *, dtype: Any = None) -> Traced:
     parts, axes = zip(*(flat_or_along(x, axis) for x in arrays), strict=True)
-    shapes, along = [x.shape for x in parts], axes[0]
-    fits = len({(len(shape), replaced(shape, along)) for shape in shapes}) == 1
-    require(fits, f"cannot join the shapes {' and '.join(map(str, shapes))} on axis {along}")
     joined = promoted(*parts) if dtype is None else [x.astype(dtype) for x in parts]
-    shape = replaced(shapes[0], along, sum(shape[along] for shape in shapes))
-    return record("concat", joined, shape, joined[0].dtype, axis=along)
+    shapes = " and ".join(str(x.shape) for x in parts)
+    with restating(f"cannot join the shapes {shapes} on axis {axes[0]}"):
+        return Traced(concat([x.tensor for x in joined], axes[0]))
 
 
 @implements(np.append)
@@ -96,7 +87,7 @@ def split(ary: Traced, indices_or_sections: Any, axis: int = 0) -> list[Traced]:
 def roll(a: Traced, shift: Any, axis: Any = None) -> Traced:
     if axis is None:
         return reshaped(roll(a.ravel(), shift, 0), a.shape)
-    x = lift(a)
+    x = a.tensor
     shifts = shift if isinstance(shift, tuple | list) else [shift]
     axes = [axes_of(a, one)[0] for one in np.atleast_1d(axis)]
     count = max(len(shifts), len(axes))
@@ -104,9 +95,8 @@ def roll(a: Traced, shift: Any, axis: Any = None) -> Traced:
         distance, along = as_dim(shifts[i % len(shifts)]), axes[i % len(axes)]
         size = x.shape[along]
         tail = distance % size if size != 0 else 0
-        parts = [sliced(x, along, size - tail, tail), sliced(x, along, 0, size - tail)]
-        x = concatenate(parts, along)
-    return x
+        x = concat([x.slice(along, size - tail, tail), x.slice(along, 0, size - tail)], along)
+    return Traced(x)
 
 
 @implements(np.pad)
@@ -118,7 +108,7 @@ def pad(
     if mode == "constant":
         require(np.ndim(constant_values) == 0, "numpy.pad supports only one constant value")
         low, high = (tuple(pair[side] for pair in widths) for side in (0, 1))
-        return padded(array, low, high, constant_values)
+        return Traced(array.tensor.pad(low, high, lift(constant_values, array.dtype).tensor))
     is_copied = mode in ("edge", "reflect", "symmetric", "wrap")
     require(is_copied, f"numpy.pad is not supported with the mode '{mode}'")
     for axis, (size, pair) in enumerate(zip(array.shape, widths, strict=True)):

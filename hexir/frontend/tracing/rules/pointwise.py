@@ -9,20 +9,17 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from hexir.dialect import ops
+from hexir.dialect.op import require
+from hexir.dialect.types import BOOL, F64, FLOATS, I64
 from hexir.frontend.tracing.array import RULES, Traced, implements
-from hexir.frontend.tracing.recording import (
-    BOOL,
-    FLOAT64,
-    FLOATS,
-    INT64,
+from hexir.frontend.tracing.lifting import (
     broadcast,
     cast,
     elementwise,
     lift,
-    positions,
     promotable,
     promoted,
-    require,
 )
 from hexir.frontend.tracing.rules.shapes import as_shape
 
@@ -30,7 +27,7 @@ from hexir.frontend.tracing.rules.shapes import as_shape
 @implements(np.where)
 def where(condition: Any, *choices: Any) -> Traced:
     require(len(choices) == 2, "numpy.where needs three arguments: a shape cannot depend on data")
-    return elementwise("select", lift(condition, BOOL), *promoted(*choices))
+    return elementwise(ops.Select(), lift(condition, BOOL), *promoted(*choices))
 
 
 @implements(np.select)
@@ -60,14 +57,14 @@ def _saturated(bound: Any, x: Traced) -> Any:
     limits = np.iinfo(x.dtype)
     if type(bound) is int:
         return sorted((limits.min, bound, limits.max))[1]
-    highest = min(limits.max, np.iinfo(INT64).max)
+    highest = min(limits.max, np.iinfo(I64).max)
     return lift(np.minimum(np.maximum(lift(bound), limits.min), highest), x.dtype)
 
 
 @implements(np.round, np.around)
 def round(a: Traced, decimals: int = 0) -> Any:
     if a.dtype.kind in "iu":
-        return lift(a) if decimals >= 0 else cast(round(cast(a, FLOAT64), decimals), a.dtype)
+        return lift(a) if decimals >= 0 else cast(round(cast(a, F64), decimals), a.dtype)
     x, scale = lift(a), 10.0 ** abs(decimals)
     if decimals == 0:
         return np.rint(x)
@@ -116,8 +113,8 @@ def triu(m: Traced, k: int = 0) -> Traced:
 
 
 def _diagonal_number(m: Traced) -> Traced:
-    shape = (m.shape * 2)[-2:]
-    return positions(shape, 1) - positions(shape, 0)
+    matrix = m.tensor if m.ndim > 1 else m.tensor.broadcast(m.shape * 2)
+    return Traced(matrix.positions(-1) - matrix.positions(-2))
 
 
 @implements(np.astype)

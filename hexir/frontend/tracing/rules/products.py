@@ -6,39 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from hexir.dialect import dims
-from hexir.dialect.dims import Dim, Shape
+from hexir.dialect import dims, ops
+from hexir.dialect.op import require
+from hexir.dialect.types import BOOL, F32, I32
+from hexir.frontend.tensorlib.einsum import einsum as tensor_einsum
+from hexir.frontend.tensorlib.tensor import Tensor
 from hexir.frontend.tracing.array import Traced, implements
-from hexir.frontend.tracing.recording import (
-    BOOL,
-    FLOAT32,
-    broadcast_shapes,
-    cast,
+from hexir.frontend.tracing.lifting import (
     lift,
     promoted,
-    record,
-    require,
     reshaped,
-    transposed,
+    restating,
 )
 from hexir.frontend.tracing.rules.shapes import axes_of
 
 
 def matmul(a: Traced, b: Traced) -> Traced:
-    complaint = f"cannot multiply matrices of the shapes {a.shape} and {b.shape}"
-    require(a.ndim and b.ndim and a.shape[-1] == b.shape[-min(b.ndim, 2)], complaint)
-    if a.ndim == 1:
-        return matmul(a[None], b).squeeze(-min(b.ndim, 2))
-    if b.ndim == 1:
-        return matmul(a, b[:, None]).squeeze(-1)
-    shape = (*broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
-    factors = [_summable(x) for x in (a, b)]
-    return cast(record("linear", factors, shape, factors[0].dtype), a.dtype)
+    left, right = _summable(a), _summable(b)
+    with restating(f"cannot multiply matrices of the shapes {a.shape} and {b.shape}"):
+        return Traced((left @ right).cast(a.dtype))
 
 
-def _summable(x: Traced) -> Traced:
+def _summable(x: Traced) -> Tensor:
     """The dialect multiplies no booleans, and gives i32 for bytes."""
-    return x.astype(np.int32) if x.dtype.itemsize == 1 else x
+    return x.tensor.cast(I32 if x.dtype.itemsize == 1 else x.dtype)
 
 
 def vecdot(a: Traced, b: Traced) -> Traced:
@@ -53,8 +44,8 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Traced:
     summed = [axes_of(x, given) for x, given in zip((a, b), pair, strict=True)]
     inner = [[x.shape[i] for i in found] for x, found in zip((a, b), summed, strict=True)]
     require(inner[0] == inner[1], f"cannot multiply the shapes {a.shape} and {b.shape}")
-    a = transposed(a, [*(i for i in range(a.ndim) if i not in summed[0]), *summed[0]])
-    b = transposed(b, [*summed[1], *(i for i in range(b.ndim) if i not in summed[1])])
+    a = a.transpose([*(i for i in range(a.ndim) if i not in summed[0]), *summed[0]])
+    b = b.transpose([*summed[1], *(i for i in range(b.ndim) if i not in summed[1])])
     rows, columns = a.shape[: a.ndim - len(inner[0])], b.shape[len(inner[0]) :]
     m, k, n = map(dims.product, (rows, inner[0], columns))
     return reshaped(matmul(reshaped(a, (m, k)), reshaped(b, (k, n))), rows + columns)
@@ -94,28 +85,12 @@ def cross(a: Any, b: Any) -> Any:
 def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Traced:
     require(isinstance(subscripts, str), "numpy.einsum needs its subscripts as a string")
     arrays = promoted(*map(lift, operands))
-    factors = [_summable(x) for x in arrays]
     # NumPy checks the equation, on arrays of one element.
     samples = [np.ones((1,) * x.ndim, BOOL) for x in arrays]
     sample = np.einsum(subscripts, *samples)
-    shape = _einsum_shape(subscripts, [x.shape for x in arrays])
-    result = record("einsum", factors, shape, factors[0].dtype, equation=subscripts)
-    result = cast(result, arrays[0].dtype)
+    result = Traced(tensor_einsum(subscripts, *map(_summable, arrays)).cast(arrays[0].dtype))
     # With nothing to sum, NumPy gives a view.
     return result.as_view_of(operands[0]) if np.shares_memory(sample, samples[0]) else result
-
-
-def _einsum_shape(subscripts: str, shapes: list[Shape]) -> Shape:
-    inputs, arrow, output = subscripts.replace(" ", "").replace("...", ".").partition("->")
-    sizes: dict[str, Shape] = {}
-    for labels, shape in zip(inputs.split(","), shapes, strict=True):
-        rest = iter(shape)
-        for label in labels:
-            count = len(shape) - len(labels) + 1 if label == "." else 1
-            part = tuple(next(rest) for _ in range(count))
-            sizes[label] = broadcast_shapes(sizes.get(label, ()), part)
-    kept = output if arrow else sorted(x for x in sizes if x == "." or inputs.count(x) == 1)
-    return tuple(size for label in kept for size in sizes.get(label, ()))
 
 
 def conv2d(
@@ -133,20 +108,15 @@ def conv2d(
     """
     x, weight = promoted(lift(x), lift(weight))
     if x.dtype.kind in "biu":
-        x, weight, _ = promoted(x, weight, lift(0, FLOAT32))
+        x, weight, _ = promoted(x, weight, lift(0, F32))
     complaint = f"cannot convolve {x.shape} with {weight.shape} in {groups} group(s)"
-    require(x.ndim == weight.ndim == 4 and groups > 0, complaint)
-    require(x.shape[1] == weight.shape[1] * groups and weight.shape[0] % groups == 0, complaint)
     strides, pads = _pair("stride", stride, 1), _pair("padding", padding, 0)
     gaps = _pair("dilation", dilation, 1)
-    space: list[Dim] = [
-        (x.shape[2 + i] + 2 * pads[i] - (weight.shape[2 + i] - 1) * gaps[i] - 1) // strides[i] + 1
-        for i in (0, 1)
-    ]
+    op = ops.Conv(strides=strides, dilations=gaps, low=pads, high=pads, groups=int(groups))
+    with restating(complaint):
+        space = op.infer(x.tensor.type, weight.tensor.type).shape[2:]
     require(not any(dims.at_most(size, 0) for size in space), f"{complaint}: it is too small")
-    window = {"strides": strides, "dilations": gaps, "low": pads, "high": pads}
-    shape = (x.shape[0], weight.shape[0], *space)
-    result = record("conv", [x, weight], shape, x.dtype, groups=int(groups), **window)
+    result = Traced(x.tensor.apply(op, weight.tensor))
     if bias is None:
         return result
     require(np.shape(bias) == weight.shape[:1], f"the bias needs the shape {weight.shape[:1]}")

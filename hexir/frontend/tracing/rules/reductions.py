@@ -3,29 +3,21 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from hexir.dialect import dims
+from hexir.dialect import dims, ops
+from hexir.dialect.op import require
+from hexir.dialect.types import BOOL, F64, FLOATS, U8
+from hexir.frontend.tensorlib.indexing import arg_extreme
+from hexir.frontend.tensorlib.tensor import Combine
 from hexir.frontend.tracing.array import RULES, Traced, implements
-from hexir.frontend.tracing.recording import (
-    BOOL,
-    FLOAT64,
-    FLOATS,
-    INT64,
-    cast,
-    lift,
-    record,
-    replaced,
-    require,
-    reshaped,
-    widened,
-)
+from hexir.frontend.tracing.lifting import cast, lift, replaced, reshaped, widened
 from hexir.frontend.tracing.rules.indexing import take_along_axis
-from hexir.frontend.tracing.rules.shapes import axes_of, flat_or_along, moveaxis
+from hexir.frontend.tracing.rules.shapes import axes_of, flat_or_along
 
-_COMBINE: dict[np.ufunc, str] = {
+_COMBINE: dict[np.ufunc, Combine] = {
     np.add: "sum",
     np.multiply: "product",
     np.maximum: "max",
@@ -33,6 +25,7 @@ _COMBINE: dict[np.ufunc, str] = {
     np.logical_or: "max",
     np.logical_and: "min",
 }
+_ON_BOOLEANS: dict[Combine, Combine] = {"sum": "max", "product": "min"}
 
 
 def by_ufunc(ufunc: np.ufunc, method: str, a: Traced, axis: Any = 0, **keywords: Any) -> Traced:
@@ -42,12 +35,12 @@ def by_ufunc(ufunc: np.ufunc, method: str, a: Traced, axis: Any = 0, **keywords:
     return _accumulate(ufunc, a, axis, **keywords)
 
 
-def _operand(ufunc: np.ufunc, a: Any, dtype: Any) -> tuple[Traced, str]:
+def _operand(ufunc: np.ufunc, a: Any, dtype: Any) -> tuple[Traced, Combine]:
     """The array in the type that NumPy accumulates it in, and how to combine that type."""
     x = lift(a)
     x = cast(x, ufunc.reduce(np.zeros((1, 1), x.dtype), dtype=dtype).dtype)
     combine = _COMBINE[ufunc]
-    return x, {"sum": "max", "product": "min"}.get(combine, combine) if x.dtype == BOOL else combine
+    return x, _ON_BOOLEANS.get(combine, combine) if x.dtype == BOOL else combine
 
 
 def _reduce(
@@ -61,26 +54,23 @@ def _reduce(
     where: Any = True,
 ) -> Traced:
     x, combine = _operand(ufunc, a, dtype)
-    axes = tuple(sorted(axes_of(x, axis)))
+    axes = axes_of(x, axis)
     neutral = initial if ufunc.identity is None else ufunc.identity
     may_be_empty = where is not True or any(x.shape[i] == 0 for i in axes)
     require(neutral is not None or not may_be_empty, f"the {combine} of no elements needs initial=")
     if where is not True:
         x = RULES[np.where](where, x, lift(neutral, x.dtype))
-    shape = tuple(size for i, size in enumerate(x.shape) if i not in axes)
-    result = record("reduce", [x], shape, x.dtype, combine=combine, axes=axes) if axes else x
+    result = Traced(x.tensor.reduce(combine, axes))
     if initial is not None:
         result = ufunc(result, lift(initial, x.dtype))
-    kept = [1 if i in axes else size for i, size in enumerate(x.shape)]
-    return reshaped(result, kept if keepdims else shape)
+    return Traced(result.tensor.unsqueeze(*axes)) if keepdims else result
 
 
 def _accumulate(ufunc: np.ufunc, a: Traced, axis: int | None = None, dtype: Any = None) -> Traced:
     x, combine = _operand(ufunc, a, dtype)
     x, axis = flat_or_along(x, axis)
-    rows = moveaxis(x.astype(np.uint8) if x.dtype == BOOL else x, axis, -1)
-    totals = record("scan", [rows], rows.shape, rows.dtype, combine=combine)
-    return cast(moveaxis(totals, -1, axis), x.dtype)
+    numbers = x.tensor.cast(U8 if x.dtype == BOOL else x.dtype)
+    return Traced(numbers.on_axis(ops.Scan(combine), axis).cast(x.dtype))
 
 
 def _of_numbers(ufunc: np.ufunc, a: Traced, *arguments: Any, **keywords: Any) -> Traced:
@@ -184,7 +174,7 @@ def norm(x: Traced, ord: Any = None, axis: Any = None, keepdims: bool = False) -
 
 def _as_floats(x: Traced, dtype: Any) -> Traced:
     if dtype is None:
-        return cast(x, x.dtype if x.dtype in FLOATS else FLOAT64)
+        return cast(x, x.dtype if x.dtype in FLOATS else F64)
     require(np.dtype(dtype) in FLOATS, f"cannot average in {np.dtype(dtype)}")
     return x.astype(dtype)
 
@@ -194,13 +184,11 @@ def _count(x: Traced, axis: Any) -> dims.Dim:
 
 
 def _position_of(
-    extreme: str, a: Traced, axis: int | None = None, *, keepdims: bool = False
+    extreme: Literal["max", "min"], a: Traced, axis: int | None = None, *, keepdims: bool = False
 ) -> Traced:
     x, along = flat_or_along(a, axis)
     require(x.shape[along] != 0, f"there is no {extreme} of no elements")
-    result = record(
-        "position_of", [x], replaced(x.shape, along), INT64, extreme=extreme, axis=along
-    )
+    result = Traced(arg_extreme(x.tensor, extreme, along))
     kept = (1,) * a.ndim if axis is None else replaced(x.shape, along, 1)
     return reshaped(result, kept) if keepdims else result
 
@@ -212,8 +200,7 @@ RULES[np.argmax], RULES[np.argmin] = partial(_position_of, "max"), partial(_posi
 def argsort(a: Traced, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Traced:
     """Always stable, which satisfies every `kind`."""
     x, axis = flat_or_along(a, axis)
-    rows = moveaxis(x, axis, -1)
-    return moveaxis(record("argsort", [rows], rows.shape, INT64), -1, axis)
+    return Traced(x.tensor.on_axis(ops.ArgSort(), axis))
 
 
 @implements(np.sort)

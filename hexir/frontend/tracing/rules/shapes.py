@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Iterable
 from typing import Any
@@ -11,17 +12,17 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim, Shape
+from hexir.dialect.op import require
 from hexir.errors import HexirError
+from hexir.frontend.tensorlib.tensor import Tensor
 from hexir.frontend.tracing.array import Traced, implements
-from hexir.frontend.tracing.recording import (
+from hexir.frontend.tracing.lifting import (
     broadcast,
     broadcast_shapes,
     lift,
     replaced,
-    require,
     reshaped,
-    sliced,
-    transposed,
+    restating,
 )
 
 
@@ -47,7 +48,9 @@ def axes_of(x: Traced, axis: Any) -> tuple[int, ...]:
 
 def flat_or_along(x: Any, axis: int | None) -> tuple[Traced, int]:
     x = lift(x)
-    return (reshaped(x, [x.size]), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
+    return (
+        (Traced(x.tensor.flatten()), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
+    )
 
 
 @implements(np.reshape)
@@ -56,10 +59,9 @@ def reshape(a: Traced, shape: Any) -> Traced:
     known = dims.product(size for size in sizes if size != -1)
     if sizes.count(-1) == 1 and known != 0:
         sizes = replaced(sizes, sizes.index(-1), a.size // known)
-    is_wrong = isinstance(a.size, int) and dims.product(sizes) != a.size
-    is_negative = any(dims.at_most(size, -1) for size in sizes)
-    require(not is_wrong and not is_negative, f"cannot reshape {a.shape} to {as_shape(shape)}")
-    return reshaped(a, sizes).as_view_of(a)
+    x = a.tensor
+    with restating(f"cannot reshape {a.shape} to {as_shape(shape)}"):
+        return Traced(x.reshape(sizes)).as_view_of(a)
 
 
 @implements(np.ravel)
@@ -69,16 +71,16 @@ def ravel(a: Traced) -> Traced:
 
 @implements(np.expand_dims)
 def expand_dims(a: Traced, axis: Any) -> Traced:
-    rank = a.ndim + len(as_shape(axis))
-    added, kept = normalize_axis_tuple(axis, rank), iter(a.shape)
-    return reshape(a, [1 if position in added else next(kept) for position in range(rank)])
+    added = normalize_axis_tuple(axis, a.ndim + len(as_shape(axis)))
+    return Traced(a.tensor.unsqueeze(*added)).as_view_of(a)
 
 
 @implements(np.squeeze)
 def squeeze(a: Traced, axis: Any = None) -> Traced:
     dropped = [i for i in axes_of(a, axis) if axis is not None or a.shape[i] == 1]
-    require(all(a.shape[i] == 1 for i in dropped), f"cannot squeeze axis {axis} of {a.shape}")
-    return reshape(a, [size for i, size in enumerate(a.shape) if i not in dropped])
+    x = a.tensor
+    with restating(f"cannot squeeze axis {axis} of {a.shape}"):
+        return Traced(x.squeeze(*dropped)).as_view_of(a)
 
 
 def with_rank(x: Any, rank: int) -> Traced:
@@ -100,7 +102,7 @@ def atleast_2d(x: Traced) -> Traced:
 def transpose(a: Traced, axes: Any = None) -> Traced:
     perm = axes_of(a, axes)[:: -1 if axes is None else 1]
     require(len(perm) == a.ndim, f"the axes {axes} do not permute {a.shape}")
-    return transposed(a, perm).as_view_of(a)
+    return Traced(a.tensor.transpose(*perm)).as_view_of(a)
 
 
 @implements(np.swapaxes)
@@ -149,10 +151,7 @@ def meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> tuple[Trac
 
 @implements(np.flip)
 def flip(m: Traced, axis: Any = None) -> Traced:
-    result = m
-    for i in axes_of(m, axis):
-        result = sliced(result, i, m.shape[i] - 1, m.shape[i], -1)
-    return result.as_view_of(m)
+    return Traced(functools.reduce(Tensor.flip, axes_of(m, axis), m.tensor)).as_view_of(m)
 
 
 @implements(np.flipud)
@@ -191,8 +190,8 @@ def _copies(x: Traced, axis: int, count: Dim, each: bool) -> Traced:
 @implements(np.diagonal)
 def diagonal(a: Traced, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Traced:
     matrices = moveaxis(a, (axis1, axis2), (-2, -1))
-    *batch, rows, columns = matrices.shape
+    rows, columns = matrices.shape[-2:]
     row, column = max(-offset, 0), max(offset, 0)
     length = dims.maximum(dims.minimum(rows - row, columns - column), 0)
-    flat, step = reshaped(matrices, [*batch, rows * columns]), fixed(columns) + 1
-    return sliced(flat, len(batch), row * columns + column, length, step).as_view_of(a)
+    flat, step = matrices.tensor.flatten(a.ndim - 2), fixed(columns) + 1
+    return Traced(flat.slice(-1, row * columns + column, length, step)).as_view_of(a)

@@ -9,47 +9,51 @@ from typing import Any
 
 import numpy as np
 
+from hexir.dialect import ops
+from hexir.dialect.op import Op
+from hexir.dialect.types import BOOL, FLOATS
 from hexir.frontend.tracing.array import Traced
-from hexir.frontend.tracing.recording import BOOL, FLOATS, elementwise, lift, record
+from hexir.frontend.tracing.lifting import elementwise, lift
 
 _SAME_NAME = "copysign cos cosh erf exp expm1 log log1p sign sin sinh sqrt tan tanh"
-PRIMITIVES = {
-    **{name: name for name in _SAME_NAME.split()},
-    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
-    **{f"bitwise_{name}": name for name in ("and", "or", "xor")},
-    "divide": "div",
-    "expit": "sigmoid",
-    "fabs": "abs",
-    "float_power": "pow",
-    "fmod": "rem",
-    "invert": "not",
-    "left_shift": "shift_left",
-    "maximum": "max",
-    "minimum": "min",
-    "negative": "neg",
-    "power": "pow",
-    "remainder": "mod",
-    "right_shift": "shift_right",
-    "rint": "round",
-    "subtract": "sub",
+_INVERSES = "sin cos tan tan2 sinh cosh tanh"
+PRIMITIVES: dict[str, Op] = {
+    **{name: ops.OPS[f"hexir.{name}"]() for name in _SAME_NAME.split()},
+    **{f"arc{name}": ops.OPS[f"hexir.a{name}"]() for name in _INVERSES.split()},
+    **{f"bitwise_{name}": ops.OPS[f"hexir.{name}"]() for name in ("and", "or", "xor")},
+    "divide": ops.Div(),
+    "expit": ops.Sigmoid(),
+    "fabs": ops.Abs(),
+    "float_power": ops.Pow(),
+    "fmod": ops.Rem(),
+    "invert": ops.Not(),
+    "left_shift": ops.ShiftLeft(),
+    "maximum": ops.Max(),
+    "minimum": ops.Min(),
+    "negative": ops.Neg(),
+    "power": ops.Pow(),
+    "remainder": ops.Mod(),
+    "right_shift": ops.ShiftRight(),
+    "rint": ops.Round(),
+    "subtract": ops.Sub(),
 }
 
 
-def _compare(op: str, a: Traced, b: Traced) -> Traced:
+def _compare(op: Op, a: Traced, b: Traced) -> Traced:
     if a.dtype == b.dtype:
-        return elementwise(op, a, b, dtype=BOOL)
+        return elementwise(op, a, b)
     # An int64 meets a uint64, and no type holds both.
     result = _compare(op, a.astype(np.uint64), b.astype(np.uint64))
     if a.dtype.kind == "u":
         return result & (b >= 0)
-    return result & (a >= 0) if op == "equal" else result | (a < 0)
+    return result & (a >= 0) if op == ops.Equal() else result | (a < 0)
 
 
-def _logical(op: str, *operands: Traced) -> Traced:
+def _logical(op: Op, *operands: Traced) -> Traced:
     return elementwise(op, *(x.astype(BOOL) for x in operands))
 
 
-def _rounding(op: str, x: Traced) -> Traced:
+def _rounding(op: Op, x: Traced) -> Traced:
     return elementwise(op, x) if x.dtype in FLOATS else x
 
 
@@ -57,13 +61,13 @@ def _floor_divide(a: Traced, b: Traced) -> Any:
     rest = np.fmod(a, b)
     was_rounded_up = (rest != 0) & ((rest < 0) != (b < 0))
     if a.dtype not in FLOATS:
-        return elementwise("div", a, b) - was_rounded_up
+        return elementwise(ops.Div(), a, b) - was_rounded_up
     return np.where(b == 0, a / b, np.rint((a - rest) / b) - was_rounded_up)
 
 
 def _signbit(x: Traced) -> Traced:
     integer = np.dtype(f"i{x.dtype.itemsize}")
-    return record("bitcast", [x], x.shape, integer, dtype=integer) < 0
+    return elementwise(ops.Bitcast(integer), x) < 0
 
 
 def _log_to_base(base: int, x: Traced) -> Any:
@@ -95,44 +99,44 @@ def _modf(x: Traced) -> Any:
 
 
 COMPOSITES: dict[str, Callable[..., Any]] = {
-    "absolute": lambda x: x if x.dtype == BOOL else elementwise("abs", x),
-    "add": lambda a, b: elementwise("or" if a.dtype == BOOL else "add", a, b),
+    "absolute": lambda x: x if x.dtype == BOOL else elementwise(ops.Abs(), x),
+    "add": lambda a, b: elementwise(ops.Or() if a.dtype == BOOL else ops.Add(), a, b),
     "cbrt": _cbrt,
-    "ceil": partial(_rounding, "ceil"),
+    "ceil": partial(_rounding, ops.Ceil()),
     "conjugate": lift,
     "deg2rad": lambda x: x * (math.pi / 180),
     "degrees": lambda x: x * (180 / math.pi),
     "divmod": lambda a, b: (a // b, a % b),
-    "equal": partial(_compare, "equal"),
+    "equal": partial(_compare, ops.Equal()),
     "exp2": lambda x: 2.0**x,
-    "floor": partial(_rounding, "floor"),
+    "floor": partial(_rounding, ops.Floor()),
     "floor_divide": _floor_divide,
     "fmax": lambda a, b: np.where((a >= b) | np.isnan(b), a, b),
     "fmin": lambda a, b: np.where((a <= b) | np.isnan(b), a, b),
-    "greater": lambda a, b: _compare("less", b, a),
-    "greater_equal": lambda a, b: _compare("less_equal", b, a),
+    "greater": lambda a, b: _compare(ops.Less(), b, a),
+    "greater_equal": lambda a, b: _compare(ops.LessEqual(), b, a),
     "heaviside": lambda x, at_zero: np.where(x == 0, at_zero, np.maximum(np.sign(x), 0)),
     "hypot": _hypot,
     "isfinite": lambda x: abs(x) < np.inf,
     "isinf": lambda x: abs(x) == np.inf,
     "isnan": lambda x: x != x,
-    "less": partial(_compare, "less"),
-    "less_equal": partial(_compare, "less_equal"),
+    "less": partial(_compare, ops.Less()),
+    "less_equal": partial(_compare, ops.LessEqual()),
     "log10": partial(_log_to_base, 10),
     "log2": partial(_log_to_base, 2),
     "logaddexp": partial(_logaddexp, 1.0),
     "logaddexp2": partial(_logaddexp, math.log(2)),
-    "logical_and": partial(_logical, "and"),
-    "logical_not": partial(_logical, "not"),
-    "logical_or": partial(_logical, "or"),
-    "logical_xor": partial(_logical, "xor"),
+    "logical_and": partial(_logical, ops.And()),
+    "logical_not": partial(_logical, ops.Not()),
+    "logical_or": partial(_logical, ops.Or()),
+    "logical_xor": partial(_logical, ops.Xor()),
     "modf": _modf,
-    "multiply": lambda a, b: elementwise("and" if a.dtype == BOOL else "mul", a, b),
-    "not_equal": lambda a, b: ~_compare("equal", a, b),
+    "multiply": lambda a, b: elementwise(ops.And() if a.dtype == BOOL else ops.Mul(), a, b),
+    "not_equal": lambda a, b: ~_compare(ops.Equal(), a, b),
     "positive": lift,
     "rad2deg": lambda x: x * (180 / math.pi),
     "radians": lambda x: x * (math.pi / 180),
-    "reciprocal": lambda x: elementwise("div", lift(1, x.dtype), x),
+    "reciprocal": lambda x: elementwise(ops.Div(), lift(1, x.dtype), x),
     "signbit": _signbit,
     "square": lambda x: x * x,
     "trunc": lambda x: np.copysign(np.floor(abs(x)), x) if x.dtype in FLOATS else x,

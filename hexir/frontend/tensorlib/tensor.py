@@ -1,26 +1,27 @@
 """Tensor arithmetic written with Python's operators and built as hexir ops.
 
 Where two symbolic sizes must agree but cannot be proved to, the program checks them as it runs.
-Where they broadcast, one that turns out to be 1 is stretched.
+Where they broadcast, one that turns out to be 1 is stretched. A builder with `strict_sizes` refuses
+both.
 """
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from hexir.dialect import dims, folding, ops
+from hexir.dialect.abstract_builder import AnyBuilder
 from hexir.dialect.bounds import may_stretch
-from hexir.dialect.builder import Builder
+from hexir.dialect.complaints import Complaint
 from hexir.dialect.dims import Dim, Shape
-from hexir.dialect.graph import Value
 from hexir.dialect.op import Op, require
 from hexir.dialect.types import FLOATS, I64, Array, DType, TensorType, working_dtype
 
-Operand: TypeAlias = "Tensor | float | Dim"
+TensorLike: TypeAlias = "Tensor | float | Dim"
 Combine: TypeAlias = Literal["sum", "product", "max", "min"]
 
 _MISMATCH = "the shapes of {} and {} do not match"
@@ -29,40 +30,40 @@ _MISMATCH = "the shapes of {} and {} do not match"
 class Tensor:
     """A value and the builder that extends it. Axes may be negative. Types are never promoted."""
 
-    def __init__(self, g: Builder, value: Value) -> None:
+    def __init__(self, g: AnyBuilder, value: Any) -> None:
         self.g = g
         self.value = value
         self.type: TensorType = value.type
         self.shape: Shape = self.type.shape
         self.dtype: DType = self.type.dtype
-        self.rank = self.type.rank
+        self.rank: int = self.type.rank
 
     def __str__(self) -> str:
         return str(self.type)
 
-    def __add__(self, other: Operand) -> Tensor:
+    def __add__(self, other: TensorLike) -> Tensor:
         return elementwise(ops.Add(), self, other)
 
-    def __sub__(self, other: Operand) -> Tensor:
+    def __sub__(self, other: TensorLike) -> Tensor:
         return elementwise(ops.Sub(), self, other)
 
     def __rsub__(self, other: float) -> Tensor:
         return elementwise(ops.Sub(), other, self)
 
-    def __mul__(self, other: Operand) -> Tensor:
+    def __mul__(self, other: TensorLike) -> Tensor:
         return elementwise(ops.Mul(), self, other)
 
-    def __truediv__(self, other: Operand) -> Tensor:
+    def __truediv__(self, other: TensorLike) -> Tensor:
         """Integers truncate."""
         return elementwise(ops.Div(), self, other)
 
     def __rtruediv__(self, other: float) -> Tensor:
         return elementwise(ops.Div(), other, self)
 
-    def __mod__(self, other: Operand) -> Tensor:
+    def __mod__(self, other: TensorLike) -> Tensor:
         return elementwise(ops.Mod(), self, other)
 
-    def __pow__(self, other: Operand) -> Tensor:
+    def __pow__(self, other: TensorLike) -> Tensor:
         return elementwise(ops.Pow(), self, other)
 
     def __neg__(self) -> Tensor:
@@ -71,25 +72,25 @@ class Tensor:
     def __abs__(self) -> Tensor:
         return self.apply(ops.Abs())
 
-    def __and__(self, other: Operand) -> Tensor:
+    def __and__(self, other: TensorLike) -> Tensor:
         return elementwise(ops.And(), self, other)
 
-    def __or__(self, other: Operand) -> Tensor:
+    def __or__(self, other: TensorLike) -> Tensor:
         return elementwise(ops.Or(), self, other)
 
     def __invert__(self) -> Tensor:
         return self.apply(ops.Not())
 
-    def __lt__(self, other: Operand) -> Tensor:
+    def __lt__(self, other: TensorLike) -> Tensor:
         return elementwise(ops.Less(), self, other)
 
-    def __le__(self, other: Operand) -> Tensor:
+    def __le__(self, other: TensorLike) -> Tensor:
         return elementwise(ops.LessEqual(), self, other)
 
-    def __gt__(self, other: Operand) -> Tensor:
+    def __gt__(self, other: TensorLike) -> Tensor:
         return elementwise(ops.Less(), other, self)
 
-    def __ge__(self, other: Operand) -> Tensor:
+    def __ge__(self, other: TensorLike) -> Tensor:
         return elementwise(ops.LessEqual(), other, self)
 
     __radd__ = __add__
@@ -111,7 +112,7 @@ class Tensor:
     def __bool__(self) -> bool:
         raise TypeError("a Tensor has no value until the program runs; use where")
 
-    def equals(self, other: Operand) -> Tensor:
+    def equals(self, other: TensorLike) -> Tensor:
         return elementwise(ops.Equal(), self, other)
 
     def is_nan(self) -> Tensor:
@@ -131,9 +132,9 @@ class Tensor:
     @property
     def known(self) -> Array | None:
         """The elements, if they are constants or sizes."""
-        return folding.known(self.g.program, self.value)
+        return self.g.elements(self.value)
 
-    def like(self, number: Operand) -> Tensor:
+    def like(self, number: TensorLike) -> Tensor:
         """A number or a size as a scalar of this tensor's type."""
         if isinstance(number, Tensor):
             return number
@@ -213,7 +214,7 @@ class Tensor:
     def stretched(self, axis: int, size: Dim, template: str, *items: object) -> Tensor:
         """This tensor with one axis broadcast to `size`. The other arguments are the complaint."""
         own = self.shape[axis]
-        if not may_stretch(own, size, self.g.program.bounds):
+        if self.g.strict_sizes or not may_stretch(own, size, self.g.bounds):
             require_equal(self.g, own, size, template, *items)
             return self._relabelled(axis, size)
         op = ops.Stretch(self.axis(axis), size)
@@ -253,7 +254,7 @@ class Tensor:
         whole = self.resized(axis, size * count)
         return [whole.slice(axis, part * size, size) for part in range(count)]
 
-    def pad(self, low: Sequence[Dim], high: Sequence[Dim], fill: Operand = 0) -> Tensor:
+    def pad(self, low: Sequence[Dim], high: Sequence[Dim], fill: TensorLike = 0) -> Tensor:
         """Pads the last axes. A negative amount cuts."""
         untouched = [0] * (self.rank - len(low))
         low, high = [*untouched, *low], [*untouched, *high]
@@ -301,38 +302,38 @@ class Tensor:
         return size
 
 
-def constant(g: Builder, elements: object, dtype: DType = I64) -> Tensor:
+def constant(g: AnyBuilder, elements: object, dtype: DType = I64) -> Tensor:
     return Tensor(g, g.constant(np.array(elements, dtype)))
 
 
-def from_sizes(g: Builder, sizes: Sequence[Dim]) -> Tensor:
+def from_sizes(g: AnyBuilder, sizes: Sequence[Dim]) -> Tensor:
     return Tensor(g, g.known(np.array(sizes, object)))
 
 
-def iota(g: Builder, size: Dim) -> Tensor:
+def iota(g: AnyBuilder, size: Dim) -> Tensor:
     return Tensor(g, g(ops.Iota(size)))
 
 
-def elementwise(op: Op, *operands: Operand) -> Tensor:
+def elementwise(op: Op, *operands: TensorLike) -> Tensor:
     """A number takes the element type of the last tensor among the operands."""
     model = [operand for operand in operands if isinstance(operand, Tensor)][-1]
     first, *rest = aligned([model.like(operand) for operand in operands])
     return first.apply(op, *rest)
 
 
-def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:
+def where(condition: Tensor, a: TensorLike, b: TensorLike) -> Tensor:
     return elementwise(ops.Select(), condition, a, b)
 
 
-def maximum(a: Tensor, b: Operand) -> Tensor:
+def maximum(a: Tensor, b: TensorLike) -> Tensor:
     return elementwise(ops.Max(), a, b)
 
 
-def minimum(a: Tensor, b: Operand) -> Tensor:
+def minimum(a: Tensor, b: TensorLike) -> Tensor:
     return elementwise(ops.Min(), a, b)
 
 
-def clip(x: Tensor, low: Operand, high: Operand) -> Tensor:
+def clip(x: Tensor, low: TensorLike, high: TensorLike) -> Tensor:
     return minimum(maximum(x, low), high)
 
 
@@ -353,7 +354,8 @@ def stack(parts: Sequence[Tensor], axis: int) -> Tensor:
     return concat([x.unsqueeze(axis) for x in parts], axis)
 
 
-def require_equal(g: Builder, a: Dim, b: Dim, template: str, *items: object) -> None:
+def require_equal(g: AnyBuilder, a: Dim, b: Dim, template: str, *items: object) -> None:
+    require(a == b or not g.strict_sizes, Complaint(template, *items))
     g.require(a - b, template, *items)
     g.require(b - a, template, *items)
 
@@ -386,9 +388,9 @@ def aligned(tensors: Sequence[Tensor], skip: int = 0) -> list[Tensor]:
     return result
 
 
-def broadcast_size(g: Builder, sizes: Sequence[Dim]) -> Dim:
+def broadcast_size(g: AnyBuilder, sizes: Sequence[Dim]) -> Dim:
     """What the sizes broadcast to: the first that cannot be stretched, if there is one."""
-    bounds = g.program.bounds
+    bounds = g.bounds
     for size in sizes:
         if not any(may_stretch(size, other, bounds) for other in sizes):
             return size

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from hexir.dialect import dims
 from hexir.dialect.op import require
-from hexir.frontend.compose.tensor import Tensor, iota
+from hexir.frontend.tensorlib.tensor import Tensor, iota
 
 _TERM = r"[A-Za-z]*(\.\.\.[A-Za-z]*)?"
 _EQUATION = re.compile(rf"{_TERM}(,{_TERM})*(->{_TERM})?")

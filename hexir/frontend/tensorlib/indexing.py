@@ -7,7 +7,7 @@ from hexir.dialect import dims, ops
 from hexir.dialect.dims import Shape
 from hexir.dialect.op import require
 from hexir.dialect.types import BOOL, I64
-from hexir.frontend.compose.tensor import Tensor, concat, iota, total, where
+from hexir.frontend.tensorlib.tensor import Tensor, concat, iota, total, where
 
 Update = Literal["replace", "sum", "product", "max", "min"]
 

@@ -9,11 +9,11 @@ from typing import TypeAlias
 import numpy as np
 
 from hexir.dialect import dims, ops
-from hexir.dialect.builder import Builder
+from hexir.dialect.abstract_builder import AnyBuilder
 from hexir.dialect.dims import Dim
 from hexir.dialect.op import require
 from hexir.dialect.types import I64, DType
-from hexir.frontend.compose.tensor import (
+from hexir.frontend.tensorlib.tensor import (
     Tensor,
     concat,
     constant,
@@ -38,7 +38,7 @@ class PackedList:
     item_shape: ItemShape
 
     @staticmethod
-    def empty(g: Builder, dtype: DType) -> PackedList:
+    def empty(g: AnyBuilder, dtype: DType) -> PackedList:
         return PackedList(constant(g, [], I64), constant(g, [], dtype), None)
 
     @staticmethod

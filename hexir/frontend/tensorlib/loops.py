@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from hexir.dialect import dims, ops
-from hexir.dialect.builder import Builder
+from hexir.dialect.abstract_builder import AnyBuilder
+from hexir.dialect.builder import ir_builder
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Node, Value
 from hexir.dialect.op import require
 from hexir.dialect.types import BOOL, DType, TensorType
 from hexir.errors import HexirError
-from hexir.frontend.compose.indexing import put_rows
-from hexir.frontend.compose.sequences import ItemShape, PackedList, TensorList, common_shape
-from hexir.frontend.compose.tensor import Tensor, concat, constant, from_sizes
+from hexir.frontend.tensorlib.indexing import put_rows
+from hexir.frontend.tensorlib.sequences import ItemShape, PackedList, TensorList, common_shape
+from hexir.frontend.tensorlib.tensor import Tensor, concat, constant, from_sizes
 
 Tensors = Sequence[Tensor]
 # What can enter and leave a body.
@@ -35,7 +36,7 @@ def branch(
     """Only the arm that is taken is built if the condition is a constant."""
     if (known := condition.known) is not None:
         return list(then() if known else otherwise())
-    g = condition.g
+    g = ir_builder(condition.g)
     arms: list[Sequence[Tensor | PackedList]] = []
     clashes: list[RanksDifferError] = []
 
@@ -65,7 +66,7 @@ def branch(
 
 def repeat(initial: Tensors, body: Callable[..., Tensors]) -> list[Tensor]:
     """Replaces the values by `body(*values)` while the first, a boolean scalar, is true."""
-    g = initial[0].g
+    g = ir_builder(initial[0].g)
     results = g.loop(
         [x.value for x in initial],
         lambda values: [x.value for x in body(*(Tensor(g, value) for value in values))],
@@ -83,7 +84,7 @@ def fold(count: Tensor, state: Tensors, step: Callable[..., Tensors]) -> list[Te
 
 
 def scan(
-    g: Builder,
+    g: AnyBuilder,
     state: Tensors,
     step: Callable[..., tuple[Tensors, Tensors]],
     count: Dim | None = None,
@@ -123,7 +124,7 @@ class _Stack:
     dtype: DType
     shape: tuple[Dim | None, ...]
 
-    def initial(self, g: Builder) -> Tensors:
+    def initial(self, g: AnyBuilder) -> Tensors:
         zero = constant(g, 0, self.dtype)
         if None in self.shape:
             return zero.broadcast((0,)), constant(g, [0] * len(self.shape))
@@ -144,7 +145,7 @@ class _Stack:
 
 
 def _plan_stacks(
-    g: Builder, state: Tensors, step: Callable[..., tuple[Tensors, Tensors]], count: Dim | None
+    g: AnyBuilder, state: Tensors, step: Callable[..., tuple[Tensors, Tensors]], count: Dim | None
 ) -> list[_Stack]:
     """Learns the types of what `step` gives from a trial loop, which is then erased."""
     given: list[TensorType] = []
@@ -167,7 +168,7 @@ def _trial(state: Tensors, body: Callable[..., Tensors]) -> set[str]:
 
 
 def _producer(x: Tensor) -> Node:
-    node = x.value.producer
+    node: Node | None = x.value.producer
     assert node is not None
     return node
 
@@ -189,7 +190,7 @@ def _outside(shape: Sequence[Dim | None], inner: set[str]) -> tuple[Dim | None, 
 
 
 def scan_with_lists(
-    g: Builder,
+    g: AnyBuilder,
     state: Sequence[Carried],
     step: Callable[..., tuple[Sequence[Carried], Tensors]],
     count: Dim | None = None,

@@ -1,1 +1,0 @@
-"""Operations that are composed from the dialect's primitives, for any frontend."""
