@@ -127,6 +127,13 @@ class Gpu:
     """How many neighbouring threads can exchange registers; 1 if none can."""
     max_threads: int = 1024
     max_shared_bytes: int = 64 * KIB
+    busy_threads: int = 1024
+    """How many threads a processor needs to hide the latency of memory."""
+
+    @property
+    def tensor_cores(self) -> tuple[str, ...]:
+        """The types that they multiply."""
+        return {TURING: ("f16",), AMPERE: ("f16", "bf16", "tf32")}.get(self.generation, ())
 
 
 CUDA_CHIPS = {

@@ -20,6 +20,7 @@ from hexir.options import Options
 from hexir.targets import cpu
 from hexir.targets.cpu import codegen
 from hexir.targets.cuda import kernels
+from hexir.targets.gpu.kernels import generated_kernels
 
 _HOST_TO_LLVM = """builtin.module(
     canonicalize, arith-expand, convert-scf-to-cf, convert-func-to-llvm, convert-arith-to-llvm,
@@ -47,7 +48,7 @@ def export_llvm_ir(program: Program, options: Options) -> str:
 
 
 def _host_module(program: Program, options: Options) -> tuple[ir.Module, kernels.Code]:
-    if any(texture_widths(kernel.function) for kernel in kernels.cuda_kernels(program)):
+    if any(texture_widths(kernel.function) for kernel in generated_kernels(program, "cuda")):
         raise HexirError("MLIR's mgpu calls know no textures: use -emit=ptx, or leave out -storage")
     code = kernels.oldest_code(program, options)
     on_cpu = [Kernel(f) for f in kernel_functions(program) if f.name.value not in code.grids]

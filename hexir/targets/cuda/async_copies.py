@@ -17,28 +17,28 @@ from hexir.targets.cuda.pointers import ACCESS_BYTES
 _GLOBAL_SPACE = 1
 
 
-def is_copy(run: ir.Value) -> bool:
-    arms = list(_arms(run))
+def is_copy(value: ir.Value) -> bool:
+    arms = list(_arms(value))
     return any(map(_is_load, arms)) and all(_is_load(arm) or _is_zero(arm) for arm in arms)
 
 
-def copy(destination: ir.Value, run: ir.Value) -> None:
-    """Copies a run that nothing else uses to shared memory."""
-    buffer = next(filter(_is_load, _arms(run))).owner.operands[0]
+def copy(destination: ir.Value, value: ir.Value) -> None:
+    """Copies a vector that nothing else uses to shared memory."""
+    buffer = next(filter(_is_load, _arms(value))).owner.operands[0]
     while not isinstance(buffer, ir.BlockArgument):
         buffer = buffer.owner.operands[0]
-    source, size = _source(run, buffer)
+    source, size = _source(value, buffer)
     source = llvm.addrspacecast(llvm.PointerType.get(_GLOBAL_SPACE), source)
     around_l1 = nvvm.LoadCacheModifierKind.CG
     nvvm.cp_async_shared_global(destination, source, ACCESS_BYTES, around_l1, cp_size=size)
 
 
-def _source(run: ir.Value, buffer: ir.Value) -> list[ir.Value]:
+def _source(value: ir.Value, buffer: ir.Value) -> list[ir.Value]:
     """Rebuilds the branches to give an address and the bytes to read; cp.async zeroes the rest."""
-    if not _is_branch(run):
-        address, size = (run.owner.operands[0], ACCESS_BYTES) if _is_load(run) else (buffer, 0)
+    if not _is_branch(value):
+        address, size = (value.owner.operands[0], ACCESS_BYTES) if _is_load(value) else (buffer, 0)
         return [address, scalar.constant(size, I32).value]
-    old, kinds = run.owner, [buffer.type, scalar.register_type(I32)]
+    old, kinds = value.owner, [buffer.type, scalar.register_type(I32)]
     new = scf.IfOp(old.operands[0], kinds, has_else=True, ip=ir.InsertionPoint(old))
     for region, block in zip(old.regions, (new.then_block, new.else_block), strict=True):
         *body, end = region.blocks[0].operations
@@ -52,26 +52,30 @@ def _source(run: ir.Value, buffer: ir.Value) -> list[ir.Value]:
     return list(new.results)
 
 
-def _arms(run: ir.Value) -> Iterator[ir.Value]:
-    if not _is_branch(run):
-        yield run
+def _arms(value: ir.Value) -> Iterator[ir.Value]:
+    if not _is_branch(value):
+        yield value
         return
-    for region in run.owner.regions:
+    for region in value.owner.regions:
         *_, end = region.blocks[0].operations
         yield from _arms(end.operands[0])
 
 
-def _is_branch(run: ir.Value) -> bool:
-    return run.owner.name == "scf.if" and len(run.owner.results) == 1 and len(list(run.uses)) <= 1
+def _is_branch(value: ir.Value) -> bool:
+    return (
+        value.owner.name == "scf.if"
+        and len(value.owner.results) == 1
+        and len(list(value.uses)) <= 1
+    )
 
 
-def _is_load(run: ir.Value) -> bool:
-    return bool(run.owner.name == "llvm.load")
+def _is_load(value: ir.Value) -> bool:
+    return bool(value.owner.name == "llvm.load")
 
 
-def _is_zero(run: ir.Value) -> bool:
+def _is_zero(value: ir.Value) -> bool:
     """-0.0 passes too, which changes no sum that starts at 0."""
-    owner = run.owner
+    owner = value.owner
     if owner.name == "vector.broadcast":
         return _is_zero(owner.operands[0])
     return bool(owner.name == "arith.constant" and owner.attributes["value"].value == 0)

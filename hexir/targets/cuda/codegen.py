@@ -11,7 +11,7 @@ from mlir.dialects import gpu, llvm
 from mlir.passmanager import PassManager
 
 from hexir.hardware import AMPERE, TURING
-from hexir.targets.gpu.launch import Launch
+from hexir.targets.gpu.launch import GpuLaunch
 from hexir.targets.gpu.legalise import legalise
 from hexir.targets.llvm import run_llvm
 
@@ -50,7 +50,7 @@ class Ptx:
         return Isa(int(chip[1]), int(version[1] + version[2])) if chip and version else Isa()
 
 
-def to_llvm_ir(module: ir.Module, launches: Sequence[Launch]) -> str:
+def to_llvm_ir(module: ir.Module, launches: Sequence[GpuLaunch]) -> str:
     """The kernels of the module's launches, in one LLVM module. The MLIR is used up."""
     legalise(module.operation, dict.fromkeys(_INTRINSICS, _intrinsic))
     PassManager.parse(_OUTLINE).run(module.operation)

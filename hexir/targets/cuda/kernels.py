@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlir import ir
 
 from hexir.dialect import dims
-from hexir.dialect.custom import supplied_code
 from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Program
-from hexir.dialect.kernels import kernel_functions
 from hexir.hardware import CUDA_CHIPS
 from hexir.hxb.images import Entry, Image, ImageFormat
 from hexir.kernel.function import Kernel
@@ -20,8 +18,9 @@ from hexir.targets import llvm
 from hexir.targets.backend import Compiled
 from hexir.targets.cuda import codegen, ptxas
 from hexir.targets.cuda.nvvm import Nvvm, declare_shared_memory
-from hexir.targets.cuda.supplied import chip_number, supplied_images, supplied_kernels
-from hexir.targets.gpu.launch import Launch, build_launch
+from hexir.targets.cuda.supplied import chip_number, supplied_images
+from hexir.targets.gpu.kernels import generated_kernels, supplied_kernels
+from hexir.targets.gpu.launch import GpuLaunch, build_launch
 
 
 @dataclass(frozen=True)
@@ -34,16 +33,15 @@ class Code:
 
 
 def schedule(program: Program, options: Options) -> list[ir.Module]:
-    module, kernels = ir.Module.create(), cuda_kernels(program)
-    target = _target(options, CUDA_CHIPS[options.gpu_chips[0]].generation)
-    _schedule(module, kernels, target, program)
-    return [module] if kernels else []
+    kernels = generated_kernels(program, "cuda")
+    generation = CUDA_CHIPS[options.gpu_chips[0]].generation
+    return [_schedule(kernels, generation, program, options)[0]] if kernels else []
 
 
 def ptx(program: Program, options: Options) -> str:
     """For the oldest of the chips, so that ptxas takes it for any of them."""
-    supplied = dict.fromkeys(codegen.Ptx(code.code) for code in supplied_kernels(program).values())
-    return codegen.link([oldest_code(program, options).ptx, *supplied]).text
+    supplied = (codegen.Ptx(code.code) for code in supplied_kernels(program, "cuda").values())
+    return codegen.link([oldest_code(program, options).ptx, *dict.fromkeys(supplied)]).text
 
 
 def oldest_code(program: Program, options: Options) -> Code:
@@ -52,7 +50,7 @@ def oldest_code(program: Program, options: Options) -> Code:
 
 def compile(program: Program, options: Options) -> Compiled:
     images, grids = _compile_generated(program, options)
-    for name, code in supplied_kernels(program).items():
+    for name, code in supplied_kernels(program, "cuda").items():
         images += supplied_images(name, code, options.gpu_chips)
         grids[name] = code.grid
     return Compiled(images, grids)
@@ -60,7 +58,7 @@ def compile(program: Program, options: Options) -> Compiled:
 
 def _compile_generated(program: Program, options: Options) -> tuple[list[Image], dict[str, Shape]]:
     """Each image has every kernel."""
-    if not cuda_kernels(program):
+    if not generated_kernels(program, "cuda"):
         return [], {}
     assembler = ptxas.find()
     codes = generate(program, options)
@@ -88,39 +86,40 @@ def generate(program: Program, options: Options) -> dict[str, Code]:
     generations = {chip: CUDA_CHIPS[chip].generation for chip in options.gpu_chips}
     for generation in sorted(set(generations.values()), reverse=True):
         usable = (code for code in codes.values() if code.ptx.isa.chip <= generation)
-        codes[generation] = next(usable, None) or _generate(program, _target(options, generation))
+        codes[generation] = next(usable, None) or _generate(generation, program, options)
     return {chip: codes[generation] for chip, generation in generations.items()}
 
 
-def cuda_kernels(program: Program) -> list[Kernel]:
-    functions = (f for f in kernel_functions(program) if not supplied_code(f))
-    return [Kernel(f) for f in functions if f.attributes["device"].value.startswith("cuda")]
-
-
-def _target(options: Options, generation: int) -> Nvvm:
-    """Tiles are chosen for the first chip."""
+def _target(generation: int, options: Options) -> Nvvm:
+    """Tuned for the first chip, within the limits of them all."""
     chips = [CUDA_CHIPS[name] for name in options.gpu_chips]
+    chip = replace(
+        chips[0],
+        generation=generation,
+        max_threads=min(chip.max_threads for chip in chips),
+        max_shared_bytes=min(chip.max_shared_bytes for chip in chips),
+    )
     # A module has one grid for each kernel, which must then serve both generations.
     is_alone = all(chip.generation == generation for chip in chips)
-    return Nvvm(generation, chips[0].processors, options.precision == "tf32", exact_grid=is_alone)
+    return Nvvm(chip, options.precision == "tf32", exact_grid=is_alone)
 
 
 def _schedule(
-    module: ir.Module, kernels: Sequence[Kernel], target: Nvvm, program: Program
-) -> list[Launch]:
-    """Adds a function with a `gpu.launch` to the module for each kernel."""
+    kernels: Sequence[Kernel], generation: int, program: Program, options: Options
+) -> tuple[ir.Module, list[GpuLaunch]]:
+    """A module that has a function with a `gpu.launch` for each kernel."""
+    module, target = ir.Module.create(), _target(generation, options)
     with ir.InsertionPoint(module.body):
         declare_shared_memory()
-        return [build_launch(kernel, target, program.bounds) for kernel in kernels]
+        return module, [build_launch(x, target, target.mma_for, program, options) for x in kernels]
 
 
-def _generate(program: Program, target: Nvvm) -> Code:
+def _generate(generation: int, program: Program, options: Options) -> Code:
     """LLVM runs in other processes while the next kernels are built."""
-    kernels, launches, parts = cuda_kernels(program), [], []
+    launches, parts = [], []
     with llvm.workers() as pool:
-        for some in llvm.batches(kernels):
-            module = ir.Module.create()
-            batch = _schedule(module, some, target, program)
+        for kernels in llvm.batches(generated_kernels(program, "cuda")):
+            module, batch = _schedule(kernels, generation, program, options)
             parts.append(pool.submit(codegen.to_ptx, codegen.to_llvm_ir(module, batch)))
             launches += batch
     entries = tuple(launch.entry for launch in launches)

@@ -8,7 +8,7 @@ from mlir import ir
 from mlir.dialects import llvm
 
 from hexir.dialect.types import BF16, F16, F32, I8, U16, DType
-from hexir.hardware import AMPERE
+from hexir.hardware import AMPERE, Gpu
 from hexir.kernel.bodies import Arithmetic
 from hexir.kernel.loops import Loops
 from hexir.kernel.scalar import Scalar
@@ -16,9 +16,8 @@ from hexir.targets.cuda import tensor_cores
 from hexir.targets.cuda.pointers import ACCESS_BYTES, Pointer
 from hexir.targets.cuda.surfaces import Surface
 from hexir.targets.gpu.memory import GpuMemory
-from hexir.targets.gpu.multiplier import WARP, Multiplier
-from hexir.targets.gpu.target import Target
-from hexir.targets.gpu.workgroup import Workgroup
+from hexir.targets.gpu.mma import Mma
+from hexir.targets.gpu.target import GpuTarget
 
 _SHARED = "hexir_shared"
 _SHARED_SPACE = 3
@@ -33,15 +32,11 @@ class _Arithmetic(Arithmetic):
 
 
 @dataclass
-class Nvvm(Target):
-    generation: int
-    processors: int
+class Nvvm(GpuTarget):
+    chip: Gpu
     tf32: bool = False
     exact_grid: bool = True
 
-    subgroup = WARP
-    max_threads = 1024
-    max_shared_bytes = 64 << 10  # What every chip has.
     barrier_orders_global_memory = True
     arithmetic = _Arithmetic()
 
@@ -61,17 +56,18 @@ class Nvvm(Target):
     ) -> GpuMemory:
         return Surface(loops, dtype, width, argument)
 
-    def shared_memory(self, group: Workgroup, dtype: DType, count: int) -> GpuMemory:
+    def shared_memory(self, loops: Loops, start: int, dtype: DType, count: int) -> GpuMemory:
         kind = llvm.PointerType.get(_SHARED_SPACE)
-        start = Pointer(group.loops, I8, 1, llvm.mlir_addressof(kind, _SHARED))
-        return Pointer(group.loops, dtype, self.widest(dtype), start.address(group.shared_bytes))
+        base = Pointer(loops, I8, 1, llvm.mlir_addressof(kind, _SHARED))
+        return Pointer(loops, dtype, self.widest(dtype), base.address(start))
 
-    def matrix_unit(self, dtype: DType) -> type[Multiplier] | None:
-        if self.generation < AMPERE:
-            return tensor_cores.TuringF16 if dtype == F16 else None
-        if dtype == F32 and self.tf32:
-            return tensor_cores.Tf32
-        return {F16: tensor_cores.F16, BF16: tensor_cores.Bf16}.get(dtype)
+    def mma_for(self, dtype: DType) -> type[Mma]:
+        name = {F16: "f16", BF16: "bf16", F32: "tf32" if self.tf32 else None}.get(dtype)
+        if name not in self.chip.tensor_cores:
+            return Mma
+        if self.chip.generation < AMPERE:
+            return tensor_cores.TuringF16
+        return {F16: tensor_cores.F16, BF16: tensor_cores.Bf16, F32: tensor_cores.Tf32}[dtype]
 
 
 def declare_shared_memory() -> None:

@@ -44,7 +44,7 @@ class Pointer(GpuMemory):
         loaded = llvm.load(kind, self.address(offset), alignment=alignment, invariant=invariant)
         return Scalar(loaded, self.dtype)
 
-    def write(self, offset: Dim, run: Scalar) -> None:
+    def write(self, offset: Dim, vector: Scalar) -> None:
         llvm.store(
-            run.value, self.address(offset), alignment=(run.lanes or 1) * self.dtype.itemsize
+            vector.value, self.address(offset), alignment=(vector.lanes or 1) * self.dtype.itemsize
         )

@@ -5,28 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from mlir.dialects import func
-
-from hexir.dialect.custom import SuppliedCode, supplied_code
-from hexir.dialect.graph import Program
+from hexir.dialect.custom import SuppliedCode
 from hexir.errors import HexirError
 from hexir.hxb.images import Image, ImageFormat
 from hexir.targets.cuda import ptxas
-from hexir.targets.gpu.launch import supplied_entry
+from hexir.targets.gpu.kernels import supplied_entry
 
 
 def chip_number(chip: str) -> int:
     return int(chip.removeprefix("sm_"))
-
-
-def supplied_kernels(program: Program) -> dict[str, SuppliedCode]:
-    functions = (view for view in program.module.body.operations if isinstance(view, func.FuncOp))
-    return {
-        function.name.value: code
-        for function in functions
-        if (code := supplied_code(function))
-        and function.attributes["device"].value.startswith("cuda")
-    }
 
 
 def supplied_images(kernel: str, code: SuppliedCode, chips: Sequence[str]) -> list[Image]:

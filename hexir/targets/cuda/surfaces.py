@@ -10,8 +10,8 @@ from hexir.dialect.types import U8, U16, DType
 from hexir.kernel import scalar
 from hexir.kernel.loops import Loops
 from hexir.kernel.scalar import Scalar
-from hexir.targets.gpu.lanes import pack, unpack
 from hexir.targets.gpu.textures import Texture
+from hexir.targets.gpu.vectors import pack, unpack
 
 
 class Surface(Texture):

@@ -19,14 +19,14 @@ from hexir.kernel import scalar
 from hexir.kernel.scalar import Scalar
 from hexir.targets.cuda import async_copies
 from hexir.targets.cuda.pointers import ACCESS_BYTES, Pointer
-from hexir.targets.gpu.multiplier import Multiplier, Sums
-from hexir.targets.gpu.tiles import Tile
+from hexir.targets.gpu.mma import Accumulators, Mma
+from hexir.targets.gpu.tiles import SharedTile
 from hexir.targets.gpu.workgroup import Workgroup
 
 _LINES = 8
 
 
-class _SwizzledTile(Tile):
+class _SwizzledTile(SharedTile):
     """Laid out like its operand. Each line's chunks are permuted, so that the same chunk of eight
     lines covers all banks."""
 
@@ -53,9 +53,9 @@ class _SwizzledTile(Tile):
         return self.along_k or self.dtype.itemsize == 2
 
     def fragments(
-        self, stage: Dim, outer: Dim, k: int, lane: Dim, *, k_first: bool
+        self, stage: Dim, outer: Dim, k: int, thread: Dim, *, k_first: bool
     ) -> list[Scalar]:
-        """The four matrices of 16 `outer` by two chunks of k."""
+        """The four matrices of 16 `outer` by two chunks of k. `thread` counts within the warp."""
 
         def corner(matrix: Dim) -> tuple[Dim, Dim]:
             across, deep = (matrix // 2, matrix % 2) if k_first else (matrix % 2, matrix // 2)
@@ -63,10 +63,10 @@ class _SwizzledTile(Tile):
 
         if not self.has_ldmatrix:
             corners = map(corner, range(4))
-            offsets = (self.offset(stage, i + lane // 4, j + lane % 4) for i, j in corners)
+            offsets = (self.offset(stage, i + thread // 4, j + thread % 4) for i, j in corners)
             return [self.memory.read(offset, 1).bitcast(I32) for offset in offsets]
         # Each thread names one line of one of the matrices.
-        (i, j), line = corner(lane // _LINES), lane % _LINES
+        (i, j), line = corner(thread // _LINES), thread % _LINES
         place = (i + line, j) if self.along_k else (i, j + line)
         loaded = nvvm.ldmatrix(
             llvm.StructType.get_literal([scalar.register_type(I32)] * 4),
@@ -93,10 +93,10 @@ class _SwizzledTile(Tile):
 
 
 class _AsynchronousTile(_SwizzledTile):
-    def store_when_loaded(self, stage: Dim, outer: Dim, k: Dim, run: Scalar) -> bool:
-        if run.lanes != self.widest or not async_copies.is_copy(run.value):
+    def store_async(self, stage: Dim, outer: Dim, k: Dim, vector: Scalar) -> bool:
+        if vector.lanes != self.widest or not async_copies.is_copy(vector.value):
             return False
-        async_copies.copy(self._address(stage, outer, k), run.value)
+        async_copies.copy(self._address(stage, outer, k), vector.value)
         return True
 
 
@@ -105,9 +105,9 @@ def _members(structure: ir.Value, dtype: DType) -> list[Scalar]:
     return [Scalar(llvm.extractvalue(kind, structure, [n]), dtype) for n in range(4)]
 
 
-class _TensorCores(Multiplier):
-    sharing_a_row = 4
-    granule = 16
+class _TensorCores(Mma):
+    threads_per_row = 4
+    multiple = 16
     stages = 3
 
     ptx_type: ClassVar[str]
@@ -120,24 +120,30 @@ class _TensorCores(Multiplier):
         return cls.held_as
 
     @classmethod
-    def plan(cls, shape: tuple[int, int], dtype: DType) -> tuple[tuple[int, int], int]:
+    def warps_and_depth(cls, shape: tuple[int, int], dtype: DType) -> tuple[tuple[int, int], int]:
         line_bytes = 64 if math.prod(shape) > 64 * 64 else 128
         return (2, 2), line_bytes // cls.held_as.itemsize
 
-    def run_lengths(self, rows: int, columns: int) -> tuple[int, int]:
+    def vector_widths(self, rows: int, columns: int) -> tuple[int, int]:
         return 1, 2
 
-    def tile(self, outer: int, depth: int, stages: int, *, along_k: bool) -> Tile:
+    def tile(self, outer: int, depth: int, stages: int, *, along_k: bool) -> SharedTile:
         return self.tile_class(self.group, self.held_as, outer, depth, stages, along_k=along_k)
 
-    def operand(self, run: Scalar) -> Scalar:
-        return run if self.half is None else self.group.target.arithmetic.narrow(run, self.half)
+    def operand(self, vector: Scalar) -> Scalar:
+        return (
+            vector if self.half is None else self.group.target.arithmetic.narrow(vector, self.half)
+        )
 
-    def accumulate(self, lhs: Tile, rhs: Tile, stage: Dim, sums: Sums) -> Sums:
-        def fragments(tile: Tile, start: Dim, size: int, k: int) -> list[list[ir.Value]]:
+    def accumulate(
+        self, lhs: SharedTile, rhs: SharedTile, stage: Dim, sums: Accumulators
+    ) -> Accumulators:
+        def fragments(tile: SharedTile, start: Dim, size: int, k: int) -> list[list[ir.Value]]:
             assert isinstance(tile, _SwizzledTile)
             # In the order of mma.sync's operands, whose registers must be neighbours.
-            load = partial(tile.fragments, stage, k=k, lane=self.lane, k_first=tile is rhs)
+            load = partial(
+                tile.fragments, stage, k=k, thread=self.thread_in_warp, k_first=tile is rhs
+            )
             found = (load(start + x) for x in range(0, size, 16))
             return [list(map(self.register, words)) for words in found]
 

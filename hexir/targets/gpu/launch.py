@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from mlir import ir
-from mlir.dialects import arith, builtin, func, gpu
+from mlir.dialects import arith, builtin, func, gpu, scf
 
-from hexir.dialect.custom import SuppliedCode
 from hexir.dialect.dims import Shape
+from hexir.dialect.graph import Program
 from hexir.dialect.storage import texture_widths
 from hexir.dialect.types import I32, I64
 from hexir.hxb import Entry
@@ -19,30 +19,19 @@ from hexir.kernel.elements import Elements
 from hexir.kernel.function import Kernel
 from hexir.kernel.loops import Loops
 from hexir.kernel.memory import stored_dtype
-from hexir.targets.gpu.attention import attention
-from hexir.targets.gpu.elementwise import elementwise, texels
+from hexir.options import Options
+from hexir.targets.gpu import attention, elementwise, matmul, reduction, rows, sequential
 from hexir.targets.gpu.index_width import index_bits
 from hexir.targets.gpu.legalise import legalise
-from hexir.targets.gpu.matmul import matmul
 from hexir.targets.gpu.memory import GpuMemory
-from hexir.targets.gpu.reduction import reduction
-from hexir.targets.gpu.rows import rows
-from hexir.targets.gpu.sequential import sequential
-from hexir.targets.gpu.target import Target
-from hexir.targets.gpu.textures import PartialTexel
-from hexir.targets.gpu.workgroup import Workgroup
-
-_SCHEDULES: dict[Role | None, Callable[[Workgroup], None]] = {
-    Role.CONTRACTION: matmul,
-    Role.REDUCTION: reduction,
-    Role.ROWS: rows,
-    Role.SEQUENTIAL: sequential,
-    Role.COLUMNS: sequential,
-}
+from hexir.targets.gpu.mma import MmaForType
+from hexir.targets.gpu.target import GpuTarget
+from hexir.targets.gpu.textures import PartialTexel, Texture
+from hexir.targets.gpu.workgroup import Config, Workgroup
 
 
 @dataclass(frozen=True)
-class Launch:
+class GpuLaunch:
     """A kernel's function, and how to start it."""
 
     kernel: str
@@ -58,28 +47,26 @@ class Launch:
         return Entry(self.kernel, self.kernel, self.shared_bytes, (self.threads, 1, 1))
 
 
-def supplied_entry(kernel: str, code: SuppliedCode) -> Entry:
-    x, y, z = code.block
-    return Entry(kernel, code.symbol, code.shared_bytes, (x, y, z))
+def candidates(group: Workgroup, mma_for: MmaForType) -> list[Config]:
+    """The kernel's legal configurations, with the likeliest winner first."""
+    if found := group.kernel.attention:
+        return attention.candidates(group, found, mma_for)
+    match group.kernel.role:
+        case Role.CONTRACTION:
+            return matmul.candidates(group, mma_for)
+        case Role.REDUCTION:
+            return reduction.candidates(group) + elementwise.candidates(group)
+        case Role.ROWS:
+            return rows.candidates(group)
+        case Role.SEQUENTIAL | Role.COLUMNS:
+            return sequential.candidates(group)
+    return elementwise.candidates(group)
 
 
-def build_launch(kernel: Kernel, target: Target, bounds: Mapping[str, tuple[int, int]]) -> Launch:
+def build_launch(
+    kernel: Kernel, target: GpuTarget, mma_for: MmaForType, program: Program, options: Options
+) -> GpuLaunch:
     """Builds `@<kernel>_launch(inputs..., output, fault flag, sizes...)` at the insertion point."""
-    try:
-        schedule = attention if kernel.attention else _SCHEDULES.get(kernel.role, elementwise)
-        return _build(kernel, target, bounds, schedule)
-    except PartialTexel:
-        block = ir.InsertionPoint.current.block
-        block.operations[len(block.operations) - 1].erase()
-        return _build(kernel, target, bounds, texels)
-
-
-def _build(
-    kernel: Kernel,
-    target: Target,
-    bounds: Mapping[str, tuple[int, int]],
-    schedule: Callable[[Workgroup], None],
-) -> Launch:
     dtypes = [*(stored_dtype(tensor.dtype) for tensor in (*kernel.inputs, kernel.output)), I32]
     widths = dict(enumerate(texture_widths(kernel.function) or ()))
     integer = scalar.register_type(I64)
@@ -101,6 +88,12 @@ def _build(
             return target.texture(loops, argument, dtype, width, read_only=read_only)
         return target.global_memory(loops, argument, dtype, read_only=read_only)
 
+    def new_group() -> Workgroup:
+        loops = new_loops()
+        buffers = [memory(loops, position) for position in range(len(dtypes))]
+        elements = Elements(kernel, loops, buffers, target.arithmetic)
+        return Workgroup(target, launch, elements, program.bounds)
+
     with ir.InsertionPoint(function.entry_block):
         host = new_loops()
         one = host.value(1)
@@ -112,12 +105,14 @@ def _build(
     with ir.InsertionPoint(launch.body.blocks[0]):
         # Outlining orders a kernel's parameters by their first use, and leaves out the unused.
         builtin.UnrealizedConversionCastOp([ir.NoneType.get()], arguments)
-        loops = new_loops()
-        buffers = [memory(loops, position) for position in range(len(dtypes))]
-        elements = Elements(kernel, loops, buffers, target.arithmetic)
-        group = Workgroup(target, launch, elements, bounds)
+        group = new_group()
         if kernel.output.type.size != 0:
-            schedule(group)
+            configs = candidates(group, mma_for)
+            if isinstance(group.elements.output, Texture):
+                # Only emitting shows what is legal here, which is too slow to do for them all.
+                configs = configs[:1] if _stores_whole_texels(configs[0], new_group) else []
+                configs.append(elementwise.by_texels(group))
+            options.choose_config(configs).emit(group)
         gpu.TerminatorOp()
 
     legalise(launch.operation, {"vector.step": _lane_numbers})
@@ -125,10 +120,23 @@ def _build(
     with ir.InsertionPoint(launch):
         for position, size in enumerate((*grid, group.threads)):
             launch.operands[position] = host.value(size)
-    bits = index_bits(kernel, bounds)
-    return Launch(
+    bits = index_bits(kernel, program.bounds)
+    return GpuLaunch(
         kernel.name, function, grid, group.threads, group.shared_bytes, group.resident_blocks, bits
     )
+
+
+def _stores_whole_texels(config: Config, new_group: Callable[[], Workgroup]) -> bool:
+    """Emits a draft, and throws it away."""
+    draft = scf.ExecuteRegionOp([])
+    try:
+        with ir.InsertionPoint(draft.regions[0].blocks.append()):
+            config.emit(new_group())
+    except PartialTexel:
+        return False
+    finally:
+        draft.erase()
+    return True
 
 
 def _lane_numbers(step: ir.Operation) -> ir.Value:

@@ -11,11 +11,11 @@ from hexir.dialect.dims import Dim
 from hexir.dialect.types import DType
 from hexir.kernel.loops import Loops
 from hexir.kernel.scalar import Scalar
-from hexir.targets.gpu.lanes import name_of, pack, run_length, unpack
+from hexir.targets.gpu.vectors import common_factor, name_of, pack, unpack
 
 
 class GpuMemory(ABC):
-    """A target supplies `read` and `write`, for aligned runs of up to `widest` elements."""
+    """A target supplies `read` and `write`, for aligned vectors of up to `widest` elements."""
 
     def __init__(self, loops: Loops, dtype: DType, widest: int) -> None:
         self.loops, self.dtype, self.widest = loops, dtype, widest
@@ -26,7 +26,7 @@ class GpuMemory(ABC):
     def read(self, offset: Dim, width: int) -> Scalar: ...
 
     @abstractmethod
-    def write(self, offset: Dim, run: Scalar) -> None: ...
+    def write(self, offset: Dim, value: Scalar) -> None: ...
 
     def load(self, offset: Dim) -> Scalar:
         offsets = self._lane_offsets(offset)
@@ -39,11 +39,11 @@ class GpuMemory(ABC):
         """All lanes are stored: no GPU schedule has a masked vector loop."""
         offsets = self._lane_offsets(offset)
         width = self._contiguous(offsets)
-        run = element if len(offsets) == 1 else self.loops.spread(element)
+        value = element if len(offsets) == 1 else self.loops.spread(element)
         if width == len(offsets):
-            self.write(offsets[0], run)
+            self.write(offsets[0], value)
             return
-        elements = unpack(run)
+        elements = unpack(value)
         for lane in range(0, len(offsets), width):
             self.write(offsets[lane], pack(elements[lane : lane + width]))
 
@@ -64,10 +64,10 @@ class GpuMemory(ABC):
         return [loops.variable(vector.extract(found, [], [lane])) for lane in lanes]
 
     def _contiguous(self, offsets: list[Dim]) -> int:
-        """The length of the aligned runs that the offsets fall into."""
-        width = run_length(len(offsets), self.widest)
+        """The length of the aligned vectors that the offsets fall into."""
+        width = common_factor(len(offsets), self.widest)
         while any(
-            run_length(offset - lane % width, width) < width
+            common_factor(offset - lane % width, width) < width
             or offset - lane % width != offsets[lane - lane % width]
             for lane, offset in enumerate(offsets)
         ):

@@ -1,7 +1,8 @@
-"""Reductions, and products with a vector: a team of threads shares the terms of each result."""
+"""Reductions, and products with a vector (GEMV): several threads share each result's terms."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import reduce
 
 from hexir.dialect import dims
@@ -9,96 +10,101 @@ from hexir.dialect.dims import Dim
 from hexir.kernel.function import Structured
 from hexir.kernel.loops import Index, delinearize
 from hexir.kernel.scalar import Scalar
-from hexir.targets.gpu.elementwise import elementwise
-from hexir.targets.gpu.lanes import is_contiguous, power_of_two, run_length, unpack, widened
-from hexir.targets.gpu.workgroup import Workgroup
+from hexir.targets.gpu.vectors import common_factor, is_contiguous, powers_of_two, unpack, widened
+from hexir.targets.gpu.workgroup import Config, Workgroup
 
 _THREADS = 256
-# What a processor needs to hide the latency of memory.
-_BUSY_THREADS = 1024
+# A thread that adds fewer terms than this spends most of its time in joining the sums.
 _LEAST_STEPS = 4
 
 
-def reduction(group: Workgroup) -> None:
+def candidates(group: Workgroup) -> list[Config]:
+    """None if there is nothing to sum."""
     elements, op = group.elements, group.kernel.structured[group.kernel.root]
     if dims.product(op.reduced) == 0 or not op.reduced:
-        elementwise(group)
-        return
+        return []
     with elements.probe() as seen:
         loops = elements.variables(op.result.shape + op.reduced)
         elements.step(op, loops, elements.start(op))
-    offset = group.main_access(seen.accesses)
+    offset, chip = group.main_access(seen.accesses), group.target.chip
     widest = group.widest(op.result, *(tensor for tensor, _ in seen.accesses))
+    results, terms = map(group.estimate, (op.result.type.size, dims.product(op.reduced)))
+    threads, to_fill_chip = min(_THREADS, chip.max_threads), chip.processors * chip.busy_threads
+
     if any(is_contiguous(offset, item, loops) for item in loops[: op.result.rank]):
-        _across_results(group, op, widest)
-    else:
-        _along_terms(group, op, widest)
+        width = common_factor(op.result.shape[-1], widest)
+        wanted = min(terms / _LEAST_STEPS, to_fill_chip / max(results // width, 1))
+        # A block reads at least 16 neighbouring elements together, where there are that many.
+        fewest_vectors = powers_of_two(min(16, results) / width, 1, 16)[0]
+        counts = powers_of_two(wanted, 1, threads // fewest_vectors)
+        return [ColumnReductionConfig(width, n, threads // n) for n in counts]
+    width = common_factor(op.reduced[-1], widest)
+    wanted = min(terms / width / _LEAST_STEPS, max(to_fill_chip / results, 32))
+    counts = powers_of_two(wanted, 1, chip.max_threads)
+    return [RowReductionConfig(width, n, max(threads // n, 1)) for n in counts]
 
 
-def _along_terms(group: Workgroup, op: Structured, widest: int) -> None:
-    """The terms of a result are neighbours in memory, and so are the threads of its team."""
-    loops, results, terms = group.loops, op.result.type.size, dims.product(op.reduced)
-    width = run_length(op.reduced[-1], widest)
-    runs = group.estimate(terms) / width
-    largest = max(_spare_threads(group, group.estimate(results)), 32)
-    team = power_of_two(min(runs / _LEAST_STEPS, largest), 1, group.target.max_threads)
-    teams = max(min(_THREADS, group.target.max_threads) // team, 1)
+@dataclass(frozen=True)
+class RowReductionConfig:
+    """A result's terms are contiguous: neighbouring threads share them, in vectors of `width`."""
 
-    with group.run((dims.ceildiv(results, teams),), team * teams) as (block,):
-        position, member = block * teams + group.thread // team, group.thread % team
-        index = group.split(group.clamp(position, results), op.result.shape)
+    width: int
+    threads_per_result: int
+    results_per_block: int
 
-        def add(step: Index, totals: list[Scalar]) -> list[Scalar]:
-            start = (step[0] * team + member) * width
-            with loops.vector(start, width, terms) as term:
-                return _add_if(group, op, start, index, term, totals[0])
+    def emit(self, group: Workgroup) -> None:
+        loops, op = group.loops, group.kernel.structured[group.kernel.root]
+        results, terms = op.result.type.size, dims.product(op.reduced)
+        width, threads, per_block = self.width, self.threads_per_result, self.results_per_block
 
-        start = widened(group.elements.start(op), width)
-        (lanes,) = loops.fold((dims.ceildiv(terms, team * width),), [start], add)
-        total = group.all_reduce(
-            reduce(op.combiner.element, unpack(lanes)), op.combiner.element, team
-        )
-        with loops.when(loops.less(member, 1)), loops.when(loops.less(position, results)):
-            group.elements.finish(index, total)
+        with group.grid((dims.ceildiv(results, per_block),), threads * per_block) as (block,):
+            position, member = block * per_block + group.thread // threads, group.thread % threads
+            index = group.split(group.clamp(position, results), op.result.shape)
 
+            def add(step: Index, totals: list[Scalar]) -> list[Scalar]:
+                start = (step[0] * threads + member) * width
+                with loops.vector(start, width, terms) as term:
+                    return _add_if(group, op, start, index, term, totals[0])
 
-def _across_results(group: Workgroup, op: Structured, widest: int) -> None:
-    """Neighbouring results read neighbouring memory, so a team's threads lie far apart."""
-    loops, shape = group.loops, op.result.shape
-    results, terms = dims.product(shape), dims.product(op.reduced)
-    width = run_length(shape[-1], widest)
-    threads = min(_THREADS, group.target.max_threads)
-    spare = _spare_threads(group, group.estimate(results) // width)
-    # Neighbours read at least 64 bytes together, where there are that many.
-    fewest_teams = power_of_two(min(16, group.estimate(results)) / width, 1, 16)
-    team = power_of_two(
-        min(group.estimate(terms) / _LEAST_STEPS, spare), 1, threads // fewest_teams
-    )
-    teams = threads // team
-
-    with group.run((dims.ceildiv(results, teams * width),), threads) as (block,):
-        run, member = block * teams + group.thread % teams, group.thread // teams
-        first = group.clamp(run, results // width) * width
-
-        def add(step: Index, totals: list[Scalar]) -> list[Scalar]:
-            start = step[0] * team + member
-            term = loops.let(start, terms)
-            with loops.vector(first, width, results) as position:
-                return _add_if(group, op, start, delinearize(position, shape), term, totals[0])
-
-        start = widened(group.elements.start(op), width)
-        (partial,) = loops.fold((dims.ceildiv(terms, team),), [start], add)
-        total = group.all_reduce(partial, op.combiner.element, team, teams)
-        with (
-            loops.when(loops.less(member, 1)),
-            group.within(run * width, results, width) as position,
-        ):
-            group.elements.finish(delinearize(position, shape), total)
+            start, combine = widened(group.elements.start(op), width), op.combiner.element
+            (partial,) = loops.fold((dims.ceildiv(terms, threads * width),), [start], add)
+            total = group.all_reduce(reduce(combine, unpack(partial)), combine, threads)
+            with loops.when(loops.less(member, 1)), loops.when(loops.less(position, results)):
+                group.elements.finish(index, total)
 
 
-def _spare_threads(group: Workgroup, results: int) -> float:
-    """How many threads for each result it takes to keep the chip busy."""
-    return group.target.processors * _BUSY_THREADS / max(results, 1)
+@dataclass(frozen=True)
+class ColumnReductionConfig:
+    """Results read contiguous memory: neighbouring threads take neighbouring vectors of them."""
+
+    width: int
+    threads_per_vector: int
+    vectors_per_block: int
+
+    def emit(self, group: Workgroup) -> None:
+        loops, op = group.loops, group.kernel.structured[group.kernel.root]
+        shape, results, terms = op.result.shape, op.result.type.size, dims.product(op.reduced)
+        width, threads, per_block = self.width, self.threads_per_vector, self.vectors_per_block
+
+        blocks = dims.ceildiv(results, per_block * width)
+        with group.grid((blocks,), threads * per_block) as (block,):
+            vector, member = block * per_block + group.thread % per_block, group.thread // per_block
+            first = group.clamp(vector, results // width) * width
+
+            def add(step: Index, totals: list[Scalar]) -> list[Scalar]:
+                start = step[0] * threads + member
+                term = loops.let(start, terms)
+                with loops.vector(first, width, results) as position:
+                    return _add_if(group, op, start, delinearize(position, shape), term, totals[0])
+
+            start = widened(group.elements.start(op), width)
+            (partial,) = loops.fold((dims.ceildiv(terms, threads),), [start], add)
+            total = group.all_reduce(partial, op.combiner.element, threads, per_block)
+            with (
+                loops.when(loops.less(member, 1)),
+                group.within(vector * width, results, width) as position,
+            ):
+                group.elements.finish(delinearize(position, shape), total)
 
 
 def _add_if(

@@ -1,8 +1,9 @@
-"""Softmax and layer norm: a team of threads finds a row's statistics, then finishes the row."""
+"""Softmax and layer norm: several threads find a row's statistics, then finish the row."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import reduce
 
 from hexir.dialect import dims
@@ -12,46 +13,57 @@ from hexir.kernel.bodies import held_dtype
 from hexir.kernel.function import Structured
 from hexir.kernel.loops import Index
 from hexir.kernel.scalar import Scalar
-from hexir.targets.gpu.lanes import power_of_two, run_length, unpack, widened
-from hexir.targets.gpu.workgroup import Workgroup
+from hexir.targets.gpu.vectors import common_factor, powers_of_two, unpack, widened
+from hexir.targets.gpu.workgroup import Config, Workgroup
 
 _THREADS = 128
 _USUAL_STEPS = 4
-# A row that gives no thread more runs than this is read once, and kept in registers.
+# A row that gives no thread more vectors than this is read once, and kept in registers.
 _MOST_KEPT = 8
 
 
-def rows(group: Workgroup) -> None:
-    elements, loops, root = group.elements, group.loops, group.kernel.root
-    count, length = dims.product(root.shape[:-1]), root.shape[-1]
-    width = run_length(length, group.widest(root, group.kernel.output))
-    largest_team = min(512, group.target.max_threads)
-    team = power_of_two(group.estimate(length) / (width * _USUAL_STEPS), 4, largest_team)
-    teams = max(_THREADS // team, 1)
+def candidates(group: Workgroup) -> list[Config]:
+    length = group.kernel.root.shape[-1]
+    width = common_factor(length, group.widest(group.kernel.root, group.kernel.output))
+    wanted = group.estimate(length) / (width * _USUAL_STEPS)
+    counts = powers_of_two(wanted, 4, min(512, group.target.chip.max_threads))
+    return [RowsConfig(width, n, max(_THREADS // n, 1)) for n in counts]
 
-    with group.run((dims.ceildiv(count, teams),), team * teams) as (block,):
-        position = block * teams + group.thread // team
-        row = _Row(group, group.split(group.clamp(position, count), root.shape[:-1]), team, width)
-        for op in group.kernel.statistics:
-            found = row.reduce(op) if op.combine else elements.at(op.result, row.index)
-            elements.pin(op.result, found)
+
+@dataclass(frozen=True)
+class RowsConfig:
+    width: int
+    threads_per_row: int
+    rows_per_block: int
+
+    def emit(self, group: Workgroup) -> None:
+        elements, loops, root = group.elements, group.loops, group.kernel.root
+        count = dims.product(root.shape[:-1])
+        threads, per_block = self.threads_per_row, self.rows_per_block
 
         def finish(index: Index, _: list[Scalar]) -> list[Scalar]:
             elements.finish(index, elements.at(root, index))
             return []
 
-        with loops.when(loops.less(position, count)):
-            row.fold([], finish)
+        with group.grid((dims.ceildiv(count, per_block),), threads * per_block) as (block,):
+            position = block * per_block + group.thread // threads
+            index = group.split(group.clamp(position, count), root.shape[:-1])
+            row = _Row(group, index, threads, self.width)
+            for op in group.kernel.statistics:
+                found = row.reduce(op) if op.combine else elements.at(op.result, index)
+                elements.pin(op.result, found)
+            with loops.when(loops.less(position, count)):
+                row.fold([], finish)
 
 
 class _Row:
-    """A thread's share of a row: one run of `width` elements in each step."""
+    """A thread's share of a row: one vector of `width` elements in each step."""
 
-    def __init__(self, group: Workgroup, index: Index, team: int, width: int) -> None:
-        self.group, self.index, self.team, self.width = group, index, team, width
+    def __init__(self, group: Workgroup, index: Index, threads: int, width: int) -> None:
+        self.group, self.index, self.threads, self.width = group, index, threads, width
         self.source = group.kernel.structured[group.kernel.root].inputs[0]
         self.length = self.source.shape[-1]
-        self.steps = dims.ceildiv(self.length, team * width)
+        self.steps = dims.ceildiv(self.length, threads * width)
         self.kept: list[Scalar] = []
         if isinstance(self.steps, int) and self.steps <= _MOST_KEPT:
             zeros = widened(scalar.constant(0, held_dtype(self.source.dtype)), width)
@@ -60,8 +72,8 @@ class _Row:
     def reduce(self, op: Structured) -> Scalar:
         elements, combine = self.group.elements, op.combiner.element
         start = widened(elements.start(op), self.width)
-        (lanes,) = self.fold([start], lambda index, total: [elements.step(op, index, total[0])])
-        return self.group.all_reduce(reduce(combine, unpack(lanes)), combine, self.team)
+        (partial,) = self.fold([start], lambda index, total: [elements.step(op, index, total[0])])
+        return self.group.all_reduce(reduce(combine, unpack(partial)), combine, self.threads)
 
     def fold(
         self, carried: list[Scalar], visit: Callable[[Index, list[Scalar]], list[Scalar]]
@@ -70,8 +82,8 @@ class _Row:
             return self.group.loops.fold(
                 (self.steps,), carried, lambda step, now: self._step(step[0], now, visit)
             )
-        for step, run in enumerate(self.kept):
-            carried = self._step(step, carried, visit, run)
+        for step, vector in enumerate(self.kept):
+            carried = self._step(step, carried, visit, vector)
         return carried
 
     def _read(self, index: Index, _: list[Scalar]) -> list[Scalar]:
@@ -85,7 +97,7 @@ class _Row:
         known: Scalar | None = None,
     ) -> list[Scalar]:
         loops = self.group.loops
-        start = (step * self.team + self.group.thread % self.team) * self.width
+        start = (step * self.threads + self.group.thread % self.threads) * self.width
         inside = loops.less(start, self.length)
         with loops.vector(start, self.width, self.length) as column:
             index = (*self.index, column)

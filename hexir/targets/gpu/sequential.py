@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from mlir import ir
 
 from hexir.dialect import dims
@@ -10,44 +12,57 @@ from hexir.kernel.bodies import Body
 from hexir.kernel.contract import INDEPENDENT, Role
 from hexir.kernel.loops import Condition, both
 from hexir.kernel.scalar import Scalar
-from hexir.targets.gpu.lanes import power_of_two
-from hexir.targets.gpu.workgroup import Workgroup
+from hexir.targets.gpu.vectors import powers_of_two
+from hexir.targets.gpu.workgroup import Config, Workgroup
 
 _THREADS_ALONE = 64
 _COLUMNS = 32
 
 
-def sequential(group: Workgroup) -> None:
-    """A team of threads for each row or column, or one thread if it has no work to share."""
-    count, loop, target = group.elements.iterations(), group.kernel.parallel_loop, group.target
-    team, teams = 1, _THREADS_ALONE
-    if target.barrier_orders_global_memory and _has_shared_loop(loop):
-        side_by_side = _COLUMNS if group.kernel.role == Role.COLUMNS else 1
-        teams = power_of_two(group.estimate(count), 1, side_by_side)
-        length = group.estimate(group.kernel.output.type.size) / group.estimate(count)
-        team = power_of_two(length, 1, min(512, target.max_threads) // teams)
-
-    with group.run((dims.ceildiv(count, teams),), team * teams) as (block,):
-        position = block * teams + group.thread % teams
-        if team == 1:
-            with group.within(position, count) as iteration:
-                group.elements.iterate(iteration)
-        else:
-            inside = group.loops.less(position, count)
-            body = _TeamBody(group, group.thread // teams, team, inside)
-            body.known[loop.regions[0].blocks[0].arguments[0]] = group.clamp(position, count)
-            body.run(loop.regions[0].blocks[0])
+def candidates(group: Workgroup) -> list[Config]:
+    """Several threads for each row or column, or just one if it has no work to share."""
+    kernel, target = group.kernel, group.target
+    if not (target.barrier_orders_global_memory and _has_shared_loop(kernel.parallel_loop)):
+        return [SequentialConfig(1, _THREADS_ALONE)]
+    count = group.estimate(group.elements.iterations())
+    per_block = powers_of_two(count, 1, _COLUMNS if kernel.role == Role.COLUMNS else 1)[0]
+    length = group.estimate(kernel.output.type.size) / count
+    counts = powers_of_two(length, 1, min(512, target.chip.max_threads) // per_block)
+    return [SequentialConfig(n, per_block) for n in counts]
 
 
-class _TeamBody(Body):
-    """The team shares a loop of independent steps, and its first member runs any other that stores.
+@dataclass(frozen=True)
+class SequentialConfig:
+    """An iteration is one of the kernel's parallel loop: a row or a column."""
+
+    threads_per_iteration: int
+    iterations_per_block: int
+
+    def emit(self, group: Workgroup) -> None:
+        count = group.elements.iterations()
+        threads, per_block = self.threads_per_iteration, self.iterations_per_block
+        with group.grid((dims.ceildiv(count, per_block),), threads * per_block) as (block,):
+            position = block * per_block + group.thread % per_block
+            if threads == 1:
+                with group.within(position, count) as iteration:
+                    group.elements.iterate(iteration)
+            else:
+                code = group.kernel.parallel_loop.regions[0].blocks[0]
+                inside = group.loops.less(position, count)
+                body = _CooperativeBody(group, group.thread // per_block, threads, inside)
+                body.known[code.arguments[0]] = group.clamp(position, count)
+                body.run(code)
+
+
+class _CooperativeBody(Body):
+    """The threads share a loop of independent steps. The first alone runs any other that stores.
 
     The loops around those have the same length for all threads, so that they meet at the barriers.
     """
 
-    def __init__(self, group: Workgroup, member: Dim, team: int, inside: Condition) -> None:
+    def __init__(self, group: Workgroup, member: Dim, threads: int, inside: Condition) -> None:
         super().__init__(group.elements, {})
-        self.group, self.member, self.team, self.inside = group, member, team, inside
+        self.group, self.member, self.threads, self.inside = group, member, threads, inside
 
     def _loop(self, operation: ir.Operation) -> list[Scalar]:
         if operation.results or (
@@ -56,11 +71,11 @@ class _TeamBody(Body):
             return super()._loop(operation)
         loops, block = self.loops, operation.regions[0].blocks[0]
         stop = self.dim(operation.operands[1])
-        workers = self.team if INDEPENDENT in operation.attributes else 1
+        workers = self.threads if INDEPENDENT in operation.attributes else 1
         with (
             loops.when(both(self.inside, loops.less(self.member, workers))),
-            loops.loop(dims.ceildiv(stop, workers)) as lap,
-            self.group.within(lap * workers + self.member, stop) as step,
+            loops.loop(dims.ceildiv(stop, workers)) as turn,
+            self.group.within(turn * workers + self.member, stop) as step,
         ):
             Body(self.elements, {**self.known, block.arguments[0]: step}).run(block)
         self.group.barrier()

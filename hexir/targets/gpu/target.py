@@ -1,9 +1,8 @@
-"""All that the schedules know of a kind of GPU."""
+"""The primitives that a kind of GPU gives to the schedules: memory, shuffles and the grid."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
 
 from mlir import ir
 from mlir.dialects import gpu
@@ -11,26 +10,18 @@ from mlir.dialects import gpu
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.types import I32, DType
+from hexir.hardware import Gpu
 from hexir.kernel import scalar
 from hexir.kernel.bodies import Arithmetic
 from hexir.kernel.loops import Loops
 from hexir.kernel.scalar import Scalar
 from hexir.targets.gpu.memory import GpuMemory
 
-if TYPE_CHECKING:
-    from hexir.targets.gpu.multiplier import Multiplier
-    from hexir.targets.gpu.workgroup import Workgroup
 
-
-class Target(ABC):
+class GpuTarget(ABC):
     """Element types here are those of storage: a boolean is a u8, and a 16-bit float a u16."""
 
-    processors: int
-    """How many blocks it takes to occupy the whole chip."""
-    subgroup: int
-    """How many neighbouring threads can `shuffle`; 1 if none can."""
-    max_threads: int
-    max_shared_bytes: int
+    chip: Gpu
     exact_grid: bool = True
     """If not, a kernel may be given more blocks than it asks for, and the rest do nothing."""
     barrier_orders_global_memory: bool = False
@@ -56,8 +47,8 @@ class Target(ABC):
         """The argument is an i64 handle."""
 
     @abstractmethod
-    def shared_memory(self, group: Workgroup, dtype: DType, count: int) -> GpuMemory:
-        """New memory of the block, after the `group.shared_bytes` that it already has."""
+    def shared_memory(self, loops: Loops, start: int, dtype: DType, count: int) -> GpuMemory:
+        """An array in the block's shared memory, from the byte `start`."""
 
     def grid(self, blocks: Dim) -> dims.Shape:
         return blocks, 1, 1
@@ -71,10 +62,6 @@ class Target(ABC):
 
     def shuffle(self, word: Scalar, distance: int) -> Scalar:
         """The 32 bits that the thread `thread ^ distance` passes."""
-        offset, width = (scalar.constant(n, I32).value for n in (distance, self.subgroup))
+        offset, width = (scalar.constant(n, I32).value for n in (distance, self.chip.subgroup))
         shuffled = gpu.ShuffleOp(word.value, offset, width, gpu.ShuffleMode.XOR)
         return Scalar(shuffled.shuffleResult, word.dtype)
-
-    def matrix_unit(self, dtype: DType) -> type[Multiplier] | None:
-        """What multiplies matrices of the tensor type `dtype` faster than plain arithmetic."""
-        return None

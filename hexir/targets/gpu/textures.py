@@ -9,8 +9,8 @@ from hexir.dialect.storage import CHANNELS
 from hexir.dialect.types import I32, U8, U16, U32, DType
 from hexir.kernel.loops import Loops
 from hexir.kernel.scalar import Scalar
-from hexir.targets.gpu.lanes import pack, unpack
 from hexir.targets.gpu.memory import GpuMemory
+from hexir.targets.gpu.vectors import pack, unpack
 
 _BITS = {1: U8, 2: U16, 4: U32}
 
@@ -39,15 +39,15 @@ class Texture(GpuMemory):
         channels, first = unpack(texel), offset % CHANNELS
         if isinstance(first, int):
             return pack(channels[first : first + width])
-        run, wanted = pack(channels[:width]), self.loops.number(first, I32)
+        vector, wanted = pack(channels[:width]), self.loops.number(first, I32)
         for start in range(width, CHANNELS, width):
-            run = wanted.equals(start).select(pack(channels[start : start + width]), run)
-        return run
+            vector = wanted.equals(start).select(pack(channels[start : start + width]), vector)
+        return vector
 
-    def write(self, offset: Dim, run: Scalar) -> None:
-        if run.lanes != CHANNELS:
+    def write(self, offset: Dim, vector: Scalar) -> None:
+        if vector.lanes != CHANNELS:
             raise PartialTexel
-        self.write_texel(*self._coordinates(offset), run.bitcast(self.bits))
+        self.write_texel(*self._coordinates(offset), vector.bitcast(self.bits))
 
     def _coordinates(self, offset: Dim) -> tuple[Scalar, Scalar]:
         position = offset // CHANNELS

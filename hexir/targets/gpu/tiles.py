@@ -16,14 +16,14 @@ from hexir.kernel import scalar
 from hexir.kernel.bodies import held_dtype
 from hexir.kernel.loops import Condition, Index, both
 from hexir.kernel.scalar import Scalar
-from hexir.targets.gpu.lanes import is_contiguous, run_length, unpack
+from hexir.targets.gpu.vectors import common_factor, is_contiguous, unpack
 from hexir.targets.gpu.workgroup import Workgroup
 
 _SECTOR_BYTES = 32
 
 
 @dataclass(frozen=True)
-class Operand:
+class MatrixOperand:
     """`index(batch, outer, k)` is an element of `tensor`."""
 
     tensor: Value
@@ -43,7 +43,7 @@ class Operand:
         shape: tuple[Dim, Dim, Dim],
         *,
         usually_along_k: bool,
-    ) -> Operand:
+    ) -> MatrixOperand:
         with group.elements.probe() as seen:
             variables = group.elements.variables(shape)
             group.elements.at(tensor, index(*variables))
@@ -51,14 +51,14 @@ class Operand:
         along_outer, along_k = (is_contiguous(offset, v, variables) for v in variables[1:])
         along_k = usually_along_k if along_outer == along_k else along_k
         widest = group.widest(tensor, *(source for source, _ in seen.accesses))
-        return Operand(tensor, index, shape[1], shape[2], along_k, widest)
+        return MatrixOperand(tensor, index, shape[1], shape[2], along_k, widest)
 
     @property
     def contiguous_size(self) -> Dim:
         return self.k if self.along_k else self.outer
 
 
-class Tile:
+class SharedTile:
     """`stages` matrices in shared memory, with `outer` contiguous, for plain multiply-adds."""
 
     along_k = False
@@ -75,46 +75,47 @@ class Tile:
     def offset(self, stage: Dim, outer: Dim, k: Dim) -> Dim:
         return stage * self.stage_size() + k * (self.outer + self.widest) + outer
 
-    def store(self, stage: Dim, outer: Dim, k: Dim, run: Scalar, *, along_k: bool) -> None:
+    def store(self, stage: Dim, outer: Dim, k: Dim, vector: Scalar, *, along_k: bool) -> None:
         if along_k == self.along_k:
-            self.memory.write(self.offset(stage, outer, k), run)
+            self.memory.write(self.offset(stage, outer, k), vector)
             return
-        for lane, element in enumerate(unpack(run)):
+        for lane, element in enumerate(unpack(vector)):
             place = (outer, k + lane) if along_k else (outer + lane, k)
             self.memory.write(self.offset(stage, *place), element)
 
-    def store_when_loaded(self, stage: Dim, outer: Dim, k: Dim, run: Scalar) -> bool:
-        """Has the hardware copy a run that is being loaded, without a register, if it can."""
+    def store_async(self, stage: Dim, outer: Dim, k: Dim, vector: Scalar) -> bool:
+        """Turns the load of `vector` into an asynchronous copy to the tile, if it can."""
         return False
 
 
-class Copier:
+class TileLoader:
     """Fills a tile from an operand. Whatever is past the end of k is 0."""
 
-    def __init__(self, operand: Operand, tile: Tile) -> None:
+    def __init__(self, operand: MatrixOperand, tile: SharedTile) -> None:
         group = self.group = tile.group
         self.operand, self.tile = operand, tile
         along, across = (tile.depth, tile.outer) if operand.along_k else (tile.outer, tile.depth)
-        widest = run_length(along, min(operand.widest, tile.widest))
-        width = self.width = run_length(operand.contiguous_size, widest)
+        widest = common_factor(along, min(operand.widest, tile.widest))
+        width = self.width = common_factor(operand.contiguous_size, widest)
         neighbours = along // width
         if operand.along_k != tile.along_k:
-            # One whole sector from each line: more would meet in the banks of the transposed tile.
-            neighbours = run_length(
+            # Neighbouring threads read one sector of a line. With more, their transposing stores
+            # would conflict in shared memory's banks.
+            neighbours = common_factor(
                 neighbours, max(_SECTOR_BYTES // tile.dtype.itemsize // width, 1)
             )
 
         self.count = along // width * across
         self.places: list[tuple[Dim, Dim, Dim]] = []
-        """The number, outer and k in the tile of each run that this thread copies."""
+        """The number, outer and k in the tile of each vector that this thread copies."""
         for first in range(0, self.count, group.threads):
             number = first + group.thread
-            line, lap = number // neighbours % across, number // (neighbours * across)
-            start = (lap * neighbours + number % neighbours) * width
+            line, part = number // neighbours % across, number // (neighbours * across)
+            start = (part * neighbours + number % neighbours) * width
             self.places.append((number, line, start) if operand.along_k else (number, start, line))
 
     def lines(self, start: Dim) -> list[Dim]:
-        """Where this thread's runs lie along `outer`, for a tile that starts there."""
+        """Where this thread's vectors lie along `outer`, for a tile that starts there."""
         group, operand = self.group, self.operand
         width = 1 if operand.along_k else self.width
         outers = dict.fromkeys(outer for _, outer, _ in self.places)
@@ -124,32 +125,32 @@ class Copier:
         return [found[outer] for _, outer, _ in self.places]
 
     def load(self, batch: Dim, lines: list[Dim], k: Dim) -> list[Scalar]:
-        """This thread's runs of the tile that starts at `k`. Shared memory is not touched."""
+        """This thread's vectors of the tile that starts at `k`. Shared memory is not touched."""
         loops, end = self.group.loops, self.operand.k
         # If no tile is ragged, all threads can share one test.
         shared = loops.less(k, end) if end % self.tile.depth == 0 else None
-        runs = []
+        vectors = []
         with self.group.prefetching():
             for (number, _, depth), line in zip(self.places, lines, strict=True):
                 inside = loops.less(k + depth, end) if shared is None else shared
-                runs.append(
+                vectors.append(
                     self._load(both(loops.less(number, self.count), inside), batch, line, k + depth)
                 )
-        return runs
+        return vectors
 
-    def store(self, runs: list[Scalar], stage: Dim) -> Callable[[], None]:
-        """Gives what completes the copy. Work that is done before that hides the loads' latency."""
+    def store(self, vectors: list[Scalar], stage: Dim) -> Callable[[], None]:
+        """Returns a function that finishes the copy. Work before its call hides the latency."""
         loops, tile = self.group.loops, self.tile
         loaded = []
-        for (number, outer, depth), run in zip(self.places, runs, strict=True):
+        for (number, outer, depth), vector in zip(self.places, vectors, strict=True):
             is_whole = loops.less(number, self.count) is True
-            if not (is_whole and tile.store_when_loaded(stage, outer, depth, run)):
-                loaded.append((number, outer, depth, run))
+            if not (is_whole and tile.store_async(stage, outer, depth, vector)):
+                loaded.append((number, outer, depth, vector))
 
         def end() -> None:
-            for number, outer, depth, run in loaded:
+            for number, outer, depth, vector in loaded:
                 with loops.when(loops.less(number, self.count)):
-                    tile.store(stage, outer, depth, run, along_k=self.operand.along_k)
+                    tile.store(stage, outer, depth, vector, along_k=self.operand.along_k)
 
         return end
 
@@ -163,8 +164,8 @@ class Copier:
             with lanes as position:
                 place = (outer, position) if operand.along_k else (position, k)
                 read = partial(self._element, operand.index(batch, *place))
-                (run,) = loops.choose(inside, [dtype], read, lambda: [scalar.constant(0, dtype)])
-                return loops.spread(run)
+                (vector,) = loops.choose(inside, [dtype], read, lambda: [scalar.constant(0, dtype)])
+                return loops.spread(vector)
 
     def _element(self, index: Index) -> list[Scalar]:
         elements, tensor, dtype = self.group.elements, self.operand.tensor, self.tile.dtype

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import reduce
+from typing import Protocol
 
 from mlir.dialects import gpu
 
@@ -17,23 +18,29 @@ from hexir.kernel.elements import Elements
 from hexir.kernel.loops import Index, delinearize
 from hexir.kernel.memory import stored_dtype
 from hexir.kernel.scalar import Scalar
-from hexir.targets.gpu.lanes import pack, unpack
 from hexir.targets.gpu.memory import GpuMemory
-from hexir.targets.gpu.target import Target
+from hexir.targets.gpu.target import GpuTarget
+from hexir.targets.gpu.vectors import pack, unpack
 
 SHARED_ALIGNMENT = 128
 # With no shuffles, how many threads' values are combined between two barriers.
 _PEERS = 4
-# What the unbounded names in a size are taken to come to together, when a schedule is chosen.
+# The guess for a size with no bound. If it has several unbounded factors, this is their product.
 _USUAL_SIZE = 512
 # Bounds may multiply to more than any tensor has, or than a float holds.
 _LARGEST_SIZE = 1 << 48
 
 
+class Config(Protocol):
+    """All of a schedule's choices for one kernel."""
+
+    def emit(self, group: Workgroup) -> None: ...
+
+
 class Workgroup:
     def __init__(
         self,
-        target: Target,
+        target: GpuTarget,
         launch: gpu.LaunchOp,
         elements: Elements,
         bounds: Mapping[str, tuple[int, int]],
@@ -49,16 +56,16 @@ class Workgroup:
         self._bounds = bounds
 
     @contextmanager
-    def run(self, grid: Shape, threads: int) -> Iterator[Index]:
-        """Chooses the launch's size, and gives the block's index in `grid`."""
+    def grid(self, shape: Shape, threads: int) -> Iterator[Index]:
+        """Sets the launch's size, and gives the block's index in a grid of that `shape`."""
         loops = self.loops
-        self.blocks, self.threads = dims.product(grid), threads
+        self.blocks, self.threads = dims.product(shape), threads
         self.thread = loops.variable(self.launch.body.blocks[0].arguments[3], threads)
         position = loops.variable(self.target.block_index(self.launch))
         with ExitStack() as stack:
             if self.target.has_spare_blocks(self.blocks):
                 stack.enter_context(loops.when(loops.less(position, self.blocks)))
-            yield self.split(loops.let(position, self.blocks), grid)
+            yield self.split(loops.let(position, self.blocks), shape)
 
     def split(self, position: Dim, shape: Shape) -> Index:
         """A row-major position as an index whose items are computed once."""
@@ -108,7 +115,7 @@ class Workgroup:
         return max(sized, key=lambda access: access[0], default=(0, 0))[1]
 
     def shared(self, dtype: DType, count: int) -> GpuMemory:
-        memory = self.target.shared_memory(self, dtype, count)
+        memory = self.target.shared_memory(self.loops, self.shared_bytes, dtype, count)
         self.shared_bytes += math.ceil(count * dtype.itemsize / SHARED_ALIGNMENT) * SHARED_ALIGNMENT
         return memory
 
@@ -116,29 +123,34 @@ class Workgroup:
         gpu.BarrierOp()
 
     def all_reduce(
-        self, run: Scalar, combine: Callable[[Scalar, Scalar], Scalar], count: int, stride: int = 1
+        self,
+        value: Scalar,
+        combine: Callable[[Scalar, Scalar], Scalar],
+        count: int,
+        stride: int = 1,
     ) -> Scalar:
         """Combines, lane by lane, the values of `count` threads that are `stride` apart.
 
-        Both are powers of two. Every thread of the block takes part, and gets its team's result.
+        Both are powers of two. Every thread of the block takes part, and gets the result of
+        its own `count` threads.
         """
         span = count * stride
-        while stride < min(span, self.target.subgroup):
-            run = combine(run, pack([self._shuffle(lane, stride) for lane in unpack(run)]))
+        while stride < min(span, self.target.chip.subgroup):
+            value = combine(value, pack([self._shuffle(x, stride) for x in unpack(value)]))
             stride *= 2
         if stride == span:
-            return run
-        exchange = self.shared(stored_dtype(run.dtype), self.threads * (run.lanes or 1))
+            return value
+        exchange = self.shared(stored_dtype(value.dtype), self.threads * (value.lanes or 1))
         while stride < span:
-            reach = min(span, stride * max(self.target.subgroup, _PEERS))
-            run = reduce(combine, self._exchange(exchange, run, reach, stride))
+            reach = min(span, stride * max(self.target.chip.subgroup, _PEERS))
+            value = reduce(combine, self._exchange(exchange, value, reach, stride))
             stride = reach
-        return run
+        return value
 
-    def _exchange(self, exchange: GpuMemory, run: Scalar, span: int, stride: int) -> list[Scalar]:
-        """What the threads that are `stride` apart in each `span` pass."""
-        width, dtype, slot = run.lanes or 1, exchange.dtype, self.thread
-        for lane, element in enumerate(unpack(run.convert(dtype))):
+    def _exchange(self, exchange: GpuMemory, value: Scalar, span: int, stride: int) -> list[Scalar]:
+        """The values of every `stride`th of the `span` threads around this one, by shared memory."""
+        width, dtype, slot = value.lanes or 1, exchange.dtype, self.thread
+        for lane, element in enumerate(unpack(value.convert(dtype))):
             exchange.write(lane * self.threads + slot, element)
         self.barrier()
         first = slot // span * span + slot % stride
@@ -147,7 +159,7 @@ class Workgroup:
             for peer in range(0, span, stride)
         ]
         self.barrier()  # In a loop, the next round would overwrite what is being read.
-        return [part.convert(run.dtype) for part in parts]
+        return [part.convert(value.dtype) for part in parts]
 
     def _shuffle(self, element: Scalar, distance: int) -> Scalar:
         dtype = element.dtype

@@ -13,8 +13,8 @@ from hexir.dialect.mlir_types import dtype_from_mlir
 from hexir.dialect.traversal import operations
 from hexir.dialect.types import BOOL, I64, DType
 from hexir.kernel.scalar import Scalar
-from hexir.targets.gpu.lanes import unpack
 from hexir.targets.gpu.legalise import legalise
+from hexir.targets.gpu.vectors import unpack
 from hexir.targets.vulkan.arithmetic import extend_sign
 
 # What a shader may use. It ends up declaring only what it does use, which the runtime then checks.

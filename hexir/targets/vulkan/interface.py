@@ -23,7 +23,7 @@ class Interface:
         self, binding: int, dtype: DType, width: int, index: ir.Value, *, read_only: bool
     ) -> ir.Value:
         """A buffer has a variable for each width of access, since a pointer cannot be cast."""
-        element = run_type(dtype, width)
+        element = vector_type(dtype, width)
         array = f"!spirv.rtarray<{element}, stride={width * dtype.itemsize}>"
         block = f"!spirv.struct<({array} [0{', NonWritable' * read_only}]), Block>"
         name = f"buffer{binding}_by{width}"
@@ -64,7 +64,7 @@ class Interface:
         return spirv.AddressOfOp(kind, name).result
 
 
-def run_type(dtype: DType, width: int) -> ir.Type:
+def vector_type(dtype: DType, width: int) -> ir.Type:
     return scalar.register_type(dtype, width if width > 1 else None)
 
 

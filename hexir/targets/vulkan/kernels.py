@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlir import ir
-from mlir.dialects import arith, func, gpu
+from mlir.dialects import arith, gpu
 
 from hexir.dialect import dims, ops
-from hexir.dialect.custom import supplied_code
 from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Node, Program
-from hexir.hxb.images import Entry, Image, ImageFormat
+from hexir.hxb.images import Image, ImageFormat
 from hexir.kernel.function import Kernel
 from hexir.options import Options
 from hexir.targets.backend import Compiled
 from hexir.targets.gpu.index_width import flattened_sizes, index_bits
-from hexir.targets.gpu.launch import Launch, build_launch, supplied_entry
+from hexir.targets.gpu.kernels import generated_kernels, supplied_entry, supplied_kernels
+from hexir.targets.gpu.launch import GpuLaunch, build_launch
 from hexir.targets.vulkan.codegen import to_spirv
 from hexir.targets.vulkan.interface import Interface
 from hexir.targets.vulkan.loop_check import add_loop_check
-from hexir.targets.vulkan.target import Vulkan
+from hexir.targets.vulkan.target import ShaderMma, Vulkan
 
 _TARGET = "vulkan1.2"
 # The bytes in one buffer that every device allows.
@@ -29,40 +27,30 @@ _CERTAIN_RANGE = 1 << 27
 _LARGEST_INDEX = 2047 << 20
 
 
-@dataclass(frozen=True)
-class _Shader:
-    code: bytes
-    entry: Entry
-    grid: Shape
-
-
 def compile(program: Program, options: Options) -> Compiled:
-    """An image for each kernel."""
-    images, grids = [], {}
-    for function, call in _kernels(program):
-        shader = _supplied(function) or _generated(Kernel(function), program)
-        images.append(
-            Image(ImageFormat.SPIRV, _target(call, program), shader.code, (shader.entry,))
-        )
-        grids[shader.entry.kernel] = shader.grid
+    """An image for each kernel, in the order of their first calls."""
+    shaders, grids = {}, {}
+    for name, given in supplied_kernels(program, "vulkan").items():
+        shaders[name] = bytes.fromhex(given.code), (supplied_entry(name, given),)
+        grids[name] = given.grid
+    for kernel in generated_kernels(program, "vulkan"):
+        module, launch = _schedule(kernel, program, options)
+        # The runtime refuses a buffer or a size that does not fit in 32 bits.
+        bits = index_bits(kernel, {str(size): (0, 1) for size in kernel.sizes} | program.bounds)
+        shaders[kernel.name] = to_spirv(module, launch.threads, bits), (launch.entry,)
+        grids[kernel.name] = launch.grid if bits > 32 else _guarded(launch.grid, kernel, program)
+    calls = {op.kernel: x for x in program.main.walk() if isinstance(op := x.op, ops.Dispatch)}
+    images = [
+        Image(ImageFormat.SPIRV, _target(call, program), *shaders[name])
+        for name, call in calls.items()
+        if name in shaders
+    ]
     return Compiled(images, grids)
 
 
 def schedule(program: Program, options: Options) -> list[ir.Module]:
     """A module with a `gpu.launch` for each generated kernel."""
-    functions = (function for function, _ in _kernels(program) if not supplied_code(function))
-    return [_schedule(Kernel(function), program)[0] for function in functions]
-
-
-def _kernels(program: Program) -> list[tuple[func.FuncOp, Node]]:
-    """Each with one of its calls, all of which have the same types."""
-    calls = {
-        op.kernel: node
-        for node in program.main.walk()
-        if isinstance(op := node.op, ops.Dispatch) and (node.device or "").startswith("vulkan")
-    }
-    functions = ir.SymbolTable(program.module.operation)
-    return [(functions[name], call) for name, call in calls.items()]
+    return [_schedule(x, program, options)[0] for x in generated_kernels(program, "vulkan")]
 
 
 def _target(call: Node, program: Program) -> str:
@@ -73,23 +61,8 @@ def _target(call: Node, program: Program) -> str:
     return _TARGET if largest <= _CERTAIN_RANGE else f"{_TARGET}+range={largest}"
 
 
-def _supplied(function: func.FuncOp) -> _Shader | None:
-    if (given := supplied_code(function)) is None:
-        return None
-    entry = supplied_entry(function.name.value, given)
-    return _Shader(bytes.fromhex(given.code), entry, given.grid)
-
-
-def _generated(kernel: Kernel, program: Program) -> _Shader:
-    module, launch = _schedule(kernel, program)
-    # The runtime refuses a buffer or a size that does not fit in 32 bits.
-    bits = index_bits(kernel, {str(size): (0, 1) for size in kernel.sizes} | program.bounds)
-    grid = launch.grid if bits > 32 else _guarded(launch.grid, kernel, program)
-    return _Shader(to_spirv(module, launch.threads, bits), launch.entry, grid)
-
-
 def _guarded(grid: Shape, kernel: Kernel, program: Program) -> Shape:
-    """Where an index would pass 32 bits although no buffer does, a grid that the runtime refuses."""
+    """Makes the grid one that the runtime refuses, if an index but no buffer would pass 32 bits."""
     x, y, z = grid
     for size in dict.fromkeys(flattened_sizes(kernel)):
         if any(symbol.name not in program.bounds for symbol in dims.symbols(size)):
@@ -97,11 +70,11 @@ def _guarded(grid: Shape, kernel: Kernel, program: Program) -> Shape:
     return x, y, z
 
 
-def _schedule(kernel: Kernel, program: Program) -> tuple[ir.Module, Launch]:
+def _schedule(kernel: Kernel, program: Program, options: Options) -> tuple[ir.Module, GpuLaunch]:
     module = ir.Module.create()
     target = Vulkan(module, kernel.role)
     with ir.InsertionPoint(module.body):
-        launch = build_launch(kernel, target, program.bounds)
+        launch = build_launch(kernel, target, lambda _: ShaderMma, program, options)
     (operation,) = (x for x in launch.function.entry_block if isinstance(x, gpu.LaunchOp))
     _drop_parameters(operation, target.interface, len(kernel.sizes))
     add_loop_check(operation, target.interface, len(kernel.inputs) + 1)
@@ -109,7 +82,8 @@ def _schedule(kernel: Kernel, program: Program) -> tuple[ir.Module, Launch]:
 
 
 def _drop_parameters(launch: gpu.LaunchOp, interface: Interface, size_count: int) -> None:
-    """A shader has none. The body starts by naming them all, and then casts each size."""
+    """A shader takes none. Removes the op that keeps them used, and reads each size from its
+    push constant."""
     all_used, *sizes = list(launch.body.blocks[0])[: 1 + size_count]
     all_used.erase()
     for position, size in enumerate(sizes):

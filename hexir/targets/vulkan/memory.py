@@ -13,10 +13,10 @@ from hexir.dialect.types import I32, U32, DType
 from hexir.kernel import scalar
 from hexir.kernel.loops import Loops
 from hexir.kernel.scalar import Scalar
-from hexir.targets.gpu.lanes import pack, unpack
 from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.textures import Texture
-from hexir.targets.vulkan.interface import Interface, load, run_type
+from hexir.targets.gpu.vectors import pack, unpack
+from hexir.targets.vulkan.interface import Interface, load, vector_type
 
 WIDEST = 4
 
@@ -29,11 +29,11 @@ class StorageBuffer(GpuMemory):
         self._interface, self._binding, self._read_only = interface, binding, read_only
 
     def read(self, offset: Dim, width: int) -> Scalar:
-        kind = run_type(self.dtype, width)
+        kind = vector_type(self.dtype, width)
         return Scalar(load(self._pointer(offset, width), kind), self.dtype)
 
-    def write(self, offset: Dim, run: Scalar) -> None:
-        spirv.StoreOp(self._pointer(offset, run.lanes or 1), run.value)
+    def write(self, offset: Dim, vector: Scalar) -> None:
+        spirv.StoreOp(self._pointer(offset, vector.lanes or 1), vector.value)
 
     def _pointer(self, offset: Dim, width: int) -> ir.Value:
         index = self.loops.number(offset // width, I32).value
@@ -59,7 +59,7 @@ class StorageImage(Texture):
 
 
 class WorkgroupArray(GpuMemory):
-    """It can have no second view, so it holds vectors, and shorter runs are their components."""
+    """An array of the widest vectors. SPIR-V cannot cast it, so others go element by element."""
 
     def __init__(
         self, loops: Loops, dtype: DType, interface: Interface, name: str, count: int
@@ -72,14 +72,16 @@ class WorkgroupArray(GpuMemory):
     def read(self, offset: Dim, width: int) -> Scalar:
         if width not in (1, WIDEST):
             return pack([self.read(offset + lane, 1) for lane in range(width)])
-        return Scalar(load(self._pointer(offset, width), run_type(self.dtype, width)), self.dtype)
+        return Scalar(
+            load(self._pointer(offset, width), vector_type(self.dtype, width)), self.dtype
+        )
 
-    def write(self, offset: Dim, run: Scalar) -> None:
-        for lane, part in enumerate([run] if run.lanes == WIDEST else unpack(run)):
+    def write(self, offset: Dim, vector: Scalar) -> None:
+        for lane, part in enumerate([vector] if vector.lanes == WIDEST else unpack(vector)):
             spirv.StoreOp(self._pointer(offset + lane, part.lanes or 1), part.value)
 
     def _pointer(self, offset: Dim, width: int) -> ir.Value:
         path = [offset // WIDEST] if width == WIDEST else [offset // WIDEST, offset % WIDEST]
         indices = [self.loops.number(item, I32).value for item in path]
-        kind = run_type(self.dtype, width)
+        kind = vector_type(self.dtype, width)
         return self._interface.shared_element(self._name, self._array, indices, kind)

@@ -8,13 +8,13 @@ from mlir.dialects import arith, gpu
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.types import DType
+from hexir.hardware import VULKAN
 from hexir.kernel import scalar
 from hexir.kernel.contract import Role
 from hexir.kernel.loops import Loops
 from hexir.targets.gpu.memory import GpuMemory
-from hexir.targets.gpu.multiplier import Multiplier
-from hexir.targets.gpu.target import Target
-from hexir.targets.gpu.workgroup import Workgroup
+from hexir.targets.gpu.mma import Mma
+from hexir.targets.gpu.target import GpuTarget
 from hexir.targets.vulkan.arithmetic import ShaderArithmetic
 from hexir.targets.vulkan.interface import Interface
 from hexir.targets.vulkan.memory import WIDEST, StorageBuffer, StorageImage, WorkgroupArray
@@ -23,23 +23,20 @@ from hexir.targets.vulkan.memory import WIDEST, StorageBuffer, StorageImage, Wor
 _MOST_BLOCKS = 65535
 
 
-class _ShallowTiles(Multiplier):
-    """Two stages of the largest tiles must fit in 32 KiB."""
+class ShaderMma(Mma):
+    """With shallow tiles, so that two stages of the largest fit in shared memory."""
 
     unrolled = 1  # The driver knows better how much of this pays.
 
     @classmethod
-    def plan(cls, shape: tuple[int, int], dtype: DType) -> tuple[tuple[int, int], int]:
-        return super().plan(shape, dtype)[0], 8
+    def warps_and_depth(cls, shape: tuple[int, int], dtype: DType) -> tuple[tuple[int, int], int]:
+        return super().warps_and_depth(shape, dtype)[0], 8
 
 
-class Vulkan(Target):
+class Vulkan(GpuTarget):
     """For one kernel, whose variables go in `module`."""
 
-    processors = 16
-    subgroup = 1  # Neither its size nor which threads it holds is known ahead.
-    max_threads = 256
-    max_shared_bytes = 24 << 10  # Of 32 KiB; threads exchange their sums through the rest.
+    chip = VULKAN
     arithmetic = ShaderArithmetic()
 
     def __init__(self, module: ir.Module, role: Role | None) -> None:
@@ -63,10 +60,8 @@ class Vulkan(Target):
         image = self.interface.image(argument.arg_number, dtype, read_only=read_only)
         return StorageImage(loops, dtype, width, image)
 
-    def shared_memory(self, group: Workgroup, dtype: DType, count: int) -> GpuMemory:
-        return WorkgroupArray(
-            group.loops, dtype, self.interface, f"shared{group.shared_bytes}", count
-        )
+    def shared_memory(self, loops: Loops, start: int, dtype: DType, count: int) -> GpuMemory:
+        return WorkgroupArray(loops, dtype, self.interface, f"shared{start}", count)
 
     def grid(self, blocks: Dim) -> dims.Shape:
         rows = dims.ceildiv(blocks, _MOST_BLOCKS)
@@ -75,6 +70,3 @@ class Vulkan(Target):
     def block_index(self, launch: gpu.LaunchOp) -> ir.Value:
         column, row, *_, columns = launch.body.blocks[0].arguments[:7]
         return arith.addi(arith.muli(row, columns), column)
-
-    def matrix_unit(self, dtype: DType) -> type[Multiplier]:
-        return _ShallowTiles

@@ -1,4 +1,4 @@
-"""Short runs of neighbouring elements, which one thread moves with one instruction."""
+"""Short vectors of neighbouring elements, which one thread moves with one instruction."""
 
 from __future__ import annotations
 
@@ -13,14 +13,16 @@ from hexir.kernel import scalar
 from hexir.kernel.scalar import Scalar
 
 
-def run_length(dim: Dim, longest: int) -> int:
-    """The largest divisor of `longest` that is sure to divide `dim`."""
-    return math.gcd(longest, *(factor for _, factor in dims.terms(dim)))
+def common_factor(dim: Dim, number: int) -> int:
+    """The largest divisor of `number` that is sure to divide `dim`."""
+    return math.gcd(number, *(factor for _, factor in dims.terms(dim)))
 
 
-def power_of_two(number: float, low: int, high: int) -> int:
-    """The first power of two from `low` that reaches `number`, but at most `high`."""
-    return min(max(1 << max(math.ceil(number) - 1, 0).bit_length(), low), high)
+def powers_of_two(wanted: float, low: int, high: int) -> list[int]:
+    """All from `low` to `high`, led by the least that reaches `wanted`, or else by `high`."""
+    powers = [1 << n for n in range(low.bit_length() - 1, high.bit_length())]
+    first = next((power for power in powers if power >= wanted), high)
+    return [first, *(power for power in powers if power != first)]
 
 
 def pack(elements: Sequence[Scalar]) -> Scalar:
@@ -32,14 +34,16 @@ def pack(elements: Sequence[Scalar]) -> Scalar:
     return Scalar(vector.from_elements(kind, [element.value for element in elements]), dtype)
 
 
-def unpack(run: Scalar) -> list[Scalar]:
-    if run.lanes is None:
-        return [run]
-    return [Scalar(vector.extract(run.value, [], [lane]), run.dtype) for lane in range(run.lanes)]
+def unpack(value: Scalar) -> list[Scalar]:
+    if value.lanes is None:
+        return [value]
+    return [
+        Scalar(vector.extract(value.value, [], [lane]), value.dtype) for lane in range(value.lanes)
+    ]
 
 
 def widened(element: Scalar, width: int) -> Scalar:
-    """`element` as a run, if it is not one yet."""
+    """`element` as a vector, if it is not one yet."""
     return element.broadcast(width if width > 1 else None)
 
 
