@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeAlias
-from unittest import mock
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from hexir.dialect.interpreter import interpret
 from hexir.dialect.ops import Op
 from hexir.dialect.types import BOOL, F32, FLOATS, DType, TensorType
 from hexir.options import Options
-from hexir.targets.gpu.matmul import TILES
+from hexir.targets.gpu.matmul import GemmConfig
 
 from conformance.tolerances import Array, Tolerance, assert_close, normwise
 
@@ -112,9 +111,14 @@ def compile_cases(
         return pipeline.compile_program(build(cases), replace(parsed, choose_config=choose_config))
 
 
-def preferring(tile: tuple[int, int]) -> Any:
-    """While this is entered, products take the tile, if it suits their types."""
-    return mock.patch.dict(TILES, {tile: (1e9, 1e9)})
+def with_tile(tile: tuple[int, int]) -> Callable[[Sequence[Any]], Any]:
+    """A `choose_config` that gives the GPU's products this tile."""
+
+    def choose(configs: Sequence[Any]) -> Any:
+        gemms = {config.tile: config for config in configs if isinstance(config, GemmConfig)}
+        return gemms[tile] if gemms else configs[0]
+
+    return choose
 
 
 def load(source: bytes | Path, device: str = "cuda") -> hexir.Module:

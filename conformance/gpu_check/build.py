@@ -8,7 +8,7 @@ from __future__ import annotations
 import gzip
 import json
 import shutil
-from contextlib import nullcontext
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -112,8 +112,10 @@ class Bundle:
             for size in sizes:
                 case = {"y": framework.Case(graphs.linear, [(size, size)] * 2, dtype)}
                 for tile in [None, *others] if size == sizes[len(sizes) // 2] else [None]:
-                    with framework.preferring(tile) if tile else nullcontext():
-                        module = framework.compile_cases(case, precision=precision, **self.options)
+                    choose = framework.with_tile(tile) if tile else itemgetter(0)
+                    module = framework.compile_cases(
+                        case, choose_config=choose, precision=precision, **self.options
+                    )
                     label = f"{tile[0]}x{tile[1]}" if tile else "chosen"
                     name = self.write(f"product-{kind}-{size}-{label}", module)
                     entry = {"name": name, "kind": kind, "size": size, "tile": label}

@@ -8,7 +8,7 @@ import pytest
 from hexir.dialect.types import F16, F32
 from hexir.targets.cuda import ptxas
 
-from conformance.framework import Case, preferring, run_cases
+from conformance.framework import Case, run_cases, with_tile
 from conformance.graphs import linear
 from conformance.tolerances import assert_close
 from support.paths import CHECKOUT
@@ -27,8 +27,8 @@ def test_the_main_loop_is_mostly_multiply_adds(tmp_path):
 
 @pytest.mark.parametrize("dtype", [F32, F16], ids=str)
 def test_loads_are_coalesced_and_banks_do_not_conflict(cuda_sim, dtype):
-    with preferring((128, 128)):
-        assert_close(*run_cases({"y": Case(linear, [(256, 256)] * 2, dtype)})["y"])
+    case = {"y": Case(linear, [(256, 256)] * 2, dtype)}
+    assert_close(*run_cases(case, choose_config=with_tile((128, 128)))["y"])
     counts = cuda_sim.counters()
     added = counts["shared_conflict_cycles"]
     assert (

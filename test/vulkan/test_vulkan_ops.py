@@ -13,7 +13,7 @@ from conformance.framework import (
     Case,
     check_cases,
     compile_cases,
-    preferring,
+    with_tile,
 )
 from conformance.graphs import attention, dense
 from conformance.op_cases import FAMILIES, SYMBOLIC_FAMILIES
@@ -46,8 +46,7 @@ def test_schedules(vulkan, cases):
 
 @pytest.mark.parametrize("tile", TILES, ids=str)
 def test_products_are_tiled_in_32_kib_of_workgroup_memory(vulkan, tile):
-    with preferring(tile):
-        check_cases({"y": Case(dense(136), [(130, 40)])}, "vulkan")
+    check_cases({"y": Case(dense(136), [(130, 40)])}, "vulkan", choose_config=with_tile(tile))
     (image,) = vulkan
     assert sum(tile) * 4 < image.entries[0].scratch_bytes <= 32 << 10
     assert "OpControlBarrier" in disassemble(image)

@@ -10,6 +10,6 @@
 // CHECK:         llvm.store {{.*}} : i64
 // CHECK:         gpu.barrier
 func.func @main(%x: tensor<3x100xf32>) -> tensor<3x100xi64> {
-  %y = hexir.arg_sort %x : (tensor<3x100xf32>) -> tensor<3x100xi64>
+  %y = hexir.argsort %x : (tensor<3x100xf32>) -> tensor<3x100xi64>
   return %y : tensor<3x100xi64>
 }
