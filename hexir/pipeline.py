@@ -18,7 +18,7 @@ from hexir.hardware import kind_of
 from hexir.options import Options
 from hexir.passes import BEFORE_FUSION, BEFORE_PLACEMENT, Pass
 from hexir.passes.fusion.fuse import fuse
-from hexir.passes.linalg import lower_to_linalg
+from hexir.passes.linalg import lower_to_linalg, verify_linalg
 from hexir.passes.placement import rules
 from hexir.passes.placement.auto import Chooser
 from hexir.passes.placement.bounces import bounce_warning
@@ -64,7 +64,7 @@ def phases(options: Options) -> Phases:
         place=[partial(_place, options=options)],
         partition=[partial(lower_precision, precision=options.precision), partition],
         fuse=[*BEFORE_FUSION, fuse, partial(assign_storage, rules=options.storage)],
-        lower=[lower_to_linalg],
+        lower=[lower_to_linalg, verify_linalg],
     )
 
 

@@ -1,4 +1,4 @@
-"""Reads a kernel's linalg function: what goes in and out, and which op its loops follow."""
+"""Reads a kernel's linalg, as `contract` describes it: its operands, its root and its epilogue."""
 
 from __future__ import annotations
 
@@ -14,10 +14,9 @@ from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
 from hexir.dialect.kernels import size_arguments
 from hexir.dialect.ops.reductions import Combiner
-from hexir.kernel.contract import Role
+from hexir.kernel import contract
+from hexir.kernel.contract import Role, role_of
 from hexir.kernel.loops import Index, delinearize, linearize
-
-_STRUCTURED = ("linalg.generic", "linalg.matmul")
 
 
 class Structured:
@@ -54,9 +53,9 @@ class Structured:
 
     @property
     def combine(self) -> str | None:
-        """ "sum", "product", "max" or "min" if this op reduces."""
+        """A key of `ops.COMBINERS`, if this op reduces."""
         found = self.operation.attributes
-        return str(found["combine"].value) if "combine" in found else None
+        return str(found[contract.COMBINE].value) if contract.COMBINE in found else None
 
     @property
     def combiner(self) -> Combiner:
@@ -173,7 +172,7 @@ class Kernel:
         self.structured = {
             Value(found.result): Structured(found)
             for found in operations
-            if found.name in _STRUCTURED
+            if found.name in contract.STRUCTURED
         }
         self._marked = [(role, found) for found in operations if (role := role_of(found))]
 
@@ -182,15 +181,10 @@ class Kernel:
         """The root's role; None if every element of the output can be computed alone."""
         return self._marked[-1][0] if self._marked else None
 
-    @property
+    @cached_property
     def root(self) -> Value:
         """The tensor whose elements the schedule computes, and hands to the epilogue."""
-        if self.role is None:
-            return self.output
-        if self.role in (Role.SEQUENTIAL, Role.COLUMNS):
-            operations = self.function.entry_block.operations
-            return next(Value(o.result) for o in operations if o.name == "bufferization.to_tensor")
-        return Value(self._marked[-1][1].result)
+        return Value(contract.root_of(self._marked[-1][1])) if self._marked else self.output
 
     @property
     def parallel_loop(self) -> ir.Operation:
@@ -208,7 +202,7 @@ class Kernel:
         if len(marked) != 3:
             return None
         scores, shares, output = marked
-        nan_to_zero = bool(shares.operation.attributes["nan_to_zero"].value)
+        nan_to_zero = bool(shares.operation.attributes[contract.NAN_TO_ZERO].value)
         return Attention(scores, shares.inputs[0], output, nan_to_zero)
 
     @cached_property
@@ -216,8 +210,8 @@ class Kernel:
         """By their results."""
         found = {}
         for result, op in self.structured.items():
-            if "stretches" in op.operation.attributes:
-                axis = op.operation.attributes["stretches"].value
+            if contract.STRETCHES in op.operation.attributes:
+                axis = op.operation.attributes[contract.STRETCHES].value
                 read = next(view for view in op.body.operations if view.name == "tensor.extract")
                 found[result] = Stretch(Value(read.operands[0]), axis, result.shape[axis])
         return found
@@ -227,8 +221,7 @@ class Kernel:
         value = self.root
         while value != self.output:
             use = next(value.mlir.uses)
-            user = use.owner.parent if use.owner.name == "tensor.extract" else use.owner
-            result = Value(user.result)
+            result = Value(contract.consumer(use).result)
             if stretch := self.stretches.get(result):
                 axis = stretch.axis
                 index = (*index[:axis], index[axis] + repeat(stretch), *index[axis + 1 :])
@@ -238,11 +231,6 @@ class Kernel:
                 index = reshaped(index, value.shape, result.shape)
             value = result
         return index
-
-
-def role_of(operation: ir.Operation) -> Role | None:
-    found = operation.attributes
-    return Role(found["role"].value) if "role" in found else None
 
 
 def reshaped(index: Index, old: Shape, new: Shape) -> Index:

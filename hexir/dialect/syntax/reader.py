@@ -52,13 +52,17 @@ class _Piece(NamedTuple):
 _Part: TypeAlias = _Piece | str
 
 
-def parse_module(text: str, name: str) -> ir.Module:
+def is_lowered(text: str) -> bool:
+    return _LOWERED.search(text) is not None
+
+
+def parse_module(text: str, name: str, *, any_dialect: bool = False) -> ir.Module:
     """`name` is what messages call the text. An op is named after the value that it defines."""
-    source = Source(text, name)
+    source = Source(text, name, any_dialect=any_dialect)
     try:
         return _parse(source)
     except HexirError:
-        if found := _LOWERED.search(text):
+        if not any_dialect and (found := _LOWERED.search(text)):
             complaint = (
                 "this is lowered code, or another dialect; Hexir reads graphs of hexir ops, "
                 "as -emit=mlir and -emit=mlir-hetero print them"
@@ -150,6 +154,8 @@ class _Rewriter:
         """Also refuses what has no place in a graph."""
         token, following = self.source.tokens[index : index + 2]
         word, in_dialect = token.text, token.kind == "word" and "." in token.text
+        if self.source.any_dialect:
+            return word in ops.OPS and following.text != "="
         is_key = following.text in ("=", ",", "}") and word not in _UPSTREAM_OPS
         is_foreign = word in _UNSUPPORTED_WORDS or (word[0] in "#!" and following.text == "<")
         if is_foreign and not is_key:

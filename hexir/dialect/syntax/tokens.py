@@ -18,6 +18,7 @@ _TOKEN = re.compile(
     | (?P<number> -?\d+ (?:\.\d*)? (?:[eE][-+]?\d+)? )
     | (?P<word>   [A-Za-z_\#!@^][\w$.]* )
     | (?P<mark>   -> | [][(){}<>:,=?*] )
+    | (?P<sign>   [-+|.] )  # Only other dialects have these.
     """,
     re.VERBOSE | re.ASCII,
 )
@@ -37,9 +38,8 @@ class Token:
 class Source:
     """A text and, after `scan`, its tokens, whose brackets are known to balance."""
 
-    def __init__(self, text: str, name: str) -> None:
-        self.text = text
-        self.name = name
+    def __init__(self, text: str, name: str, *, any_dialect: bool = False) -> None:
+        self.text, self.name, self.any_dialect = text, name, any_dialect
         self.tokens: list[Token] = []
         self.closer: dict[int, int] = {}
         """The index of the token that closes the bracket at an index."""
@@ -58,7 +58,7 @@ class Source:
         offset = 0
         while offset < len(self.text):
             found = _TOKEN.match(self.text, offset)
-            if found is None:
+            if found is None or (found.lastgroup == "sign" and not self.any_dialect):
                 character = self.text[offset]
                 unclosed = character == '"'
                 complaint = "this string never ends" if unclosed else f"unexpected {character!r}"

@@ -37,9 +37,14 @@ def read_program(text: str, name: str, extents: Mapping[str, Extent]) -> Program
     return _program(functions.get("main") or next(iter(functions.values())), extents)
 
 
-def _parse(text: str, name: str) -> ir.Module:
+def read_lowered(text: str, name: str) -> Program:
+    """What a stage after fusion prints. It is for `hexir-opt`, and cannot be compiled further."""
+    return Program(_parse(text, name, any_dialect=True))
+
+
+def _parse(text: str, name: str, *, any_dialect: bool = False) -> ir.Module:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    return parse_module(_as_utf8(text), _as_utf8(name))
+    return parse_module(_as_utf8(text), _as_utf8(name), any_dialect=any_dialect)
 
 
 def _as_utf8(text: str) -> str:

@@ -6,6 +6,7 @@ from mlir.dialects import func
 from hexir.dialect.custom import supplied_code
 from hexir.dialect.graph import Block, Program, Value
 from hexir.dialect.kernels import kernel_functions, size_arguments
+from hexir.kernel.contract import verify_kernel
 from hexir.passes.linalg import sequential, winograd  # noqa: F401  (they register rules)
 from hexir.passes.linalg.emitter import Emitter
 from hexir.passes.linalg.rules import lower
@@ -14,6 +15,11 @@ from hexir.passes.linalg.rules import lower
 def lower_to_linalg(program: Program) -> None:
     for function in kernel_functions(program):
         _lower_kernel(function)
+
+
+def verify_linalg(program: Program) -> None:
+    for function in kernel_functions(program):
+        verify_kernel(function)
 
 
 def _lower_kernel(function: func.FuncOp) -> None:

@@ -11,7 +11,7 @@ from hexir.dialect import dims, mlir_types, ops
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
 from hexir.dialect.types import DType, TensorType
-from hexir.kernel import scalar
+from hexir.kernel import contract, scalar
 from hexir.kernel.contract import Role
 from hexir.kernel.loops import Index, Loops
 from hexir.kernel.scalar import Scalar
@@ -70,12 +70,12 @@ class Emitter(Loops):
             return combiner.element(elements[-1], term(*elements[:-1]))
 
         value = self._generic(index + inner, len(over), reads(index, inner), start, body, role)
-        value.mlir.owner.attributes["combine"] = ir.StringAttr.get(combine)
+        value.mlir.owner.attributes[contract.COMBINE] = ir.StringAttr.get(combine)
         return value
 
     def matmul(self, lhs: Value, rhs: Value, result: TensorType) -> Value:
         product = linalg.matmul(lhs.mlir, rhs.mlir, outs=[self.fill(result, 0).mlir])
-        product.owner.attributes["combine"] = ir.StringAttr.get("sum")
+        product.owner.attributes[contract.COMBINE] = ir.StringAttr.get("sum")
         return self.mark(product, Role.CONTRACTION)
 
     def fill(self, result: TensorType, number: float) -> Value:
@@ -114,7 +114,7 @@ class Emitter(Loops):
     def annotate(self, operation: ir.Operation, role: Role | None) -> None:
         operation.attributes["device"] = ir.StringAttr.get(self.device)
         if role and self.fused:
-            operation.attributes["role"] = ir.StringAttr.get(role.value)
+            operation.attributes[contract.ROLE] = ir.StringAttr.get(role.value)
 
     def _generic(
         self,

@@ -13,6 +13,7 @@ from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.op import Op
 from hexir.dialect.types import I32, I64, DType, TensorType, working_dtype
+from hexir.kernel import contract
 from hexir.kernel.contract import Role
 from hexir.kernel.loops import Condition, Index, both, linearize
 from hexir.kernel.scalar import Scalar
@@ -79,7 +80,7 @@ def _stretch(op: ops.Stretch, e: Emitter, result: TensorType, x: Value) -> Value
 
     stretched = e.generate(result, element)
     if op.is_usually_idle(x.type):
-        stretched.mlir.owner.attributes["stretches"] = mlir_types.dim_to_mlir(op.axis)
+        stretched.mlir.owner.attributes[contract.STRETCHES] = mlir_types.dim_to_mlir(op.axis)
     return stretched
 
 
@@ -184,7 +185,7 @@ def _softmax(op: ops.Softmax, e: Emitter, result: TensorType, x: Value) -> Value
     )
     scale = e.map(rows, lambda i: [(total, i)], lambda a: 1 / a, Role.STATISTIC)
     shares = e.map(result, lambda i: _row_reads(x, i, peak, scale), share, Role.ROWS)
-    shares.mlir.owner.attributes["nan_to_zero"] = ir.BoolAttr.get(op.nan_to_zero)
+    shares.mlir.owner.attributes[contract.NAN_TO_ZERO] = ir.BoolAttr.get(op.nan_to_zero)
     return shares
 
 
@@ -246,7 +247,7 @@ def _linear(op: ops.Linear, e: Emitter, result: TensorType, lhs: Value, rhs: Val
 
     total = e.reduce(wide, lhs.shape[-1:], "sum", reads, _product(wide.dtype), Role.CONTRACTION)
     if op.reduced_range:
-        total.mlir.owner.attributes["reduced_range"] = ir.UnitAttr.get()
+        total.mlir.owner.attributes[contract.REDUCED_RANGE] = ir.UnitAttr.get()
     return e.cast(total, result.dtype)
 
 

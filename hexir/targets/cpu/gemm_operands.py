@@ -16,7 +16,7 @@ from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.types import I8, I16, I32, U8, DType
 from hexir.hardware import PANEL
-from hexir.kernel import scalar
+from hexir.kernel import contract, scalar
 from hexir.kernel.function import Contraction
 from hexir.kernel.loops import Index
 from hexir.kernel.scalar import Scalar
@@ -76,7 +76,9 @@ class Operands:
         lhs, rhs = (operand.dtype for operand in op.inputs)
         if self.dtype != I32 or lhs.itemsize != 1 or not self.frame.cpu.pair_products:
             return 1
-        return 4 if (lhs, rhs) == (U8, I8) and "reduced_range" in op.operation.attributes else 2
+        return (
+            4 if (lhs, rhs) == (U8, I8) and contract.REDUCED_RANGE in op.operation.attributes else 2
+        )
 
     def _dot(self, a: Scalar, b: Scalar) -> Scalar:
         """For each word of a register, the sum of its elements' products."""
