@@ -2,7 +2,7 @@
 
 // One row: B is read in place, into NR = 64 columns of sums.
 // CHECK-NOT: vector.store
-// CHECK: vector.load {{.*}} memref<?xf32>, vector<16xf32>
+// CHECK: vector.load {{.*}} strided{{.*}} vector<16xf32>
 // CHECK: %{{.+}}:4 = scf.for
 func.func @main(%a: tensor<1x96xf32>, %b: tensor<96x128xf32>) -> tensor<1x128xf32> {
   %y = hexir.linear %a, %b : (tensor<1x96xf32>, tensor<96x128xf32>) -> tensor<1x128xf32>
