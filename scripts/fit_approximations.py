@@ -1,4 +1,4 @@
-"""Derives the coefficients in hexir/kernel/math/coefficients.py, and rewrites that file.
+"""Derives the coefficients in hexir/kernel_lang/math/coefficients.py, and rewrites that file.
 
 Run it from the repository's root after changing a function, a range or a degree.
 """
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import mpmath as mp
 import numpy as np
 
-OUTPUT = Path("hexir/kernel/math/coefficients.py")
+OUTPUT = Path("hexir/kernel_lang/math/coefficients.py")
 ROUNDS = 20
 NEARLY_ZERO = mp.mpf(10) ** -40
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from hexir.dialect import dims
 from hexir.errors import HexirError
-from hexir.kernel.loops import delinearize, linearize
+from hexir.kernel_lang.loops import delinearize, linearize
 
 N, M = dims.symbol("n"), dims.symbol("past:0")
 SYMBOLS = {"n": N, "m": M, "i": dims.symbol("i", N + 1), "lane": dims.symbol("lane", 8)}

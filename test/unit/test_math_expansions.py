@@ -12,8 +12,8 @@ from mlir.execution_engine import ExecutionEngine
 from mlir.passmanager import PassManager
 
 from hexir.dialect.types import BF16, F16, F32, F64, U16
-from hexir.kernel.math import EXPANSIONS, exp_of_nonpositive, narrow_to_half, widen_half
-from hexir.kernel.scalar import Scalar, register_type
+from hexir.kernel_lang.math import EXPANSIONS, exp_of_nonpositive, narrow_to_half, widen_half
+from hexir.kernel_lang.scalar import Scalar, register_type
 
 pytestmark = pytest.mark.usefixtures("ir_context")
 

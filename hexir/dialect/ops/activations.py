@@ -13,7 +13,7 @@ from hexir.dialect.ops.transcendental import Transcendental
 from hexir.dialect.types import NUMBERS, Array
 
 if TYPE_CHECKING:
-    from hexir.kernel.scalar import Scalar
+    from hexir.kernel_lang.scalar import Scalar
 
 
 @op("hexir.relu")

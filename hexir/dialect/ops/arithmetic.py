@@ -11,7 +11,7 @@ from hexir.dialect.ops.elementwise import Elementwise
 from hexir.dialect.types import ALL_DTYPES, INTEGERS, NUMBERS, SIGNED, Array
 
 if TYPE_CHECKING:
-    from hexir.kernel.scalar import Scalar
+    from hexir.kernel_lang.scalar import Scalar
 
 
 @op("hexir.add")

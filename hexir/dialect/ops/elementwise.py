@@ -23,7 +23,7 @@ from hexir.dialect.types import (
 )
 
 if TYPE_CHECKING:
-    from hexir.kernel.scalar import Scalar
+    from hexir.kernel_lang.scalar import Scalar
 
 
 class Elementwise(Op):

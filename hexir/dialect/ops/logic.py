@@ -9,7 +9,7 @@ from hexir.dialect.ops.elementwise import Elementwise
 from hexir.dialect.types import ALL_DTYPES, BOOL, INTEGERS, Array, DType, TensorType
 
 if TYPE_CHECKING:
-    from hexir.kernel.scalar import Scalar
+    from hexir.kernel_lang.scalar import Scalar
 
 
 class Comparison(Elementwise):

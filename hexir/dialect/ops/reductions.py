@@ -14,7 +14,7 @@ from hexir.dialect.ops.elementwise import widened
 from hexir.dialect.types import ALL_DTYPES, BOOL, FLOATS, I64, NUMBERS, Array, DType, TensorType
 
 if TYPE_CHECKING:
-    from hexir.kernel.scalar import Scalar
+    from hexir.kernel_lang.scalar import Scalar
 
 
 @dataclass(frozen=True)

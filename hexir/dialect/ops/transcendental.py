@@ -12,7 +12,7 @@ from hexir.dialect.ops.elementwise import Elementwise
 from hexir.dialect.types import Array
 
 if TYPE_CHECKING:
-    from hexir.kernel.scalar import Scalar
+    from hexir.kernel_lang.scalar import Scalar
 
 
 class Transcendental(Elementwise):

@@ -11,8 +11,8 @@ from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.types import HALVES
 from hexir.errors import HexirError
 from hexir.exports.header.c_source import header_text
-from hexir.kernel import scalar
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.scalar import Scalar
 
 _ONLY_ELEMENTWISE = "a header can hold only elementwise ops"
 

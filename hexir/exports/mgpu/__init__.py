@@ -15,7 +15,7 @@ from hexir.dialect.storage import texture_widths
 from hexir.errors import HexirError
 from hexir.exports.mgpu.host_program import HostProgram
 from hexir.hardware import resolve_cpus
-from hexir.kernel.function import Kernel
+from hexir.kernel_lang.function import Kernel
 from hexir.options import Options
 from hexir.targets import cpu
 from hexir.targets.cpu import codegen

@@ -9,7 +9,7 @@ from mlir import ir
 from mlir.dialects import llvm
 
 from hexir.dialect.types import I64
-from hexir.kernel import scalar
+from hexir.kernel_lang import scalar
 
 # The mgpu functions are those of MLIR's CudaRuntimeWrappers.
 _SIGNATURES = {

@@ -18,11 +18,11 @@ from hexir.dialect.graph import Block, Node, Program, Value
 from hexir.dialect.types import F64, FLOATS, HALVES, I32, I64, U8, U64, DType
 from hexir.exports.mgpu.c_calls import CCalls
 from hexir.hxb.images import Entry
-from hexir.kernel import scalar
-from hexir.kernel.loops import Condition, Loops
-from hexir.kernel.math import widen_half
-from hexir.kernel.memory import stored_dtype
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.loops import Condition, Loops
+from hexir.kernel_lang.math import widen_half
+from hexir.kernel_lang.memory import stored_dtype
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cuda.kernels import Code
 from hexir.targets.cuda.pointers import Pointer
 

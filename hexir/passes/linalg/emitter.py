@@ -11,10 +11,10 @@ from hexir.dialect import dims, mlir_types, ops
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
 from hexir.dialect.types import DType, TensorType
-from hexir.kernel import contract, scalar
-from hexir.kernel.contract import Role
-from hexir.kernel.loops import Index, Loops
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import contract, scalar
+from hexir.kernel_lang.contract import Role
+from hexir.kernel_lang.loops import Index, Loops
+from hexir.kernel_lang.scalar import Scalar
 
 Read = tuple[Value, Index]
 

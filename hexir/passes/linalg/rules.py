@@ -13,10 +13,10 @@ from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.op import Op
 from hexir.dialect.types import I32, I64, DType, TensorType, working_dtype
-from hexir.kernel import contract
-from hexir.kernel.contract import Role
-from hexir.kernel.loops import Condition, Index, both, linearize
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import contract
+from hexir.kernel_lang.contract import Role
+from hexir.kernel_lang.loops import Condition, Index, both, linearize
+from hexir.kernel_lang.scalar import Scalar
 from hexir.passes.linalg.emitter import Emitter, Read, broadcast_index
 
 

@@ -15,10 +15,10 @@ from hexir.dialect import dims, mlir_types, ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.types import I64, TensorType, working_dtype
-from hexir.kernel import scalar
-from hexir.kernel.contract import INDEPENDENT, Role
-from hexir.kernel.loops import Index, delinearize
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.contract import INDEPENDENT, Role
+from hexir.kernel_lang.loops import Index, delinearize
+from hexir.kernel_lang.scalar import Scalar
 from hexir.passes.linalg.emitter import Emitter, signed, signless
 from hexir.passes.linalg.rules import checked_index, lower
 

@@ -9,10 +9,10 @@ from hexir.dialect import ops
 from hexir.dialect.graph import Value
 from hexir.dialect.ops.winograd import transforms
 from hexir.dialect.types import Array, TensorType
-from hexir.kernel import scalar
-from hexir.kernel.contract import Role
-from hexir.kernel.loops import Index, both
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.contract import Role
+from hexir.kernel_lang.loops import Index, both
+from hexir.kernel_lang.scalar import Scalar
 from hexir.passes.linalg.emitter import Emitter
 from hexir.passes.linalg.rules import lower, padded_element
 from hexir.passes.linalg.sequential import InPlace

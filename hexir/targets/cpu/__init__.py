@@ -13,8 +13,8 @@ from hexir.dialect.graph import Program
 from hexir.dialect.kernels import kernel_functions
 from hexir.hardware import Cpu, resolve_cpus
 from hexir.hxb.images import Entry, Image, ImageFormat
-from hexir.kernel.contract import Role
-from hexir.kernel.function import Kernel
+from hexir.kernel_lang.contract import Role
+from hexir.kernel_lang.function import Kernel
 from hexir.options import Options
 from hexir.targets import llvm
 from hexir.targets.backend import Compiled

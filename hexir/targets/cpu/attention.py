@@ -11,11 +11,11 @@ import numpy as np
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.kernel import scalar
-from hexir.kernel.function import Structured
-from hexir.kernel.loops import Index, delinearize
-from hexir.kernel.math import exp_of_nonpositive
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.function import Structured
+from hexir.kernel_lang.loops import Index, delinearize
+from hexir.kernel_lang.math import exp_of_nonpositive
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cpu.frame import Frame, Span
 from hexir.targets.cpu.lanes import across_lanes
 from hexir.targets.cpu.microkernel import Microkernel, Split, Tile, register_tiles

@@ -14,12 +14,12 @@ from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.types import I8, I32, I64, DType
 from hexir.hardware import CACHE_LINE, Cpu
-from hexir.kernel import scalar
-from hexir.kernel.elements import Elements
-from hexir.kernel.function import Kernel
-from hexir.kernel.loops import Loops
-from hexir.kernel.memory import Buffer, stored_dtype
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.elements import Elements
+from hexir.kernel_lang.function import Kernel
+from hexir.kernel_lang.loops import Loops
+from hexir.kernel_lang.memory import Buffer, stored_dtype
+from hexir.kernel_lang.scalar import Scalar
 
 # Instructions on single elements that make a task worth handing to another thread.
 TASK_WORK = 1 << 15

@@ -16,9 +16,9 @@ from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.types import I32
 from hexir.hardware import CACHE_LINE, PANEL
-from hexir.kernel import scalar
-from hexir.kernel.loops import Index, delinearize, linearize
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.loops import Index, delinearize, linearize
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cpu.frame import Frame, Span
 from hexir.targets.cpu.gemm_operands import Operands
 from hexir.targets.cpu.microkernel import UNROLL, Microkernel, Split, Tile

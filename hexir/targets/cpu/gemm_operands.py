@@ -16,10 +16,10 @@ from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.types import I8, I16, I32, U8, DType
 from hexir.hardware import PANEL
-from hexir.kernel import contract, scalar
-from hexir.kernel.function import Contraction
-from hexir.kernel.loops import Index
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import contract, scalar
+from hexir.kernel_lang.function import Contraction
+from hexir.kernel_lang.loops import Index
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cpu.frame import Frame
 from hexir.targets.cpu.lanes import join_lanes, split_lanes
 from hexir.targets.cpu.packing import View

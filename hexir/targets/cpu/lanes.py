@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from mlir.dialects import vector
 
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang.scalar import Scalar
 
 
 def split_lanes(lanes: Scalar, width: int) -> list[Scalar]:

@@ -9,9 +9,9 @@ from hexir.dialect import dims
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.types import DType
 from hexir.hardware import PANEL, Cpu
-from hexir.kernel import scalar
-from hexir.kernel.loops import Index, Loops
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.loops import Index, Loops
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cpu.frame import Span
 
 UNROLL = 4

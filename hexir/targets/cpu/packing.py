@@ -13,10 +13,10 @@ from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
 from hexir.dialect.types import DType
 from hexir.hardware import CACHE_LINE
-from hexir.kernel import scalar
-from hexir.kernel.loops import Index
-from hexir.kernel.memory import Buffer
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.loops import Index
+from hexir.kernel_lang.memory import Buffer
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cpu.frame import Frame, Span
 from hexir.targets.cpu.lanes import split_lanes
 from hexir.targets.cpu.microkernel import UNROLL, Tile

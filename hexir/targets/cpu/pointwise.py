@@ -10,11 +10,11 @@ import numpy as np
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.types import F32
-from hexir.kernel.contract import Role
-from hexir.kernel.elements import Probe
-from hexir.kernel.function import Structured
-from hexir.kernel.loops import Index, delinearize
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang.contract import Role
+from hexir.kernel_lang.elements import Probe
+from hexir.kernel_lang.function import Structured
+from hexir.kernel_lang.loops import Index, delinearize
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cpu.frame import Frame, Span
 from hexir.targets.cpu.lanes import across_lanes
 

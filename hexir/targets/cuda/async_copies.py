@@ -11,7 +11,7 @@ from mlir import ir
 from mlir.dialects import llvm, nvvm, scf
 
 from hexir.dialect.types import I32
-from hexir.kernel import scalar
+from hexir.kernel_lang import scalar
 from hexir.targets.cuda.pointers import ACCESS_BYTES
 
 _GLOBAL_SPACE = 1

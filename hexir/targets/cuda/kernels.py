@@ -12,7 +12,7 @@ from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Program
 from hexir.hardware import CUDA_CHIPS
 from hexir.hxb.images import Entry, Image, ImageFormat
-from hexir.kernel.function import Kernel
+from hexir.kernel_lang.function import Kernel
 from hexir.options import Options
 from hexir.targets import llvm
 from hexir.targets.backend import Compiled

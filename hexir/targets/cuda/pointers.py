@@ -8,9 +8,9 @@ from mlir.dialects import llvm
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.types import I64, DType
-from hexir.kernel import scalar
-from hexir.kernel.loops import Loops
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.loops import Loops
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.memory import GpuMemory
 
 ACCESS_BYTES = 16

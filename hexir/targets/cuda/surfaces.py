@@ -7,9 +7,9 @@ from mlir.dialects import llvm
 
 from hexir.dialect.storage import CHANNELS
 from hexir.dialect.types import U8, U16, DType
-from hexir.kernel import scalar
-from hexir.kernel.loops import Loops
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.loops import Loops
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.textures import Texture
 from hexir.targets.gpu.vectors import pack, unpack
 

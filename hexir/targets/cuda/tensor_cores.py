@@ -15,8 +15,8 @@ from mlir.dialects import llvm, nvvm
 from hexir.dialect import types
 from hexir.dialect.dims import Dim
 from hexir.dialect.types import F32, I32, U16, DType
-from hexir.kernel import scalar
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cuda import async_copies
 from hexir.targets.cuda.pointers import ACCESS_BYTES, Pointer
 from hexir.targets.gpu.mma import Accumulators, Mma

@@ -11,11 +11,11 @@ from functools import reduce
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.kernel import scalar
-from hexir.kernel.function import Attention, Structured
-from hexir.kernel.loops import Condition, Index, delinearize
-from hexir.kernel.math import exp_of_nonpositive
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.function import Attention, Structured
+from hexir.kernel_lang.loops import Condition, Index, delinearize
+from hexir.kernel_lang.math import exp_of_nonpositive
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu import elementwise
 from hexir.targets.gpu.mma import WARP, Accumulators, Mma, MmaForType, flat
 from hexir.targets.gpu.tiles import MatrixOperand, TileLoader

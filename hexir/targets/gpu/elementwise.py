@@ -10,9 +10,9 @@ from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.storage import CHANNELS
 from hexir.dialect.types import BOOL
-from hexir.kernel.loops import Index, delinearize
-from hexir.kernel.memory import stored_dtype
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang.loops import Index, delinearize
+from hexir.kernel_lang.memory import stored_dtype
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.vectors import common_factor, is_contiguous, powers_of_two
 from hexir.targets.gpu.workgroup import Config, Workgroup
 

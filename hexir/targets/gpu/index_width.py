@@ -11,7 +11,7 @@ from hexir.dialect import dims, mlir_types
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
 from hexir.dialect.traversal import operations
-from hexir.kernel.function import Kernel
+from hexir.kernel_lang.function import Kernel
 
 # Leaves room for the part of a tile that hangs over a tensor's end.
 _LIMIT = 1 << 30

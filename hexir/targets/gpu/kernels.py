@@ -7,7 +7,7 @@ from mlir.dialects import func
 from hexir.dialect.custom import SuppliedCode, supplied_code
 from hexir.dialect.graph import Program
 from hexir.hxb import Entry
-from hexir.kernel.function import Kernel
+from hexir.kernel_lang.function import Kernel
 
 
 def generated_kernels(program: Program, kind: str) -> list[Kernel]:

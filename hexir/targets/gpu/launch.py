@@ -13,12 +13,12 @@ from hexir.dialect.graph import Program
 from hexir.dialect.storage import texture_widths
 from hexir.dialect.types import I32, I64
 from hexir.hxb import Entry
-from hexir.kernel import scalar
-from hexir.kernel.contract import Role
-from hexir.kernel.elements import Elements
-from hexir.kernel.function import Kernel
-from hexir.kernel.loops import Loops
-from hexir.kernel.memory import stored_dtype
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.contract import Role
+from hexir.kernel_lang.elements import Elements
+from hexir.kernel_lang.function import Kernel
+from hexir.kernel_lang.loops import Loops
+from hexir.kernel_lang.memory import stored_dtype
 from hexir.options import Options
 from hexir.targets.gpu import attention, elementwise, matmul, reduction, rows, sequential
 from hexir.targets.gpu.index_width import index_bits

@@ -11,9 +11,9 @@ from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.types import I32
 from hexir.hardware import GPU_GEMV_ROWS
-from hexir.kernel.function import Contraction
-from hexir.kernel.loops import Index
-from hexir.kernel.scalar import Scalar, constant
+from hexir.kernel_lang.function import Contraction
+from hexir.kernel_lang.loops import Index
+from hexir.kernel_lang.scalar import Scalar, constant
 from hexir.targets.gpu import elementwise, reduction
 from hexir.targets.gpu.mma import WARP, Accumulators, Mma, MmaForType, flat
 from hexir.targets.gpu.tiles import MatrixOperand, TileLoader

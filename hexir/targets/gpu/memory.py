@@ -9,8 +9,8 @@ from mlir.dialects import arith, vector
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.types import DType
-from hexir.kernel.loops import Loops
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang.loops import Loops
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.vectors import common_factor, name_of, pack, unpack
 
 

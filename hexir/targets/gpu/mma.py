@@ -7,9 +7,9 @@ from typing import ClassVar, TypeAlias
 
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.types import DType
-from hexir.kernel import scalar
-from hexir.kernel.loops import Index
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.loops import Index
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.tiles import SharedTile
 from hexir.targets.gpu.vectors import common_factor, pack, unpack
 from hexir.targets.gpu.workgroup import Workgroup

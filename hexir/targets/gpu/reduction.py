@@ -7,9 +7,9 @@ from functools import reduce
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.kernel.function import Structured
-from hexir.kernel.loops import Index, delinearize
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang.function import Structured
+from hexir.kernel_lang.loops import Index, delinearize
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.vectors import common_factor, is_contiguous, powers_of_two, unpack, widened
 from hexir.targets.gpu.workgroup import Config, Workgroup
 

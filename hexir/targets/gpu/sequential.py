@@ -8,10 +8,10 @@ from mlir import ir
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.kernel.bodies import Body
-from hexir.kernel.contract import INDEPENDENT, Role
-from hexir.kernel.loops import Condition, both
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang.bodies import Body
+from hexir.kernel_lang.contract import INDEPENDENT, Role
+from hexir.kernel_lang.loops import Condition, both
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.vectors import powers_of_two
 from hexir.targets.gpu.workgroup import Config, Workgroup
 

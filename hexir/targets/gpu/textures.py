@@ -7,8 +7,8 @@ from abc import abstractmethod
 from hexir.dialect.dims import Dim
 from hexir.dialect.storage import CHANNELS
 from hexir.dialect.types import I32, U8, U16, U32, DType
-from hexir.kernel.loops import Loops
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang.loops import Loops
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.vectors import pack, unpack
 

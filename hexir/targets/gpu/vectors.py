@@ -9,8 +9,8 @@ from mlir.dialects import vector
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.kernel import scalar
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.scalar import Scalar
 
 
 def common_factor(dim: Dim, number: int) -> int:

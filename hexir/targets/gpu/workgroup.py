@@ -14,10 +14,10 @@ from hexir.dialect import dims
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
 from hexir.dialect.types import U32, U64, DType
-from hexir.kernel.elements import Elements
-from hexir.kernel.loops import Index, delinearize
-from hexir.kernel.memory import stored_dtype
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang.elements import Elements
+from hexir.kernel_lang.loops import Index, delinearize
+from hexir.kernel_lang.memory import stored_dtype
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.target import GpuTarget
 from hexir.targets.gpu.vectors import pack, unpack

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from hexir.dialect.types import F64, I32, U32, U64
-from hexir.kernel.bodies import Arithmetic
-from hexir.kernel.math.floats import copysign
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang.bodies import Arithmetic
+from hexir.kernel_lang.math.floats import copysign
+from hexir.kernel_lang.scalar import Scalar
 
 _WHOLE_FROM = 2.0**52
 

@@ -12,7 +12,7 @@ from mlir.passmanager import PassManager
 from hexir.dialect.mlir_types import dtype_from_mlir
 from hexir.dialect.traversal import operations
 from hexir.dialect.types import BOOL, I64, DType
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.legalise import legalise
 from hexir.targets.gpu.vectors import unpack
 from hexir.targets.vulkan.arithmetic import extend_sign

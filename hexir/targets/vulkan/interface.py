@@ -6,7 +6,7 @@ from mlir import ir
 from mlir.dialects import spirv
 
 from hexir.dialect.types import I32, DType
-from hexir.kernel import scalar
+from hexir.kernel_lang import scalar
 
 _FORMATS = {1: "Rgba8ui", 2: "Rgba16ui", 4: "Rgba32ui"}
 

@@ -9,7 +9,7 @@ from hexir.dialect import dims, ops
 from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Node, Program
 from hexir.hxb.images import Image, ImageFormat
-from hexir.kernel.function import Kernel
+from hexir.kernel_lang.function import Kernel
 from hexir.options import Options
 from hexir.targets.backend import Compiled
 from hexir.targets.gpu.index_width import flattened_sizes, index_bits

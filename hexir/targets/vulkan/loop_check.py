@@ -12,8 +12,8 @@ from mlir import ir
 from mlir.dialects import gpu
 
 from hexir.dialect.types import I32
-from hexir.kernel import scalar
-from hexir.kernel.loops import Loops
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.loops import Loops
 from hexir.targets.vulkan.interface import Interface
 from hexir.targets.vulkan.memory import StorageBuffer
 

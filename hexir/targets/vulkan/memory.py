@@ -10,9 +10,9 @@ from mlir.dialects import spirv
 from hexir.dialect.dims import Dim
 from hexir.dialect.storage import CHANNELS
 from hexir.dialect.types import I32, U32, DType
-from hexir.kernel import scalar
-from hexir.kernel.loops import Loops
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.loops import Loops
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.textures import Texture
 from hexir.targets.gpu.vectors import pack, unpack

@@ -9,9 +9,9 @@ from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.types import DType
 from hexir.hardware import VULKAN
-from hexir.kernel import scalar
-from hexir.kernel.contract import Role
-from hexir.kernel.loops import Loops
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.contract import Role
+from hexir.kernel_lang.loops import Loops
 from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.mma import Mma
 from hexir.targets.gpu.target import GpuTarget

@@ -10,9 +10,9 @@ from mlir.dialects import memref, vector
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.types import BOOL, HALVES, U8, U16, DType
-from hexir.kernel import scalar
-from hexir.kernel.loops import Loops
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.loops import Loops
+from hexir.kernel_lang.scalar import Scalar
 
 
 class Memory(Protocol):

@@ -16,8 +16,8 @@ from mlir.dialects import arith, scf, vector
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim, Expr, Shape
 from hexir.dialect.types import BOOL, DType
-from hexir.kernel import scalar
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.scalar import Scalar
 
 Index: TypeAlias = tuple[Dim, ...]
 Condition: TypeAlias = Scalar | bool

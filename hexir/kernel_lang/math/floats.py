@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from hexir.dialect.types import F32, F64, I32, I64, U32, U64, DType
-from hexir.kernel.math.coefficients import Approximations
-from hexir.kernel.scalar import Scalar, fma
+from hexir.kernel_lang.math.coefficients import Approximations
+from hexir.kernel_lang.scalar import Scalar, fma
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from mlir import ir
 from mlir.dialects import scf, vector
 
 from hexir.dialect.types import BOOL
-from hexir.kernel.scalar import Scalar, register_type
+from hexir.kernel_lang.scalar import Scalar, register_type
 
 
 def rarely(

@@ -17,12 +17,12 @@ from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.types import BOOL, HALVES, I32, U8, DType
-from hexir.kernel import scalar
-from hexir.kernel.bodies import Arithmetic, Body, Known, held_dtype
-from hexir.kernel.function import Kernel, Stretch, Structured, reshaped
-from hexir.kernel.loops import Condition, Index, Loops, linearize
-from hexir.kernel.memory import Memory
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.bodies import Arithmetic, Body, Known, held_dtype
+from hexir.kernel_lang.function import Kernel, Stretch, Structured, reshaped
+from hexir.kernel_lang.loops import Condition, Index, Loops, linearize
+from hexir.kernel_lang.memory import Memory
+from hexir.kernel_lang.scalar import Scalar
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """f16 and bf16 to and from f32, for machines that have no instruction for it."""
 
 from hexir.dialect.types import BF16, F32, U16, U32, DType
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang.scalar import Scalar
 
 _EXTRA_BITS = 23 - 10
 _EXTRA_BIAS = (127 - 15) << 23

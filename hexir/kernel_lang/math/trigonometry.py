@@ -2,10 +2,10 @@
 
 import math
 
-from hexir.kernel.math import coefficients
-from hexir.kernel.math.angles import reduce_angle
-from hexir.kernel.math.floats import approximate, bits_of, flip_sign, layout
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang.math import coefficients
+from hexir.kernel_lang.math.angles import reduce_angle
+from hexir.kernel_lang.math.floats import approximate, bits_of, flip_sign, layout
+from hexir.kernel_lang.scalar import Scalar
 
 
 def sin(x: Scalar) -> Scalar:

@@ -14,9 +14,9 @@ from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
 from hexir.dialect.kernels import size_arguments
 from hexir.dialect.ops.reductions import Combiner
-from hexir.kernel import contract
-from hexir.kernel.contract import Role, role_of
-from hexir.kernel.loops import Index, delinearize, linearize
+from hexir.kernel_lang import contract
+from hexir.kernel_lang.contract import Role, role_of
+from hexir.kernel_lang.loops import Index, delinearize, linearize
 
 
 class Structured:

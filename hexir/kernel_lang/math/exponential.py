@@ -3,8 +3,8 @@
 import math
 
 from hexir.dialect.types import F32
-from hexir.kernel.math import coefficients
-from hexir.kernel.math.floats import (
+from hexir.kernel_lang.math import coefficients
+from hexir.kernel_lang.math.floats import (
     approximate,
     at_least,
     at_most,
@@ -15,7 +15,7 @@ from hexir.kernel.math.floats import (
     layout,
     pieces,
 )
-from hexir.kernel.scalar import Scalar, fma
+from hexir.kernel_lang.scalar import Scalar, fma
 
 LN2 = math.log(2)
 

@@ -6,12 +6,12 @@ done as written, never reassociated. sin, cos and tan hold an `scf.if`, and remf
 
 from collections.abc import Callable
 
-from hexir.kernel.math import exponential, logarithm, trigonometry
-from hexir.kernel.math.exponential import exp_of_nonpositive
-from hexir.kernel.math.floats import copysign
-from hexir.kernel.math.halves import narrow_to_half, widen_half
-from hexir.kernel.math.remainder import remainder
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang.math import exponential, logarithm, trigonometry
+from hexir.kernel_lang.math.exponential import exp_of_nonpositive
+from hexir.kernel_lang.math.floats import copysign
+from hexir.kernel_lang.math.halves import narrow_to_half, widen_half
+from hexir.kernel_lang.math.remainder import remainder
+from hexir.kernel_lang.scalar import Scalar
 
 __all__ = ["EXPANSIONS", "exp_of_nonpositive", "narrow_to_half", "widen_half"]
 

@@ -2,8 +2,8 @@
 
 import math
 
-from hexir.kernel.math.control import repeat
-from hexir.kernel.math.floats import (
+from hexir.kernel_lang.math.control import repeat
+from hexir.kernel_lang.math.floats import (
     at_least,
     bits_of,
     copysign,
@@ -11,7 +11,7 @@ from hexir.kernel.math.floats import (
     layout,
     normalised,
 )
-from hexir.kernel.scalar import Scalar, fma
+from hexir.kernel_lang.scalar import Scalar, fma
 
 
 def remainder(a: Scalar, b: Scalar) -> Scalar:

@@ -19,12 +19,12 @@ from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.mlir_types import dtype_from_mlir
 from hexir.dialect.types import BOOL, HALVES, U16, DType
-from hexir.kernel import math, scalar
-from hexir.kernel.loops import Condition, Index, both
-from hexir.kernel.scalar import Scalar
+from hexir.kernel_lang import math, scalar
+from hexir.kernel_lang.loops import Condition, Index, both
+from hexir.kernel_lang.scalar import Scalar
 
 if TYPE_CHECKING:
-    from hexir.kernel.elements import Elements
+    from hexir.kernel_lang.elements import Elements
 
 Known: TypeAlias = Scalar | Dim | bool
 

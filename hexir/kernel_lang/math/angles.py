@@ -2,10 +2,10 @@
 
 import math
 
-from hexir.kernel.math import coefficients
-from hexir.kernel.math.control import rarely
-from hexir.kernel.math.floats import bits_of, flip_sign, layout, pieces
-from hexir.kernel.scalar import Scalar, fma
+from hexir.kernel_lang.math import coefficients
+from hexir.kernel_lang.math.control import rarely
+from hexir.kernel_lang.math.floats import bits_of, flip_sign, layout, pieces
+from hexir.kernel_lang.scalar import Scalar, fma
 
 # The bits of the largest count that floats alone reduce well, by the float's width.
 _COUNT_BITS = {32: 12, 64: 22}

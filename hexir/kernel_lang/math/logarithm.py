@@ -5,9 +5,9 @@ With x = m 2^n and m near 1, log x = n ln 2 + 2 atanh s, where s = (m - 1) / (m 
 
 import math
 
-from hexir.kernel.math import coefficients
-from hexir.kernel.math.exponential import LN2, exp, split_ln2
-from hexir.kernel.math.floats import (
+from hexir.kernel_lang.math import coefficients
+from hexir.kernel_lang.math.exponential import LN2, exp, split_ln2
+from hexir.kernel_lang.math.floats import (
     approximate,
     bits_of,
     clamp,
@@ -18,7 +18,7 @@ from hexir.kernel.math.floats import (
     layout,
     normalised,
 )
-from hexir.kernel.scalar import Scalar, fma
+from hexir.kernel_lang.scalar import Scalar, fma
 
 # From here on, x + 1 is x and x^2 + 1 is x^2.
 _LARGE = 2.0**60
