@@ -4,6 +4,7 @@ import importlib.util
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -127,3 +128,21 @@ def test_each_link_in_the_manual_leads_somewhere():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert broken == []
+
+
+def test_the_architecture_page_shows_real_output(build_dir, tmp_path):
+    """Each line under a command is in its output, in that order."""
+    (tmp_path / "examples").symlink_to(CHECKOUT / "examples")
+    text = (CHECKOUT / "docs/architecture.md").read_text()
+    blocks = "".join(re.findall(r"^```console\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
+    excerpts = blocks.split("$ ")[1:]
+    assert len(excerpts) > 5
+    for command, *lines in map(str.splitlines, excerpts):
+        program, *arguments = shlex.split(command)
+        printed = subprocess.check_output(
+            [build_dir / program, *arguments], cwd=tmp_path, text=True
+        )
+        remaining = (" ".join(line.split()) for line in printed.splitlines())
+        for line in lines:
+            pattern = ".*".join(map(re.escape, " ".join(line.split()).split("...")))
+            assert any(re.fullmatch(pattern, found) for found in remaining), (command, line)
