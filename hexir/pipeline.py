@@ -26,7 +26,7 @@ from hexir.passes.placement.costs import load_costs
 from hexir.passes.placement.lower_precision import lower_precision
 from hexir.passes.placement.partition import partition, undo_partition
 from hexir.passes.placement.place import place
-from hexir.passes.prepare.check_limits import check_limits
+from hexir.passes.prepare.checks import check_limits
 from hexir.passes.storage import assign_storage
 from hexir.targets import cpu, cuda, vulkan
 from hexir.targets.backend import Backend

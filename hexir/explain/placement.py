@@ -23,7 +23,7 @@ class PlacedOp(NamedTuple):
     reason: str
 
 
-class Transfer(NamedTuple):
+class TransferRow(NamedTuple):
     value: str
     source: str
     target: str
@@ -41,7 +41,7 @@ class Stored(NamedTuple):
 class Placement:
     label: str
     ops: list[PlacedOp]
-    transfers: list[Transfer]
+    transfers: list[TransferRow]
     memory: dict[str, DeviceMemory]
     storage: list[Stored]
     """Empty unless a rule or an attribute speaks of storage."""
@@ -62,11 +62,11 @@ def describe(plan: pipeline.PlacedPlan, options: Options) -> Placement:
     return Placement(plan.label, placed, transfers, memory_use(program), stored)
 
 
-def describe_transfer(node: Node, bounds: SizeRanges) -> Transfer:
+def describe_transfer(node: Node, bounds: SizeRanges) -> TransferRow:
     producer, size = node.operands[0].producer, node.result.type.nbytes
     most = bounds.most(size)
     source = (producer and producer.device) or HOST
-    return Transfer(
+    return TransferRow(
         _names(node)[-1], source, node.device or HOST, str(size) if most is None else most
     )
 

@@ -146,7 +146,7 @@ class Attention:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class StretchedAxis:
     """An axis of `source` that is broadcast if its size turns out to be 1."""
 
     source: Value
@@ -206,17 +206,17 @@ class Kernel:
         return Attention(scores, shares.inputs[0], output, nan_to_zero)
 
     @cached_property
-    def stretches(self) -> dict[Value, Stretch]:
+    def stretches(self) -> dict[Value, StretchedAxis]:
         """By their results."""
         found = {}
         for result, op in self.structured.items():
             if contract.STRETCHES in op.operation.attributes:
                 axis = op.operation.attributes[contract.STRETCHES].value
                 read = next(view for view in op.body.operations if view.name == "tensor.extract")
-                found[result] = Stretch(Value(read.operands[0]), axis, result.shape[axis])
+                found[result] = StretchedAxis(Value(read.operands[0]), axis, result.shape[axis])
         return found
 
-    def output_index(self, index: Index, repeat: Callable[[Stretch], Dim]) -> Index:
+    def output_index(self, index: Index, repeat: Callable[[StretchedAxis], Dim]) -> Index:
         """Where an element of the root ends up. `repeat` says which of its copies is meant."""
         value = self.root
         while value != self.output:

@@ -22,12 +22,17 @@ class Memory(Protocol):
     def store(self, offset: Dim, element: Scalar) -> None: ...
 
 
+def held_dtype(dtype: DType) -> DType:
+    """In a register, a 16-bit float is held as its bits."""
+    return U16 if dtype in HALVES else dtype
+
+
 def stored_dtype(dtype: DType) -> DType:
-    """A boolean is stored as a byte, and a 16-bit float as its bits."""
-    return U8 if dtype == BOOL else U16 if dtype in HALVES else dtype
+    """In memory, a boolean is also a byte."""
+    return U8 if dtype == BOOL else held_dtype(dtype)
 
 
-class Buffer:
+class MemRef:
     """`Memory` in a one-dimensional memref."""
 
     def __init__(self, loops: Loops, flat: ir.Value, dtype: DType) -> None:

@@ -13,7 +13,7 @@ from hexir.passes.layout.pack_weights import pack_weights
 from hexir.passes.layout.split_norms import split_norms
 from hexir.passes.layout.split_sums import split_sums
 from hexir.passes.layout.winograd import winograd
-from hexir.passes.prepare.check_sizes import check_sizes
+from hexir.passes.prepare.checks import check_sizes
 from hexir.passes.prepare.simplify import simplify
 from hexir.passes.prepare.trim import trim
 

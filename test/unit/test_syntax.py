@@ -17,7 +17,7 @@ from hexir.dialect.syntax import format_program
 from hexir.dialect.types import ALL_DTYPES, BOOL, F32, I32, I64, TensorType
 from hexir.frontend.detect import read_bytes
 from hexir.frontend.text import read_program
-from hexir.passes.prepare.check_limits import check_limits
+from hexir.passes.prepare.checks import check_limits
 
 SAMPLE = """\
 func.func @main(%x: tensor<3x2xf64>) -> tensor<3x2xf64> {

@@ -6,7 +6,7 @@ import pytest
 from hexir.dialect import ops
 from hexir.dialect.interpreter import interpret
 from hexir.errors import HexirError
-from hexir.passes.prepare.check_sizes import check_sizes
+from hexir.passes.prepare.checks import check_sizes
 from hexir.passes.prepare.trim import trim
 from hexir.passes.work import flops
 

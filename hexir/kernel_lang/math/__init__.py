@@ -6,6 +6,7 @@ done as written, never reassociated. sin, cos and tan hold an `scf.if`, and remf
 
 from collections.abc import Callable
 
+from hexir.dialect.types import U16, DType
 from hexir.kernel_lang.math import exponential, logarithm, trigonometry
 from hexir.kernel_lang.math.exponential import exp_of_nonpositive
 from hexir.kernel_lang.math.floats import copysign
@@ -13,7 +14,7 @@ from hexir.kernel_lang.math.halves import narrow_to_half, widen_half
 from hexir.kernel_lang.math.remainder import remainder
 from hexir.kernel_lang.scalar import Scalar
 
-__all__ = ["EXPANSIONS", "exp_of_nonpositive", "narrow_to_half", "widen_half"]
+__all__ = ["EXPANSIONS", "Arithmetic", "exp_of_nonpositive", "narrow_to_half", "widen_half"]
 
 EXPANSIONS: dict[str, Callable[..., Scalar]] = {
     "arith.remf": remainder,
@@ -39,3 +40,17 @@ EXPANSIONS: dict[str, Callable[..., Scalar]] = {
     "math.tan": trigonometry.tan,
     "math.tanh": exponential.tanh,
 }
+
+
+class Arithmetic:
+    """How ops that not every machine has are computed. A target may override any of it."""
+
+    def widen(self, bits: Scalar, dtype: DType) -> Scalar:
+        return widen_half(bits.bitcast(U16), dtype)
+
+    def narrow(self, element: Scalar, dtype: DType) -> Scalar:
+        return narrow_to_half(element, dtype)
+
+    def expansion(self, name: str) -> Callable[..., Scalar] | None:
+        """What to build in place of the MLIR op `name`, if anything."""
+        return EXPANSIONS.get(name)

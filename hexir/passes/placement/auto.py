@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from hexir.dialect.graph import HOST, Node, Program
 from hexir.options import Rule
 from hexir.passes.placement.costs import CostModel, format_time
+from hexir.passes.placement.mobility import find_mobilities
 from hexir.passes.placement.place import Choice, binding_choices
 from hexir.passes.placement.problem import Task, describe_program
-from hexir.passes.placement.roles import assign_roles
 from hexir.passes.placement.solver import devices_within, fastest_devices
 
 _NEGLIGIBLE = 0.1  # Microseconds.
@@ -21,9 +21,9 @@ class Chooser:
     def __init__(
         self, program: Program, rules: Sequence[Rule], costs: CostModel, accelerators: Sequence[str]
     ) -> None:
-        roles = assign_roles(program)
-        pins = {node: choice.device for node, choice in binding_choices(roles, rules).items()}
-        self.problem = describe_program(program, roles, pins, costs)
+        mobilities = find_mobilities(program)
+        pins = {node: choice.device for node, choice in binding_choices(mobilities, rules).items()}
+        self.problem = describe_program(program, mobilities, pins, costs)
         self.accelerators = accelerators
         self.fastest = fastest_devices(self.problem, accelerators)
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from hexir.dialect.graph import HOST, Program
 from hexir.options import Rule, format_size
 from hexir.passes.placement.costs import CostModel, format_time
+from hexir.passes.placement.mobility import Mobility, find_mobilities
 from hexir.passes.placement.place import ATTRIBUTE
 from hexir.passes.placement.problem import HOST_TASK, Problem, describe_program
-from hexir.passes.placement.roles import Role, assign_roles
 from hexir.passes.placement.rules import source_op
 
 _MOST_RULES = 3
@@ -20,11 +20,15 @@ def bounce_warning(program: Program, costs: CostModel, least_saving: float) -> s
     """For a placed program, if a rule would save more than that many microseconds."""
     if not any(node.device not in (None, HOST) for node in program.main.walk()):
         return None
-    roles = assign_roles(program)
-    pins = {node: node.device or HOST for node, role in roles.items() if role is Role.COMPUTE}
+    mobilities = find_mobilities(program)
+    pins = {
+        node: node.device or HOST
+        for node, mobility in mobilities.items()
+        if mobility is Mobility.COMPUTE
+    }
     if len(set(pins.values())) < 2:
         return None
-    problem = describe_program(program, roles, pins, costs)
+    problem = describe_program(program, mobilities, pins, costs)
     devices = [task.pinned or HOST for task in problem.tasks]
     detours = _detours(problem, devices)
     if not detours:

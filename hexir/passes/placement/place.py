@@ -9,7 +9,7 @@ from hexir.dialect import ops
 from hexir.dialect.graph import HOST, Node, Program
 from hexir.errors import HexirError
 from hexir.options import Rule, device_name
-from hexir.passes.placement.roles import Role, assign_roles
+from hexir.passes.placement.mobility import Mobility, find_mobilities
 from hexir.passes.placement.rules import deciding_rule
 
 
@@ -26,34 +26,36 @@ def place(
     program: Program, rules: Sequence[Rule] = (), suggested: Mapping[Node, Choice] | None = None
 ) -> None:
     """An op that nothing binds takes the choice `suggested` for it, or else the CPU."""
-    roles = assign_roles(program)
-    choices = {**(suggested or {}), **binding_choices(roles, rules)}
-    for node, role in roles.items():
-        if role is Role.EVERYWHERE:
+    mobilities = find_mobilities(program)
+    choices = {**(suggested or {}), **binding_choices(mobilities, rules)}
+    for node, mobility in mobilities.items():
+        if mobility is Mobility.EVERYWHERE:
             node.unplace()
         else:
-            choice = choices.get(node) or (_follow(node) if role is Role.VIEW else DEFAULT)
+            choice = choices.get(node) or (_follow(node) if mobility is Mobility.VIEW else DEFAULT)
             node.annotate(device=choice.device, reason=choice.reason)
 
 
-def binding_choices(roles: Mapping[Node, Role], rules: Sequence[Rule]) -> dict[Node, Choice]:
+def binding_choices(
+    mobilities: Mapping[Node, Mobility], rules: Sequence[Rule]
+) -> dict[Node, Choice]:
     """What the source, the rules and the host's duties decide."""
     # Only a rule that names the op keeps a reshape from following its operand.
     view_rules = [rule for rule in rules if rule.selector == ops.Reshape.name]
     choices = {}
-    for node, role in roles.items():
+    for node, mobility in mobilities.items():
         written = _written_device(node)
-        if role is Role.HOST:
+        if mobility is Mobility.HOST:
             if written not in (None, HOST):
                 raise node.error(f"always runs on the host, not on {written}")
             choices[node] = Choice(HOST, "runs on the host")
-        elif role is Role.EVERYWHERE:
+        elif mobility is Mobility.EVERYWHERE:
             continue
         elif written:
             choices[node] = Choice(written, ATTRIBUTE)
-        elif role is Role.SHAPE:
+        elif mobility is Mobility.SHAPE:
             choices[node] = Choice(HOST, "shape arithmetic stays on the host")
-        elif rule := deciding_rule(view_rules if role is Role.VIEW else rules, node):
+        elif rule := deciding_rule(view_rules if mobility is Mobility.VIEW else rules, node):
             choices[node] = Choice(rule.choice, f"rule {rule}")
     return choices
 

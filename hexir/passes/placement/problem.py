@@ -11,7 +11,7 @@ from hexir.dialect.graph import HOST, Block, Node, Program, Value
 from hexir.dialect.kernels import rematerialised
 from hexir.dialect.types import F64
 from hexir.passes.placement.costs import CostModel, Work
-from hexir.passes.placement.roles import Role
+from hexir.passes.placement.mobility import Mobility
 from hexir.passes.work import flops
 
 # Stand-ins for what only a run can tell.
@@ -71,17 +71,22 @@ class Problem:
 
 
 def describe_program(
-    program: Program, roles: Mapping[Node, Role], pins: Mapping[Node, str], costs: CostModel
+    program: Program,
+    mobilities: Mapping[Node, Mobility],
+    pins: Mapping[Node, str],
+    costs: CostModel,
 ) -> Problem:
     """`pins` has the nodes whose device is decided. A view that is not there is no task."""
-    reader = _Reader(program, roles, pins)
+    reader = _Reader(program, mobilities, pins)
     reader.read(program.main, repeats=1)
     return Problem(reader.tasks, list(reader.flows.values()), costs)
 
 
 class _Reader:
-    def __init__(self, program: Program, roles: Mapping[Node, Role], pins: Mapping[Node, str]):
-        self.roles = roles
+    def __init__(
+        self, program: Program, mobilities: Mapping[Node, Mobility], pins: Mapping[Node, str]
+    ):
+        self.mobilities = mobilities
         self.pins = pins
         self.largest: dict[str, Dim] = {name: high for name, (_, high) in program.bounds.items()}
         self.tasks = [Task(None, Work(), pinned=HOST)]
@@ -90,13 +95,13 @@ class _Reader:
     def read(self, block: Block, repeats: int) -> None:
         self.produce(HOST_TASK, block.inputs, repeats)
         for node in block.nodes:
-            role = self.roles[node]
-            if role is Role.VIEW and node not in self.pins:
+            mobility = self.mobilities[node]
+            if mobility is Mobility.VIEW and node not in self.pins:
                 source = self.flows[node.operands[0]]
                 self.flows[node.result] = Flow(source.producer, source.size, repeats, source.owner)
-            elif role in (Role.COMPUTE, Role.VIEW) or self.pins.get(node, HOST) != HOST:
+            elif mobility in (Mobility.COMPUTE, Mobility.VIEW) or self.pins.get(node, HOST) != HOST:
                 self.add_task(node, repeats)
-            elif role is not Role.EVERYWHERE:
+            elif mobility is not Mobility.EVERYWHERE:
                 self.add_to_host(node, repeats)
         self.consume(HOST_TASK, block.outputs)
 

@@ -18,20 +18,20 @@ from hexir.kernel_lang.math import exp_of_nonpositive
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cpu.frame import Frame, Span
 from hexir.targets.cpu.lanes import across_lanes
-from hexir.targets.cpu.microkernel import Microkernel, Split, Tile, register_tiles
+from hexir.targets.cpu.microkernel import Microkernel, RegisterTile, Split, register_tiles
 from hexir.targets.cpu.packing import PackedB, PackedRows
 
 
 @dataclass(frozen=True)
 class AttentionConfig:
-    tile: Tile
+    tile: RegisterTile
     keys: int
     """In a block. A multiple of NR."""
     query_tiles: int = 48
     """The most tiles of queries in a task, which all use one packed block of keys."""
 
     def emit(self, frame: Frame) -> None:
-        _Emitter(frame, self).build()
+        _AttentionLoops(frame, self).build()
 
 
 def candidates(frame: Frame) -> list[AttentionConfig]:
@@ -46,7 +46,7 @@ def _larger(a: Scalar, b: Scalar) -> Scalar:
     return (a > b).select(a, b)
 
 
-class _Emitter:
+class _AttentionLoops:
     def __init__(self, frame: Frame, config: AttentionConfig) -> None:
         assert frame.kernel.attention is not None
         self.frame, self.loops, self.elements = frame, frame.loops, frame.elements

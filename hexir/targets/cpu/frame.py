@@ -18,7 +18,7 @@ from hexir.kernel_lang import scalar
 from hexir.kernel_lang.elements import Elements
 from hexir.kernel_lang.function import Kernel
 from hexir.kernel_lang.loops import Loops
-from hexir.kernel_lang.memory import Buffer, stored_dtype
+from hexir.kernel_lang.memory import MemRef, stored_dtype
 from hexir.kernel_lang.scalar import Scalar
 
 # Instructions on single elements that make a task worth handing to another thread.
@@ -97,13 +97,13 @@ class Frame:
         """Elements in a register."""
         return self.cpu.vector_bytes // dtype.itemsize
 
-    def scratch(self, count: int, dtype: DType) -> Buffer:
+    def scratch(self, count: int, dtype: DType) -> MemRef:
         """Memory of this thread's own, which keeps nothing from one task to the next."""
         kind = ir.MemRefType.get([count], scalar.register_type(dtype))
         flat = memref.ViewOp(kind, self._scratch.flat, self.loops.value(self._scratch_used), [])
         self._scratch_used += -(-count * dtype.itemsize // CACHE_LINE) * CACHE_LINE
         self.scratch_bytes = max(self.scratch_bytes, self._scratch_used)
-        return Buffer(self.loops, flat.result, dtype)
+        return MemRef(self.loops, flat.result, dtype)
 
     def useful_threads(self, work: Dim) -> Dim:
         """The threads that `work` instructions can keep busy."""
@@ -172,11 +172,11 @@ class Frame:
         # A loop that runs once or not at all.
         return loops.fold((dims.minimum(rest, 1),), values, lambda _, now: vector(whole, now, rest))
 
-    def _buffer(self, pointer: ir.Value, dtype: DType) -> Buffer:
+    def _buffer(self, pointer: ir.Value, dtype: DType) -> MemRef:
         unknown = ir.ShapedType.get_dynamic_size()
         kind = ir.MemRefType.get([unknown], scalar.register_type(dtype))
         size = [self.loops.value(1 << 48)]
-        return Buffer(
+        return MemRef(
             self.loops,
             memref.reinterpret_cast(kind, pointer, [], size, [], [0], [unknown], [1]),
             dtype,

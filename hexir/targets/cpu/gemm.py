@@ -21,12 +21,12 @@ from hexir.kernel_lang.loops import Index, delinearize, linearize
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cpu.frame import Frame, Span
 from hexir.targets.cpu.gemm_operands import Operands
-from hexir.targets.cpu.microkernel import UNROLL, Microkernel, Split, Tile
+from hexir.targets.cpu.microkernel import UNROLL, Microkernel, RegisterTile, Split
 from hexir.targets.cpu.packing import K_ALIGNMENT, PackedA, PackedB, View
 
 
 @dataclass(frozen=True)
-class _Block:
+class _CacheBlock:
     """Rows and columns count tiles."""
 
     batch: Dim
@@ -38,7 +38,7 @@ class _Block:
 
 @dataclass(frozen=True)
 class GemmConfig:
-    tile: Tile
+    tile: RegisterTile
     mc: int
     kc: int
     nc: int
@@ -52,10 +52,10 @@ class GemmConfig:
     """Swaps the two inner loops, so that whole rows of the result are finished in turn."""
 
     def emit(self, frame: Frame) -> None:
-        _Emitter(frame, self).build()
+        _GemmLoops(frame, self).build()
 
 
-class _Emitter:
+class _GemmLoops:
     def __init__(self, frame: Frame, config: GemmConfig) -> None:
         self.frame, self.loops, self.config = frame, frame.loops, config
         self.operands = x = Operands(frame)
@@ -126,7 +126,7 @@ class _Emitter:
         with loops.loop(blocks.parts) as number:
             within = blocks.span(loops, number)
             rows = Span(task_rows.start + within.start, within.length)
-            block = _Block(batch, rows, columns, k, k_block)
+            block = _CacheBlock(batch, rows, columns, k, k_block)
             self._pack_a(block)
             with loops.loop(rows.length if self.config.rows_outside else columns.length) as outer:
                 if self.prepacked:
@@ -155,7 +155,7 @@ class _Emitter:
         if isinstance(self.b, PackedB):
             self.b.fill(word, k.length, columns, self.product.n)
 
-    def _pack_a(self, block: _Block) -> None:
+    def _pack_a(self, block: _CacheBlock) -> None:
         if not isinstance(self.a, PackedA):
             return
         loops, product = self.loops, self.product
@@ -169,7 +169,7 @@ class _Emitter:
 
             self.a.fill(word, number, rows.length, block.k, self.operands.depth, width)
 
-    def _tile(self, block: _Block, row: Dim, column: Dim, slot: Dim) -> None:
+    def _tile(self, block: _CacheBlock, row: Dim, column: Dim, slot: Dim) -> None:
         loops, tile = self.loops, self.tile
         rows = self.row_tiles.span(loops, block.rows.start + row)
         n = (block.columns.start + column) * tile.nr
@@ -199,7 +199,7 @@ class _Emitter:
         with loops.when(is_last), loops.loop(rows.length) as r:
             self._finish_row(block.batch, rows.start + r, n, slot + r * tile.nr)
 
-    def _a_reader(self, block: _Block, number: Dim, m: Dim) -> Callable[[int, Index], Scalar]:
+    def _a_reader(self, block: _CacheBlock, number: Dim, m: Dim) -> Callable[[int, Index], Scalar]:
         source, reduced = self.a, self.product.op.reduced
         if isinstance(source, PackedA):
             return lambda r, step: source.load(number, r, *step)
@@ -215,7 +215,7 @@ class _Emitter:
 
         return read
 
-    def _b_reader(self, block: _Block, column: Dim) -> Callable[[Dim, int], Scalar]:
+    def _b_reader(self, block: _CacheBlock, column: Dim) -> Callable[[Dim, int], Scalar]:
         source, tile, n = self.b, self.tile, self.product.n
         if isinstance(source, PackedB):
             return lambda step, vector: source.load(0 if self.prepacked else column, step, vector)
@@ -232,7 +232,7 @@ class _Emitter:
         return read
 
     def _panel_prefetcher(
-        self, block: _Block, row: Dim, column: Dim
+        self, block: _CacheBlock, row: Dim, column: Dim
     ) -> Callable[[Dim], None] | None:
         """Weights come from main memory, so each tile that uses a panel prefetches part of the next."""
         loops, tile, source = self.loops, self.tile, self.prepacked

@@ -11,7 +11,7 @@ from hexir.hardware import PAGE, PANEL
 from hexir.targets.cpu.frame import Frame
 from hexir.targets.cpu.gemm import GemmConfig
 from hexir.targets.cpu.gemm_operands import Operands
-from hexir.targets.cpu.microkernel import Tile, register_tiles
+from hexir.targets.cpu.microkernel import RegisterTile, register_tiles
 from hexir.targets.cpu.packing import K_ALIGNMENT
 
 # A task with this many columns, or rows, spends little of its time packing the other operand.
@@ -31,7 +31,7 @@ def candidates(frame: Frame) -> list[GemmConfig]:
     return list(dict.fromkeys(config for tile in tiles for config in _for_tile(x, tile)))
 
 
-def _for_tile(x: Operands, tile: Tile) -> Iterator[GemmConfig]:
+def _for_tile(x: Operands, tile: RegisterTile) -> Iterator[GemmConfig]:
     reads_b_once = _row_tiles(x, tile) == 1
     b_in_place = bool(x.prepacked or reads_b_once) and _b_holds_whole_vectors(x, tile.width)
     if reads_b_once and b_in_place:
@@ -47,12 +47,12 @@ def _for_tile(x: Operands, tile: Tile) -> Iterator[GemmConfig]:
         yield replace(usual, rows_outside=not usual.rows_outside)
 
 
-def _gemv_by_panels(x: Operands, tile: Tile) -> GemmConfig:
+def _gemv_by_panels(x: Operands, tile: RegisterTile) -> GemmConfig:
     """One tile of rows times prepacked weights. Nothing is reused, so each panel is read whole."""
     return _blocked(x, tile, kc=8192, nc=4 * _NC)
 
 
-def _gemv_by_rows(x: Operands, tile: Tile) -> GemmConfig:
+def _gemv_by_rows(x: Operands, tile: RegisterTile) -> GemmConfig:
     """One tile of rows times a row-major B, of which a few rows are read side by side.
 
     Six rows and the sums fit the eight ways of a cache set. Interleaving k makes each of the six
@@ -62,7 +62,7 @@ def _gemv_by_rows(x: Operands, tile: Tile) -> GemmConfig:
     return replace(config, interleave_k=not config.pack_a)
 
 
-def _gemm_on_weights(x: Operands, tile: Tile, *, converts_b: bool) -> GemmConfig:
+def _gemm_on_weights(x: Operands, tile: RegisterTile, *, converts_b: bool) -> GemmConfig:
     """B is prepacked, so it is read in place, unless it has to be converted."""
     config = _blocked(x, tile, _kc_for_l2(x, tile), _NC)
     if converts_b:
@@ -75,14 +75,14 @@ def _gemm_on_weights(x: Operands, tile: Tile, *, converts_b: bool) -> GemmConfig
     return config
 
 
-def _gemm(x: Operands, tile: Tile) -> GemmConfig:
+def _gemm(x: Operands, tile: RegisterTile) -> GemmConfig:
     """Each task packs its block of B, and then uses it for many rows."""
     config = _blocked(x, tile, _kc_for_l2(x, tile), _NC)
     task_rows = _whole_tiles(max(_ROWS_PER_PACKED_B, config.mc), tile.mr, x.product.m)
     return replace(config, pack_b=True, task_rows=task_rows)
 
 
-def _blocked(x: Operands, tile: Tile, kc: int, nc: int) -> GemmConfig:
+def _blocked(x: Operands, tile: RegisterTile, kc: int, nc: int) -> GemmConfig:
     """Given KC and NC, a block of A fills half of L2. B is read in place, and A if that is fast."""
     product, l2_words = x.product, x.frame.cpu.l2_bytes // x.dtype.itemsize
     kc = _evened(x.depth, kc)
@@ -99,7 +99,7 @@ def _blocked(x: Operands, tile: Tile, kc: int, nc: int) -> GemmConfig:
     )
 
 
-def _kc_for_l2(x: Operands, tile: Tile) -> int:
+def _kc_for_l2(x: Operands, tile: RegisterTile) -> int:
     """A micro-panel of B may fill an eighth of L2: that costs less than storing partial sums."""
     kc = x.frame.cpu.l2_bytes // 8 // (max(tile.nr, PANEL) * x.dtype.itemsize)
     # If they must be stored anyway, a smaller KC leaves room for a larger MC.
@@ -133,7 +133,7 @@ def _is_a_slow_in_place(x: Operands) -> bool:
     return (aliases or is_strided) and not dims.at_most(x.product.n, _NARROW)
 
 
-def _row_tiles(x: Operands, tile: Tile) -> Dim:
+def _row_tiles(x: Operands, tile: RegisterTile) -> Dim:
     return dims.ceildiv(x.product.m, tile.mr)
 
 

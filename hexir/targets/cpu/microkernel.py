@@ -18,7 +18,7 @@ UNROLL = 4
 
 
 @dataclass(frozen=True)
-class Tile:
+class RegisterTile:
     """The register tile: at most MR by NR sums, held as vectors of `width` lanes."""
 
     mr: int
@@ -38,16 +38,18 @@ class Tile:
         return self.mr * self.nr
 
 
-def register_tiles(cpu: Cpu, dtype: DType, m: Dim, n: Dim, temporaries: int = 2) -> list[Tile]:
+def register_tiles(
+    cpu: Cpu, dtype: DType, m: Dim, n: Dim, temporaries: int = 2
+) -> list[RegisterTile]:
     """The tiles that fill the registers beside a row of B and the temporaries, the best first."""
     lanes = cpu.vector_bytes // max(dtype.itemsize, 4)
     best = 8 if m == 1 else cpu.registers // 8
     while best > 2 and dims.at_most(n, best // 2 * lanes):
         best //= 2
 
-    def tile(vectors: int) -> Tile:
+    def tile(vectors: int) -> RegisterTile:
         mr = (cpu.registers - vectors - temporaries) // vectors
-        return Tile(min(max(mr, 1), 8), vectors * lanes, dtype)
+        return RegisterTile(min(max(mr, 1), 8), vectors * lanes, dtype)
 
     return [tile(vectors) for vectors in dict.fromkeys((best, 2, 4))]
 
@@ -82,7 +84,7 @@ class Microkernel:
     """The sums of lhs(row, k) * rhs(k, vector) over every k in `depth`, handed to `put`."""
 
     loops: Loops
-    tile: Tile
+    tile: RegisterTile
     depth: Shape
     lhs: Callable[[int, Index], Scalar]
     rhs: Callable[[Index, int], Scalar]

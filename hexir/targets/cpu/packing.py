@@ -15,11 +15,11 @@ from hexir.dialect.types import DType
 from hexir.hardware import CACHE_LINE
 from hexir.kernel_lang import scalar
 from hexir.kernel_lang.loops import Index
-from hexir.kernel_lang.memory import Buffer
+from hexir.kernel_lang.memory import MemRef
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cpu.frame import Frame, Span
 from hexir.targets.cpu.lanes import split_lanes
-from hexir.targets.cpu.microkernel import UNROLL, Tile
+from hexir.targets.cpu.microkernel import UNROLL, RegisterTile
 
 # Blocks of k start on a multiple of this, so that copies go by whole vectors.
 K_ALIGNMENT = 16
@@ -31,7 +31,7 @@ Matrix = Callable[[Dim, Dim], Scalar]
 class View:
     """Elements that lie in one of the kernel's buffers, at `formula` of the `variables`."""
 
-    buffer: Buffer
+    buffer: MemRef
     dtype: DType
     size: Dim
     variables: Index
@@ -94,7 +94,7 @@ class PackedA:
     contiguous stream.
     """
 
-    def __init__(self, frame: Frame, tile: Tile, tiles: int, depth: int) -> None:
+    def __init__(self, frame: Frame, tile: RegisterTile, tiles: int, depth: int) -> None:
         self.frame, self.mr = frame, tile.mr
         # Rounded up, since the last vector of a row is stored whole.
         self.stride = tile.mr * -(-depth // K_ALIGNMENT) * K_ALIGNMENT
@@ -125,7 +125,7 @@ class PackedB:
     """A KC by NC block of B, as `tiles` micro-panels of NR columns."""
 
     def __init__(
-        self, frame: Frame, tile: Tile, depth: int, tiles: int, *, by_panels: bool
+        self, frame: Frame, tile: RegisterTile, depth: int, tiles: int, *, by_panels: bool
     ) -> None:
         """`by_panels` goes down the source's columns, and otherwise it goes along the rows."""
         self.loops, self.tile, self.by_panels = frame.loops, tile, by_panels

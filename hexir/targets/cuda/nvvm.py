@@ -9,8 +9,8 @@ from mlir.dialects import llvm
 
 from hexir.dialect.types import BF16, F16, F32, I8, U16, DType
 from hexir.hardware import AMPERE, Gpu
-from hexir.kernel_lang.bodies import Arithmetic
 from hexir.kernel_lang.loops import Loops
+from hexir.kernel_lang.math import Arithmetic
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cuda import tensor_cores
 from hexir.targets.cuda.pointers import ACCESS_BYTES, Pointer

@@ -9,9 +9,9 @@ from functools import reduce
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.kernel_lang import scalar
-from hexir.kernel_lang.bodies import held_dtype
 from hexir.kernel_lang.function import Structured
 from hexir.kernel_lang.loops import Index
+from hexir.kernel_lang.memory import held_dtype
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.vectors import common_factor, powers_of_two, unpack, widened
 from hexir.targets.gpu.workgroup import Config, Workgroup

@@ -8,8 +8,8 @@ from mlir import ir
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.kernel_lang.bodies import Body
 from hexir.kernel_lang.contract import INDEPENDENT, Role
+from hexir.kernel_lang.elements import BodyInliner
 from hexir.kernel_lang.loops import Condition, both
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.vectors import powers_of_two
@@ -54,7 +54,7 @@ class SequentialConfig:
                 body.run(code)
 
 
-class _CooperativeBody(Body):
+class _CooperativeBody(BodyInliner):
     """The threads share a loop of independent steps. The first alone runs any other that stores.
 
     The loops around those have the same length for all threads, so that they meet at the barriers.
@@ -77,7 +77,7 @@ class _CooperativeBody(Body):
             loops.loop(dims.ceildiv(stop, workers)) as turn,
             self.group.within(turn * workers + self.member, stop) as step,
         ):
-            Body(self.elements, {**self.known, block.arguments[0]: step}).run(block)
+            BodyInliner(self.elements, {**self.known, block.arguments[0]: step}).run(block)
         self.group.barrier()
         return []
 

@@ -12,8 +12,8 @@ from hexir.dialect.dims import Dim
 from hexir.dialect.types import I32, DType
 from hexir.hardware import Gpu
 from hexir.kernel_lang import scalar
-from hexir.kernel_lang.bodies import Arithmetic
 from hexir.kernel_lang.loops import Loops
+from hexir.kernel_lang.math import Arithmetic
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.memory import GpuMemory
 

@@ -13,8 +13,8 @@ from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.types import DType
 from hexir.kernel_lang import scalar
-from hexir.kernel_lang.bodies import held_dtype
 from hexir.kernel_lang.loops import Condition, Index, both
+from hexir.kernel_lang.memory import held_dtype
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.vectors import common_factor, is_contiguous, unpack
 from hexir.targets.gpu.workgroup import Workgroup

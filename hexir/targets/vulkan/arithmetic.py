@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from hexir.dialect.types import F64, I32, U32, U64
-from hexir.kernel_lang.bodies import Arithmetic
+from hexir.kernel_lang.math import Arithmetic
 from hexir.kernel_lang.math.floats import copysign
 from hexir.kernel_lang.scalar import Scalar
 

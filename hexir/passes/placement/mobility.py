@@ -10,7 +10,7 @@ from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.types import FLOATS
 
 
-class Role(Enum):
+class Mobility(Enum):
     EVERYWHERE = auto()
     """A constant or a view of one. Any device has it without a transfer."""
     HOST = auto()
@@ -22,42 +22,48 @@ class Role(Enum):
     COMPUTE = auto()
 
 
-def assign_roles(program: Program) -> dict[Node, Role]:
+def find_mobilities(program: Program) -> dict[Node, Mobility]:
     """Every node, with each operand's producer before its user."""
-    roles: dict[Node, Role] = {}
+    mobilities: dict[Node, Mobility] = {}
     sizes = {x for block in program.main.blocks()[1:] for x in block.inputs if _is_counter(x)}
 
     def is_everywhere(value: Value) -> bool:
-        return (producer := value.producer) is not None and roles.get(producer) is Role.EVERYWHERE
+        return (producer := value.producer) is not None and mobilities.get(
+            producer
+        ) is Mobility.EVERYWHERE
 
     for node in program.main.walk():
         op, operands = node.op, node.operands
         if isinstance(op, ops.Constant | ops.Weight | ops.Sizes | ops.Iota) or (
             isinstance(op, ops.Reshape) and is_everywhere(operands[0])
         ):
-            roles[node] = Role.EVERYWHERE
+            mobilities[node] = Mobility.EVERYWHERE
             if isinstance(op, ops.Sizes) or not sizes.isdisjoint(operands):
                 sizes.add(node.result)
         elif op.has_effect or isinstance(op, ops.Control):
-            roles[node] = Role.HOST
+            mobilities[node] = Mobility.HOST
         elif (
             not sizes.isdisjoint(operands)
             and all(x in sizes or is_everywhere(x) for x in operands)
             and _is_size_like(node)
         ):
-            roles[node] = Role.SHAPE
+            mobilities[node] = Mobility.SHAPE
             sizes.add(node.result)
         else:
-            roles[node] = Role.VIEW if isinstance(op, ops.Reshape) else Role.COMPUTE
+            mobilities[node] = Mobility.VIEW if isinstance(op, ops.Reshape) else Mobility.COMPUTE
 
     # Sizes that depend on data are recognised from the other end: by what reads them.
-    pending = [node.operands[0] for node in roles if isinstance(node.op, ops.Bind)]
+    pending = [node.operands[0] for node in mobilities if isinstance(node.op, ops.Bind)]
     while pending:
         producer = pending.pop().producer
-        if producer and roles[producer] in (Role.COMPUTE, Role.VIEW) and _is_size_like(producer):
-            roles[producer] = Role.SHAPE
+        if (
+            producer
+            and mobilities[producer] in (Mobility.COMPUTE, Mobility.VIEW)
+            and _is_size_like(producer)
+        ):
+            mobilities[producer] = Mobility.SHAPE
             pending += producer.operands
-    return roles
+    return mobilities
 
 
 def _is_counter(value: Value) -> bool:
