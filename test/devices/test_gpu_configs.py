@@ -26,13 +26,12 @@ QUICK = {
     "sort": (Case(ops.ArgSort(), [(3, "n21")]), [SequentialConfig]),
     "scatter": (SCATTER, [SequentialConfig]),
 }  # fmt: skip
-GEMM = [GemmConfig, ColumnReductionConfig, ElementwiseConfig]
 SLOW = {
-    "odd_halves": (Case(linear, [(37, 45), (45, 19)], F16), GEMM),
-    "doubles": (Case(linear, [(37, 20), (20, 70)], F64), GEMM),
+    "odd_halves": (Case(linear, [(37, 45), (45, 19)], F16), [GemmConfig, RowReductionConfig, ElementwiseConfig]),
+    "doubles": (Case(linear, [(37, 20), (20, 70)], F64), [GemmConfig, ColumnReductionConfig, ElementwiseConfig]),
     "attention": (Case(attention, HEADS), [AttentionConfig, ElementwiseConfig]),
     "half_attention": (Case(attention, HEADS, F16), [AttentionConfig, ElementwiseConfig]),
-}
+}  # fmt: skip
 
 
 @pytest.mark.parametrize("device", ["cuda", "vulkan"], indirect=True)

@@ -24,7 +24,7 @@ from hexir.kernel_lang.math import widen_half
 from hexir.kernel_lang.memory import stored_dtype
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cuda.kernels import Code
-from hexir.targets.cuda.pointers import Pointer
+from hexir.targets.cuda.memory import Pointer
 
 _HOST_ALIGNMENT = 64
 _STANDARD_ERROR = 2

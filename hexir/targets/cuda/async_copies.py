@@ -12,7 +12,7 @@ from mlir.dialects import llvm, nvvm, scf
 
 from hexir.dialect.types import I32
 from hexir.kernel_lang import scalar
-from hexir.targets.cuda.pointers import ACCESS_BYTES
+from hexir.targets.cuda.memory import ACCESS_BYTES
 
 _GLOBAL_SPACE = 1
 

@@ -1,15 +1,18 @@
-"""Schedules a program's CUDA kernels, and compiles them to PTX and CUBINs."""
+"""Schedules a program's CUDA kernels, and compiles them and a user's own to PTX and CUBINs."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mlir import ir
 
 from hexir.dialect import dims
+from hexir.dialect.custom import SuppliedCode
 from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Program
+from hexir.errors import HexirError
 from hexir.hardware import CUDA_CHIPS
 from hexir.hxb.images import Entry, Image, ImageFormat
 from hexir.kernel_lang.function import Kernel
@@ -18,8 +21,7 @@ from hexir.targets import llvm
 from hexir.targets.backend import Compiled
 from hexir.targets.cuda import codegen, ptxas
 from hexir.targets.cuda.nvvm import Nvvm, declare_shared_memory
-from hexir.targets.cuda.supplied import chip_number, supplied_images
-from hexir.targets.gpu.kernels import generated_kernels, supplied_kernels
+from hexir.targets.gpu.kernels import generated_kernels, supplied_entry, supplied_kernels
 from hexir.targets.gpu.launch import GpuLaunch, build_launch
 
 
@@ -45,13 +47,13 @@ def ptx(program: Program, options: Options) -> str:
 
 
 def oldest_code(program: Program, options: Options) -> Code:
-    return generate(program, options)[min(options.gpu_chips, key=chip_number)]
+    return generate(program, options)[min(options.gpu_chips, key=_chip_number)]
 
 
 def compile(program: Program, options: Options) -> Compiled:
     images, grids = _compile_generated(program, options)
     for name, code in supplied_kernels(program, "cuda").items():
-        images += supplied_images(name, code, options.gpu_chips)
+        images += _supplied_images(name, code, options.gpu_chips)
         grids[name] = code.grid
     return Compiled(images, grids)
 
@@ -125,3 +127,27 @@ def _generate(generation: int, program: Program, options: Options) -> Code:
     entries = tuple(launch.entry for launch in launches)
     grids = {launch.kernel: launch.grid for launch in launches}
     return Code(codegen.link([part.result() for part in parts]), entries, grids)
+
+
+def _chip_number(chip: str) -> int:
+    return int(chip.removeprefix("sm_"))
+
+
+def _supplied_images(kernel: str, code: SuppliedCode, chips: Sequence[str]) -> list[Image]:
+    target = re.search(r"\.target\s+(sm_\d+)", code.code)
+    if target is None:
+        raise HexirError(f"the PTX of '{code.symbol}' has no .target")
+    entries = (supplied_entry(kernel, code),)
+    images = [Image(ImageFormat.PTX, target[1], code.code.encode(), entries)]
+    assembler = ptxas.find()
+    for chip in chips:
+        if assembler and _chip_number(chip) >= _chip_number(target[1]):
+            try:
+                cubin = ptxas.assemble(assembler, code.code, chip)
+            except HexirError as error:
+                # PTX from a newer toolkit than this ptxas is left for the driver to compile.
+                if "Unsupported .version" in str(error):
+                    break
+                raise HexirError(f"the kernel '{code.symbol}': {error}") from None
+            images.insert(0, Image(ImageFormat.CUBIN, chip, cubin, entries))
+    return images

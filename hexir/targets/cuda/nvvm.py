@@ -13,8 +13,7 @@ from hexir.kernel_lang.loops import Loops
 from hexir.kernel_lang.math import Arithmetic
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cuda import tensor_cores
-from hexir.targets.cuda.pointers import ACCESS_BYTES, Pointer
-from hexir.targets.cuda.surfaces import Surface
+from hexir.targets.cuda.memory import ACCESS_BYTES, Pointer, Surface
 from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.mma import Mma
 from hexir.targets.gpu.target import GpuTarget

@@ -18,7 +18,7 @@ from hexir.dialect.types import F32, I32, U16, DType
 from hexir.kernel_lang import scalar
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cuda import async_copies
-from hexir.targets.cuda.pointers import ACCESS_BYTES, Pointer
+from hexir.targets.cuda.memory import ACCESS_BYTES, Pointer
 from hexir.targets.gpu.mma import Accumulators, Mma
 from hexir.targets.gpu.tiles import SharedTile
 from hexir.targets.gpu.workgroup import Workgroup

@@ -128,10 +128,8 @@ class _QueryTile:
             shift = maximum.equals(-math.inf).select(0, maximum)
             rescale = exp_of_nonpositive(maxima[row] - shift)
             probabilities.append([exp_of_nonpositive(logit - shift) for logit in logits])
-            maxima[row], totals[row] = (
-                maximum,
-                reduce(operator.add, probabilities[row], totals[row] * rescale),
-            )
+            maxima[row] = maximum
+            totals[row] = reduce(operator.add, probabilities[row], totals[row] * rescale)
             sums[row] = [element * rescale for element in sums[row]]
         self._store(probabilities)
         end_values()
@@ -166,16 +164,12 @@ class _QueryTile:
 
     def _store(self, probabilities: Accumulators) -> None:
         """In vectors along the axis that is contiguous in the tile."""
-        layout, along_k = self.scores, self.probabilities.along_k
-        down, across = (1, layout.widths[1]) if along_k else (layout.widths[0], 1)
-        for i in range(0, len(layout.rows), down):
-            for j in range(0, len(layout.columns), across):
-                vector = pack(
-                    [x for row in probabilities[i : i + down] for x in row[j : j + across]]
-                )
-                self.probabilities.store(
-                    0, layout.rows[i], layout.columns[j], layout.operand(vector), along_k=along_k
-                )
+        mma, tile = self.scores, self.probabilities
+        down, across = (1, mma.widths[1]) if tile.along_k else (mma.widths[0], 1)
+        for i in range(0, len(mma.rows), down):
+            for j in range(0, len(mma.columns), across):
+                part = pack([x for row in probabilities[i : i + down] for x in row[j : j + across]])
+                tile.store(0, mma.rows[i], mma.columns[j], mma.operand(part), along_k=tile.along_k)
 
     def _normalised(self, partial_total: Scalar, sums: list[Scalar]) -> list[Scalar]:
         total = self._across_row(partial_total, operator.add)

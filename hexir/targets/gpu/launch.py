@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from mlir import ir
@@ -23,10 +24,9 @@ from hexir.options import Options
 from hexir.targets.gpu import attention, elementwise, matmul, reduction, rows, sequential
 from hexir.targets.gpu.index_width import index_bits
 from hexir.targets.gpu.legalise import legalise
-from hexir.targets.gpu.memory import GpuMemory
+from hexir.targets.gpu.memory import GpuMemory, PartialTexel, Texture
 from hexir.targets.gpu.mma import MmaForType
 from hexir.targets.gpu.target import GpuTarget
-from hexir.targets.gpu.textures import PartialTexel, Texture
 from hexir.targets.gpu.workgroup import Config, Workgroup
 
 
@@ -107,12 +107,7 @@ def build_launch(
         builtin.UnrealizedConversionCastOp([ir.NoneType.get()], arguments)
         group = new_group()
         if kernel.output.type.size != 0:
-            configs = candidates(group, mma_for)
-            if isinstance(group.elements.output, Texture):
-                # Only emitting shows what is legal here, which is too slow to do for them all.
-                configs = configs[:1] if _stores_whole_texels(configs[0], new_group) else []
-                configs.append(elementwise.by_texels(group))
-            options.choose_config(configs).emit(group)
+            options.choose_config(_legal_configs(new_group, mma_for)).emit(group)
         gpu.TerminatorOp()
 
     legalise(launch.operation, {"vector.step": _lane_numbers})
@@ -126,17 +121,20 @@ def build_launch(
     )
 
 
-def _stores_whole_texels(config: Config, new_group: Callable[[], Workgroup]) -> bool:
-    """Emits a draft, and throws it away."""
+def _legal_configs(new_group: Callable[[], Workgroup], mma_for: MmaForType) -> list[Config]:
+    """Works in a draft, so that the code of the chosen one does not depend on the others."""
     draft = scf.ExecuteRegionOp([])
-    try:
-        with ir.InsertionPoint(draft.regions[0].blocks.append()):
-            config.emit(new_group())
-    except PartialTexel:
-        return False
-    finally:
-        draft.erase()
-    return True
+    with ir.InsertionPoint(draft.regions[0].blocks.append()):
+        group = new_group()
+        configs = candidates(group, mma_for)
+        if isinstance(group.elements.output, Texture):
+            # Only emitting shows whether one stores whole texels, which is too slow to do for all.
+            first, configs = configs[0], [elementwise.by_texels(group)]
+            with suppress(PartialTexel):
+                first.emit(group)
+                configs.insert(0, first)
+    draft.erase()
+    return configs
 
 
 def _lane_numbers(step: ir.Operation) -> ir.Value:

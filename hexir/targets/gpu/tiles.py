@@ -101,9 +101,8 @@ class TileLoader:
         if operand.along_k != tile.along_k:
             # Neighbouring threads read one sector of a line. With more, their transposing stores
             # would conflict in shared memory's banks.
-            neighbours = common_factor(
-                neighbours, max(_SECTOR_BYTES // tile.dtype.itemsize // width, 1)
-            )
+            in_sector = max(_SECTOR_BYTES // tile.dtype.itemsize // width, 1)
+            neighbours = common_factor(neighbours, in_sector)
 
         self.count = along // width * across
         self.places: list[tuple[Dim, Dim, Dim]] = []
@@ -133,9 +132,8 @@ class TileLoader:
         with self.group.prefetching():
             for (number, _, depth), line in zip(self.places, lines, strict=True):
                 inside = loops.less(k + depth, end) if shared is None else shared
-                vectors.append(
-                    self._load(both(loops.less(number, self.count), inside), batch, line, k + depth)
-                )
+                inside = both(loops.less(number, self.count), inside)
+                vectors.append(self._load(inside, batch, line, k + depth))
         return vectors
 
     def store(self, vectors: list[Scalar], stage: Dim) -> Callable[[], None]:

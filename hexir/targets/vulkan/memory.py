@@ -13,8 +13,7 @@ from hexir.dialect.types import I32, U32, DType
 from hexir.kernel_lang import scalar
 from hexir.kernel_lang.loops import Loops
 from hexir.kernel_lang.scalar import Scalar
-from hexir.targets.gpu.memory import GpuMemory
-from hexir.targets.gpu.textures import Texture
+from hexir.targets.gpu.memory import GpuMemory, Texture
 from hexir.targets.gpu.vectors import pack, unpack
 from hexir.targets.vulkan.interface import Interface, load, vector_type
 
