@@ -69,6 +69,18 @@ def test_a_cast_in_the_model_rounds(device):
     assert results["z"].tolist() == [3, np.inf, np.inf]
 
 
+def test_an_operator_that_loops_does_not_round_at_each_step():
+    model = parse(
+        """(float16[3, 3] m, float16[2, 1, 1] x) => (float16 d, float16[1, 1, 1] h) {
+            d = Det(m)
+            every, h = RNN<hidden_size=1, activations=["Relu"]>(x, w, r) }""",
+        w=F16([[[300]]]),
+        r=F16([[[2**-8]]]),
+    )
+    results = run(model, "cpu", m=np.diag(F16([300, 300, 2**-8])), x=F16([[[300]], [[0]]]))
+    assert results["d"].item() == results["h"].item() == F16(300 * 300 / 256)
+
+
 def test_weights_stay_in_16_bits(tmp_path):
     weights = {"table": hundreds(512, 256), "w": hundreds(256, 512), "q": np.ones((512, 256), "i1")}
     model = parse(

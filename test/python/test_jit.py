@@ -115,6 +115,26 @@ def test_a_named_axis_takes_any_size_with_one_module(compilations):
         jitted(np.tile(X, (2, 1)), np.zeros(6, np.float32))
 
 
+def test_sizes_with_different_names_never_agree():
+    axes = {"x": {0: "n"}, "y": {0: "m"}}
+    for function in (
+        lambda x, y: x + y,
+        lambda x, y: x.T @ y,
+        lambda x, y: np.hstack([x, y]),
+        lambda x, y: np.broadcast_to(x, y.shape),
+        lambda x, y: np.einsum("ij,ik", x, y),
+    ):
+        with pytest.raises(hexir.HexirError, match=r"test_jit.py:\d+: "):
+            hexir.jit(function, axes=axes)(X, X)
+
+
+def test_what_tracing_cannot_prove_of_a_size_is_checked_by_the_call():
+    jitted = hexir.jit(lambda x: x.argmax(0), axes={"x": {0: "n"}})
+    assert_agrees(jitted(X), X.argmax(0))
+    with pytest.raises(hexir.HexirError, match=r"empty axis 0 of f32\[0, 4\]"):
+        jitted(X[:0])
+
+
 def test_a_grid_is_one_kernel(cuda_sim):
     def function(x, y, t):
         return np.sin(x * t) * np.exp(-y * y) + np.hypot(x, y) * np.cos(x - y)

@@ -23,7 +23,7 @@ _BUFFER_BLOCK, _BINDING, _DESCRIPTOR_SET, _OFFSET = 3, 33, 34, 35
 _UNIFORM, _WORKGROUP, _PUSH_CONSTANT, _STORAGE_BUFFER = 2, 4, 9, 12
 
 
-class _Op(IntEnum):
+class _Opcode(IntEnum):
     ENTRY_POINT = 15
     EXECUTION_MODE = 16
     BOOL = 20
@@ -63,11 +63,13 @@ class Shader:
         if isinstance(source, bytes) and (validator := shutil.which("spirv-val")):
             _run([validator, *_TARGET, "-"], code, "the shader is not valid")
 
-        points = (x for x in self._all(_Op.ENTRY_POINT) if x[0] == _COMPUTE)
+        points = (x for x in self._all(_Opcode.ENTRY_POINT) if x[0] == _COMPUTE)
         entries = {_text(x[2:]): x[1] for x in points}
         self.name = name = choose_entry(entries, name)
         sizes = [
-            x[2:] for x in self._all(_Op.EXECUTION_MODE) if x[:2] == [entries[name], _LOCAL_SIZE]
+            x[2:]
+            for x in self._all(_Opcode.EXECUTION_MODE)
+            if x[:2] == [entries[name], _LOCAL_SIZE]
         ]
         require(sizes, f"the kernel '{name}' needs a fixed local size")
         self.block = tuple(sizes[0])
@@ -86,7 +88,7 @@ class Shader:
         )
         words = list(self._words)
         for opcode, start, operands in self._instructions:
-            if opcode == _Op.DECORATE and operands[1:] == [_BINDING, inputs]:
+            if opcode == _Opcode.DECORATE and operands[1:] == [_BINDING, inputs]:
                 words[start + 3] += spare_inputs
         return struct.pack(f"<{len(words)}I", *words)
 
@@ -113,30 +115,30 @@ class Shader:
             yield opcode, start, self._words[start + 1 : start + length]
             start += length
 
-    def _all(self, *opcodes: _Op) -> list[list[int]]:
+    def _all(self, *opcodes: _Opcode) -> list[list[int]]:
         return [operands for opcode, _, operands in self._instructions if opcode in opcodes]
 
     def _decorated(self, decoration: int) -> dict[int, int]:
-        return {x[0]: x[-1] for x in self._all(_Op.DECORATE) if x[1] == decoration}
+        return {x[0]: x[-1] for x in self._all(_Opcode.DECORATE) if x[1] == decoration}
 
     def _variables(self, storage: int) -> list[tuple[int, int]]:
         """The type and the id of each."""
-        pointees = {x[0]: x[2] for x in self._all(_Op.POINTER)}
-        return [(pointees[x[0]], x[1]) for x in self._all(_Op.VARIABLE) if x[2] == storage]
+        pointees = {x[0]: x[2] for x in self._all(_Opcode.POINTER)}
+        return [(pointees[x[0]], x[1]) for x in self._all(_Opcode.VARIABLE) if x[2] == storage]
 
     def _size_of(self, kind: int) -> int:
-        types = (x for x in self._instructions if _Op.BOOL <= x[0] <= _Op.POINTER)
+        types = (x for x in self._instructions if _Opcode.BOOL <= x[0] <= _Opcode.POINTER)
         opcode, _, (_, *parts) = next(x for x in types if x[2][0] == kind)
         match opcode:
-            case _Op.INT | _Op.FLOAT:
+            case _Opcode.INT | _Opcode.FLOAT:
                 return parts[0] // 8
-            case _Op.VECTOR | _Op.MATRIX:
+            case _Opcode.VECTOR | _Opcode.MATRIX:
                 return self._size_of(parts[0]) * parts[1]
-            case _Op.ARRAY:
-                lengths = {x[1]: x[2] for x in self._all(_Op.CONSTANT, _Op.SPEC_CONSTANT)}
+            case _Opcode.ARRAY:
+                lengths = {x[1]: x[2] for x in self._all(_Opcode.CONSTANT, _Opcode.SPEC_CONSTANT)}
                 return self._size_of(parts[0]) * lengths.get(parts[1], 1)
-            case _Op.STRUCT:
-                members = self._all(_Op.MEMBER_DECORATE)
+            case _Opcode.STRUCT:
+                members = self._all(_Opcode.MEMBER_DECORATE)
                 offsets = {x[1]: x[3] for x in members if (x[0], x[2]) == (kind, _OFFSET)}
                 end = 0
                 for position, member in enumerate(parts):

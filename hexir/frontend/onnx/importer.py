@@ -26,7 +26,7 @@ from hexir.errors import HexirError
 from hexir.frontend.onnx import preflight, schemas, signature, stored
 from hexir.frontend.onnx.arguments import NotConstantError
 from hexir.frontend.onnx.assumptions import Choices, assume
-from hexir.frontend.onnx.halves import WideningBuilder
+from hexir.frontend.onnx.halves import OWN_CAST, WideningBuilder
 from hexir.frontend.onnx.model_file import parse_model, read_model
 from hexir.frontend.onnx.ordering import in_order
 from hexir.frontend.onnx.refusals import (
@@ -36,10 +36,11 @@ from hexir.frontend.onnx.refusals import (
     UnsupportedModelError,
     inputs_behind,
 )
-from hexir.frontend.onnx.registry import Item, in_f32
+from hexir.frontend.onnx.registry import Item
 from hexir.frontend.onnx.scope import AlreadyRefusedError, Attributes, Refused, Scope, Unusable
 from hexir.frontend.tensorlib.loops import Carried, RanksDifferError
 from hexir.frontend.tensorlib.tensor import Tensor
+from hexir.options import Extent
 
 # Each retry imports the whole model again.
 _MOST_RETRIES = 16
@@ -47,7 +48,7 @@ _MOST_RETRIES = 16
 
 def import_model(
     source: str | os.PathLike[str] | bytes | onnx.ModelProto,
-    dims: Mapping[str, int | tuple[int, int]] | None = None,
+    dims: Mapping[str, Extent] | None = None,
 ) -> Program:
     """`dims` fixes or bounds dynamic dimensions, by name or as INPUT:AXIS."""
     if isinstance(source, onnx.ModelProto):
@@ -57,9 +58,7 @@ def import_model(
     return _import(read_model(Path(source)), Path(source), dims or {})
 
 
-def _import(
-    model: onnx.ModelProto, path: Path | None, dims: Mapping[str, int | tuple[int, int]]
-) -> Program:
+def _import(model: onnx.ModelProto, path: Path | None, dims: Mapping[str, Extent]) -> Program:
     """Where an If decides a rank, the other branch is tried if the rest of the graph objects."""
     preflight.check_model(model)
     tensors = stored.StoredTensors(model, path)
@@ -112,7 +111,7 @@ class _Importer:
         self.node_count = 0
         self.result_names = {value.name for value in model.graph.output}
 
-    def run(self, dims: Mapping[str, int | tuple[int, int]]) -> None:
+    def run(self, dims: Mapping[str, Extent]) -> None:
         graph = self.model.graph
         scope = Scope(_opsets(self.model.opset_import))
         declared = {}
@@ -200,7 +199,9 @@ class _Importer:
         inputs = [scope.lookup(each, node.op_type == "DequantizeLinear") for each in node.input]
         outputs = max((i + 1 for i, each in enumerate(node.output) if each), default=0)
         self.g.builds_result = not self.result_names.isdisjoint(node.output)
-        with self.g.source(name, rule.part_of):
+        # A Cast in a standard function is not the model's own, so it must not round to 16 bits.
+        is_implied = rule.part_of == OWN_CAST and scope.standard_caller
+        with self.g.source(name, None if is_implied else rule.part_of):
             try:
                 results = rule.apply(self.g, inputs, values, outputs)
             except RanksDifferError as clash:
@@ -219,15 +220,11 @@ class _Importer:
     def call_standard(
         self, schema: OpSchema, node: NodeProto, name: str, attributes: Attributes, scope: Scope
     ) -> list[Item]:
-        def expand(inputs: Sequence[Item]) -> list[Item]:
-            body = schemas.expansion(schema, node, attributes, inputs)
-            given = {**schemas.default_attributes(schema), **attributes}
-            return self.expand(body, inputs, given, replace(scope, standard_caller=name))
-
         inputs = [scope.lookup(each) for each in node.input]
-        floats = {x.dtype for x in inputs if isinstance(x, Tensor) and x.is_float}
+        body = schemas.expansion(schema, node, attributes, inputs)
+        given = {**schemas.default_attributes(schema), **attributes}
         with self.g.source(name):
-            return in_f32(expand, inputs) if len(floats) == 1 else expand(inputs)
+            return self.expand(body, inputs, given, replace(scope, standard_caller=name))
 
     def call_local(
         self,

@@ -14,7 +14,6 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from hexir.dialect.builder import Builder
-from hexir.dialect.types import F32, HALVES
 from hexir.errors import HexirError
 from hexir.frontend.tensorlib.sequences import TensorList
 from hexir.frontend.tensorlib.tensor import Tensor
@@ -29,11 +28,10 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
-class Rule:
+class OperatorRule:
     function: Callable[..., Any]
     since: int
     part_of: str | None
-    widen: bool
 
     @cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
@@ -54,12 +52,8 @@ class Rule:
         self, g: Builder, inputs: Sequence[Item], attributes: Mapping[str, object], outputs: int
     ) -> list[Item]:
         extras = {k: v for k, v in {"g": g, "outputs": outputs}.items() if k in self.parameters}
-
-        def call(inputs: Sequence[Item]) -> list[Item]:
-            returned = self.function(*self._arguments(inputs), **attributes, **extras)
-            return list(returned) if isinstance(returned, tuple) else [returned]
-
-        return in_f32(call, inputs) if self.widen else call(inputs)
+        returned = self.function(*self._arguments(inputs), **attributes, **extras)
+        return list(returned) if isinstance(returned, tuple) else [returned]
 
     def _arguments(self, inputs: Sequence[Item]) -> Iterator[object]:
         positional = [p for p in self.parameters.values() if p.kind != p.KEYWORD_ONLY]
@@ -70,15 +64,6 @@ class Rule:
             except HexirError as error:
                 error.args = (f"its input '{parameter.name}': {error}",)
                 raise
-
-
-def in_f32(build: Callable[[Sequence[Item]], list[Item]], inputs: Sequence[Item]) -> list[Item]:
-    """Builds on 16-bit floats as f32, and rounds the results to the first float input's type."""
-    floats = [x.dtype for x in inputs if isinstance(x, Tensor) and x.is_float]
-    results = build([x.widen() if isinstance(x, Tensor) else x for x in inputs])
-    if not floats or floats[0] not in HALVES:
-        return results
-    return [x.cast(floats[0]) if isinstance(x, Tensor) and x.dtype == F32 else x for x in results]
 
 
 def _argument(parameter: inspect.Parameter, item: Item) -> object:
@@ -98,25 +83,24 @@ def _argument(parameter: inspect.Parameter, item: Item) -> object:
     return readers[0](item) if readers else item
 
 
-RULES: dict[str, list[Rule]] = {}
+RULES: dict[str, list[OperatorRule]] = {}
 
 
 def onnx_rule(
-    op_type: str, *, since: int = 1, part_of: str | None = None, widen: bool = False
+    op_type: str, *, since: int = 1, part_of: str | None = None
 ) -> Callable[[_Function], _Function]:
     """Registers the meaning of an operator from the opset `since` until a later rule's.
 
-    `part_of` is the op that placement rules see for all that the rule builds. With `widen`, the
-    rule is built by `in_f32`.
+    `part_of` is the op that placement rules see for all that the rule builds.
     """
 
     def register(function: _Function) -> _Function:
-        RULES.setdefault(op_type, []).append(Rule(function, since, part_of, widen))
+        RULES.setdefault(op_type, []).append(OperatorRule(function, since, part_of))
         return function
 
     return register
 
 
-def find_rule(op_type: str, opset: int) -> Rule | None:
+def find_rule(op_type: str, opset: int) -> OperatorRule | None:
     in_force = (rule for rule in RULES.get(op_type, []) if rule.since <= opset)
     return max(in_force, key=lambda rule: rule.since, default=None)

@@ -11,7 +11,7 @@ from hexir.dialect.op import require
 from hexir.errors import HexirError
 from hexir.frontend.onnx import rules  # noqa: F401 (they register themselves)
 from hexir.frontend.onnx.refusals import nonstandard_remedy
-from hexir.frontend.onnx.registry import NEWEST_OPSET, OLDEST_OPSET, Item, Rule, find_rule
+from hexir.frontend.onnx.registry import NEWEST_OPSET, OLDEST_OPSET, Item, OperatorRule, find_rule
 from hexir.frontend.tensorlib.tensor import Tensor
 
 
@@ -36,7 +36,7 @@ def find_schema(op_type: str, domain: str, opset: int) -> defs.OpSchema:
     return schema
 
 
-def rule_for(schema: defs.OpSchema) -> Rule | None:
+def rule_for(schema: defs.OpSchema) -> OperatorRule | None:
     """No rule is trusted with a version of its operator that came after it was written."""
     if schema.domain or schema.since_version > NEWEST_OPSET:
         return None

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 import onnx
 
 from hexir.dialect import dims
+from hexir.dialect.bounds import Bounds
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Program
 from hexir.dialect.op import require
@@ -13,9 +14,8 @@ from hexir.dialect.types import TensorType
 from hexir.errors import HexirError
 from hexir.frontend.onnx.stored import dtype_from_onnx, initializers
 from hexir.hxb.dtypes import MAX_RANK
+from hexir.options import Extent
 from hexir.spelling import suggest
-
-Bounds = tuple[int, int]
 
 # What exporters write for a size without a name, and the names that the compiler gives out.
 _NO_NAME = re.compile(rf"|\?|None|-1|_size\d+|{dims.RESERVED_NAME.pattern}")
@@ -32,7 +32,7 @@ def rank_key(input_name: str) -> str:
     return f"{input_name}:rank"
 
 
-def input_type(value: onnx.ValueInfoProto, given: Mapping[str, int | Bounds]) -> TensorType:
+def input_type(value: onnx.ValueInfoProto, given: Mapping[str, Extent]) -> TensorType:
     """A size that has no name in the model is named INPUT:AXIS."""
     kind = (value.type.WhichOneof("value") or "unknown_type").removesuffix("_type")
     require(kind == "tensor", f"its type is {kind.replace('_', ' ')}; only tensors are supported")
@@ -57,12 +57,12 @@ def input_type(value: onnx.ValueInfoProto, given: Mapping[str, int | Bounds]) ->
 
 
 def constrain(
-    inputs: Mapping[str, TensorType], given: Mapping[str, int | Bounds]
-) -> tuple[dict[str, TensorType], dict[str, Bounds]]:
+    inputs: Mapping[str, TensorType], given: Mapping[str, Extent]
+) -> tuple[dict[str, TensorType], Bounds]:
     """The inputs with fixed sizes filled in, and the bounds of the rest."""
     inputs = _set_apart(inputs, given)
     names = _size_names(inputs)
-    bounds: dict[str, Bounds] = {}
+    bounds: dict[str, tuple[int, int]] = {}
     for key, limits in given.items():
         require(key in names, f"no input has a dynamic dimension '{key}'{suggest(key, names)}")
         low, high = (limits, limits) if isinstance(limits, int) else limits

@@ -24,14 +24,14 @@ def elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return x.apply(ops.Elu(alpha))
 
 
-@onnx_rule("Selu", widen=True)
+@onnx_rule("Selu")
 def selu(
     x: Tensor, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323
 ) -> Tensor:
     return gamma * x.apply(ops.Elu(alpha))
 
 
-@onnx_rule("Celu", widen=True)
+@onnx_rule("Celu")
 def celu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return where(x < 0, alpha * (x / alpha).apply(ops.Expm1()), x)
 
@@ -41,22 +41,22 @@ def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return where(x > alpha, x, 0)
 
 
-@onnx_rule("HardSigmoid", widen=True)
+@onnx_rule("HardSigmoid")
 def hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
     return clip(alpha * x + beta, 0, 1)
 
 
-@onnx_rule("HardSwish", widen=True)
+@onnx_rule("HardSwish")
 def hard_swish(x: Tensor) -> Tensor:
     return x * hard_sigmoid(x, alpha=1 / 6)
 
 
-@onnx_rule("Softsign", widen=True)
+@onnx_rule("Softsign")
 def softsign(x: Tensor) -> Tensor:
     return x / (1 + abs(x))
 
 
-@onnx_rule("Swish", widen=True)
+@onnx_rule("Swish")
 def swish(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return x.apply(ops.Swish()) if alpha == 1 else x * (alpha * x).apply(ops.Sigmoid())
 
@@ -71,7 +71,7 @@ def softmax(x: Tensor, *, axis: int = -1) -> Tensor:
     return x.on_axis(ops.Softmax(), axis)
 
 
-@onnx_rule("LogSoftmax", since=13, widen=True)
+@onnx_rule("LogSoftmax", since=13)
 def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
     shifted = x - x.max(axis, keepdims=True)
     # The peak's own 1 stays out of the sum, where it would round a small rest away.
@@ -98,5 +98,5 @@ def _over_trailing_axes(rule: Callable[[Tensor], Tensor]) -> Callable[..., Tenso
 
 
 onnx_rule("Softmax", part_of="hexir.softmax")(_over_trailing_axes(softmax))
-onnx_rule("LogSoftmax", widen=True)(_over_trailing_axes(log_softmax))
+onnx_rule("LogSoftmax")(_over_trailing_axes(log_softmax))
 onnx_rule("Hardmax")(_over_trailing_axes(hardmax))

@@ -6,9 +6,10 @@ from hexir.frontend.tensorlib.loops import Tensors, fold
 from hexir.frontend.tensorlib.tensor import Tensor, where
 
 
-@onnx_rule("Det", widen=True)
+@onnx_rule("Det")
 def determinant(x: Tensor) -> Tensor:
-    x = x.resized(-1, x.shape[-2])
+    # A loop would round the 16-bit floats that it carries at each step.
+    x, dtype = x.widen().resized(-1, x.shape[-2]), x.dtype
     row = x.positions(-2)
 
     def eliminate(step: Tensor, matrix: Tensor, product: Tensor) -> Tensors:
@@ -23,4 +24,4 @@ def determinant(x: Tensor) -> Tensor:
         return matrix - factors * pivot_row, product * where(best.equals(step), pivot, -pivot)
 
     ones = x.like(1).broadcast((*x.shape[:-2], 1, 1))
-    return fold(row.like(x.shape[-1]), [x, ones], eliminate)[1].squeeze(-2, -1)
+    return fold(row.like(x.shape[-1]), [x, ones], eliminate)[1].squeeze(-2, -1).cast(dtype)

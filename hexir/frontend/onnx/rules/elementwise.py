@@ -105,12 +105,12 @@ def greater_or_equal(a: Tensor, b: Tensor) -> Tensor:
     return a >= b
 
 
-@onnx_rule("Sum", widen=True)
+@onnx_rule("Sum")
 def sum_(*terms: Tensor) -> Tensor:
     return total(terms)
 
 
-@onnx_rule("Mean", widen=True)
+@onnx_rule("Mean")
 def mean(*terms: Tensor) -> Tensor:
     return total(terms) / len(terms)
 
@@ -164,7 +164,7 @@ def is_inf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> 
 def clip_by_attributes(
     x: Tensor, *, min: float = -3.4028234663852886e38, max: float = 3.4028234663852886e38
 ) -> Tensor:
-    return minimum(maximum(x.widen(), min), max).cast(x.dtype)
+    return minimum(maximum(x, min), max)
 
 
 @onnx_rule("Clip", since=11)

@@ -36,7 +36,7 @@ def _channelwise(x: Tensor, parameter: Tensor) -> Tensor:
     return parameter.cast(x.dtype).reshape(parameter.shape + trailing)
 
 
-@onnx_rule("BatchNormalization", widen=True)
+@onnx_rule("BatchNormalization")
 def batch_normalization(
     x: Tensor,
     scale: Tensor,
@@ -98,7 +98,7 @@ def rms_normalization(
     return (wide / (power + epsilon).apply(ops.Sqrt())).cast(x.dtype).cast(scale.dtype) * scale
 
 
-@onnx_rule("InstanceNormalization", widen=True)
+@onnx_rule("InstanceNormalization")
 def instance_normalization(
     x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5
 ) -> Tensor:
@@ -109,7 +109,7 @@ def _in_groups(x: Tensor, groups: int) -> Tensor:
     return x.unflatten(1, (groups, x.shape[1] // groups))
 
 
-@onnx_rule("GroupNormalization", widen=True)
+@onnx_rule("GroupNormalization")
 def group_normalization_scaled_by_group(
     x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int, epsilon: float = 1e-5
 ) -> Tensor:
@@ -117,7 +117,7 @@ def group_normalization_scaled_by_group(
     return instance_normalization(grouped, scale, bias, epsilon=epsilon).reshape(x.shape)
 
 
-@onnx_rule("GroupNormalization", since=21, widen=True)
+@onnx_rule("GroupNormalization", since=21)
 def group_normalization(
     x: Tensor,
     scale: Tensor,
@@ -131,7 +131,7 @@ def group_normalization(
     return grouped.reshape(x.shape).cast(x.dtype) * _channelwise(x, scale) + _channelwise(x, bias)
 
 
-@onnx_rule("MeanVarianceNormalization", widen=True)
+@onnx_rule("MeanVarianceNormalization")
 def mean_variance_normalization(
     x: Tensor, *, axes: tuple[int, ...] = (0, 2, 3), epsilon: float = 1e-9
 ) -> Tensor:
@@ -139,13 +139,13 @@ def mean_variance_normalization(
     return (x - mean) / (variance.apply(ops.Sqrt()) + epsilon)
 
 
-@onnx_rule("LpNormalization", widen=True)
+@onnx_rule("LpNormalization")
 def lp_normalization(x: Tensor, *, axis: int = -1, p: Literal[1, 2] = 2) -> Tensor:
     powers = (abs(x) if p == 1 else x * x).sum(axis, keepdims=True)
     return where(powers.equals(0), 0, x / (powers if p == 1 else powers.apply(ops.Sqrt())))
 
 
-@onnx_rule("LRN", widen=True)
+@onnx_rule("LRN")
 def local_response_normalization(
     x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Tensor:

@@ -47,7 +47,7 @@ def max_pool(
     return peaks, indices
 
 
-@onnx_rule("AveragePool", part_of=POOL, widen=True)
+@onnx_rule("AveragePool", part_of=POOL)
 def average_pool(
     x: Tensor,
     *,
@@ -77,7 +77,7 @@ def average_pool(
     return sums / window.pool(ones, "sum")
 
 
-@onnx_rule("LpPool", part_of=POOL, widen=True)
+@onnx_rule("LpPool", part_of=POOL)
 def lp_pool(
     x: Tensor,
     *,
@@ -93,7 +93,7 @@ def lp_pool(
     return _with_ceil_mode(window, x, auto_pad, ceil_mode).pool(abs(x) ** p, "sum") ** (1 / p)
 
 
-@onnx_rule("GlobalAveragePool", part_of=POOL, widen=True)
+@onnx_rule("GlobalAveragePool", part_of=POOL)
 def global_average_pool(x: Tensor) -> Tensor:
     return x.mean(*range(2, x.rank), keepdims=True)
 
@@ -103,7 +103,7 @@ def global_max_pool(x: Tensor) -> Tensor:
     return x.max(*range(2, x.rank), keepdims=True)
 
 
-@onnx_rule("GlobalLpPool", part_of=POOL, widen=True)
+@onnx_rule("GlobalLpPool", part_of=POOL)
 def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
     return (abs(x) ** p).sum(*range(2, x.rank), keepdims=True) ** (1 / p)
 

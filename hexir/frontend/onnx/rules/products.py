@@ -40,7 +40,7 @@ def gemm(
     return (result if c is None or beta == 0 else result + scaled(c, beta)).cast(a.dtype)
 
 
-@onnx_rule("Einsum", part_of="hexir.linear", widen=True)
+@onnx_rule("Einsum", part_of="hexir.linear")
 def einsum_(*operands: Tensor, equation: str) -> Tensor:
     return einsum(equation, *operands)
 

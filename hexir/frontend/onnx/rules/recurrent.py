@@ -104,17 +104,18 @@ def _through_time(
     """Every hidden state, and the last state. Past its length, a row rests and gives zeros."""
     count = fed.shape[0]
 
+    # The loop carries 16-bit floats as f32, or it would round them at each step.
     def body(index: Tensor, *old: Tensor) -> tuple[Tensors, Tensors]:
         time = -index + (count - 1) if reverse else index
-        new = step(fed.take(time), *old)
+        new = [x.widen() for x in step(fed.take(time), *(x.cast(fed.dtype) for x in old))]
         if lengths is None:
             return new, new[:1]
         active = time < lengths.cast(I64).unsqueeze(1)
         kept = [where(active, a, b) for a, b in zip(new, old, strict=True)]
         return kept, [where(active, new[0], 0)]
 
-    last, (every,) = scan(fed.g, state, body, count)
-    return [every.flip(0) if reverse else every, *last]
+    last, (every,) = scan(fed.g, [x.widen() for x in state], body, count)
+    return [x.cast(fed.dtype) for x in (every.flip(0) if reverse else every, *last)]
 
 
 def _recurrent(
@@ -176,6 +177,6 @@ def _recurrent(
     return rule
 
 
-onnx_rule("RNN", widen=True)(_recurrent(_Cell.rnn, 1, ("Tanh",)))
-onnx_rule("GRU", widen=True)(_recurrent(_Cell.gru, 1, ("Sigmoid", "Tanh")))
-onnx_rule("LSTM", widen=True)(_recurrent(_Cell.lstm, 2, ("Sigmoid", "Tanh", "Tanh")))
+onnx_rule("RNN")(_recurrent(_Cell.rnn, 1, ("Tanh",)))
+onnx_rule("GRU")(_recurrent(_Cell.gru, 1, ("Sigmoid", "Tanh")))
+onnx_rule("LSTM")(_recurrent(_Cell.lstm, 2, ("Sigmoid", "Tanh", "Tanh")))

@@ -69,7 +69,7 @@ def _cumulative(combine: Combine, identity: int) -> Callable[..., Tensor]:
 
 
 for _op_type, _combine in _REDUCTIONS.items():
-    onnx_rule(_op_type, widen=True)(_reduction(_combine))
+    onnx_rule(_op_type)(_reduction(_combine))
 onnx_rule("ArgMax")(_arg_extreme("max"))
 onnx_rule("ArgMin")(_arg_extreme("min"))
 onnx_rule("CumSum")(_cumulative("sum", 0))

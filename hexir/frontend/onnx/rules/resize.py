@@ -63,7 +63,7 @@ class _Sources:
 
 
 @dataclass(frozen=True)
-class _Stretch:
+class _Scaling:
     """One axis, from `before` elements to `after`. The scale is over / under, two integers."""
 
     before: Dim
@@ -126,24 +126,24 @@ def resize(
     scales = None if scales is None or scales.size == 0 else scales
     require(bool(sizes) == (scales is None), "it needs either scales or sizes")
     if scales is None:
-        stretches = _from_sizes(x, before, list(sizes), keep_aspect_ratio_policy)
+        scalings = _from_sizes(x, before, list(sizes), keep_aspect_ratio_policy)
     else:
-        stretches = list(map(_from_scale, before, scales.resized(0, len(axes)).split(0, len(axes))))
+        scalings = list(map(_from_scale, before, scales.resized(0, len(axes)).split(0, len(axes))))
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
-    result = x if mode == "nearest" else x.widen() if x.is_float else x.cast(F32)
+    result = x if mode == "nearest" or x.is_float else x.cast(F32)
     outside = []
-    for i, (axis, stretch) in enumerate(zip(axes, stretches, strict=True)):
+    for i, (axis, scaling) in enumerate(zip(axes, scalings, strict=True)):
         crop = None
         if crops and roi is not None:
             crop = stack([roi.at(0, i), roi.at(0, len(axes) + i)], 0)
-        elif stretch.is_identity:
+        elif scaling.is_identity:
             continue
-        sources, last = stretch.sources(coordinate_transformation_mode, crop), stretch.before - 1
+        sources, last = scaling.sources(coordinate_transformation_mode, crop), scaling.before - 1
         outside.append(((sources.whole < 0) | (sources.nearest("ceil") > last)).along(axis, x.rank))
         if mode == "nearest":
             result = result.take(clip(sources.nearest(nearest_mode), 0, last), axis)
         else:
-            over, under = (stretch.over, stretch.under) if antialias else [constant(x.g, 1)] * 2
+            over, under = (scaling.over, scaling.under) if antialias else [constant(x.g, 1)] * 2
             cubic = cubic_coeff_a if mode == "cubic" else None
             result = _interpolate(result, axis, sources, over, under, cubic, bool(exclude_outside))
     for mask in outside if crops else ():
@@ -174,7 +174,7 @@ def upsample(
     return resize_from_corner(x, constant(x.g, scales, F32), mode=mode)
 
 
-def _from_scale(before: Dim, scale: Tensor) -> _Stretch:
+def _from_scale(before: Dim, scale: Tensor) -> _Scaling:
     scale = scale.reshape(())
     known = scale.known
     require(known is None or 0 < known < float("inf"), "a scale is not positive")
@@ -182,7 +182,7 @@ def _from_scale(before: Dim, scale: Tensor) -> _Stretch:
         after = before * ratio.numerator // ratio.denominator
     else:
         after = (scale * before).cast(I64).as_size()
-    return _Stretch(before, after, *_as_fractions(scale))
+    return _Scaling(before, after, *_as_fractions(scale))
 
 
 def _as_fractions(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -198,22 +198,22 @@ def _as_fractions(x: Tensor) -> tuple[Tensor, Tensor]:
     return (x * denominator.cast(F32)).apply(ops.Round()).cast(I64), denominator
 
 
-def _from_sizes(x: Tensor, before: list[Dim], after: list[Dim], policy: str) -> list[_Stretch]:
+def _from_sizes(x: Tensor, before: list[Dim], after: list[Dim], policy: str) -> list[_Scaling]:
     one = constant(x.g, 1)
     # An empty axis would be a division by zero.
-    stretches = [
-        _Stretch(a, b, maximum(one.like(b), 1), maximum(one.like(a), 1))
+    scalings = [
+        _Scaling(a, b, maximum(one.like(b), 1), maximum(one.like(a), 1))
         for a, b in zip(before, after, strict=True)
     ]
     if policy == "stretch":
-        return stretches
-    over, under = stretches[0].over, stretches[0].under
-    for other in stretches[1:]:
+        return scalings
+    over, under = scalings[0].over, scalings[0].under
+    for other in scalings[1:]:
         ours, theirs = over * other.under, other.over * under
         wins = theirs < ours if policy == "not_larger" else theirs > ours
         over, under = where(wins, other.over, over), where(wins, other.under, under)
     return [
-        _Stretch(n, ((2 * over * n + under) / (2 * under)).as_size(), over, under) for n in before
+        _Scaling(n, ((2 * over * n + under) / (2 * under)).as_size(), over, under) for n in before
     ]
 
 

@@ -54,7 +54,7 @@ def _neighbours(
     return pixels.flatten(0, len(points))
 
 
-@onnx_rule("GridSample", widen=True)
+@onnx_rule("GridSample")
 def grid_sample(
     x: Tensor,
     grid: Tensor,
@@ -86,7 +86,7 @@ def grid_sample(
     return (seen.squeeze(0) if taps == 1 else seen.sum(0)).moveaxis(-1, 1).cast(x.dtype)
 
 
-@onnx_rule("AffineGrid", widen=True)
+@onnx_rule("AffineGrid")
 def affine_grid(theta: Tensor, size: Sizes, *, align_corners: int = 0) -> Tensor:
     space = size[2:]
     theta = theta.resized(0, size[0]).resized(1, len(space)).resized(2, len(space) + 1)
@@ -102,7 +102,7 @@ def affine_grid(theta: Tensor, size: Sizes, *, align_corners: int = 0) -> Tensor
     return grid
 
 
-@onnx_rule("RoiAlign", since=16, widen=True)
+@onnx_rule("RoiAlign", since=16)
 def roi_align(
     x: Tensor,
     rois: Tensor,
@@ -149,7 +149,7 @@ def roi_align(
     return where(needed.max(2, 4), peaks, 0).moveaxis(-1, 1)
 
 
-@onnx_rule("RoiAlign", widen=True)
+@onnx_rule("RoiAlign")
 def roi_align_unshifted(
     x: Tensor,
     rois: Tensor,
@@ -174,7 +174,7 @@ def roi_align_unshifted(
     )
 
 
-@onnx_rule("DeformConv", part_of="hexir.conv", widen=True)
+@onnx_rule("DeformConv", part_of="hexir.conv")
 def deformable_conv(
     x: Tensor,
     filter: Tensor,

@@ -12,14 +12,14 @@ from hexir.frontend.onnx.stored import dtype_from_onnx
 from hexir.frontend.tensorlib.tensor import Tensor, iota, maximum, stack, where
 
 
-@onnx_rule("DFT", widen=True)
+@onnx_rule("DFT")
 def dft_from_axis_one(
     x: Tensor, length: Size | None = None, *, axis: int = 1, inverse: int = 0, onesided: int = 0
 ) -> Tensor:
     return dft(x, length, axis, inverse=inverse, onesided=onesided)
 
 
-@onnx_rule("DFT", since=20, widen=True)
+@onnx_rule("DFT", since=20)
 def dft(
     x: Tensor, length: Size | None = None, axis: Int = -2, *, inverse: int = 0, onesided: int = 0
 ) -> Tensor:
@@ -47,7 +47,7 @@ def dft(
     return result.unflatten(-1, table.shape[2:]).moveaxis(-2, axis)
 
 
-@onnx_rule("STFT", widen=True)
+@onnx_rule("STFT")
 def stft(
     signal: Tensor,
     frame_step: Size,

@@ -45,7 +45,7 @@ def size_(x: Tensor) -> Tensor:
     return from_sizes(x.g, [x.size]).reshape(())
 
 
-@onnx_rule("Range", widen=True)
+@onnx_rule("Range")
 def range_(start: Single, limit: Single, delta: Single, *, stash_type: int = 1) -> Tensor:
     first, step = start, delta
     if start.dtype == F32 and dtype_from_onnx(stash_type) == F64:
