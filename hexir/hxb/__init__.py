@@ -1,8 +1,18 @@
 """The .hxb module format. Nothing here imports MLIR."""
 
 from hexir.hxb.bytecode import Instruction, Label, Register
-from hexir.hxb.images import Entry, Image, ImageFormat
-from hexir.hxb.module import Arena, Dimension, Kernel, Module, Need, Plan, Port
+from hexir.hxb.module import (
+    Arena,
+    Dimension,
+    Entry,
+    Image,
+    ImageFormat,
+    Kernel,
+    Module,
+    Need,
+    Plan,
+    Port,
+)
 from hexir.hxb.opcodes import Opcode
 from hexir.hxb.writer import to_bytes, write
 

@@ -2,12 +2,43 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
 from hexir.hxb.bytecode import Line
 from hexir.hxb.dtypes import Array, DType
-from hexir.hxb.images import Image
 
 UNBOUNDED = (1 << 63) - 1
+
+
+class ImageFormat(IntEnum):
+    ELF = 0
+    CUBIN = 1
+    PTX = 2
+    SPIRV = 3
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One kernel in an image."""
+
+    kernel: str
+    """The function that `@main` calls."""
+    symbol: str
+    """Its name in the image."""
+    scratch_bytes: int = 0
+    """Per CPU thread, or the dynamic shared memory of a GPU block."""
+    block: tuple[int, int, int] = (1, 1, 1)
+
+
+@dataclass(frozen=True)
+class Image:
+    """Code for one target. A kernel may be in many images; the loader takes the best that runs."""
+
+    format: ImageFormat
+    target: str
+    """Such as `x86-64-v3`, `aarch64`, `sm_86` (for PTX, the oldest chip) or `vulkan1.1`."""
+    data: bytes
+    entries: tuple[Entry, ...]
 
 
 @dataclass(frozen=True)

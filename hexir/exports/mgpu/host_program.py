@@ -17,7 +17,7 @@ from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Block, Node, Program, Value
 from hexir.dialect.types import F64, FLOATS, HALVES, I32, I64, U8, U64, DType
 from hexir.exports.mgpu.c_calls import CCalls
-from hexir.hxb.images import Entry
+from hexir.hxb.module import Entry
 from hexir.kernel_lang import scalar
 from hexir.kernel_lang.loops import Condition, Loops
 from hexir.kernel_lang.math import widen_half

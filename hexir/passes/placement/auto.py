@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from hexir.dialect.graph import HOST, Node, Program
 from hexir.options import Rule
 from hexir.passes.placement.costs import CostModel, format_time
-from hexir.passes.placement.mobility import find_mobilities
-from hexir.passes.placement.place import Choice, binding_choices
+from hexir.passes.placement.place import Choice, binding_choices, find_mobilities
 from hexir.passes.placement.problem import Task, describe_program
 from hexir.passes.placement.solver import devices_within, fastest_devices
 

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 from hexir.dialect.graph import HOST, Program
 from hexir.options import Rule, format_size
 from hexir.passes.placement.costs import CostModel, format_time
-from hexir.passes.placement.mobility import Mobility, find_mobilities
-from hexir.passes.placement.place import ATTRIBUTE
+from hexir.passes.placement.place import ATTRIBUTE, Mobility, find_mobilities
 from hexir.passes.placement.problem import HOST_TASK, Problem, describe_program
 from hexir.passes.placement.rules import source_op
 

@@ -11,7 +11,7 @@ from hexir.dialect.graph import HOST, Block, Node, Program, Value
 from hexir.dialect.kernels import rematerialised
 from hexir.dialect.types import F64
 from hexir.passes.placement.costs import CostModel, Work
-from hexir.passes.placement.mobility import Mobility
+from hexir.passes.placement.place import Mobility
 from hexir.passes.work import flops
 
 # Stand-ins for what only a run can tell.

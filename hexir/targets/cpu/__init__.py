@@ -12,7 +12,7 @@ from rich.progress import Progress
 from hexir.dialect.graph import Program
 from hexir.dialect.kernels import kernel_functions
 from hexir.hardware import Cpu, resolve_cpus
-from hexir.hxb.images import Entry, Image, ImageFormat
+from hexir.hxb.module import Entry, Image, ImageFormat
 from hexir.kernel_lang.contract import Role
 from hexir.kernel_lang.function import Kernel
 from hexir.options import Options

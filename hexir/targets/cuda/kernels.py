@@ -14,7 +14,7 @@ from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Program
 from hexir.errors import HexirError
 from hexir.hardware import CUDA_CHIPS
-from hexir.hxb.images import Entry, Image, ImageFormat
+from hexir.hxb.module import Entry, Image, ImageFormat
 from hexir.kernel_lang.function import Kernel
 from hexir.options import Options
 from hexir.targets import llvm

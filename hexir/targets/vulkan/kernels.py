@@ -8,7 +8,7 @@ from mlir.dialects import arith, gpu
 from hexir.dialect import dims, ops
 from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Node, Program
-from hexir.hxb.images import Image, ImageFormat
+from hexir.hxb.module import Image, ImageFormat
 from hexir.kernel_lang.function import Kernel
 from hexir.options import Options
 from hexir.targets.backend import Compiled
