@@ -5,19 +5,16 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hexir.dialect import dims, ops
 from hexir.dialect.bounds import Bounds, bounded, simplified
-from hexir.dialect.dims import Dim, Shape
+from hexir.dialect.dims import Dim
+from hexir.dialect.graph import Program, Value
 from hexir.dialect.limits import MAX_FORMULA_LENGTH
 from hexir.dialect.op import Op
 from hexir.dialect.types import I32, I64, INTEGERS, Array, DType, TensorType, highest, lowest
-
-if TYPE_CHECKING:
-    from hexir.dialect.graph import Program, Value
 
 # Constants of up to this many elements are written in the IR, and are folded as they are built.
 SMALL = 64
@@ -59,11 +56,6 @@ def evaluate(program: Program, value: Value) -> Array | None:
         else:
             return None
     return arrays[value]
-
-
-def as_dims(array: Array) -> Shape:
-    """The integers that `known` gave, as sizes."""
-    return tuple(x if isinstance(x, dims.Expr) else int(x) for x in array.flat)
 
 
 def fold(program: Program, op: Op, operands: Sequence[Value], result: TensorType) -> Array | None:

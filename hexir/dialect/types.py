@@ -50,6 +50,11 @@ def require_supported(dtype: DType) -> None:
         raise HexirError(f"the element type {dtype} is not supported")
 
 
+def as_dims(array: Array) -> Shape:
+    """The elements of an array of integers or `Dim` objects, as sizes."""
+    return tuple(x if isinstance(x, dims.Expr) else int(x) for x in array.flat)
+
+
 def lowest(dtype: DType) -> float:
     return -np.inf if dtype in FLOATS else 0 if dtype == BOOL else int(np.iinfo(dtype).min)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -19,148 +19,96 @@ class Transcendental(Elementwise):
     cost = 20
 
 
-@op("hexir.exp")
-class Exp(Transcendental):
+class MathFunction(Transcendental):
+    """Means NumPy's `ufunc`, and is built as the op of the same name in MLIR's math dialect."""
+
+    ufunc: ClassVar[np.ufunc]
+
     def meaning(self, x: Array) -> Any:
-        return np.exp(x)
+        return self.ufunc(x)
 
     def element(self, x: Scalar) -> Scalar:
-        return x.apply("math.exp")
+        return x.apply(self.name.replace("hexir.", "math."))
+
+
+@op("hexir.exp")
+class Exp(MathFunction):
+    ufunc = np.exp
 
 
 @op("hexir.expm1")
-class Expm1(Transcendental):
-    def meaning(self, x: Array) -> Any:
-        return np.expm1(x)
-
-    def element(self, x: Scalar) -> Scalar:
-        return x.apply("math.expm1")
+class Expm1(MathFunction):
+    ufunc = np.expm1
 
 
 @op("hexir.log")
-class Log(Transcendental):
-    def meaning(self, x: Array) -> Any:
-        return np.log(x)
-
-    def element(self, x: Scalar) -> Scalar:
-        return x.apply("math.log")
+class Log(MathFunction):
+    ufunc = np.log
 
 
 @op("hexir.log1p")
-class Log1p(Transcendental):
-    def meaning(self, x: Array) -> Any:
-        return np.log1p(x)
-
-    def element(self, x: Scalar) -> Scalar:
-        return x.apply("math.log1p")
+class Log1p(MathFunction):
+    ufunc = np.log1p
 
 
 @op("hexir.sin")
-class Sin(Transcendental):
-    def meaning(self, x: Array) -> Any:
-        return np.sin(x)
-
-    def element(self, x: Scalar) -> Scalar:
-        return x.apply("math.sin")
+class Sin(MathFunction):
+    ufunc = np.sin
 
 
 @op("hexir.cos")
-class Cos(Transcendental):
-    def meaning(self, x: Array) -> Any:
-        return np.cos(x)
-
-    def element(self, x: Scalar) -> Scalar:
-        return x.apply("math.cos")
+class Cos(MathFunction):
+    ufunc = np.cos
 
 
 @op("hexir.tan")
-class Tan(Transcendental):
-    def meaning(self, x: Array) -> Any:
-        return np.tan(x)
-
-    def element(self, x: Scalar) -> Scalar:
-        return x.apply("math.tan")
+class Tan(MathFunction):
+    ufunc = np.tan
 
 
 @op("hexir.asin")
-class Asin(Transcendental):
-    def meaning(self, x: Array) -> Any:
-        return np.arcsin(x)
-
-    def element(self, x: Scalar) -> Scalar:
-        return x.apply("math.asin")
+class Asin(MathFunction):
+    ufunc = np.arcsin
 
 
 @op("hexir.acos")
-class Acos(Transcendental):
-    def meaning(self, x: Array) -> Any:
-        return np.arccos(x)
-
-    def element(self, x: Scalar) -> Scalar:
-        return x.apply("math.acos")
+class Acos(MathFunction):
+    ufunc = np.arccos
 
 
 @op("hexir.atan")
-class Atan(Transcendental):
-    def meaning(self, x: Array) -> Any:
-        return np.arctan(x)
-
-    def element(self, x: Scalar) -> Scalar:
-        return x.apply("math.atan")
+class Atan(MathFunction):
+    ufunc = np.arctan
 
 
 @op("hexir.sinh")
-class Sinh(Transcendental):
-    def meaning(self, x: Array) -> Any:
-        return np.sinh(x)
-
-    def element(self, x: Scalar) -> Scalar:
-        return x.apply("math.sinh")
+class Sinh(MathFunction):
+    ufunc = np.sinh
 
 
 @op("hexir.cosh")
-class Cosh(Transcendental):
-    def meaning(self, x: Array) -> Any:
-        return np.cosh(x)
-
-    def element(self, x: Scalar) -> Scalar:
-        return x.apply("math.cosh")
+class Cosh(MathFunction):
+    ufunc = np.cosh
 
 
 @op("hexir.tanh")
-class Tanh(Transcendental):
-    def meaning(self, x: Array) -> Any:
-        return np.tanh(x)
-
-    def element(self, x: Scalar) -> Scalar:
-        return x.apply("math.tanh")
+class Tanh(MathFunction):
+    ufunc = np.tanh
 
 
 @op("hexir.asinh")
-class Asinh(Transcendental):
-    def meaning(self, x: Array) -> Any:
-        return np.arcsinh(x)
-
-    def element(self, x: Scalar) -> Scalar:
-        return x.apply("math.asinh")
+class Asinh(MathFunction):
+    ufunc = np.arcsinh
 
 
 @op("hexir.acosh")
-class Acosh(Transcendental):
-    def meaning(self, x: Array) -> Any:
-        return np.arccosh(x)
-
-    def element(self, x: Scalar) -> Scalar:
-        return x.apply("math.acosh")
+class Acosh(MathFunction):
+    ufunc = np.arccosh
 
 
 @op("hexir.atanh")
-class Atanh(Transcendental):
-    def meaning(self, x: Array) -> Any:
-        return np.arctanh(x)
-
-    def element(self, x: Scalar) -> Scalar:
-        return x.apply("math.atanh")
+class Atanh(MathFunction):
+    ufunc = np.arctanh
 
 
 @op("hexir.atan2")

@@ -13,7 +13,7 @@ from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
 from hexir.dialect.limits import MAX_ITEMS
 from hexir.dialect.op import require
-from hexir.dialect.types import I64, Array
+from hexir.dialect.types import I64, Array, as_dims
 from hexir.errors import HexirError
 from hexir.frontend.tensorlib.sequences import TensorList
 from hexir.frontend.tensorlib.tensor import Tensor, clip, maximum
@@ -60,7 +60,7 @@ def _single(x: Tensor) -> Tensor:
 def _each(x: Tensor, read: Callable[[Tensor], Dim]) -> Shape:
     require_few(x.size)
     if (known := x.known) is not None:
-        return folding.as_dims(known)
+        return as_dims(known)
     if not isinstance(count := x.size, int):
         raise NotConstantError(x.value, f"its length {count} decides a rank")
     return tuple(read(x.flatten().at(0, index).cast(I64)) for index in range(count))

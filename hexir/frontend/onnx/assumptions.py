@@ -10,7 +10,7 @@ from hexir.dialect.builder import ir_builder
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Program, Value
 from hexir.dialect.op import Op, require
-from hexir.dialect.types import BOOL, I64
+from hexir.dialect.types import BOOL, I64, as_dims
 from hexir.frontend.onnx.refusals import values_behind
 from hexir.frontend.onnx.signature import how_to_fix
 from hexir.frontend.tensorlib.loops import RanksDifferError
@@ -62,5 +62,5 @@ def _as_formula(program: Program, condition: Value) -> Dim | None:
     known = [array for x in node.operands if (array := folding.known(program, x)) is not None]
     if type(node.op) not in _SHORTFALLS or len(known) < 2:
         return None
-    (a,), (b,) = map(folding.as_dims, known)
+    (a,), (b,) = map(as_dims, known)
     return 1 - dims.minimum(_SHORTFALLS[type(node.op)](a, b), 1)

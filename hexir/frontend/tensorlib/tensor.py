@@ -13,13 +13,13 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from hexir.dialect import dims, folding, ops
+from hexir.dialect import dims, ops
 from hexir.dialect.abstract_builder import AnyBuilder
 from hexir.dialect.bounds import may_stretch
 from hexir.dialect.complaints import Complaint
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.op import Op, require
-from hexir.dialect.types import FLOATS, I64, Array, DType, TensorType, working_dtype
+from hexir.dialect.types import FLOATS, I64, Array, DType, TensorType, as_dims, working_dtype
 
 TensorLike: TypeAlias = "Tensor | float | Dim"
 Combine: TypeAlias = Literal["sum", "product", "max", "min"]
@@ -298,7 +298,7 @@ class Tensor:
         known = self.known
         if known is None:
             return self.g.bind(self.reshape(()).cast(I64).value, limit)
-        (size,) = folding.as_dims(known)
+        (size,) = as_dims(known)
         return size
 
 

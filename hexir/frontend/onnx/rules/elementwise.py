@@ -5,10 +5,10 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
-from hexir.dialect import dims, folding, ops
+from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.op import Op, broadcast_shapes
-from hexir.dialect.types import BOOL, F64
+from hexir.dialect.types import BOOL, F64, as_dims
 from hexir.frontend.onnx.arguments import Single
 from hexir.frontend.onnx.halves import OWN_CAST
 from hexir.frontend.onnx.registry import onnx_rule
@@ -81,7 +81,7 @@ def divide(a: Tensor, b: Tensor) -> Tensor:
     size but 0. The program checks that, and keeps the shapes that follow simple.
     """
     if isinstance(a.value.op, ops.Sizes) and (divisor := b.known) is not None and b.size == 1:
-        sizes, (step,) = a.value.op.values, folding.as_dims(divisor)
+        sizes, (step,) = a.value.op.values, as_dims(divisor)
         if isinstance(step, int) and step > 0 and all(map(_negative_only_if_empty, sizes)):
             for size in sizes:
                 a.g.require(size, "the size {} is negative: an input is empty", size)

@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from hexir.dialect import dims, folding
+from hexir.dialect import dims
 from hexir.dialect.builder import ir_builder
 from hexir.dialect.dims import Shape
 from hexir.dialect.op import require
-from hexir.dialect.types import BOOL
+from hexir.dialect.types import BOOL, as_dims
 from hexir.errors import HexirError
 from hexir.frontend.onnx.arguments import Int, Ints, Sizes, constant_array, require_few, sizes
 from hexir.frontend.onnx.registry import Item, onnx_rule
@@ -46,7 +46,7 @@ def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     require_few(shape.size)
     if (known := shape.known) is None:
         return x.reshape(_shape_from_data(x, shape, allowzero))
-    wanted = folding.as_dims(known)
+    wanted = as_dims(known)
     result = [x.shape[i] if n == 0 and not allowzero else n for i, n in enumerate(wanted)]
     if -1 in result:
         rest = dims.product(size for size in result if size != -1)

@@ -1,10 +1,10 @@
 """Operators that make tensors from constants, sizes and ranges."""
 
-from hexir.dialect import dims, folding, ops
+from hexir.dialect import dims, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.dims import Dim
 from hexir.dialect.op import require
-from hexir.dialect.types import F32, F64, I64
+from hexir.dialect.types import F32, F64, I64, as_dims
 from hexir.errors import HexirError
 from hexir.frontend.onnx.arguments import Single, Sizes
 from hexir.frontend.onnx.registry import onnx_rule
@@ -61,7 +61,7 @@ def _range_length(start: Tensor, limit: Tensor, delta: Tensor) -> Dim:
         length = ((limit - start).cast(F64) / delta.cast(F64)).apply(ops.Ceil())
         return maximum(length.cast(I64), 0).as_size()
     known = [array for x in (start, limit, delta) if (array := x.known) is not None]
-    match [folding.as_dims(array)[0] for array in known]:
+    match [as_dims(array)[0] for array in known]:
         case [first, last, int(step)]:
             span = last - first if step > 0 else first - last
             return dims.maximum(dims.ceildiv(span, abs(step)), 0)
