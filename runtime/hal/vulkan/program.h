@@ -2,7 +2,7 @@
 #ifndef HX_HAL_VULKAN_PROGRAM_H
 #define HX_HAL_VULKAN_PROGRAM_H
 
-#include "hal/vulkan/spirv.h"
+#include "hal/vulkan/commands.h"
 
 enum { HX_VULKAN_MAX_SIZES = 64 };
 
