@@ -1,8 +1,9 @@
-"""Declaring, calling and finding a kernel: a function of tensors and then named sizes, with one result."""
+"""Declaring, calling and finding a kernel: a function of tensors and then named sizes."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from mlir import ir
 from mlir.dialects import builtin, func
@@ -10,7 +11,11 @@ from mlir.dialects import builtin, func
 from hexir.dialect import attributes, mlir_types, ops
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Node, Program, Value
+from hexir.dialect.op import Op
 from hexir.dialect.types import TensorType
+
+_SUPPLIED = "hexir.supplied"
+
 
 SIZE = "hexir.size"
 Notes = Mapping[str, ir.Attribute]
@@ -85,3 +90,31 @@ def rematerialised(value: Value) -> list[Node]:
         case ops.Reshape() if source := rematerialised(node.operands[0]):
             return [*source, node]
     return []
+
+
+@dataclass(frozen=True)
+class SuppliedCode(Op):
+    """GPU code that a user wrote.
+
+    Its kernel is called by a `Dispatch` from the start. The kernel's body is the same computation
+    for the CPU; with no body, it runs only on its device.
+    """
+
+    code: str
+    """PTX, or SPIR-V in hexadecimal. It takes the same arguments as a generated kernel."""
+    symbol: str
+    grid: Shape
+    block: tuple[int, ...]
+    shared_bytes: int = 0
+
+    def attach(self, function: func.FuncOp) -> None:
+        function.attributes[_SUPPLIED] = ir.DictAttr.get(attributes.encode(self))
+
+
+def supplied_code(function: func.FuncOp) -> SuppliedCode | None:
+    if _SUPPLIED not in function.attributes:
+        return None
+    fields = {pair.name: pair.attr for pair in function.attributes[_SUPPLIED]}
+    code = attributes.decode(SuppliedCode, fields)
+    assert isinstance(code, SuppliedCode)
+    return code

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Sequence
 
 from hexir.errors import HexirError
-from hexir.hxb.assembler import Strings, SymbolTables, assemble
+from hexir.hxb.bytecode import Strings, SymbolTables, assemble
 from hexir.hxb.dtypes import DTYPE_CODES, MAX_RANK
 from hexir.hxb.module import Module, Plan, Port
 

@@ -16,11 +16,7 @@ import numpy as np
 from hexir.errors import HexirError
 from hexir.files import replacing
 from hexir.frontend.tracing.tape import RECORDING, Tape
-from hexir.frontend.tracing.tracer import (
-    Signature,
-    parameters_of,
-    trace_function,
-)
+from hexir.frontend.tracing.tracer import Signature, parameters_of, trace_function
 from hexir.frontend.tracing.trees import ARRAY, Outline, flatten, static, unflatten
 from hexir.host import Module, load
 from hexir.jitting.cache import cached

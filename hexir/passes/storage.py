@@ -12,8 +12,8 @@ from mlir.dialects import func
 from hexir.dialect import attributes, dims, ops
 from hexir.dialect.bounds import Bounds, bounded
 from hexir.dialect.builder import Builder
-from hexir.dialect.custom import supplied_code
 from hexir.dialect.graph import HOST, Block, Node, Program, Value
+from hexir.dialect.kernels import supplied_code
 from hexir.dialect.storage import BUFFER, CHANNELS, TEXTURE, set_texture_widths
 from hexir.dialect.types import TensorType
 from hexir.options import STORAGES, Rule

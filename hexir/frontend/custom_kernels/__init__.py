@@ -9,9 +9,8 @@ from mlir.dialects import func
 
 from hexir.dialect import attributes, dims, ops
 from hexir.dialect.builder import Builder
-from hexir.dialect.custom import SuppliedCode
 from hexir.dialect.graph import Program, Value
-from hexir.dialect.kernels import call_kernel, declare_kernel, rematerialised
+from hexir.dialect.kernels import SuppliedCode, call_kernel, declare_kernel, rematerialised
 from hexir.dialect.op import Op, require
 from hexir.dialect.types import Array
 from hexir.frontend.custom_kernels import ptx, spirv

@@ -9,8 +9,7 @@ from collections.abc import Callable
 from hexir.dialect.types import U16, DType
 from hexir.kernel_lang.math import exponential, logarithm, trigonometry
 from hexir.kernel_lang.math.exponential import exp_of_nonpositive
-from hexir.kernel_lang.math.floats import copysign
-from hexir.kernel_lang.math.halves import narrow_to_half, widen_half
+from hexir.kernel_lang.math.floats import copysign, narrow_to_half, widen_half
 from hexir.kernel_lang.math.remainder import remainder
 from hexir.kernel_lang.scalar import Scalar
 

@@ -3,14 +3,7 @@
 import math
 
 from hexir.kernel_lang.math.control import repeat
-from hexir.kernel_lang.math.floats import (
-    at_least,
-    bits_of,
-    copysign,
-    high_half,
-    layout,
-    normalised,
-)
+from hexir.kernel_lang.math.floats import at_least, bits_of, copysign, high_half, layout, normalised
 from hexir.kernel_lang.scalar import Scalar, fma
 
 

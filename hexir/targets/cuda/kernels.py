@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from mlir import ir
 
 from hexir.dialect import dims
-from hexir.dialect.custom import SuppliedCode
 from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Program
+from hexir.dialect.kernels import SuppliedCode
 from hexir.errors import HexirError
 from hexir.hardware import CUDA_CHIPS
 from hexir.hxb.module import Entry, Image, ImageFormat

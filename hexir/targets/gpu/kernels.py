@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from mlir.dialects import func
 
-from hexir.dialect.custom import SuppliedCode, supplied_code
 from hexir.dialect.graph import Program
+from hexir.dialect.kernels import SuppliedCode, supplied_code
 from hexir.hxb import Entry
 from hexir.kernel_lang.function import Kernel
 

@@ -16,8 +16,8 @@ from hexir.targets.gpu.index_width import flattened_sizes, index_bits
 from hexir.targets.gpu.kernels import generated_kernels, supplied_entry, supplied_kernels
 from hexir.targets.gpu.launch import GpuLaunch, build_launch
 from hexir.targets.vulkan.codegen import to_spirv
-from hexir.targets.vulkan.interface import Interface
 from hexir.targets.vulkan.loop_check import add_loop_check
+from hexir.targets.vulkan.memory import Interface
 from hexir.targets.vulkan.target import ShaderMma, Vulkan
 
 _TARGET = "vulkan1.2"

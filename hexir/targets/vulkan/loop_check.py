@@ -14,8 +14,7 @@ from mlir.dialects import gpu
 from hexir.dialect.types import I32
 from hexir.kernel_lang import scalar
 from hexir.kernel_lang.loops import Loops
-from hexir.targets.vulkan.interface import Interface
-from hexir.targets.vulkan.memory import StorageBuffer
+from hexir.targets.vulkan.memory import Interface, StorageBuffer
 
 _MOST_ITERATIONS = 65535
 _LOOP_CUT_SHORT = 2  # For the fault flag.

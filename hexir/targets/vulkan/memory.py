@@ -1,4 +1,4 @@
-"""Storage buffers, storage images and workgroup memory."""
+"""Storage buffers, storage images and workgroup memory, and the variables that declare them."""
 
 from __future__ import annotations
 
@@ -15,9 +15,81 @@ from hexir.kernel_lang.loops import Loops
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.memory import GpuMemory, Texture
 from hexir.targets.gpu.vectors import pack, unpack
-from hexir.targets.vulkan.interface import Interface, load, vector_type
 
+_FORMATS = {1: "Rgba8ui", 2: "Rgba16ui", 4: "Rgba32ui"}
 WIDEST = 4
+
+
+class Interface:
+    """Declares each variable in the module when it is first used, and gives pointers into it."""
+
+    def __init__(self, module: ir.Module, *, is_coherent: bool) -> None:
+        """`is_coherent` lets a thread read what the others of its workgroup stored in a buffer."""
+        self._module, self._is_coherent = module, is_coherent
+        self._declared: set[str] = set()
+
+    def buffer_element(
+        self, binding: int, dtype: DType, width: int, index: ir.Value, *, read_only: bool
+    ) -> ir.Value:
+        """A buffer has a variable for each width of access, since a pointer cannot be cast."""
+        element = vector_type(dtype, width)
+        array = f"!spirv.rtarray<{element}, stride={width * dtype.itemsize}>"
+        block = f"!spirv.struct<({array} [0{', NonWritable' * read_only}]), Block>"
+        name = f"buffer{binding}_by{width}"
+        traits = {} if read_only else {"aliased": True, "coherent": self._is_coherent}
+        base = self._address(name, block, "StorageBuffer", binding, **traits)
+        return _access(base, [_number(0), index], element, "StorageBuffer")
+
+    def image(self, binding: int, dtype: DType, *, read_only: bool) -> ir.Value:
+        """The channels are unsigned integers of the dtype's size, which keep every bit."""
+        traits = "Dim2D, NoDepth, NonArrayed, SingleSampled, NoSampler"
+        kind = f"!spirv.image<i32, {traits}, {_FORMATS[dtype.itemsize]}>"
+        access = {"non_writable" if read_only else "non_readable": True}
+        pointer = self._address(f"texture{binding}", kind, "UniformConstant", binding, **access)
+        return load(pointer, ir.Type.parse(kind))
+
+    def size(self, position: int, count: int) -> ir.Value:
+        members = ", ".join(f"i32 [{4 * i}]" for i in range(count))
+        base = self._address("sizes", f"!spirv.struct<({members}), Block>", "PushConstant")
+        word = scalar.register_type(I32)
+        return load(_access(base, [_number(position)], word, "PushConstant"), word)
+
+    def shared_element(
+        self, name: str, array: str, indices: list[ir.Value], element: ir.Type
+    ) -> ir.Value:
+        return _access(self._address(name, array, "Workgroup"), indices, element, "Workgroup")
+
+    def _address(
+        self, name: str, pointee: str, storage: str, binding: int | None = None, **decorations: bool
+    ) -> ir.Value:
+        kind = ir.Type.parse(f"!spirv.ptr<{pointee}, {storage}>")
+        if name not in self._declared:
+            self._declared.add(name)
+            place = {} if binding is None else {"binding": binding, "descriptor_set": 0}
+            with ir.InsertionPoint.at_block_begin(self._module.body):
+                variable = spirv.GlobalVariableOp(ir.TypeAttr.get(kind), name, **place)
+            for decoration in filter(decorations.__getitem__, decorations):
+                variable.attributes[decoration] = ir.UnitAttr.get()
+        return spirv.AddressOfOp(kind, name).result
+
+
+def vector_type(dtype: DType, width: int) -> ir.Type:
+    return scalar.register_type(dtype, width if width > 1 else None)
+
+
+def load(pointer: ir.Value, kind: ir.Type) -> ir.Value:
+    return spirv.LoadOp(kind, pointer).result
+
+
+def _number(number: int) -> ir.Value:
+    """A structure's member must be chosen by a constant that the verifier can see."""
+    word = scalar.register_type(I32)
+    return spirv.ConstantOp(word, ir.IntegerAttr.get(word, number)).result
+
+
+def _access(base: ir.Value, indices: list[ir.Value], element: ir.Type, storage: str) -> ir.Value:
+    kind = ir.Type.parse(f"!spirv.ptr<{element}, {storage}>")
+    return spirv.AccessChainOp(kind, base, indices).result
 
 
 class StorageBuffer(GpuMemory):

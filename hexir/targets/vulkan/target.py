@@ -16,8 +16,13 @@ from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.mma import Mma
 from hexir.targets.gpu.target import GpuTarget
 from hexir.targets.vulkan.arithmetic import ShaderArithmetic
-from hexir.targets.vulkan.interface import Interface
-from hexir.targets.vulkan.memory import WIDEST, StorageBuffer, StorageImage, WorkgroupArray
+from hexir.targets.vulkan.memory import (
+    WIDEST,
+    Interface,
+    StorageBuffer,
+    StorageImage,
+    WorkgroupArray,
+)
 
 # Along one axis, on every device.
 _MOST_BLOCKS = 65535

@@ -18,14 +18,7 @@ from hexir.frontend.onnx.arguments import (
     require_few,
 )
 from hexir.frontend.onnx.registry import onnx_rule
-from hexir.frontend.tensorlib.tensor import (
-    Tensor,
-    clip,
-    iota,
-    minimum,
-    require_equal,
-    where,
-)
+from hexir.frontend.tensorlib.tensor import Tensor, clip, iota, minimum, require_equal, where
 
 PadMode = Literal["constant", "reflect", "edge", "wrap"]
 

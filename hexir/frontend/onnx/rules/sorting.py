@@ -15,15 +15,7 @@ from hexir.frontend.tensorlib.indexing import (
     unravel,
 )
 from hexir.frontend.tensorlib.loops import Tensors, fold, repeat
-from hexir.frontend.tensorlib.tensor import (
-    Tensor,
-    constant,
-    iota,
-    maximum,
-    minimum,
-    stack,
-    where,
-)
+from hexir.frontend.tensorlib.tensor import Tensor, constant, iota, maximum, minimum, stack, where
 
 
 @onnx_rule("TopK")

@@ -13,14 +13,7 @@ from hexir.dialect import ops
 from hexir.dialect.op import require
 from hexir.dialect.types import BOOL, F64, FLOATS, I64
 from hexir.frontend.tracing.array import RULES, Traced, implements
-from hexir.frontend.tracing.lifting import (
-    broadcast,
-    cast,
-    elementwise,
-    lift,
-    promotable,
-    promoted,
-)
+from hexir.frontend.tracing.lifting import broadcast, cast, elementwise, lift, promotable, promoted
 from hexir.frontend.tracing.rules.shapes import as_shape
 
 

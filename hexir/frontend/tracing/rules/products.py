@@ -12,12 +12,7 @@ from hexir.dialect.types import BOOL, F32, I32
 from hexir.frontend.tensorlib.einsum import einsum as tensor_einsum
 from hexir.frontend.tensorlib.tensor import Tensor
 from hexir.frontend.tracing.array import Traced, implements
-from hexir.frontend.tracing.lifting import (
-    lift,
-    promoted,
-    reshaped,
-    restating,
-)
+from hexir.frontend.tracing.lifting import lift, promoted, reshaped, restating
 from hexir.frontend.tracing.rules.shapes import axes_of
 
 

@@ -1,12 +1,14 @@
-"""Ops in which an element depends on earlier ones, which linalg cannot say.
+"""Ops that linalg cannot say: scans, sorts, scatters and Winograd's transforms.
 
-Each is an `scf.parallel` of independent rows or columns that writes its result in place.
+Each is an `scf.parallel` of independent rows, columns or tiles that writes its result in place.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 
 from mlir import ir
 from mlir.dialects import bufferization, memref, scf
@@ -14,13 +16,14 @@ from mlir.dialects import bufferization, memref, scf
 from hexir.dialect import dims, mlir_types, ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
-from hexir.dialect.types import I64, TensorType, working_dtype
+from hexir.dialect.ops.winograd import transforms
+from hexir.dialect.types import I64, Array, TensorType, working_dtype
 from hexir.kernel_lang import scalar
 from hexir.kernel_lang.contract import INDEPENDENT, Role
-from hexir.kernel_lang.loops import Index, delinearize
+from hexir.kernel_lang.loops import Index, both, delinearize
 from hexir.kernel_lang.scalar import Scalar
 from hexir.passes.linalg.emitter import Emitter, signed, signless
-from hexir.passes.linalg.rules import checked_index, lower
+from hexir.passes.linalg.rules import checked_index, lower, padded_element
 
 
 @contextmanager
@@ -149,3 +152,55 @@ def _bits(e: Emitter, length: Dim) -> Dim:
         return [found[0] + (reach < e.number(length, I64)).convert(I64)]
 
     return e.index(e.fold((62,), [scalar.constant(0, I64)], count)[0])
+
+
+def _on_both_sides(matrix: Array, square: list[list[Scalar]]) -> list[list[Scalar]]:
+    """matrix @ square @ matrix.T"""
+
+    def dot(weights: Array, line: list[Scalar]) -> Scalar:
+        pairs = sorted(zip(weights.tolist(), line, strict=True), key=lambda pair: pair[0] != 1)
+        (weight, first), *rest = (pair for pair in pairs if pair[0])
+        start = first if weight == 1 else first * weight
+        return reduce(lambda total, pair: scalar.fma(pair[1], pair[0], total), rest, start)
+
+    for _ in range(2):
+        square = [[dot(weights, line) for line in square] for weights in matrix]
+    return square
+
+
+@lower.register
+def _winograd_input(op: ops.WinogradInput, e: Emitter, result: TensorType, x: Value) -> Value:
+    out, span = InPlace(e, result), range(op.tile + 2)
+
+    def transform(index: Index) -> None:
+        n, row, column, channel = index
+        top, left = row * op.tile - op.low[0], column * op.tile - op.low[1]
+
+        def element(i: int, j: int) -> Scalar:
+            place = (n, top + i, left + j, channel)
+            return padded_element(e, x, place, lambda: scalar.constant(0, x.dtype))
+
+        patch = _on_both_sides(
+            transforms(op.tile).input, [[element(i, j) for j in span] for i in span]
+        )
+        for position, value in enumerate(itertools.chain(*patch)):
+            out[n, row, column, position, channel] = value
+
+    return out.build((*result.shape[:3], result.shape[4]), Role.COLUMNS, transform)
+
+
+@lower.register
+def _winograd_output(op: ops.WinogradOutput, e: Emitter, result: TensorType, x: Value) -> Value:
+    out, side = InPlace(e, result), op.tile + 2
+
+    def transform(index: Index) -> None:
+        n, row, column, channel = index
+        elements = [e.extract(x, (n, row, column, place, channel)) for place in range(side * side)]
+        square = [elements[start : start + side] for start in range(0, len(elements), side)]
+        patch = _on_both_sides(transforms(op.tile).output, square)
+        for i, j in itertools.product(range(op.tile), repeat=2):
+            y, z = row * op.tile + i, column * op.tile + j
+            with e.when(both(e.less(y, op.space[0]), e.less(z, op.space[1]))):
+                out[n, y, z, channel] = patch[i][j]
+
+    return out.build((*x.shape[:3], x.shape[4]), Role.COLUMNS, transform)
