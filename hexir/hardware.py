@@ -68,6 +68,8 @@ class Cpu:
     """What Linux lists for a processor that has this instruction set."""
     can_round: bool = True
     """Whether it has instructions that round a float to a whole one."""
+    converts_f16: bool = False
+    """Whether it has instructions that convert between f16 and f32."""
     is_common: bool = True
     """If not, `portable` spends no time on it, unless this machine has nothing better."""
 
@@ -82,11 +84,11 @@ CPUS = {
             "cx16 popcnt sse4_1 sse4_2 ssse3"),
         Cpu("x86-64-v3", "x86_64", "x86-64-v3", 32, 16, 512 * KIB,
             ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
-            "avx2 bmi1 bmi2 f16c fma movbe"),
+            "avx2 bmi1 bmi2 f16c fma movbe", converts_f16=True),
         Cpu("x86-64-v4", "x86_64", "x86-64-v4", 64, 32, 1024 * KIB,
             ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
-            "avx512f avx512bw avx512cd avx512dq avx512vl"),
-        Cpu("aarch64", "aarch64", "generic", 16, 32, 1024 * KIB),
+            "avx512f avx512bw avx512cd avx512dq avx512vl", converts_f16=True),
+        Cpu("aarch64", "aarch64", "generic", 16, 32, 1024 * KIB, converts_f16=True),
     )
 }  # fmt: skip
 

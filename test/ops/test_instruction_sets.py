@@ -51,6 +51,23 @@ def test_an_old_machine_gets_advice_that_works(dtype, monkeypatch):
 
 
 @on_x86
+@pytest.mark.parametrize("cpu", ["x86-64-v2", "native"])
+def test_f16_converts_alike_with_and_without_instructions(cpu):
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    wide = hexir.jit(lambda x: x.astype(np.float32), cpu=cpu)(halves)
+    np.testing.assert_array_equal(wide, halves.astype(np.float32))
+
+    # Each tie between two halves, with its neighbours, and NaNs with payloads.
+    bits = (np.arange(1 << 20, dtype=np.uint32) << 12)[:, None] + np.array([-1, 0, 1])
+    singles = bits.astype(np.uint32).view(np.float32)
+    with np.errstate(all="ignore"):
+        expected = np.where(np.isnan(singles), np.copysign(np.nan, singles), singles).astype("f2")
+    assert (
+        hexir.jit(lambda x: x.astype(np.float16), cpu=cpu)(singles).tobytes() == expected.tobytes()
+    )
+
+
+@on_x86
 def test_plain_x86_64_is_a_default_only_on_such_a_machine(monkeypatch):
     def chosen(name):
         return [machine.name for machine in hardware.resolve_cpus([name])]

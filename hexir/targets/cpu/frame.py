@@ -20,6 +20,7 @@ from hexir.kernel_lang.function import Kernel
 from hexir.kernel_lang.loops import Loops
 from hexir.kernel_lang.memory import MemRef, stored_dtype
 from hexir.kernel_lang.scalar import Scalar
+from hexir.targets.cpu.arithmetic import arithmetic_of
 
 # Instructions on single elements that make a task worth handing to another thread.
 TASK_WORK = 1 << 15
@@ -77,7 +78,7 @@ class Frame:
             pairs = zip(arguments, dtypes, strict=False)
             *buffers, self._scratch = (self._buffer(pointer, dtype) for pointer, dtype in pairs)
         self.buffers = dict(zip((*kernel.inputs, kernel.output), buffers, strict=False))
-        self.elements = Elements(kernel, self.loops, buffers)
+        self.elements = Elements(kernel, self.loops, buffers, arithmetic_of(cpu))
 
     def build(
         self,
