@@ -45,7 +45,7 @@ def evaluate(program: Program, value: Value) -> Array | None:
         if (wanted := pending.pop()) in arrays:
             continue
         node = wanted.producer
-        if node is None or node.bodies or node.op.symbols:
+        if node is None or node.bodies or node.op.symbols or isinstance(node.op, ops.State):
             return None
         if (array := program.constant(wanted)) is not None:
             arrays[wanted] = array
@@ -60,7 +60,7 @@ def evaluate(program: Program, value: Value) -> Array | None:
 
 def fold(program: Program, op: Op, operands: Sequence[Value], result: TensorType) -> Array | None:
     """The result, in the form that `known` gives, if the operands decide it."""
-    if not result.is_static or isinstance(op, ops.Transfer | ops.Weight | ops.Sizes):
+    if not result.is_static or isinstance(op, ops.Transfer | ops.Weight | ops.Sizes | ops.State):
         return None
     if op.symbols or not all(
         isinstance(x.op, ops.Constant | ops.Weight | ops.Sizes) for x in operands

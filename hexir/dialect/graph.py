@@ -137,7 +137,7 @@ class Node:
     @property
     def has_effect(self) -> bool:
         if definition := ops.OPS.get(self.mlir.name):
-            return definition.has_effect
+            return definition.has_effect or definition is ops.State  # It may name a size.
         if isinstance(self.op, ops.Control) and self.op.defines:
             return True
         return any(node.has_effect for body in self.bodies for node in body.nodes)
@@ -254,6 +254,8 @@ class Program:
     weights: Weights = field(default_factory=Weights)
     # Of all the source's nodes, even those that left no op, such as an Identity.
     source_names: set[str] = field(default_factory=set)
+    # Travels in the module's file, as a tokenizer does.
+    metadata: dict[str, bytes] = field(default_factory=dict)
 
     @staticmethod
     def create(inputs: Mapping[str, TensorType], *, imported: bool = False) -> Program:
@@ -305,6 +307,16 @@ class Program:
         if pairs:
             self.module.operation.attributes["hexir.bounds"] = ir.DictAttr.get(pairs)
 
+    @property
+    def states(self) -> list[ops.State]:
+        found = (node.op for node in self.main.find(ops.State))
+        return [op for op in found if isinstance(op, ops.State)]
+
+    @property
+    def capacities(self) -> dict[str, int]:
+        """For each name of a length of state, the most that it can be."""
+        return {op.length: op.shape[op.axis] for op in self.states if op.length}
+
     def set_outputs(self, outputs: Mapping[str, Value]) -> None:
         function, values = self.function, [value.mlir for value in outputs.values()]
         self.main.terminator.mlir.erase()
@@ -343,7 +355,7 @@ class Program:
             module.operation.attributes[key] = attribute
         for function in self.module.body.operations:
             function.operation.clone(ir.InsertionPoint(module.body))
-        return Program(module, self.weights.copy(), self.source_names)
+        return Program(module, self.weights.copy(), self.source_names, self.metadata)
 
     def _names(self, key: str, prefix: str, count: int) -> list[str]:
         found = self.function.attributes

@@ -29,7 +29,7 @@ class Interpreter:
         self.program = program
         self.observe = observe
         self.values: dict[Value, Array] = {}
-        self.sizes: dict[str, int] = {}
+        self.sizes = dict.fromkeys(program.capacities, 0)  # State is fresh.
 
     def run(self, block: Block, inputs: Sequence[Array]) -> list[Array]:
         self.assign(block.inputs, inputs)

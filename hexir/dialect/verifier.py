@@ -7,6 +7,7 @@ from mlir import ir
 from hexir.dialect import dims, locations, ops
 from hexir.dialect.graph import Block, Program
 from hexir.dialect.op import Op, infer, require
+from hexir.dialect.types import TensorType
 from hexir.errors import HexirError
 
 
@@ -20,6 +21,7 @@ def verify(program: Program) -> None:
     require(has_main and len(program.function.body.blocks) == 1, "there is no function @main")
     given = (dims.as_atom(size) for value in program.main.inputs for size in value.shape)
     named = {atom.name for atom in given if isinstance(atom, dims.Symbol)}
+    named |= _verify_states(program, named)
     for name in sorted(named):
         _require_free(name)
     _verify_block(program.main, named)
@@ -31,6 +33,33 @@ def from_diagnostics(error: ir.MLIRError) -> HexirError:
         place = locations.describe(diagnostic.location)
         return HexirError(f"{place}: {diagnostic.message}" if place else diagnostic.message)
     return HexirError(error.message)
+
+
+def _verify_states(program: Program, named: set[str]) -> set[str]:
+    """Gives the names of their lengths."""
+    types: dict[str, TensorType] = {}
+    capacities: dict[str, int] = {}
+    kept: set[str] = set()
+    for node in program.main.find(ops.State, ops.Keep):
+        try:
+            owner = node.mlir.parent
+            require(owner.name in ("func.func", ops.Region.name), "cannot be in a branch or a loop")
+            match op := node.op:
+                case ops.State(key, shape, _, length, axis):
+                    require(key not in types, f"the state '{key}' is declared twice")
+                    require(length not in named, f"the size '{length}' is already defined")
+                    types[key] = op.infer()
+                    agrees = not length or capacities.setdefault(length, shape[axis]) == shape[axis]
+                    require(agrees, f"the states with the length '{length}' differ in capacity")
+                case ops.Keep(key):
+                    require(key in types, f"there is no state '{key}' before it")
+                    require(key not in kept, f"the state '{key}' is kept twice")
+                    given = node.operands[0].type
+                    require(given == types[key], f"the state '{key}' is {types[key]}, not {given}")
+                    kept.add(key)
+        except HexirError as error:
+            raise node.error(error) from None
+    return set(capacities)
 
 
 def _verify_block(block: Block, named: set[str]) -> None:

@@ -33,10 +33,12 @@ _Writer = tuple[int, Port, int, Callable[..., None], int]
 class Context:
     """One thread at a time runs it, but any may wait on its fence."""
 
-    def __init__(self, module: c.c_void_p, inputs: Sequence[Port], results: Sequence[Port]) -> None:
+    def __init__(
+        self, module: c.c_void_p, entry: int, inputs: Sequence[Port], results: Sequence[Port]
+    ) -> None:
         self._runtime = runtime()
         self._handle = c.c_void_p()
-        call(self._runtime.hexir_context_create, module, c.byref(self._handle))
+        call(self._runtime.hexir_entry_context_create, module, entry, c.byref(self._handle))
         self._callbacks = Callbacks(self._handle)
         self._lock = Lock()
         self._stream: int = Stream.DEFAULT
@@ -49,14 +51,14 @@ class Context:
         self._blank_results = bytes(self._result_bytes)
         self._inputs = (Tensor * len(inputs)).from_buffer(input_bytes)
         self._results = (Tensor * len(results)).from_buffer(self._result_bytes)
-        self._run = partial(
-            self._runtime.hexir_run,
+        self._arguments = (
             self._handle,
             c.byref(self._inputs),
             c.c_size_t(len(inputs)),
             c.byref(self._results),
             c.c_size_t(len(results)),
         )
+        self._run = partial(self._runtime.hexir_run, *self._arguments)
         # Each writes a whole tensor, or reads a result's address and shape, in one call.
         self._writers = _writers(inputs, input_bytes)
         self._readers = [
@@ -70,7 +72,12 @@ class Context:
         self._runtime.hexir_context_free(self._handle)
 
     def run(
-        self, values: Sequence[Any], stream: int, flags: int, timeout: float | None
+        self,
+        values: Sequence[Any],
+        stream: int,
+        flags: int,
+        timeout: float | None,
+        session: c.c_void_p | None = None,
     ) -> list[Any]:
         """Gives NumPy arrays or, with any flag, device arrays."""
         handles_signals = get_ident() == main_thread().ident
@@ -100,8 +107,11 @@ class Context:
             for _, port, rank, write, code in () if flags else self._small_results:
                 results.append(array := np.empty(port.shape, port.dtype))  # type: ignore[type-var]
                 write(address_of(array), 0, code, rank, *port.shape)
+            run = self._run
+            if session is not None:
+                run = partial(self._runtime.hexir_session_run, session, *self._arguments)
             try:
-                if self._run(flags, self._error_pointer):
+                if run(flags, self._error_pointer):
                     self._signal_fence(text(self._error.message))
                     raise self._callbacks.failure or self._error.exception()
                 if flags & NO_WAIT:

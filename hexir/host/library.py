@@ -82,16 +82,24 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "module_bytes": (_POINTER, _POINTER, c.POINTER(c.c_size_t)),
     "module_notice": (c.c_char_p, _POINTER, c.c_size_t),
     "module_plan": (c.c_char_p, _POINTER),
-    "module_input": (c.c_bool, _POINTER, c.c_size_t, c.POINTER(Port)),
-    "module_result": (c.c_bool, _POINTER, c.c_size_t, c.POINTER(Port)),
-    "context_create": (_STATUS, _POINTER, _POINTER, _ERROR),
+    "module_metadata": (_POINTER, _POINTER, c.c_char_p, c.POINTER(c.c_size_t)),
+    "module_capacity": (c.c_int64, _POINTER),
+    "module_entry": (c.c_char_p, _POINTER, c.c_size_t),
+    "entry_input": (c.c_bool, _POINTER, c.c_size_t, c.c_size_t, c.POINTER(Port)),
+    "entry_result": (c.c_bool, _POINTER, c.c_size_t, c.c_size_t, c.POINTER(Port)),
+    "entry_context_create": (_STATUS, _POINTER, c.c_size_t, _POINTER, _ERROR),
     "context_free": (None, _POINTER),
     "context_set_stream": (_STATUS, _POINTER, c.c_size_t, _ERROR),
     "context_set_printer": (None, _POINTER, Printer, _POINTER),
     "context_set_poll": (None, _POINTER, Poll, _POINTER, c.c_uint32),
     "cancel": (None, _POINTER),
     "wait": (_STATUS, _POINTER, _ERROR),
-    # hexir_run is left out: its caller passes C values, which saves converting them on each call.
+    "session_create": (_STATUS, _POINTER, _POINTER, _ERROR),
+    "session_free": (None, _POINTER),
+    "session_length": (c.c_int64, _POINTER),
+    "session_rewind": (_STATUS, _POINTER, c.c_int64, _ERROR),
+    "session_reset": (None, _POINTER),
+    # The two that run are left out: their caller passes C values, which saves converting them.
 }
 
 

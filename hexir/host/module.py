@@ -6,7 +6,7 @@ import ctypes as c
 import itertools
 import numbers
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Literal, overload
 
@@ -15,15 +15,12 @@ import numpy as np
 from hexir.errors import HexirError, warn
 from hexir.files import replacing
 from hexir.host import library
-from hexir.host.context import Context
-from hexir.host.inputs import naming_error
+from hexir.host.entry import Entry
 from hexir.host.library import KEEP_ON_DEVICE, NO_WAIT, call, runtime, text
 from hexir.host.memory import array_at
-from hexir.host.streams import Stream, stream_handle
+from hexir.host.session import Session
 from hexir.hxb import Port
-from hexir.hxb.dtypes import DTYPES, Array
-
-_DEFAULT_STREAM = int(Stream.DEFAULT)
+from hexir.hxb.dtypes import Array
 
 
 def load(
@@ -67,15 +64,14 @@ class Module:
         self._runtime = runtime()
         self._handle = handle
         self._reload = partial(load, device=device, threads=threads)
-        self._idle_contexts: list[Context] = []
-        self.inputs = _ports(self._runtime.hexir_module_input, handle)
-        self.results = _ports(self._runtime.hexir_module_result, handle)
-        notices = (self._runtime.hexir_module_notice(handle, i) for i in itertools.count())
-        self.notices = tuple(map(text, itertools.takewhile(bool, notices)))
+        names = _texts(partial(self._runtime.hexir_module_entry, handle))
+        self._entries = {name: Entry(handle, number) for number, name in enumerate(names)}
+        self._first = self._entries[names[0]]
+        self.inputs, self.results = self._first.inputs, self._first.results
+        self.notices = _texts(partial(self._runtime.hexir_module_notice, handle))
+        self._capacity: int = self._runtime.hexir_module_capacity(handle)
         plan = self._runtime.hexir_module_plan(handle)
         self.plan = None if plan is None else text(plan)
-        self._input_names = [port.name for port in self.inputs]
-        self._result_names = [port.name for port in self.results]
 
     def __del__(self) -> None:
         self._runtime.hexir_module_free(self._handle)
@@ -84,7 +80,11 @@ class Module:
         return self._reload, (bytes(self._contents()),)
 
     def __repr__(self) -> str:
-        return f"<hexir.Module ({', '.join(self._input_names)}) -> {', '.join(self._result_names)}>"
+        signatures = (
+            f"{name * (len(self._entries) > 1)}({', '.join(x.input_names)}) -> {', '.join(x.result_names)}"
+            for name, x in self._entries.items()
+        )
+        return f"<hexir.Module {'; '.join(signatures)}>"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         with replacing(path) as file:
@@ -95,6 +95,7 @@ class Module:
         self,
         inputs: Mapping[str, Any] | None = None,
         *,
+        entry: str | None = None,
         stream: Any = None,
         keep_on_device: Literal[False] = False,
         wait: Literal[True] = True,
@@ -106,6 +107,7 @@ class Module:
         self,
         inputs: Mapping[str, Any] | None = None,
         *,
+        entry: str | None = None,
         stream: Any = None,
         keep_on_device: bool = False,
         wait: bool = True,
@@ -116,6 +118,7 @@ class Module:
         self,
         inputs: Mapping[str, Any] | None = None,
         *,
+        entry: str | None = None,
         stream: Any = None,
         keep_on_device: bool = False,
         wait: bool = True,
@@ -126,35 +129,29 @@ class Module:
         The work on CUDA is ordered on `stream`. The results are NumPy arrays, or `DeviceArray`s
         with `keep_on_device`, which leaves each where it was computed, or with `wait=False`.
         After `timeout` seconds the run is stopped, with a `HexirError` that is a `TimeoutError`.
+        `entry` defaults to the first. Any state is fresh at each call; `session` keeps it.
         """
-        given = {} if inputs is None else inputs
-        try:
-            values = [given[name] for name in self._input_names]
-        except (LookupError, TypeError):
-            raise naming_error(self.inputs, given) from None
-        if len(given) != len(values):
-            raise naming_error(self.inputs, given)
-        handle = _DEFAULT_STREAM if stream is None else stream_handle(stream)
         flags = (KEEP_ON_DEVICE if keep_on_device else 0) | (0 if wait else NO_WAIT)
-        results = self._call(values, handle, flags, timeout)
-        return dict(zip(self._result_names, results))  # noqa: B905  A keyword makes zip slow.
+        chosen = self._first if entry is None else self._entry(entry)
+        return chosen.run(inputs, stream, flags, timeout)
 
-    def _call(
-        self,
-        values: Sequence[Any],
-        stream: int = _DEFAULT_STREAM,
-        flags: int = 0,
-        timeout: float | None = None,
-    ) -> list[Any]:
-        """`run` by position: one value for each input."""
-        try:
-            context = self._idle_contexts.pop()
-        except IndexError:
-            context = Context(self._handle, self.inputs, self.results)
-        try:
-            return context.run(values, stream, flags, timeout)
-        finally:
-            self._idle_contexts.append(context)
+    def session(self) -> Session:
+        """Fresh state, which its own `run` keeps from one call to the next."""
+        return Session(self)
+
+    def _entry(self, name: str | None) -> Entry:
+        if name is None:
+            return self._first
+        if not isinstance(name, str) or name not in self._entries:
+            listed = ", ".join(map(repr, self._entries))
+            raise HexirError(f"the module has no entry {name!r}, only {listed}")
+        return self._entries[name]
+
+    def _metadata(self, key: str) -> bytes | None:
+        self._contents()  # Fails if the file was overwritten.
+        size = c.c_size_t()
+        address = self._runtime.hexir_module_metadata(self._handle, key.encode(), size)
+        return c.string_at(address, size.value) if address else None
 
     def _contents(self) -> memoryview:
         size = c.c_size_t()
@@ -164,11 +161,7 @@ class Module:
         return array_at(address, np.dtype(np.uint8), [size.value], self).data
 
 
-def _ports(describe: Any, handle: c.c_void_p) -> tuple[Port, ...]:
-    ports: list[Port] = []
-    port = library.Port()
-    while describe(handle, len(ports), port):
-        sizes = zip(port.shape[: port.rank], port.dimensions, strict=False)
-        shape = tuple(size if size >= 0 else text(name) for size, name in sizes)
-        ports.append(Port(text(port.name), DTYPES[port.dtype], shape))
-    return tuple(ports)
+def _texts(item: Callable[[int], bytes | None]) -> tuple[str, ...]:
+    """A list that the runtime ends with NULL."""
+    found = itertools.takewhile(lambda raw: raw is not None, map(item, itertools.count()))
+    return tuple(text(raw or b"") for raw in found)

@@ -5,6 +5,7 @@ from hexir.hxb.module import (
     Arena,
     Dimension,
     Entry,
+    Function,
     Image,
     ImageFormat,
     Kernel,
@@ -12,6 +13,7 @@ from hexir.hxb.module import (
     Need,
     Plan,
     Port,
+    State,
 )
 from hexir.hxb.opcodes import Opcode
 from hexir.hxb.writer import to_bytes, write
@@ -20,6 +22,7 @@ __all__ = [
     "Arena",
     "Dimension",
     "Entry",
+    "Function",
     "Image",
     "ImageFormat",
     "Instruction",
@@ -31,6 +34,7 @@ __all__ = [
     "Plan",
     "Port",
     "Register",
+    "State",
     "to_bytes",
     "write",
 ]

@@ -34,13 +34,20 @@ class Message:
 
 
 Item: TypeAlias = int | str | Message | Register | Label | DType
-"""Kernels and devices go by name; buffers, arenas, weights, inputs and results by number."""
+"""Buffers, arenas, weights, inputs and results go by number, and all else by name."""
 
 
 @dataclass(frozen=True)
 class Instruction:
     opcode: Opcode
     operands: tuple[Item | tuple[Item, ...], ...] = ()
+
+    @property
+    def version(self) -> int:
+        """The first format that allows it. In version 1, no kernel writes over one of its inputs."""
+        if self.opcode is Opcode.DISPATCH and isinstance(buffers := self.operands[-2], tuple):
+            return 2 if buffers[-1] in buffers[:-1] else 1
+        return self.opcode.version
 
 
 Line: TypeAlias = Instruction | Label
@@ -67,6 +74,8 @@ class SymbolTables:
     strings: Strings
     slots: Mapping[str, int]
     kernels: Mapping[str, int]
+    states: Mapping[str, int]
+    lengths: Mapping[str, int]
     dimension_count: int
 
 
@@ -97,6 +106,8 @@ def assemble(code: Sequence[Line], symbols: SymbolTables) -> Assembly:
         "j": _label_addresses(code),
         "d": dict(symbols.slots.items()),
         "k": dict(symbols.kernels.items()),
+        "v": dict(symbols.states.items()),
+        "l": dict(symbols.lengths.items()),
         "t": dict(DTYPE_CODES.items()),
     }
 

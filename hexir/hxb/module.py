@@ -1,10 +1,10 @@
 """What an .hxb file holds, with names where the file has numbers."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import IntEnum
 
-from hexir.hxb.bytecode import Line
+from hexir.hxb.bytecode import Instruction, Line
 from hexir.hxb.dtypes import Array, DType
 
 UNBOUNDED = (1 << 63) - 1
@@ -68,6 +68,18 @@ class Kernel:
     """Of its output, which is the last buffer."""
     buffer_count: int
     size_count: int = 0
+    other_outputs: tuple[DType, ...] = ()
+    """The types of any outputs before the last."""
+
+
+@dataclass(frozen=True)
+class State:
+    """A tensor that a session keeps. Its shape is that of its full capacity."""
+
+    port: Port
+    length: str = ""
+    """If it grows, the name of the number of places that are filled along `axis`."""
+    axis: int = 0
 
 
 @dataclass(frozen=True)
@@ -96,13 +108,39 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Module:
+class Function:
+    """An entry of the module. All have equally many plans, and the loader takes the nth of each.
+
+    It chooses by the first function's needs, which therefore count every function's memory.
+    """
+
     plans: Sequence[Plan]
     """The best first."""
     inputs: Sequence[Port] = ()
     results: Sequence[Port] = ()
     dimensions: Sequence[Dimension] = ()
+    name: str = "main"
+
+
+@dataclass(frozen=True)
+class Module:
+    functions: Sequence[Function]
     kernels: Sequence[Kernel] = ()
     images: Sequence[Image] = ()
     weights: Sequence[Callable[[], Array]] = ()
     """Each is fetched when it is written, so that they need not all fit in memory."""
+    states: Sequence[State] = ()
+    metadata: Mapping[str, bytes] = field(default_factory=dict)
+
+    @property
+    def version(self) -> int:
+        """The oldest format that can hold it."""
+        lines = (line for f in self.functions for plan in f.plans for line in plan.code)
+        needs_more = (
+            self.states
+            or self.metadata
+            or [function.name for function in self.functions] != ["main"]
+            or any(kernel.other_outputs for kernel in self.kernels)
+            or any(line.version > 1 for line in lines if isinstance(line, Instruction))
+        )
+        return 2 if needs_more else 1

@@ -14,6 +14,8 @@ OPERAND_KINDS = {
     "d": "a device slot",
     "i": "an input",
     "o": "a result",
+    "v": "a state",
+    "l": "a length",
     "k": "a kernel",
     "s": "a string",
     "t": "an element type",
@@ -48,6 +50,16 @@ class Opcode(Enum):
     WAIT = 20, "d", "waits for the copies from d to the host"
     DISPATCH = 21, "kdsrrrrBR", "queues k on d: source nodes s, r1 flops, grid r2-r4, arguments B R"
     PRINT = 22, "btR", "prints host buffer b, of shape R"
+    STATE = 23, "bvd", "b = state v, on d"
+    NEXT_STATE = 24, "bvd", "b = memory on d that replaces state v if the run succeeds"
+    LENGTH = 25, "wl", "w = length l, as the run found it"
+    SET_LENGTH = 26, "lr", "length l becomes r if the run succeeds"
+    GROW = 27, "ar", "makes a hold at least r bytes, and keeps what it held"
+
+    @property
+    def version(self) -> int:
+        """The first format that has it."""
+        return 1 if self.number < Opcode.STATE.number else 2
 
     def __init__(self, number: int, operands: str, effect: str) -> None:
         self.number = number

@@ -16,7 +16,6 @@ from hexir.hxb.module import Module
 from hexir.hxb.tables import ALIGNMENT, encode_tables
 
 MAGIC = b"\x89HXB\r\n\x1a\n"
-VERSION = 1
 _HEADER_SIZE = 32
 _SECTION = struct.Struct("<4sIQQ")
 _PAGE = 4096
@@ -46,7 +45,7 @@ def _write_sections(module: Module, file: BinaryIO) -> None:
         start = _align(file, ALIGNMENT)
         directory += _SECTION.pack(tag.encode(), zlib.crc32(data), start, file.write(data))
 
-    header = struct.pack("<8sIIQ4x", MAGIC, VERSION, count, file.tell())
+    header = struct.pack("<8sIIQ4x", MAGIC, module.version, count, file.tell())
     file.seek(0)
     file.write(header + struct.pack("<I", zlib.crc32(header + directory)) + directory)
 

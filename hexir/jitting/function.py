@@ -167,7 +167,7 @@ class _Call:
         for limit, position in self._limits.items():
             if not limit.low <= int(inputs[position]) <= limit.high:
                 raise HexirError(f"{limit.input} is {inputs[position]}, {limit.complaint}")
-        results = [x if x.ndim else x[()] for x in self._module._call(inputs)]
+        results = [x if x.ndim else x[()] for x in self._module._first.call(inputs)]
         if self._results[0] is ARRAY:
             return results[0]
         remaining = iter(results)

@@ -33,6 +33,8 @@ STRETCHES = "stretches"
 """On a `linalg.generic` that only extracts: the axis that it broadcasts if its size is 1."""
 INDEPENDENT = "independent"
 """On an `scf.for` whose iterations may run in any order, or at once."""
+HOLDS_FIRST_INPUT = "holds_first_input"
+"""On the `memref.alloc` of a result that is the first input but for one store in each iteration."""
 
 STRUCTURED = ("linalg.generic", "linalg.matmul")
 _OPS = re.compile(

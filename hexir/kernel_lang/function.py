@@ -192,6 +192,12 @@ class Kernel:
         return self._marked[-1][1]
 
     @property
+    def writes_in_place(self) -> bool:
+        """Whether it stores only part of its output: an element in each parallel iteration."""
+        operations = self.function.entry_block.operations
+        return any(contract.HOLDS_FIRST_INPUT in view.attributes for view in operations)
+
+    @property
     def statistics(self) -> list[Structured]:
         """What a row of the root needs first, in order."""
         return [op for op in self.structured.values() if op.role == Role.STATISTIC]

@@ -126,7 +126,8 @@ class KernelAccesses:
         return [node] if function is None else Block(function.entry_block).nodes
 
     def reads_textures(self, node: Node) -> bool:
-        return self.function(node) is not None
+        is_in_place = isinstance(node.op, ops.Dispatch) and node.op.writes
+        return self.function(node) is not None and not is_in_place
 
     def is_pointwise(self, node: Node) -> bool:
         return all(isinstance(member.op, _POINTWISE) for member in self.members(node))

@@ -305,6 +305,7 @@ class AllocatedProgram:
     lifetimes: dict[Buffer, Lifetime]
     arenas: list[Arena]
     ranges: SizeRanges
+    capacities: dict[str, int]
 
     def peak_bytes(self, arena: Arena) -> int | None:
         """None if a size in it has no bound."""
@@ -321,4 +322,6 @@ def allocate(flat: FlatProgram) -> AllocatedProgram:
         *pack_textures(lifetimes, flat.ranges),
         *dict.fromkeys(x for step in steps for x in step.operands if isinstance(x, ValueArena)),
     ]
-    return AllocatedProgram(flat.statements, flat.weights, lifetimes, arenas, flat.ranges)
+    return AllocatedProgram(
+        flat.statements, flat.weights, lifetimes, arenas, flat.ranges, flat.capacities
+    )

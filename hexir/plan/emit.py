@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import TypeAlias
 
+from hexir.dialect import dims
 from hexir.dialect.complaints import Complaint
 from hexir.dialect.dims import Atom, Dim, Expr, Symbol
 from hexir.hxb import Instruction, Label, Opcode, Register, bytecode
@@ -49,6 +50,7 @@ class _Emitter:
         self.code: list[bytecode.Line] = []
         self._registers = _Registers(self.code, dimensions)
         self._kernels = kernels
+        self._capacities = allocated.capacities
         self._arena_numbers = {arena: number for number, arena in enumerate(allocated.arenas)}
         self._buffers: dict[Buffer, int] = {}
         self._slices: dict[Buffer, tuple[int, Integer]] = {}
@@ -67,10 +69,17 @@ class _Emitter:
     def reserve(self, scope: Scope) -> None:
         registers = self._registers
         for arena in self._buffer_arenas.get(scope, []):
-            offsets, total = arena.stack(registers.size, registers.add, registers.larger)
+            offsets, total = arena.stack(self._room, registers.add, registers.larger)
             number = self._arena_numbers[arena]
             self._slices.update({buffer: (number, offset) for buffer, offset in offsets.items()})
             self.code.append(Instruction(Opcode.RESERVE, (number, total)))
+
+    def _room(self, size: Dim) -> Integer:
+        """Enough for a full context too, so that no arena grows as the state does."""
+        at_capacity = dims.substitute(size, self._capacities)
+        return self._registers.size(
+            size if at_capacity == size else dims.maximum(size, at_capacity)
+        )
 
     def add(self, step: Step) -> None:
         if step.writes and step.writes.scope:

@@ -19,6 +19,7 @@ from hexir.dialect.intervals import SizeRanges
 from hexir.dialect.types import TensorType
 from hexir.errors import HexirError
 from hexir.hxb import Label, Opcode
+from hexir.plan.state import States
 from hexir.plan.steps import Buffer, Scope, Statement, Step, Texture, ValueArena, copy, names_in
 
 Constant: TypeAlias = ops.Constant | ops.Weight
@@ -33,6 +34,8 @@ class FlatProgram:
     weights: dict[tuple[Constant, str], Buffer]
     """Each constant on each device that reads it. No step binds these buffers yet."""
     ranges: SizeRanges
+    capacities: dict[str, int]
+    """Of the lengths of state."""
 
 
 def flatten(program: Program, grid_of: GridOf) -> FlatProgram:
@@ -60,7 +63,10 @@ class _Flattener:
         self._program = program
         self._kernels = ir.SymbolTable(program.module.operation)
         self._grid_of = grid_of
-        self._ranges = SizeRanges(program.bounds)
+        self._capacities = program.capacities
+        lengths = {name: (0, capacity) for name, capacity in self._capacities.items()}
+        self._ranges = SizeRanges({**program.bounds, **lengths})
+        self._states = States(program.main.find(ops.State))
         self._statements: list[Statement] = []
         self._frames: list[_Frame] = []
         self._sources: dict[Value, Buffer | Constant | _Input] = {}
@@ -73,11 +79,13 @@ class _Flattener:
     def run(self) -> FlatProgram:
         main = self._program.main
         self._sources.update({value: _Input(index) for index, value in enumerate(main.inputs)})
-        self._read(main, [d.name for d in input_dimensions(self._program)])
+        self._read(main, [*(d.name for d in input_dimensions(self._program)), *self._capacities])
         outputs = [(self._buffer(value), value.shape) for value in main.outputs]
-        start: list[Statement] = [*_formula_checks(self._program)]
+        start: list[Statement] = [*self._states.start, *_formula_checks(self._program)]
         start += [Step(Opcode.INPUT, (b, i.index)) for i, b in self._host_inputs.items()]
-        return FlatProgram(start + self._statements, outputs, self._weights, self._ranges)
+        return FlatProgram(
+            start + self._statements, outputs, self._weights, self._ranges, self._capacities
+        )
 
     def _read(self, block: Block, names: Sequence[str] = ()) -> None:
         """`names` are the sizes that get a value at the block's start."""
@@ -94,6 +102,11 @@ class _Flattener:
                     self._sources[node.result] = op
                 case ops.Reshape():
                     self._sources[node.result] = self._sources[node.operands[0]]
+                case ops.State(key):
+                    self._sources[node.result] = self._states[key]
+                case ops.Keep():
+                    kept = self._buffer(node.operands[0], node.device or HOST)
+                    self._add(*self._states.keep(node, op, kept))
                 case ops.Dispatch():
                     self._dispatch(node, op)
                 case ops.Transfer():
@@ -156,10 +169,20 @@ class _Flattener:
     def _dispatch(self, node: Node, op: ops.Dispatch) -> None:
         device = node.device or HOST
         reads = tuple(self._buffer(value, device) for value in node.operands)
-        output = self._define(node)
+        output = self._destination(node, op, reads[0]) if op.writes else self._define(node)
+        reads = (output, *reads[1:]) if op.writes else reads
         grid = (1, 1, 1) if device == HOST else self._grid_of(op)
-        head = op.kernel, device, ", ".join(output.names), op.flops
+        head = op.kernel, device, ", ".join(node.names), op.flops
         self._add(Step(Opcode.DISPATCH, (*head, *grid, (*reads, output), op.sizes), reads, output))
+
+    def _destination(self, node: Node, op: ops.Dispatch, old: Buffer) -> Buffer:
+        """Memory that holds `old`, for a kernel that stores only part of its result."""
+        if len(self._frames) == 1 and self._states.claim(old, op):
+            self._sources[node.result] = old
+            return old
+        output = self._define(node)
+        self._add(copy(output, old))
+        return output
 
     def _transfer(self, node: Node) -> None:
         source, device = self._sources[node.operands[0]], node.device or HOST

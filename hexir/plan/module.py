@@ -14,11 +14,12 @@ from hexir.dialect.dims import Shape
 from hexir.dialect.graph import HOST, Program, Value
 from hexir.dialect.kernels import size_arguments
 from hexir.dialect.types import Array
+from hexir.hxb import Opcode
 from hexir.plan.allocation import AllocatedProgram, BufferArena, TextureArena, allocate, padded
 from hexir.plan.emit import emit
 from hexir.plan.flatten import Constant, GridOf, flatten, input_dimensions, port_shape
 from hexir.plan.ordering import add_results, add_waits, reorder
-from hexir.plan.steps import Scope
+from hexir.plan.steps import Buffer, Scope, Step
 
 
 @dataclass(frozen=True)
@@ -40,29 +41,44 @@ class DeviceMemory:
     weight_bytes: int
     arena_bytes: int | None
     least_bytes: int
-    """What even the smallest inputs need, weights included."""
+    """What even the smallest inputs need, weights and state included."""
     buffers: tuple[BufferUse, ...]
     texture_bytes: int = 0
     """Of all textures, if none shared its memory."""
     texture_arena_bytes: int = 0
     """The part of `arena_bytes` that the textures share."""
+    state_bytes: int = 0
+    """Of one session, at full capacity."""
 
     @property
     def peak_bytes(self) -> int | None:
-        return None if self.arena_bytes is None else self.weight_bytes + self.arena_bytes
+        return (
+            None
+            if self.arena_bytes is None
+            else self.weight_bytes + self.state_bytes + self.arena_bytes
+        )
 
 
 def _memory(allocated: AllocatedProgram) -> dict[str, DeviceMemory]:
     devices = {arena.device for arena in allocated.arenas} | {d for _, d in allocated.weights}
+    devices |= {buffer.device for buffer in _state_buffers(allocated)}
     return {
         device: _device_memory(allocated, device) for device in [HOST, *sorted(devices - {HOST})]
     }
+
+
+def _state_buffers(allocated: AllocatedProgram) -> list[Buffer]:
+    steps = (step for step in allocated.statements if isinstance(step, Step))
+    named = (step.operands[0] for step in steps if step.opcode in (Opcode.STATE, Opcode.NEXT_STATE))
+    return [buffer for buffer in named if isinstance(buffer, Buffer)]
 
 
 def _device_memory(allocated: AllocatedProgram, device: str) -> DeviceMemory:
     ranges = allocated.ranges
     weights = [buffer for buffer in allocated.weights.values() if buffer.device == device]
     weight_bytes = sum(ranges.least(padded(buffer.nbytes, device)) for buffer in weights)
+    states = [buffer for buffer in _state_buffers(allocated) if buffer.device == device]
+    state_bytes = sum(ranges.least(padded(buffer.nbytes, device)) for buffer in states)
     arenas = [arena for arena in allocated.arenas if arena.device == device]
     peaks = [allocated.peak_bytes(arena) for arena in arenas]
     outermost = next(x for x in allocated.statements if isinstance(x, Scope))
@@ -71,7 +87,7 @@ def _device_memory(allocated: AllocatedProgram, device: str) -> DeviceMemory:
     return DeviceMemory(
         weight_bytes,
         None if None in peaks else sum(peak or 0 for peak in peaks),
-        weight_bytes + sum(arena.nbytes(ranges.least) for arena in unconditional),
+        weight_bytes + state_bytes + sum(arena.nbytes(ranges.least) for arena in unconditional),
         tuple(
             BufferUse(buffer.names, ranges.most(buffer.nbytes), *lifetime)
             for buffer, lifetime in allocated.lifetimes.items()
@@ -79,6 +95,7 @@ def _device_memory(allocated: AllocatedProgram, device: str) -> DeviceMemory:
         ),
         sum(ranges.typical(buffer.nbytes) for arena in texture_arenas for buffer in arena.textures),
         sum(arena.nbytes(ranges.typical) for arena in texture_arenas),
+        state_bytes,
     )
 
 
@@ -116,14 +133,17 @@ def build_module(compiled: Sequence[CompiledPlan]) -> hxb.Module:
         arenas = [hxb.Arena(a.device, allocated.peak_bytes(a)) for a in allocated.arenas]
         needs = [hxb.Need(d, x.least_bytes, x.peak_bytes) for d, x in _memory(allocated).items()]
         plans.append(hxb.Plan(code, arenas, needs, plan.label))
+    inputs = _ports(program.input_names, program.main.inputs)
+    results = _ports(program.output_names, program.main.outputs)
     return hxb.Module(
-        plans,
-        inputs=_ports(program.input_names, program.main.inputs),
-        results=_ports(program.output_names, program.main.outputs),
-        dimensions=dimensions,
+        [hxb.Function(plans, inputs, results, dimensions)],
         kernels=kernels,
         images=images,
         weights=weights,
+        states=[
+            hxb.State(hxb.Port(x.key, x.dtype, x.shape), x.length, x.axis) for x in program.states
+        ],
+        metadata=program.metadata,
     )
 
 

@@ -54,12 +54,19 @@ def _is_movable(statement: Statement) -> bool:
 
 
 def _prerequisites(steps: Sequence[Step]) -> list[set[int]]:
-    """Beside the flow of data, each GPU's steps keep their order, and so do the prints."""
+    """Beside the flow of data, each GPU's steps keep their order, and so do the prints.
+
+    A step that writes in place also waits for those that read what was there.
+    """
     writers: dict[Buffer | None, int] = {}
+    readers: dict[Buffer | None, list[int]] = {}
     last_in_queue: dict[str | Opcode, int] = {}
     found = []
     for index, step in enumerate(steps):
         before = {writers[buffer] for buffer in step.reads if buffer in writers}
+        before.update(readers.pop(step.writes, ()))
+        for buffer in step.reads:
+            readers.setdefault(buffer, []).append(index)
         if queue := Opcode.PRINT if step.opcode is Opcode.PRINT else step.gpu:
             before |= {last_in_queue[queue]} if queue in last_in_queue else set()
             last_in_queue[queue] = index

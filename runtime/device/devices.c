@@ -231,3 +231,11 @@ size_t hexir_list_devices(hexir_device_info *devices, size_t capacity) {
   }
   return listed;
 }
+
+hexir_status hx_allocate_evicting(hx_device *device, hx_extent extent, hx_memory **memory,
+                                  hexir_error *error) {
+  hexir_status status = hx_allocate(device, extent, memory, error);
+  if (status != HEXIR_OUT_OF_MEMORY) return status;
+  hx_release_cached(device);
+  return hx_allocate(device, extent, memory, error);
+}

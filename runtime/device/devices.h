@@ -34,4 +34,8 @@ hexir_status hx_allocate_cached(hx_device *device, size_t bytes, hx_memory **mem
 void hx_cache_memory(hx_memory *memory);
 void hx_release_cached(hx_device *device);
 
+/* Like hx_allocate, but gives up the device's cached memory before it fails. */
+hexir_status hx_allocate_evicting(hx_device *device, hx_extent extent, hx_memory **memory,
+                                  hexir_error *error);
+
 #endif

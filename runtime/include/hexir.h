@@ -153,8 +153,8 @@ HEXIR_API hexir_status hexir_module_load_bytes(const void *bytes, size_t size,
                                                const hexir_load_options *options,
                                                hexir_module **module, hexir_error *error);
 
-/* The module lives on until its last context is freed too. Tensors need neither. As with the
- * other functions that free or release, NULL is fine. */
+/* The module lives on until its contexts and sessions are freed too. Tensors need neither. As with
+ * the other functions that free or release, NULL is fine. */
 HEXIR_API void hexir_module_free(hexir_module *module);
 
 /* The contents of the module's file, valid as long as the module and until the file is overwritten.
@@ -167,6 +167,14 @@ HEXIR_API const char *hexir_module_notice(const hexir_module *module, size_t ind
 /* Which of the file's memory plans was chosen, such as "cuda=2GiB"; NULL if it has only one. */
 HEXIR_API const char *hexir_module_plan(const hexir_module *module);
 
+/* What the compiler stored under a key, such as a tokenizer; NULL if nothing. It is valid as long
+ * as hexir_module_bytes is. */
+HEXIR_API const void *hexir_module_metadata(const hexir_module *module, const char *key,
+                                            size_t *size);
+
+/* The name of an entry, which is "main" unless the module was given others. NULL past the last. */
+HEXIR_API const char *hexir_module_entry(const hexir_module *module, size_t entry);
+
 /* An input or a result. The strings live as long as the module. */
 typedef struct {
   const char *name;
@@ -177,16 +185,23 @@ typedef struct {
   uint64_t reserved[4];
 } hexir_port;
 
-/* These return false past the last one. */
+/* These return false past the last one. The first two describe entry 0. */
 HEXIR_API bool hexir_module_input(const hexir_module *module, size_t index, hexir_port *port);
 HEXIR_API bool hexir_module_result(const hexir_module *module, size_t index, hexir_port *port);
+HEXIR_API bool hexir_entry_input(const hexir_module *module, size_t entry, size_t index,
+                                 hexir_port *port);
+HEXIR_API bool hexir_entry_result(const hexir_module *module, size_t entry, size_t index,
+                                  hexir_port *port);
 
 /* ---- Contexts: the working memory of one run at a time ---- */
 
 typedef struct hexir_context hexir_context;
 
+/* A context runs one entry: the first, or the one given. */
 HEXIR_API hexir_status hexir_context_create(hexir_module *module, hexir_context **context,
                                             hexir_error *error);
+HEXIR_API hexir_status hexir_entry_context_create(hexir_module *module, size_t entry,
+                                                  hexir_context **context, hexir_error *error);
 HEXIR_API void hexir_context_free(hexir_context *context);
 
 /* Orders later runs on this stream, on the first CUDA device that the module uses, if any. */
@@ -207,7 +222,8 @@ enum {
   HEXIR_RUN_NO_WAIT = 2,
 };
 
-/* Runs the module on inputs given in its own order, which may be on any device.
+/* Runs the module on inputs given in its own order, which may be on any device. A module that has
+ * state starts from fresh state each time.
  *
  * A result that is all zeroes gets memory from the library; release it when you are done. One that
  * has memory already, which must not overlap an input, is written in place if it is large enough.
@@ -229,6 +245,34 @@ HEXIR_API void hexir_cancel(hexir_context *context);
 typedef void hexir_poll(void *user);
 HEXIR_API void hexir_context_set_poll(hexir_context *context, hexir_poll *poll, void *user,
                                       uint32_t milliseconds);
+
+/* ---- Sessions: the state that lasts from run to run, such as a decoder's keys and values ---- */
+
+typedef struct hexir_session hexir_session;
+
+/* State starts empty if it grows, and else as zeros. Its memory is taken by the first run that uses
+ * it. One thread at a time may use a session, with any context of its module. */
+HEXIR_API hexir_status hexir_session_create(hexir_module *module, hexir_session **session,
+                                            hexir_error *error);
+HEXIR_API void hexir_session_free(hexir_session *session);
+
+/* hexir_run on the session's state, which changes only if this succeeds. A run that would pass the
+ * capacity gives HEXIR_RUN_ERROR. HEXIR_RUN_NO_WAIT is refused. */
+HEXIR_API hexir_status hexir_session_run(hexir_session *session, hexir_context *context,
+                                         const hexir_tensor *inputs, size_t input_count,
+                                         hexir_tensor *results, size_t result_count, uint32_t flags,
+                                         hexir_error *error);
+
+/* The places that are filled, and that there is room for, in the longest state that grows. */
+HEXIR_API int64_t hexir_session_length(const hexir_session *session);
+HEXIR_API int64_t hexir_module_capacity(const hexir_module *module);
+
+/* Keeps the first `length` places of each state that grows. Other state stays as it is. */
+HEXIR_API hexir_status hexir_session_rewind(hexir_session *session, int64_t length,
+                                            hexir_error *error);
+
+/* Makes the session as it was when new, but keeps its memory. */
+HEXIR_API void hexir_session_reset(hexir_session *session);
 
 #ifdef __cplusplus
 }

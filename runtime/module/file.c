@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/checksum.h"
+#include "base/dtype.h"
 
 static const hx_section *sections_of(const hx_file *file) {
   return (const hx_section *)(hx_file_header(file) + 1);
@@ -59,9 +60,53 @@ hexir_status hx_file_parse(hx_file *file, hexir_error *error) {
 #define HX_FIND(tag, record, name)                                                     \
   HX_TRY(find_section(file, tag, sizeof(record), &records, &file->name.count, error)); \
   file->name.at = records;
-  HX_SECTIONS(HX_FIND)
+  HX_VERSION_1_TABLES(HX_FIND)
+  HX_BYTES(HX_FIND)
+  if (hx_file_header(file)->version >= 2) {
+    HX_VERSION_2_TABLES(HX_FIND)
+  }
 #undef HX_FIND
   return hx_verify_tables(file, error);
+}
+
+const char *hx_function_name(const hx_file *file, size_t function) {
+  return file->functions.count ? hx_text(file, file->functions.at[function].name) : "main";
+}
+
+hx_file hx_function_view(const hx_file *file, size_t function) {
+  hx_file view = *file;
+  if (file->functions.count == 0) return view;
+#define HX_NARROW(table)                                     \
+  view.table.at += file->functions.at[function].table.first; \
+  view.table.count = file->functions.at[function].table.count
+  HX_NARROW(dimensions);
+  HX_NARROW(inputs);
+  HX_NARROW(results);
+  HX_NARROW(plans);
+#undef HX_NARROW
+  return view;
+}
+
+size_t hx_state_bytes(const hx_file *file, const hx_state_record *state) {
+  size_t bytes = hx_dtypes[state->port.dtype].size;
+  for (uint32_t i = 0; i < state->port.axes.count; i++) {
+    int64_t size = file->axes.at[state->port.axes.first + i].size;
+    if (size < 0 || __builtin_mul_overflow(bytes, size, &bytes)) return SIZE_MAX;
+  }
+  return bytes;
+}
+
+uint32_t hx_output_count(const hx_file *file, uint32_t kernel) {
+  uint32_t count = 1;
+  for (size_t i = 0; i < file->outputs.count; i++) count += file->outputs.at[i].kernel == kernel;
+  return count;
+}
+
+hexir_dtype hx_output_dtype(const hx_file *file, uint32_t kernel, uint32_t output) {
+  for (size_t i = 0; i < file->outputs.count; i++)
+    if (file->outputs.at[i].kernel == kernel && output-- == 0)
+      return (hexir_dtype)file->outputs.at[i].dtype;
+  return (hexir_dtype)file->kernels.at[kernel].dtype;
 }
 
 hexir_port hx_file_port(const hx_file *file, const hx_port_record *record) {

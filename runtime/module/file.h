@@ -16,7 +16,8 @@ typedef struct {
     const record *at;               \
     size_t count;                   \
   } name; /* NOLINT(bugprone-macro-parentheses) */
-  HX_SECTIONS(HX_TABLE)
+  HX_TABLES(HX_TABLE)
+  HX_BYTES(HX_TABLE)
 #undef HX_TABLE
 } hx_file;
 
@@ -41,6 +42,26 @@ static inline const hx_header *hx_file_header(const hx_file *file) {
 static inline const char *hx_text(const hx_file *file, hx_string string) {
   return file->strings.at + string;
 }
+
+/* A version 1 file has one function, "main", and no record of it. */
+static inline size_t hx_function_count(const hx_file *file) {
+  return file->functions.count ? file->functions.count : 1;
+}
+
+const char *hx_function_name(const hx_file *file, size_t function);
+
+/* The file as one function's bytecode sees it: with only that function's dimensions, inputs,
+ * results and plans. It is not to be closed. */
+hx_file hx_function_view(const hx_file *file, size_t function);
+
+static inline bool hx_state_grows(const hx_state_record *state) { return state->length >= 0; }
+
+/* SIZE_MAX if that overflows, or a size is not known. */
+size_t hx_state_bytes(const hx_file *file, const hx_state_record *state);
+
+/* How many of a kernel's buffers, at the end, are outputs. */
+uint32_t hx_output_count(const hx_file *file, uint32_t kernel);
+hexir_dtype hx_output_dtype(const hx_file *file, uint32_t kernel, uint32_t output);
 
 hexir_port hx_file_port(const hx_file *file, const hx_port_record *record);
 

@@ -7,7 +7,7 @@
 #define HX_MAGIC "\x89HXB\r\n\x1a\n"
 
 enum {
-  HX_FORMAT_VERSION = 1,
+  HX_FORMAT_VERSION = 2,
   HX_ALIGNMENT = 64, /* Of sections, images and weights. */
   HX_MAX_SLOTS = 32,
   HX_MAX_ARGUMENTS = 4096, /* Of a kernel. */
@@ -95,7 +95,36 @@ typedef struct {
   hx_range code, constants, arenas, needs;
 } hx_plan_record;
 
-#define HX_TABLES(X)                         \
+/* An entry of the module. The runtime says "function", since a kernel has entries too. */
+typedef struct {
+  hx_string name;
+  hx_range dimensions, inputs, results, plans;
+} hx_function_record;
+
+typedef struct {
+  hx_port_record port; /* Its shape at full capacity. */
+  int32_t length;      /* -1 if its size is fixed. */
+  uint32_t axis;       /* Along which it grows. */
+} hx_state_record;
+
+typedef struct {
+  int64_t capacity;
+  hx_string name;
+  uint32_t reserved;
+} hx_length_record;
+
+/* An output of a kernel, other than its last. */
+typedef struct {
+  uint32_t kernel, dtype;
+} hx_output_record;
+
+typedef struct {
+  uint64_t offset, size;
+  hx_string key;
+  uint32_t reserved;
+} hx_metadata_record;
+
+#define HX_VERSION_1_TABLES(X)               \
   X("STRS", char, strings)                   \
   X("SLOT", hx_string, slots)                \
   X("DIMS", hx_dimension_record, dimensions) \
@@ -112,9 +141,15 @@ typedef struct {
   X("CNST", int64_t, constants)              \
   X("CODE", uint32_t, code)
 
-#define HX_SECTIONS(X)            \
-  HX_TABLES(X)                    \
-  X("BLOB", uint8_t, image_bytes) \
-  X("DATA", uint8_t, weight_bytes)
+#define HX_VERSION_2_TABLES(X)             \
+  X("FUNC", hx_function_record, functions) \
+  X("STAT", hx_state_record, states)       \
+  X("LENS", hx_length_record, lengths)     \
+  X("OUTS", hx_output_record, outputs)     \
+  X("META", hx_metadata_record, metadata)
+
+#define HX_TABLES(X) HX_VERSION_1_TABLES(X) HX_VERSION_2_TABLES(X)
+
+#define HX_BYTES(X) X("BLOB", uint8_t, image_bytes) X("DATA", uint8_t, weight_bytes)
 
 #endif

@@ -38,11 +38,11 @@ static hexir_status io_error(hexir_error *error) {
 /* Gives the bytes that the tables take. Moves them to `copies`, unless that is NULL. */
 static size_t copy_tables(hx_file *file, char *copies) {
   size_t used = 0;
-#define HX_COPY(tag, record, name)                                          \
-  {                                                                         \
-    size_t size = file->name.count * sizeof(record);                        \
-    if (copies) file->name.at = memcpy(copies + used, file->name.at, size); \
-    used += hx_round_up(size, sizeof(int64_t));                             \
+#define HX_COPY(tag, record, name)                                                  \
+  {                                                                                 \
+    size_t size = file->name.count * sizeof(record);                                \
+    if (copies && size) file->name.at = memcpy(copies + used, file->name.at, size); \
+    used += hx_round_up(size, sizeof(int64_t));                                     \
   }
   HX_TABLES(HX_COPY)
 #undef HX_COPY

@@ -33,6 +33,10 @@ static bool is_operand(const verifier *v, char kind, uint32_t value) {
       return value < v->file->inputs.count;
     case 'o':
       return value < v->file->results.count;
+    case 'v':
+      return value < v->file->states.count;
+    case 'l':
+      return value < v->file->lengths.count;
     case 'k':
       return value < v->file->kernels.count;
     case 's':
@@ -66,6 +70,8 @@ static bool operands_agree(const verifier *v, const uint32_t *instruction) {
       const hx_arena_record *arenas = v->file->arenas.at + v->plan->arenas.first;
       return arenas[operands[0]].slot == arenas[operands[1]].slot;
     }
+    case HX_OP_NEXT_STATE:
+      return !hx_state_grows(&v->file->states.at[operands[1]]);
     case HX_OP_RESULT:
       return operands[3] == v->file->results.at[operands[1]].axes.count;
     case HX_OP_PRINT:
@@ -84,10 +90,11 @@ static bool operands_agree(const verifier *v, const uint32_t *instruction) {
 static hexir_status find_instructions(const verifier *v, hexir_error *error) {
   uint32_t size = v->plan->code.count;
   hx_opcode last = HX_OPCODE_COUNT;
+  hx_opcode first_unknown = hx_file_header(v->file)->version == 1 ? HX_OP_STATE : HX_OPCODE_COUNT;
   for (uint32_t at = 0; at < size; at += hx_length_of(v->code + at)) {
     last = hx_opcode_of(v->code + at);
     uint32_t length = hx_length_of(v->code + at);
-    if (last >= HX_OPCODE_COUNT) return hx_damaged(error, "unknown opcode %d at word %u", last, at);
+    if (last >= first_unknown) return hx_damaged(error, "unknown opcode %d at word %u", last, at);
     if (length == 0 || length > size - at)
       return hx_damaged(error, "the instruction at word %u overruns the bytecode", at);
     v->starts_instruction[at] = true;

@@ -87,6 +87,50 @@ static bool is_plan(const hx_file *file, const hx_plan_record *plan) {
          plan->buffer_count <= plan->code.count;
 }
 
+static bool is_function(const hx_file *file, const hx_function_record *function) {
+  return is_string(file, function->name) &&
+         is_range(function->dimensions, file->dimensions.count) &&
+         is_range(function->inputs, file->inputs.count) &&
+         is_range(function->results, file->results.count) &&
+         is_range(function->plans, file->plans.count) && function->plans.count > 0 &&
+         function->plans.count == file->functions.at[0].plans.count;
+}
+
+static bool is_length(const hx_file *file, const hx_length_record *length) {
+  return is_string(file, length->name) && length->capacity >= 0;
+}
+
+static bool is_state(const hx_file *file, const hx_state_record *state) {
+  if (!is_port(file, &state->port) || hx_state_bytes(file, state) > INT64_MAX) return false;
+  if (!hx_state_grows(state)) return true;
+  return (size_t)state->length < file->lengths.count && state->axis < state->port.axes.count &&
+         file->axes.at[state->port.axes.first + state->axis].size ==
+             file->lengths.at[state->length].capacity;
+}
+
+static bool is_output(const hx_file *file, const hx_output_record *output) {
+  return output->kernel < file->kernels.count && output->dtype < HX_DTYPE_COUNT &&
+         hx_output_count(file, output->kernel) <= file->kernels.at[output->kernel].buffer_count;
+}
+
+static bool is_metadata(const hx_file *file, const hx_metadata_record *item) {
+  return is_string(file, item->key) && is_within(item->offset, item->size, file->image_bytes.count);
+}
+
+#define CHECK_ALL(table, is_good)                \
+  for (size_t i = 0; i < file->table.count; i++) \
+    if (!is_good(file, &file->table.at[i]))      \
+  return hx_damaged(error, "record %zu of its %s is invalid", i, #table)
+
+/* `file` is the view of one function. */
+static hexir_status verify_function(const hx_file *file, hexir_error *error) {
+  CHECK_ALL(inputs, is_input);
+  CHECK_ALL(plans, is_plan);
+  for (size_t i = 0; i < file->plans.count; i++)
+    HX_TRY(hx_verify_code(file, &file->plans.at[i], error));
+  return HEXIR_OK;
+}
+
 hexir_status hx_verify_tables(const hx_file *file, hexir_error *error) {
   if (file->strings.count == 0 || file->strings.at[file->strings.count - 1] != '\0')
     return hx_damaged(error, "its last string has no end");
@@ -94,14 +138,9 @@ hexir_status hx_verify_tables(const hx_file *file, hexir_error *error) {
     return hx_damaged(error, "it names %zu devices", file->slots.count);
   if (file->plans.count == 0) return hx_damaged(error, "it has no plan");
 
-#define CHECK_ALL(table, is_good)                \
-  for (size_t i = 0; i < file->table.count; i++) \
-    if (!is_good(file, &file->table.at[i]))      \
-  return hx_damaged(error, "record %zu of its %s is invalid", i, #table)
   CHECK_ALL(slots, is_slot);
   CHECK_ALL(dimensions, is_dimension);
   CHECK_ALL(axes, is_axis);
-  CHECK_ALL(inputs, is_input);
   CHECK_ALL(results, is_port);
   CHECK_ALL(kernels, is_kernel);
   CHECK_ALL(entries, is_entry);
@@ -109,10 +148,14 @@ hexir_status hx_verify_tables(const hx_file *file, hexir_error *error) {
   CHECK_ALL(weights, is_weight);
   CHECK_ALL(arenas, is_arena);
   CHECK_ALL(needs, is_need);
-  CHECK_ALL(plans, is_plan);
-#undef CHECK_ALL
-
-  for (size_t i = 0; i < file->plans.count; i++)
-    HX_TRY(hx_verify_code(file, &file->plans.at[i], error));
+  CHECK_ALL(functions, is_function);
+  CHECK_ALL(lengths, is_length);
+  CHECK_ALL(states, is_state);
+  CHECK_ALL(outputs, is_output);
+  CHECK_ALL(metadata, is_metadata);
+  for (size_t i = 0; i < hx_function_count(file); i++) {
+    hx_file view = hx_function_view(file, i);
+    HX_TRY(verify_function(&view, error));
+  }
   return HEXIR_OK;
 }

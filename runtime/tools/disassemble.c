@@ -41,6 +41,12 @@ static void print_operand(const hx_file *file, const hx_plan_record *plan, char 
     case 'o':
       printf("'%s'", hx_text(file, (kind == 'i' ? file->inputs.at : file->results.at)[value].name));
       break;
+    case 'v':
+      printf("'%s'", hx_text(file, file->states.at[value].port.name));
+      break;
+    case 'l':
+      printf("'%s'", hx_text(file, file->lengths.at[value].name));
+      break;
     case 's':
       print_string(file, plan, hx_text(file, value));
       break;

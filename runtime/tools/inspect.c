@@ -72,17 +72,59 @@ static void print_plan(const hx_file *file, const hx_plan_record *plan) {
   }
 }
 
-void hx_inspect(const hx_file *file) {
-  printf("format version %u, %s, of which weights %s\n", hx_file_header(file)->version,
-         hx_describe_bytes(file->size).text, hx_describe_bytes(file->weight_bytes.count).text);
+static void print_states(const hx_file *file) {
+  size_t total = 0;
+  for (size_t i = 0; i < file->states.count; i++)
+    total += hx_state_bytes(file, &file->states.at[i]);
+  if (file->states.count > 0) printf("state: %s\n", hx_describe_bytes(total).text);
+  for (size_t i = 0; i < file->states.count; i++) {
+    const hx_state_record *state = &file->states.at[i];
+    hexir_port port = hx_file_port(file, &state->port);
+    printf("  %s: %s", port.name, hx_describe_port(&port).text);
+    if (hx_state_grows(state))
+      printf(", filled along axis %u up to %s", state->axis,
+             hx_text(file, file->lengths.at[state->length].name));
+    putchar('\n');
+  }
+}
+
+static void print_metadata(const hx_file *file) {
+  if (file->metadata.count > 0) puts("metadata:");
+  for (size_t i = 0; i < file->metadata.count; i++)
+    printf("  %s: %s\n", hx_text(file, file->metadata.at[i].key),
+           hx_describe_bytes(file->metadata.at[i].size).text);
+}
+
+static void print_signature(const hx_file *file) {
   print_ports(file, "inputs", file->inputs.at, file->inputs.count);
   print_ports(file, "results", file->results.at, file->results.count);
   print_dimensions(file);
-  print_images(file);
-  for (size_t i = 0; i < file->plans.count; i++) print_plan(file, &file->plans.at[i]);
+}
+
+static void print_bytecode(const hx_file *file) {
   for (size_t i = 0; i < file->plans.count; i++) {
     const char *name = hx_text(file, file->plans.at[i].name);
     printf("bytecode%s%s:\n", *name ? " of " : "", name);
     hx_disassemble(file, &file->plans.at[i]);
   }
+}
+
+static void for_each_function(const hx_file *file, void (*print)(const hx_file *view)) {
+  for (size_t i = 0; i < hx_function_count(file); i++) {
+    if (hx_function_count(file) > 1) printf("entry %s\n", hx_function_name(file, i));
+    hx_file view = hx_function_view(file, i);
+    print(&view);
+  }
+}
+
+void hx_inspect(const hx_file *file) {
+  printf("format version %u, %s, of which weights %s\n", hx_file_header(file)->version,
+         hx_describe_bytes(file->size).text, hx_describe_bytes(file->weight_bytes.count).text);
+  for_each_function(file, print_signature);
+  print_states(file);
+  print_metadata(file);
+  print_images(file);
+  hx_file first = hx_function_view(file, 0);
+  for (size_t i = 0; i < first.plans.count; i++) print_plan(file, &first.plans.at[i]);
+  for_each_function(file, print_bytecode);
 }

@@ -39,7 +39,7 @@ static const struct {
     [OUTPUT_DIR] = {"output-dir", "=DIR", "write each result to DIR/NAME.npy, and print none"},
     [DEVICE] = {"device", "=DEVICE", "where to run; see below (default: auto)"},
     [THREADS] = {"threads", "=N", "CPU threads (default: the cores that it may use)"},
-    [ENTRY] = {"entry", "=main", "the function to run"},
+    [ENTRY] = {"entry", "=NAME", "the entry to run; by default the first"},
     [QUIET] = {"quiet", "", "no notes on standard error, only warnings and errors"},
     [BENCHMARK] = {"benchmark", "[=RUNS]", "time the module and each kernel (default: for 1 s)"},
     [TRACE] = {"trace", "=FILE.json", "record a warm run, for ui.perfetto.dev"},
@@ -162,7 +162,7 @@ static hexir_status take_flag(char ***rest, hx_options *options, hexir_error *er
 }
 
 hexir_status hx_parse_options(int argc, char **argv, hx_options *options, hexir_error *error) {
-  *options = (hx_options){.entry = "main"};
+  *options = (hx_options){0};
   options->inputs = (const char **)calloc((size_t)argc + 1, sizeof(char *));
   if (!options->inputs) return hx_out_of_memory(error);
   bool takes_flags = true;

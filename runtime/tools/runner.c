@@ -2,13 +2,24 @@
 
 #include <stdio.h>
 
+/* With no name, the first. */
+static hexir_status find_entry(const hexir_module *module, const char *name, size_t *entry,
+                               hexir_error *error) {
+  for (*entry = 0; hexir_module_entry(module, *entry); ++*entry)
+    if (!name || strcmp(name, hexir_module_entry(module, *entry)) == 0) return HEXIR_OK;
+  hx_explain(error, "the module has no entry '%s', only", name);
+  for (size_t i = 0; i < *entry; i++)
+    hx_append(error->message, sizeof error->message, "%s '%s'", i ? "," : "",
+              hexir_module_entry(module, i));
+  return HEXIR_BAD_ARGUMENT;
+}
+
 hexir_status hx_runner_open(hx_runner *runner, const hx_options *options, hexir_error *error) {
   *runner = (hx_runner){.options = options};
-  if (strcmp(options->entry, "main") != 0)
-    return hx_fail(error, HEXIR_BAD_ARGUMENT, "the module has no entry '%s', only 'main'",
-                   options->entry);
   HX_TRY(hexir_module_load(options->path, &options->load, &runner->module, error));
-  const hx_file *file = runner->file = &runner->module->file;
+  size_t entry = 0;
+  HX_TRY(find_entry(runner->module, options->entry, &entry, error));
+  const hx_file *file = runner->file = &runner->module->functions[entry];
   for (size_t i = 0; hexir_module_notice(runner->module, i); i++)
     fprintf(stderr, "hexir-run: warning: %s\n", hexir_module_notice(runner->module, i));
   const char *plan = hexir_module_plan(runner->module);
@@ -18,7 +29,7 @@ hexir_status hx_runner_open(hx_runner *runner, const hx_options *options, hexir_
   runner->results = calloc(file->results.count + 1, sizeof(hexir_tensor));
   if (!runner->inputs || !runner->results) return hx_out_of_memory(error);
   HX_TRY(hx_read_inputs(runner, error));
-  return hexir_context_create(runner->module, &runner->context, error);
+  return hexir_entry_context_create(runner->module, entry, &runner->context, error);
 }
 
 static void release_all(hexir_tensor *tensors, size_t count) {
@@ -26,10 +37,11 @@ static void release_all(hexir_tensor *tensors, size_t count) {
 }
 
 void hx_runner_close(hx_runner *runner) {
-  if (!runner->module) return;
   hexir_context_free(runner->context);
-  release_all(runner->inputs, runner->file->inputs.count);
-  release_all(runner->results, runner->file->results.count);
+  if (runner->file) {
+    release_all(runner->inputs, runner->file->inputs.count);
+    release_all(runner->results, runner->file->results.count);
+  }
   free(runner->inputs);
   free(runner->results);
   hexir_module_free(runner->module);

@@ -10,7 +10,8 @@
 typedef struct {
   size_t checked, without_twin;
   size_t copy_count;
-  hx_span copies[HX_MAX_ARGUMENTS]; /* On the host: the twin's buffers, then the GPU's output. */
+  hx_span
+      copies[2 * HX_MAX_ARGUMENTS]; /* On the host: the twin's buffers, then the GPU's outputs. */
 } tester;
 
 /* As a share of the largest output. It leaves room for sums in another order, and for TF32. */
@@ -29,10 +30,9 @@ static bool agree(hexir_dtype dtype, const void *got, const void *expected, size
   return a == b || (isnan(a) && isnan(b)) || (a - b <= allowed && b - a <= allowed);
 }
 
-static hexir_status compare(const hx_file *file, const hx_dispatch *dispatch, hx_span from_gpu,
-                            hx_span from_twin, hexir_error *error) {
+static hexir_status compare(const hx_file *file, const hx_dispatch *dispatch, hexir_dtype dtype,
+                            hx_span from_gpu, hx_span from_twin, hexir_error *error) {
   const hx_kernel_record *kernel = &file->kernels.at[dispatch->kernel];
-  hexir_dtype dtype = (hexir_dtype)kernel->dtype;
   const void *got = hx_host_pointer(from_gpu);
   const void *expected = hx_host_pointer(from_twin);
   size_t count = from_gpu.size / hx_dtypes[dtype].size;
@@ -66,11 +66,13 @@ static hexir_status download(tester *test, hexir_context *context, hx_span buffe
 
 static hexir_status run_both(tester *test, hexir_context *context, const hx_dispatch *dispatch,
                              hexir_error *error) {
-  uint32_t output = context->file->kernels.at[dispatch->kernel].buffer_count - 1;
+  const hx_file *file = context->file;
+  uint32_t count = file->kernels.at[dispatch->kernel].buffer_count;
+  uint32_t inputs = count - hx_output_count(file, dispatch->kernel);
   const hx_span *buffers = dispatch->launch.buffers;
-  for (uint32_t i = 0; i <= output; i++) HX_TRY(download(test, context, buffers[i], error));
+  for (uint32_t i = 0; i < count; i++) HX_TRY(download(test, context, buffers[i], error));
   HX_TRY(hx_dispatch_start(context, dispatch, error));
-  HX_TRY(download(test, context, buffers[output], error));
+  for (uint32_t i = inputs; i < count; i++) HX_TRY(download(test, context, buffers[i], error));
   HX_TRY(hx_queues_finish(&context->queues, HEXIR_OK, error));
 
   hx_dispatch twin = *dispatch;
@@ -79,7 +81,10 @@ static hexir_status run_both(tester *test, hexir_context *context, const hx_disp
   twin.launch.kernel = twin.binding->kernels[twin.kernel];
   twin.launch.buffers = test->copies;
   HX_TRY(hx_dispatch_start(context, &twin, error));
-  return compare(context->file, dispatch, test->copies[output + 1], test->copies[output], error);
+  for (uint32_t i = 0; inputs + i < count; i++)
+    HX_TRY(compare(file, dispatch, hx_output_dtype(file, twin.kernel, i), test->copies[count + i],
+                   test->copies[inputs + i], error));
+  return HEXIR_OK;
 }
 
 static hexir_status check_kernel(void *user, hexir_context *context, const hx_dispatch *dispatch,

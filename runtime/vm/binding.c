@@ -144,8 +144,8 @@ static hexir_status upload_weights(hx_binding *binding, hx_queues *queues, hexir
   return HEXIR_OK;
 }
 
-hexir_status hx_binding_load(hx_binding *binding, const hx_file *file, const hx_plan_record *plan,
-                             uint32_t slots, hx_device *device, hx_device *cpu, bool may_refuse,
+hexir_status hx_binding_load(hx_binding *binding, const hx_file *file, size_t plan, uint32_t slots,
+                             hx_device *device, hx_device *cpu, bool may_refuse,
                              hexir_error *error) {
   *binding = (hx_binding){
       .file = file,
@@ -158,7 +158,8 @@ hexir_status hx_binding_load(hx_binding *binding, const hx_file *file, const hx_
   };
   if (!binding->images || !binding->kernels || !binding->is_refused || !binding->weights)
     return hx_out_of_memory(error);
-  HX_TRY(scan_code(binding, plan, slots, may_refuse, error));
+  for (size_t i = 0; i < hx_function_count(file); i++)
+    HX_TRY(scan_code(binding, hx_function_view(file, i).plans.at + plan, slots, may_refuse, error));
   /* Each refused kernel costs a round trip to the host, so past half the CPU alone is faster. */
   if (binding->refused_count > binding->loaded_count)
     return hx_fail(error, HEXIR_UNAVAILABLE, "%s", binding->first_refusal.message);

@@ -24,10 +24,10 @@ typedef struct {
   hexir_error first_refusal;
 } hx_binding;
 
-/* Loads what the plan uses on the device slots whose bits are set. Unload it either way.
- * With `may_refuse`, up to half of the kernels may be left to their CPU twins. */
-hexir_status hx_binding_load(hx_binding *binding, const hx_file *file, const hx_plan_record *plan,
-                             uint32_t slots, hx_device *device, hx_device *cpu, bool may_refuse,
+/* Loads what that plan of every function uses on the device slots whose bits are set. Unload it
+ * either way. With `may_refuse`, up to half of the kernels may be left to their CPU twins. */
+hexir_status hx_binding_load(hx_binding *binding, const hx_file *file, size_t plan, uint32_t slots,
+                             hx_device *device, hx_device *cpu, bool may_refuse,
                              hexir_error *error);
 void hx_binding_unload(hx_binding *binding);
 

@@ -13,7 +13,7 @@ static const double MAX_BACKLOG_FLOPS = 1e11;
 
 static hexir_status allocate_tables(hexir_context *context, hexir_error *error) {
   const hx_file *file = context->file;
-  const hx_plan_record *plan = context->module->plan;
+  const hx_plan_record *plan = context->plan;
   size_t most_arguments = 1;
   for (size_t i = 0; i < file->kernels.count; i++) {
     size_t count = (size_t)file->kernels.at[i].buffer_count + file->kernels.at[i].size_count;
@@ -31,16 +31,27 @@ static hexir_status allocate_tables(hexir_context *context, hexir_error *error) 
     return hx_out_of_memory(error);
   memcpy(context->registers + file->dimensions.count, file->constants.at + plan->constants.first,
          plan->constants.count * sizeof(int64_t));
-  return HEXIR_OK;
+  return hexir_session_create(context->module, &context->own_session, error);
 }
 
 hexir_status hexir_context_create(hexir_module *module, hexir_context **context,
                                   hexir_error *error) {
+  return hexir_entry_context_create(module, 0, context, error);
+}
+
+hexir_status hexir_entry_context_create(hexir_module *module, size_t entry, hexir_context **context,
+                                        hexir_error *error) {
+  *context = NULL;
+  if (!hexir_module_entry(module, entry))
+    return hx_fail(error, HEXIR_BAD_ARGUMENT,
+                   "the module has no entry %zu; they are numbered from 0 to %zu", entry,
+                   hx_function_count(&module->file) - 1);
   *context = calloc(1, sizeof **context);
   if (!*context) return hx_out_of_memory(error);
   atomic_fetch_add(&module->other_owners, 1);
   (*context)->module = module;
-  (*context)->file = &module->file;
+  (*context)->file = &module->functions[entry];
+  (*context)->plan = hx_module_plan(module, entry);
   (*context)->queues.cpu = hx_module_cpu(module);
   (*context)->queues.threads = module->threads;
   hexir_status status = allocate_tables(*context, error);
@@ -97,11 +108,12 @@ hexir_status hx_context_next_iteration(hexir_context *context, hexir_error *erro
 void hexir_context_free(hexir_context *context) {
   if (!context) return;
   hexir_wait(context, NULL);
-  for (size_t i = 0; context->arenas && i < context->module->plan->arenas.count; i++)
+  for (size_t i = 0; context->arenas && i < context->plan->arenas.count; i++)
     hx_release(context->arenas[i]);
   for (size_t i = 0; context->inputs && i < context->file->inputs.count; i++)
     hx_release(context->inputs[i].host_copy);
   hx_release(context->fallback_memory);
+  hexir_session_free(context->own_session);
   hx_queues_close(&context->queues, false);
   free(context->held.data);
   free(context->argument_sizes);
@@ -153,16 +165,16 @@ static hexir_status start(hexir_context *context, const hexir_tensor *inputs, he
     HX_TRY(hx_queue_wait(context->queues.at[i], HX_WAIT_DOWNLOADS, error));
     context->queues.at[i]->batches_submitted = 0;
   }
-  memset(context->buffers, 0, context->module->plan->buffer_count * sizeof(hx_span));
+  memset(context->buffers, 0, context->plan->buffer_count * sizeof(hx_span));
   HX_TRY(hx_bind_inputs(context, inputs, error));
   HX_TRY(hx_interpret(context, error));
   HX_TRY(hx_check_results_set(context, error));
   return hx_queues_flush(&context->queues, NULL, error);
 }
 
-hexir_status hexir_run(hexir_context *context, const hexir_tensor *inputs, size_t input_count,
-                       hexir_tensor *results, size_t result_count, uint32_t flags,
-                       hexir_error *error) {
+static hexir_status run(hexir_session *session, hexir_context *context, const hexir_tensor *inputs,
+                        size_t input_count, hexir_tensor *results, size_t result_count,
+                        uint32_t flags, hexir_error *error) {
   HX_ENSURE_ERROR(error);
   const hx_file *file = context->file;
   if (input_count != file->inputs.count || result_count != file->results.count)
@@ -173,6 +185,7 @@ hexir_status hexir_run(hexir_context *context, const hexir_tensor *inputs, size_
     return hx_fail(error, HEXIR_BAD_ARGUMENT, "unknown flags %#x", flags);
   context->result_tensors = results;
   context->flags = flags;
+  context->session = session;
   memset(context->results, 0, result_count * sizeof(hx_result));
 
   hexir_status status = start(context, inputs, error);
@@ -182,5 +195,31 @@ hexir_status hexir_run(hexir_context *context, const hexir_tensor *inputs, size_
   if (status != HEXIR_OK) status = conclude(context, status, error);
   for (size_t i = 0; status != HEXIR_OK && i < result_count; i++)
     if (context->results[i].is_ours) hexir_tensor_release(&results[i]);
+  return status;
+}
+
+hexir_status hexir_run(hexir_context *context, const hexir_tensor *inputs, size_t input_count,
+                       hexir_tensor *results, size_t result_count, uint32_t flags,
+                       hexir_error *error) {
+  return run(context->own_session, context, inputs, input_count, results, result_count, flags,
+             error);
+}
+
+hexir_status hexir_session_run(hexir_session *session, hexir_context *context,
+                               const hexir_tensor *inputs, size_t input_count,
+                               hexir_tensor *results, size_t result_count, uint32_t flags,
+                               hexir_error *error) {
+  if (session->module != context->module)
+    return hx_fail(error, HEXIR_BAD_ARGUMENT,
+                   "the session and the context are of different modules");
+  if (flags & HEXIR_RUN_NO_WAIT)
+    return hx_fail(error, HEXIR_BAD_ARGUMENT,
+                   "a session's run must wait, to know whether to keep its state");
+  hexir_status status =
+      run(session, context, inputs, input_count, results, result_count, flags, error);
+  if (status == HEXIR_OK)
+    hx_session_commit(session);
+  else
+    hx_session_roll_back(session);
   return status;
 }

@@ -4,6 +4,7 @@
 
 #include "device/queues.h"
 #include "vm/module.h"
+#include "vm/session.h"
 
 /* One DISPATCH, with its operands looked up. */
 typedef struct {
@@ -31,7 +32,9 @@ typedef struct {
 
 struct hexir_context {
   hexir_module *module;
-  const hx_file *file;
+  const hx_file *file; /* As the context's function sees it. */
+  const hx_plan_record *plan;
+  hexir_session *own_session; /* For runs outside a session. It never commits, so it stays fresh. */
   hx_queues queues;
   int64_t *registers;
   hx_span *buffers;
@@ -46,6 +49,7 @@ struct hexir_context {
 
   hexir_tensor *result_tensors; /* The arguments of the run in progress. */
   uint32_t flags;
+  hexir_session *session;
 
   hx_stop stop;
   struct {
@@ -75,6 +79,10 @@ hexir_status hx_context_hold(hexir_context *context, hx_memory *buffer, hexir_er
 hexir_status hx_arena_reserve(hexir_context *context, uint32_t arena, hx_extent extent,
                               hexir_error *error);
 
+/* The same for a buffer, which keeps what it held. */
+hexir_status hx_arena_grow(hexir_context *context, uint32_t arena, size_t bytes,
+                           hexir_error *error);
+
 /* Replaces `*memory` once the device has finished with it. */
 hexir_status hx_reallocate(hexir_context *context, hx_device *device, hx_extent extent,
                            hx_memory **memory, hexir_error *error);
@@ -97,7 +105,7 @@ hexir_status hx_place_result(hexir_context *context, uint32_t index, const hexir
 hexir_status hx_check_results_set(const hexir_context *context, hexir_error *error);
 
 /* Redirects a kernel that its GPU refused to the kernel's CPU code. Its buffers, which are the
- * context's `argument_buffers`, move to the host; the caller copies the output back afterwards. */
+ * context's `argument_buffers`, move to the host; the caller copies the outputs back afterwards. */
 hexir_status hx_move_to_cpu(hexir_context *context, hx_dispatch *call, hexir_error *error);
 
 #endif

@@ -23,21 +23,30 @@ static hexir_status make_room(hexir_context *context, const hx_span *buffers, ui
                        &context->fallback_memory, error);
 }
 
+/* An output that is also an input keeps whatever the kernel does not write. */
+static bool is_in_place(const hx_span *inputs, uint32_t input_count, hx_span output) {
+  for (uint32_t i = 0; i < input_count; i++)
+    if (inputs[i].memory == output.memory && inputs[i].offset == output.offset) return true;
+  return false;
+}
+
 hexir_status hx_move_to_cpu(hexir_context *context, hx_dispatch *call, hexir_error *error) {
   hx_binding *gpu = call->binding;
   hx_span *buffers = context->argument_buffers;
   uint32_t count = context->file->kernels.at[call->kernel].buffer_count;
-  for (uint32_t i = 0; i + 1 < count; i++) {
+  uint32_t inputs = count - hx_output_count(context->file, call->kernel);
+  for (uint32_t i = 0; i < inputs; i++) {
     hx_span weight = in_file(gpu, buffers[i]);
     if (weight.size > 0) buffers[i] = weight;
   }
   HX_TRY(make_room(context, buffers, count, error));
 
   size_t offset = 0;
-  for (uint32_t i = 0; i < count; i++) {
+  for (uint32_t i = count; i-- > 0;) { /* Outputs first, while the inputs are still on the GPU. */
     if (buffers[i].size == 0 || hx_is_cpu(buffers[i].memory->device)) continue;
     hx_span copy = {context->fallback_memory, offset, buffers[i].size};
-    if (i + 1 < count) HX_TRY(hx_queues_copy(&context->queues, copy, buffers[i], error));
+    if (i < inputs || is_in_place(buffers, inputs, buffers[i]))
+      HX_TRY(hx_queues_copy(&context->queues, copy, buffers[i], error));
     buffers[i] = copy;
     offset += hx_round_up(copy.size, HX_CACHE_LINE);
   }

@@ -11,7 +11,7 @@
 static hexir_status refuse(const hexir_context *context, const char *reason, hexir_error *error) {
   const hx_file *file = context->file;
   hx_explain(error, "%s", "");
-  for (hx_message_part part; hx_next_part(&reason, context->module->plan->register_count, &part);) {
+  for (hx_message_part part; hx_next_part(&reason, context->plan->register_count, &part);) {
     hx_append(error->message, sizeof error->message, "%.*s", part.length, part.text);
     if (part.shows_register)
       hx_append(error->message, sizeof error->message, "%" PRId64, context->registers[part.shown]);
@@ -53,9 +53,11 @@ static hexir_status load(hexir_context *context, const uint32_t *operands, hexir
   return HEXIR_OK;
 }
 
-static hexir_status reserve(hexir_context *context, const uint32_t *operands, hexir_error *error) {
+static hexir_status reserve(hexir_context *context, hx_opcode opcode, const uint32_t *operands,
+                            hexir_error *error) {
   int64_t bytes = context->registers[operands[1]];
   if (bytes < 0) return refuse(context, "a size is negative", error);
+  if (opcode == HX_OP_GROW) return hx_arena_grow(context, operands[0], (size_t)bytes, error);
   return hx_arena_reserve(context, operands[0], (hx_extent){.bytes = (size_t)bytes}, error);
 }
 
@@ -101,6 +103,24 @@ static hexir_status result(hexir_context *context, const uint32_t *operands, hex
   read_type(context, context->file->results.at[operands[1]].dtype, operands + 3, &type);
   return hx_place_result(context, operands[1], &type, context->module->slots[operands[2]]->device,
                          &context->buffers[operands[0]], error);
+}
+
+static hexir_status state(hexir_context *context, hx_opcode opcode, const uint32_t *operands,
+                          hexir_error *error) {
+  hx_span *span = &context->buffers[operands[0]];
+  hx_device *device = context->module->slots[operands[2]]->device;
+  if (opcode == HX_OP_NEXT_STATE)
+    return hx_state_next(context->session, operands[1], device, span, error);
+  return hx_state_current(context->session, operands[1], device, &context->queues, span, error);
+}
+
+static hexir_status set_length(hexir_context *context, const uint32_t *operands,
+                               hexir_error *error) {
+  int64_t length = context->registers[operands[1]];
+  if (length < 0 || length > context->file->lengths.at[operands[0]].capacity)
+    return hx_damaged(error, "it sets a length outside its capacity");
+  context->session->lengths[operands[0]].next = length;
+  return HEXIR_OK;
 }
 
 static hexir_status wait_for_downloads(hexir_context *context, hx_device *device,
@@ -190,14 +210,17 @@ static hexir_status dispatch(hexir_context *context, uint32_t word,
                  .stop = &context->stop},
   };
   if (!binding->is_refused[call.kernel]) return start_observed(context, &call, error);
-  const hx_span *output = &context->argument_buffers[operands->buffer_count - 1], on_gpu = *output;
   HX_TRY(hx_move_to_cpu(context, &call, error));
   HX_TRY(start_observed(context, &call, error));
-  return hx_queues_copy(&context->queues, on_gpu, *output, error);
+  uint32_t count = operands->buffer_count;
+  for (uint32_t i = count - hx_output_count(context->file, call.kernel); i < count; i++)
+    HX_TRY(hx_queues_copy(&context->queues, context->buffers[operands->buffers[i]],
+                          context->argument_buffers[i], error));
+  return HEXIR_OK;
 }
 
 hexir_status hx_interpret(hexir_context *context, hexir_error *error) {
-  const uint32_t *code = context->file->code.at + context->module->plan->code.first;
+  const uint32_t *code = context->file->code.at + context->plan->code.first;
   int64_t *registers = context->registers;
   hx_span *buffers = context->buffers;
   for (uint32_t next = 0;;) {
@@ -232,7 +255,8 @@ hexir_status hx_interpret(hexir_context *context, hexir_error *error) {
         HX_TRY(load(context, operands, error));
         break;
       case HX_OP_RESERVE:
-        HX_TRY(reserve(context, operands, error));
+      case HX_OP_GROW:
+        HX_TRY(reserve(context, opcode, operands, error));
         break;
       case HX_OP_SWAP:
         swap(context, operands);
@@ -266,6 +290,16 @@ hexir_status hx_interpret(hexir_context *context, hexir_error *error) {
         break;
       case HX_OP_PRINT:
         HX_TRY(print(context, operands, error));
+        break;
+      case HX_OP_STATE:
+      case HX_OP_NEXT_STATE:
+        HX_TRY(state(context, opcode, operands, error));
+        break;
+      case HX_OP_LENGTH:
+        registers[operands[0]] = context->session->lengths[operands[1]].current;
+        break;
+      case HX_OP_SET_LENGTH:
+        HX_TRY(set_length(context, operands, error));
         break;
       case HX_OPCODE_COUNT:
         return hx_damaged(error, "unknown opcode");

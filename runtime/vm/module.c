@@ -16,6 +16,10 @@ static hexir_status prepare(hexir_module *module, const hexir_load_options *opti
   if (chosen.threads > HX_MAX_THREADS)
     return hx_fail(error, HEXIR_BAD_ARGUMENT, "%u threads are more than the limit of %d",
                    chosen.threads, HX_MAX_THREADS);
+  module->functions = calloc(hx_function_count(&module->file), sizeof(hx_file));
+  if (!module->functions) return hx_out_of_memory(error);
+  for (size_t i = 0; i < hx_function_count(&module->file); i++)
+    module->functions[i] = hx_function_view(&module->file, i);
   hexir_device_info cpu;
   HX_TRY(hx_device_acquire((hx_device_name){&hx_cpu_driver, 0}, &module->devices[0], error));
   HX_TRY(hx_device_describe(hx_module_cpu(module), &cpu, error));
@@ -55,6 +59,7 @@ void hexir_module_free(hexir_module *module) {
   for (int slot = 0; slot < HX_MAX_SLOTS; slot++) hx_binding_unload(&module->bindings[slot]);
   for (int slot = 0; slot < HX_MAX_SLOTS; slot++) hx_device_release(module->devices[slot]);
   hx_file_close(&module->file);
+  free(module->functions);
   free(module->notices.data);
   free(module);
 }
@@ -71,17 +76,52 @@ const char *hexir_module_notice(const hexir_module *module, size_t index) {
 }
 
 const char *hexir_module_plan(const hexir_module *module) {
-  return module->file.plans.count > 1 ? hx_text(&module->file, module->plan->name) : NULL;
+  const hx_file *file = &module->functions[0];
+  return file->plans.count > 1 ? hx_text(file, hx_module_plan(module, 0)->name) : NULL;
+}
+
+const void *hexir_module_metadata(const hexir_module *module, const char *key, size_t *size) {
+  const hx_file *file = &module->file;
+  *size = 0;
+  if (hx_file_check_unchanged(file, NULL) != HEXIR_OK) return NULL;
+  for (size_t i = 0; i < file->metadata.count; i++) {
+    if (strcmp(hx_text(file, file->metadata.at[i].key), key) != 0) continue;
+    *size = file->metadata.at[i].size;
+    return file->image_bytes.at + file->metadata.at[i].offset;
+  }
+  return NULL;
+}
+
+int64_t hexir_module_capacity(const hexir_module *module) {
+  int64_t largest = 0;
+  for (size_t i = 0; i < module->file.lengths.count; i++)
+    if (module->file.lengths.at[i].capacity > largest)
+      largest = module->file.lengths.at[i].capacity;
+  return largest;
+}
+
+const char *hexir_module_entry(const hexir_module *module, size_t entry) {
+  return entry < hx_function_count(&module->file) ? hx_function_name(&module->file, entry) : NULL;
+}
+
+bool hexir_entry_input(const hexir_module *module, size_t entry, size_t index, hexir_port *port) {
+  if (!hexir_module_entry(module, entry) || index >= module->functions[entry].inputs.count)
+    return false;
+  *port = hx_file_port(&module->file, &module->functions[entry].inputs.at[index]);
+  return true;
+}
+
+bool hexir_entry_result(const hexir_module *module, size_t entry, size_t index, hexir_port *port) {
+  if (!hexir_module_entry(module, entry) || index >= module->functions[entry].results.count)
+    return false;
+  *port = hx_file_port(&module->file, &module->functions[entry].results.at[index]);
+  return true;
 }
 
 bool hexir_module_input(const hexir_module *module, size_t index, hexir_port *port) {
-  if (index >= module->file.inputs.count) return false;
-  *port = hx_file_port(&module->file, &module->file.inputs.at[index]);
-  return true;
+  return hexir_entry_input(module, 0, index, port);
 }
 
 bool hexir_module_result(const hexir_module *module, size_t index, hexir_port *port) {
-  if (index >= module->file.results.count) return false;
-  *port = hx_file_port(&module->file, &module->file.results.at[index]);
-  return true;
+  return hexir_entry_result(module, 0, index, port);
 }

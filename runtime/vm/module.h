@@ -6,9 +6,10 @@
 #include "vm/binding.h"
 
 struct hexir_module {
-  _Atomic size_t other_owners; /* The reference count less one: the user and each context. */
+  _Atomic size_t other_owners; /* The reference count less one: the user, contexts and sessions. */
   hx_file file;
-  const hx_plan_record *plan;
+  hx_file *functions; /* A view of the file for each. */
+  size_t plan;        /* Of each function's plans. */
   uint32_t threads;
   hx_device *devices[HX_MAX_SLOTS];  /* What each slot asked for, or NULL. Slot 0 has the CPU. */
   hx_binding bindings[HX_MAX_SLOTS]; /* A device's binding is in its first slot. */
@@ -19,6 +20,10 @@ struct hexir_module {
 
 /* Chooses the plan and the devices, and loads the module onto them. */
 hexir_status hx_module_place(hexir_module *module, const char *device, hexir_error *error);
+
+static inline const hx_plan_record *hx_module_plan(const hexir_module *module, size_t function) {
+  return &module->functions[function].plans.at[module->plan];
+}
 
 static inline hx_device *hx_module_cpu(const hexir_module *module) { return module->devices[0]; }
 

@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
   hexir_module *module;
-  const hx_file *file;
+  const hx_file *file;     /* As its first function sees it, whose plans state the needs of all. */
   hx_device_name required; /* Its driver is NULL under "auto". */
   candidate candidates[HX_MAX_SLOTS];
 } placer;
@@ -98,13 +98,15 @@ static bool fits(const placer *p, const hx_plan_record *plan) {
 
 /* Plans are stored best first. If none fits, the smallest is tried. */
 static hexir_status choose_plan(placer *p, hexir_error *error) {
+  bool is_chosen = false;
   for (size_t i = 0; i < p->file->plans.count; i++) {
     const hx_plan_record *plan = &p->file->plans.at[i];
     if (!meets_requirement(p, plan)) continue;
-    p->module->plan = plan;
+    p->module->plan = i;
+    is_chosen = true;
     if (fits(p, plan)) break;
   }
-  if (p->module->plan) return HEXIR_OK;
+  if (is_chosen) return HEXIR_OK;
   const char *name = p->required.driver ? p->required.driver->name : "";
   return hx_fail(error, HEXIR_UNAVAILABLE,
                  "%s is required, but nothing in the module is placed on it; compile with "
@@ -118,7 +120,7 @@ static hexir_status notify(hexir_module *module, const hexir_error *notice, hexi
 
 static hexir_status load_onto_gpu(const placer *p, uint32_t slot, hexir_error *problem) {
   hexir_module *module = p->module;
-  uint64_t needed = bytes_needed(p, module->plan, slot, false);
+  uint64_t needed = bytes_needed(p, hx_module_plan(module, 0), slot, false);
   uint64_t free_bytes = p->candidates[slot].free_bytes;
   if (needed > free_bytes)
     return hx_fail(problem, HEXIR_OUT_OF_MEMORY,
@@ -128,16 +130,16 @@ static hexir_status load_onto_gpu(const placer *p, uint32_t slot, hexir_error *p
   hx_binding *binding = &module->bindings[slot];
   bool is_optional = p->candidates[slot].name.driver != p->required.driver;
   hexir_status status =
-      hx_binding_load(binding, p->file, module->plan, slots_sharing_device(p, slot),
+      hx_binding_load(binding, &module->file, module->plan, slots_sharing_device(p, slot),
                       module->devices[slot], hx_module_cpu(module), is_optional, problem);
   if (status != HEXIR_OK) hx_binding_unload(binding);
   return status;
 }
 
 /* A kernel that the slot dispatches and that has no CPU code, or NULL. */
-static const char *kernel_without_twin(const placer *p, uint32_t slot) {
-  const uint32_t *code = p->file->code.at + p->module->plan->code.first;
-  for (const uint32_t *at = code; at < code + p->module->plan->code.count; at += hx_length_of(at)) {
+static const char *kernel_without_twin(const placer *p, const hx_plan_record *plan, uint32_t slot) {
+  const uint32_t *code = p->file->code.at + plan->code.first;
+  for (const uint32_t *at = code; at < code + plan->code.count; at += hx_length_of(at)) {
     if (hx_opcode_of(at) != HX_OP_DISPATCH) continue;
     const hx_dispatch_operands *dispatch = (const hx_dispatch_operands *)(at + 1);
     if (dispatch->slot == slot && !hx_kernel_has_image(p->file, dispatch->kernel, HX_IMAGE_ELF))
@@ -155,7 +157,9 @@ static hexir_status fall_back(const placer *p, uint32_t slot, hexir_error *error
   if (p->required.driver && failed->name.driver == p->required.driver)
     return hx_fail(error, failed->status, "%s is required, but cannot be used: %s", name,
                    failed->problem.message);
-  const char *kernel = kernel_without_twin(p, slot);
+  const char *kernel = NULL;
+  for (size_t i = 0; !kernel && i < hx_function_count(p->file); i++)
+    kernel = kernel_without_twin(p, hx_module_plan(p->module, i), slot);
   if (kernel)
     return hx_fail(error, failed->status, "the module needs %s, as kernel '%s' has no CPU code: %s",
                    name, kernel, failed->problem.message);
@@ -206,7 +210,7 @@ static hexir_status load_refused_kernels(hexir_module *module, const hx_binding 
 }
 
 hexir_status hx_module_place(hexir_module *module, const char *device, hexir_error *error) {
-  placer p = {.module = module, .file = &module->file};
+  placer p = {.module = module, .file = &module->functions[0]};
   if (strcmp(device, "auto") != 0) HX_TRY(hx_parse_device(device, &p.required, error));
   find_devices(&p);
   HX_TRY(choose_plan(&p, error));
@@ -215,11 +219,12 @@ hexir_status hx_module_place(hexir_module *module, const char *device, hexir_err
   uint32_t cpu_slots = 0;
   for (uint32_t slot = 0; slot < p.file->slots.count; slot++) {
     module->slots[slot] = cpu;
-    if (gpu_slots(&p, module->plan) >> slot & 1) HX_TRY(bind_gpu_slot(&p, slot, error));
+    if (gpu_slots(&p, hx_module_plan(module, 0)) >> slot & 1)
+      HX_TRY(bind_gpu_slot(&p, slot, error));
     if (module->slots[slot] == cpu) cpu_slots |= 1U << slot;
   }
   hx_device *host = hx_module_cpu(module);
-  HX_TRY(hx_binding_load(cpu, p.file, module->plan, cpu_slots, host, host, false, error));
+  HX_TRY(hx_binding_load(cpu, &module->file, module->plan, cpu_slots, host, host, false, error));
   for (size_t slot = 1; slot < p.file->slots.count; slot++)
     HX_TRY(load_refused_kernels(module, &module->bindings[slot], error));
   return HEXIR_OK;

@@ -45,6 +45,7 @@ def python_surface():
     function = hexir.jit(np.negative, cpu="native")
     module = function.compile(np.ones(1))
     yield from members("Module", module)
+    yield from members("session", module.session())
     yield from members("port", module.inputs[0])
     yield from members("device", hexir.devices()[0])
     yield from members("DeviceArray", hexir.DeviceArray.empty([1], "f4", "cpu"))

@@ -53,10 +53,14 @@ def gpu_image(kind=ImageFormat.PTX, target="sm_75"):
     return Image(kind, target, (NATIVE / "kernels.ptx").read_bytes(), entries)
 
 
+def with_one_entry(plans, inputs=(), results=(), dimensions=(), **tables):
+    return hxb.Module([hxb.Function(plans, inputs, results, dimensions)], **tables)
+
+
 def module(code, *, arenas=(), images=None, **tables):
     """One plan on the CPU."""
     plan = hxb.Plan([*code, op("RETURN")], [hxb.Arena("cpu") for _ in range(len(arenas))])
-    return hxb.Module([plan], kernels=KERNELS, images=images or [cpu_image()], **tables)
+    return with_one_entry([plan], kernels=KERNELS, images=images or [cpu_image()], **tables)
 
 
 def lookup_plan(first="cpu", second=None, name="", peak=None, least=0):
@@ -84,7 +88,7 @@ def lookup_plan(first="cpu", second=None, name="", peak=None, least=0):
 
 
 def lookup(*plans, images=None):
-    return hxb.Module(
+    return with_one_entry(
         plans or [lookup_plan()],
         inputs=[Port("x", F32, ("n",)), Port("i", I64, ("n",))],
         results=[Port("y", F32, ("n",))],
@@ -106,7 +110,7 @@ def identity(dtype, rank=1):
     axes = tuple(f"d{axis}" for axis in range(rank))
     sizes = tuple(map(Register, range(rank)))
     code = [op("INPUT", 0, 0), op("RESULT", 1, 0, "cpu", sizes), op("COPY", 1, 0)]
-    return hxb.Module(
+    return with_one_entry(
         [hxb.Plan([*code, op("RETURN")])],
         inputs=[Port("x", np.dtype(dtype), axes)],
         results=[Port("y", np.dtype(dtype), axes)],
@@ -124,7 +128,7 @@ def numbered(names, shapes=None):
             op("RESULT", 1, i, "cpu", value.shape),
             op("COPY", 1, 0),
         ]
-    return hxb.Module(
+    return with_one_entry(
         [hxb.Plan([*code, op("RETURN")])],
         results=[Port(name, I64, value.shape) for name, value in zip(names, values, strict=True)],
         weights=[value.copy for value in values],
@@ -175,7 +179,7 @@ def every_opcode(images):
         op("RETURN"),
     ]
     arenas = [hxb.Arena("cuda"), hxb.Arena("cuda"), hxb.Arena("cuda"), hxb.Arena("cpu", 64)]
-    return hxb.Module(
+    return with_one_entry(
         [hxb.Plan(code, arenas, [hxb.Need("cuda")])],
         inputs=[Port("x", F32, ("n", 4)), Port("times", I64, ())],
         results=[Port("y", F32, ("n", 4))],

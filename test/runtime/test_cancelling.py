@@ -36,7 +36,7 @@ def c_run():
     runtime, owners = library.runtime(), []
 
     def prepare(module, inputs, results):
-        owners.append(owner := Context(module._handle, (), ()))
+        owners.append(owner := Context(module._handle, 0, (), ()))
         arguments = []
         for arrays in (inputs, results):
             arguments += [
@@ -149,7 +149,7 @@ def test_ctrl_c_stops_one_long_kernel_of_a_jit_function(on_sigint):
 def test_a_signal_just_after_a_run_leaks_no_result(load):
     module = load(lookup())
     module.run(INPUTS)
-    (context,) = module._idle_contexts
+    (context,) = module._first.idle_contexts
     run = context._run
 
     def interrupted(*arguments):

@@ -105,7 +105,7 @@ def test_the_files_cover_every_section_opcode_type_and_kind_of_image():
     contents = [path.read_bytes() for path in FOLDER.glob("*.hxb")]
     filled = {tag for data in contents for tag, it in format_reader.sections(data).items() if it}
     read = re.findall(r'X\("(\w{4})"', (CHECKOUT / "runtime/module/format.h").read_text())
-    written = format_reader.sections(hxb.to_bytes(hxb.Module([])))
+    written = format_reader.sections(hxb.to_bytes(hxb.Module([hxb.Function([])])))
     assert filled == set(read) == set(written) == set(format_reader.RECORDS)
 
     runs = [run for case in CASES for run in run_by_the_manual(case)]

@@ -14,6 +14,7 @@ from hexir.dialect.ops.logic import *
 from hexir.dialect.ops.movement import *
 from hexir.dialect.ops.reductions import *
 from hexir.dialect.ops.sources import *
+from hexir.dialect.ops.state import *
 from hexir.dialect.ops.structure import *
 from hexir.dialect.ops.transcendental import *
 from hexir.dialect.ops.winograd import *

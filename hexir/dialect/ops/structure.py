@@ -49,6 +49,9 @@ class Dispatch(Op):
     kernel: str
     sizes: Shape = ()
     flops: Dim = 0
+    writes: Shape = ()
+    """An axis, a start and a count, if it stores only those places. The others must already hold
+    the first operand, which the kernel does not read."""
 
 
 class Boundary(Op):

@@ -40,9 +40,10 @@ class _Outliner:
     def call(self, group: Group, order: dict[Node, int]) -> ir.Value:
         members = sorted(group.nodes, key=order.__getitem__)
         made = {node.result for node in members}
+        destination = group.last.operands[:1] if isinstance(group.last.op, ops.Write) else []
         read = dict.fromkeys([x for node in members for x in node.operands if x not in made])
-        sources = {value: rematerialised(value) for value in read}
-        inputs = [value for value, steps in sources.items() if not steps]
+        sources = {value: rematerialised(value) for value in read if value not in destination}
+        inputs = destination + [value for value, steps in sources.items() if not steps]
         nodes = [*dict.fromkeys(step for steps in sources.values() for step in steps), *members]
         device = device_of(group.last)
         notes = {"device": ir.StringAttr.get(device)}
@@ -55,7 +56,9 @@ class _Outliner:
         key = (device, storage, *(value.type for value in inputs), body)
         if key not in self.kernels:
             name, sizes = f"{_title(members)}_{next(self.numbers)}", _sizes(inputs, nodes)
-            self.kernels[key] = ops.Dispatch(name, sizes, sum(map(flops, members)))
+            self.kernels[key] = ops.Dispatch(
+                name, sizes, sum(map(flops, members)), _written(group.last)
+            )
             self.define(name, inputs, sizes, nodes, notes)
 
         origin = locations.merged(list(map(self.origin, members)))
@@ -90,6 +93,14 @@ class _Outliner:
                     loc=node.mlir.location,
                 ).result
             func.ReturnOp([copies[nodes[-1].result]])
+
+
+def _written(node: Node) -> dims.Shape:
+    if not isinstance(op := node.op, ops.Write):
+        return ()
+    x, part = node.operands
+    axis = op.axis if isinstance(op, ops.Update) else 0
+    return axis, op.corner(x.type)[axis], part.shape[axis]
 
 
 def _sizes(inputs: list[Value], nodes: list[Node]) -> dims.Shape:

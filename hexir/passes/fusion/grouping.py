@@ -91,12 +91,12 @@ def find_groups(block: Block) -> list[Group]:
             reads[node] = [_Read(rooted[node])]
         elif isinstance(node.op, _REMATERIALISABLE) and (steps := rematerialised(node.result)):
             # The host takes a constant as it is, but needs a kernel to compute anything else.
-            for_host = any(not isinstance(user.op, _LIGHT + _ROOTS) for user in graph.users(node))
+            for_host = not all(_can_compute(user, node.result) for user in graph.users(node))
             if for_host and not isinstance(steps[0].op, ops.Constant):
                 groups.append(Group(node, {node}))
         elif isinstance(node.op, _LIGHT) and (inlined := _inlined(node, graph.users(node), reads)):
             reads[node] = inlined
-        elif isinstance(node.op, _LIGHT) and not isinstance(node.op, ops.Reshape):
+        elif isinstance(node.op, (*_LIGHT, ops.Write)) and not isinstance(node.op, ops.Reshape):
             reads[node] = [_Read(Group(node))]
         for read in reads.get(node, ()):
             read.group.nodes.add(node)
@@ -130,6 +130,8 @@ def _inlined(node: Node, users: list[Node], reads: dict[Node, list[_Read]]) -> l
     found = [_Read(group, path, budget) for (group, path), budget in budgets.items()]
     if any(len(read.group.nodes) >= MAX_NODES for read in found):
         return []
+    if any(_touches_destination(node, read.group.last) for read in found):
+        return []
     if isinstance(node.op, ops.Reshape) and any(_is_tangled(read.path) for read in found):
         return []
     if _scatters(node.op) and any(isinstance(user.op, _WINDOWED) for user in users):
@@ -139,6 +141,18 @@ def _inlined(node: Node, users: list[Node], reads: dict[Node, list[_Read]]) -> l
     ):
         return found
     return found if len(found) == 1 and _cost(node.op) <= found[0].budget else []
+
+
+def _can_compute(user: Node, value: Value) -> bool:
+    """Whether the user's kernel can do without having the value in memory."""
+    if isinstance(user.op, ops.Write):
+        return user.operands[0] != value
+    return isinstance(user.op, _LIGHT + _ROOTS)
+
+
+def _touches_destination(node: Node, last: Node) -> bool:
+    """A kernel that writes in place neither computes nor reads the tensor that it writes into."""
+    return isinstance(last.op, ops.Write) and last.operands[0] in (node.result, *node.operands)
 
 
 def _is_tangled(nodes: Sequence[Node]) -> bool:

@@ -1,4 +1,4 @@
-"""Ops that linalg cannot say: scans, sorts, scatters and Winograd's transforms.
+"""Ops that linalg cannot say: scans, sorts, scatters, updates and Winograd's transforms.
 
 Each is an `scf.parallel` of independent rows, columns or tiles that writes its result in place.
 """
@@ -6,6 +6,7 @@ Each is an `scf.parallel` of independent rows, columns or tiles that writes its 
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import reduce
@@ -19,7 +20,7 @@ from hexir.dialect.graph import Value
 from hexir.dialect.ops.winograd import transforms
 from hexir.dialect.types import I64, Array, TensorType, working_dtype
 from hexir.kernel_lang import scalar
-from hexir.kernel_lang.contract import INDEPENDENT, Role
+from hexir.kernel_lang.contract import HOLDS_FIRST_INPUT, INDEPENDENT, Role
 from hexir.kernel_lang.loops import Index, both, delinearize
 from hexir.kernel_lang.scalar import Scalar
 from hexir.passes.linalg.emitter import Emitter, signed, signless
@@ -101,6 +102,18 @@ def _scatter(
             out[place] = update
 
     return out.build(x.shape[1:], Role.COLUMNS, scatter)
+
+
+@lower.register
+def _write(op: ops.Write, e: Emitter, result: TensorType, x: Value, part: Value) -> Value:
+    """Whoever calls the kernel has put `x` in the result's memory: see `Dispatch.writes`."""
+    out, corner = InPlace(e, result), op.corner(x.type)
+    out.memory.owner.attributes[HOLDS_FIRST_INPUT] = ir.UnitAttr.get()
+
+    def write(index: Index) -> None:
+        out[tuple(map(operator.add, corner, index))] = e.extract(part, index)
+
+    return out.build(part.shape, Role.COLUMNS, write)
 
 
 @lower.register

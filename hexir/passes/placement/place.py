@@ -13,6 +13,7 @@ from hexir.dialect.types import FLOATS
 from hexir.errors import HexirError
 from hexir.options import Rule, device_name
 from hexir.passes.placement.rules import deciding_rule
+from hexir.passes.placement.state import settle_states
 
 
 class Mobility(Enum):
@@ -20,6 +21,8 @@ class Mobility(Enum):
     """A constant or a view of one. Any device has it without a transfer."""
     HOST = auto()
     """Control flow and effects."""
+    KEEP = auto()
+    """The effect that keeps a state, wherever that is."""
     SHAPE = auto()
     """Arithmetic on sizes and loop counters."""
     VIEW = auto()
@@ -45,6 +48,8 @@ def find_mobilities(program: Program) -> dict[Node, Mobility]:
             mobilities[node] = Mobility.EVERYWHERE
             if isinstance(op, ops.Sizes) or not sizes.isdisjoint(operands):
                 sizes.add(node.result)
+        elif isinstance(op, ops.Keep):
+            mobilities[node] = Mobility.KEEP
         elif op.has_effect or isinstance(op, ops.Control):
             mobilities[node] = Mobility.HOST
         elif (
@@ -101,6 +106,7 @@ def place(
         else:
             choice = choices.get(node) or (_follow(node) if mobility is Mobility.VIEW else DEFAULT)
             node.annotate(device=choice.device, reason=choice.reason)
+    settle_states(program)
 
 
 def binding_choices(
@@ -116,7 +122,7 @@ def binding_choices(
             if written not in (None, HOST):
                 raise node.error(f"always runs on the host, not on {written}")
             choices[node] = Choice(HOST, "runs on the host")
-        elif mobility is Mobility.EVERYWHERE:
+        elif mobility in (Mobility.EVERYWHERE, Mobility.KEEP):
             continue
         elif written:
             choices[node] = Choice(written, ATTRIBUTE)

@@ -101,7 +101,7 @@ class _Reader:
                 self.flows[node.result] = Flow(source.producer, source.size, repeats, source.owner)
             elif mobility in (Mobility.COMPUTE, Mobility.VIEW) or self.pins.get(node, HOST) != HOST:
                 self.add_task(node, repeats)
-            elif mobility is not Mobility.EVERYWHERE:
+            elif mobility not in (Mobility.EVERYWHERE, Mobility.KEEP):
                 self.add_to_host(node, repeats)
         self.consume(HOST_TASK, block.outputs)
 

@@ -41,18 +41,18 @@ def _empty(g: Builder, node: Node) -> Value | None:
     def filled(number: float) -> Value:
         return g.broadcast(g.scalar(number, result.dtype), result.shape)
 
-    if 0 in result.shape and not isinstance(op, ops.Constant):
+    if 0 in result.shape and not isinstance(op, ops.Constant | ops.State):
         if isinstance(op, ops.Reshape) and isinstance(operands[0].op, ops.Constant):
             return None
         return g.reshape(g.constant(np.empty((0,), result.dtype)), result.shape)
     if not any(0 in operand.shape for operand in operands):
         return None
     match op:
-        case ops.Concat():
+        case ops.Concat() | ops.Append():
             return next(operand for operand in operands if 0 not in operand.shape)
         case ops.Pad():
             return g.broadcast(operands[1], result.shape)
-        case ops.Scatter():
+        case ops.Scatter() | ops.Update():
             return operands[0]
         case ops.Reduce(combine=combine) | ops.Pool(combine=combine):
             return filled(ops.COMBINERS[combine].identity(result.dtype))

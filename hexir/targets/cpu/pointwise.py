@@ -135,7 +135,8 @@ class SequentialConfig:
     width: int
 
     def emit(self, frame: Frame) -> None:
-        count, work = frame.elements.iterations(), 8 * frame.kernel.output.type.size
+        count = frame.elements.iterations()
+        work = 8 * (count if frame.kernel.writes_in_place else frame.kernel.output.type.size)
         with frame.parallel(dims.ceildiv(count, self.width), work) as unit:
             span = frame.piece(count, self.width, unit, self.width)
             frame.sweep(span, count, self.width, frame.elements.iterate)

@@ -1,0 +1,82 @@
+"""Tensors that a session keeps from one run to the next. They need MLIR's `Builder`."""
+
+from __future__ import annotations
+
+from hexir.dialect import dims, ops
+from hexir.dialect.abstract_builder import AnyBuilder
+from hexir.dialect.builder import Builder, ir_builder
+from hexir.dialect.dims import Dim
+from hexir.dialect.graph import Node
+from hexir.dialect.op import require
+from hexir.dialect.types import TensorType
+from hexir.frontend.tensorlib.tensor import Tensor
+
+_FULL = (
+    "the context is full: it holds {} of {} places, and this run needs {}; rewind or reset the "
+    "session, or compile with a larger -dim=context=N"
+)
+
+
+class FixedState:
+    """A tensor that is zeros at first, and is replaced whole."""
+
+    def __init__(self, g: AnyBuilder, key: str, kind: TensorType) -> None:
+        self.key = key
+        self.value = Tensor(g, g(ops.State(key, kind.static_shape, kind.dtype)))
+        """As the run finds it."""
+
+    def replace(self, new: Tensor) -> None:
+        kind = self.value.type
+        require(new.rank == kind.rank, f"the state '{self.key}' is {kind}, but is given {new}")
+        for axis, size in enumerate(kind.shape):
+            new = new.resized(axis, size)
+        ir_builder(new.g).effect(ops.Keep(self.key), new.cast(kind.dtype).value)
+
+
+class GrowingState:
+    """A tensor that starts empty along `axis`, and grows in place up to the size that `kind` has.
+
+    States with the same name for their `length` grow together.
+    """
+
+    def __init__(self, g: AnyBuilder, key: str, kind: TensorType, axis: int, length: str) -> None:
+        self._g, self._key, self._axis = ir_builder(g), key, axis % kind.rank
+        self._capacity = kind.static_shape[self._axis]
+        state = ops.State(key, kind.static_shape, kind.dtype, length, self._axis)
+        self._buffer = Tensor(g, g(state))
+        self._g.program.bounds = {**g.bounds, length: (0, self._capacity)}
+        self.length: Dim = dims.symbol(length)
+        """The places that were filled before this run."""
+        self._filled: Dim = self.length
+        self._keep = self._add_keep()
+
+    @property
+    def value(self) -> Tensor:
+        """A view of the places that are filled so far."""
+        return self._buffer.slice(self._axis, 0, self._filled)
+
+    def append(self, new: Tensor) -> Tensor:
+        """Writes `new` after the filled places, in the state's element type, and gives `value`."""
+        kind = self._buffer.type
+        require(new.rank == kind.rank, f"cannot append {new} to the state '{self._key}', {kind}")
+        for axis in set(range(kind.rank)) - {self._axis}:
+            new = new.resized(axis, kind.shape[axis])
+        start, self._filled = self._filled, self._filled + new.shape[self._axis]
+        self._require_room()
+        self._buffer = self._buffer.apply(ops.Update(self._axis, start), new.cast(kind.dtype))
+        self._keep.mlir.erase()
+        self._keep = self._add_keep()
+        return self.value
+
+    def _add_keep(self) -> Node:
+        self._g.effect(ops.Keep(self._key, self._filled), self._buffer.value)
+        return self._g.built.pop()
+
+    def _require_room(self) -> None:
+        """First of all checks if it can be, since a full context breaks others less clearly."""
+        g, main = self._g, self._g.program.main
+        given = dims.symbols(self.length).union(*(dims.symbols(x.type.size) for x in main.inputs))
+        if dims.symbols(self._filled) <= given:
+            g = Builder(g.program, Node(main.mlir.operations[0].operation))
+        shown = self.length, self._capacity, self._filled - self.length
+        g.effect(ops.Require(self._capacity - self._filled, _FULL, shown))
