@@ -19,9 +19,9 @@ from hexir.dialect.limits import MAX_ABRIDGED_BYTES, check_total, excess, least_
 from hexir.dialect.op import require
 from hexir.dialect.types import ALL_DTYPES, F32, I8, U8, Array, DType, TensorType
 from hexir.errors import HexirError
+from hexir.frontend.onnx import preflight
 from hexir.frontend.onnx.external_data import ExternalData
 from hexir.frontend.onnx.model_file import read_model
-from hexir.frontend.onnx.preflight import check_model
 from hexir.frontend.tensorlib.tensor import Tensor
 
 Stored = TensorProto | SparseTensorProto
@@ -202,5 +202,5 @@ def resolve_weights(program: Program) -> None:
 def _tensors_in(path: Path) -> StoredTensors:
     require(os.path.isfile(path), f"there is no file {path}")
     model = read_model(path)
-    check_model(model)
+    preflight.check_model(model)
     return StoredTensors(model, path)
