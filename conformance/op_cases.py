@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hexir.dialect import dims, ops
+from hexir.dialect.packing import Packer
 from hexir.dialect.types import BF16, BOOL, F16, F32, F64, FLOATS, I8, I32, I64, U8, U32
 
 from conformance.framework import Case
@@ -313,5 +314,49 @@ def _images():
         )
 
 
-for _add_cases in (_elementwise, _movement, _reductions, _products, _attention, _images):
+def _quantised():
+    def matrix(g, bits, k, n, group=32, *, zeros=False, offsets=False, factors=False):
+        own, packer = np.random.default_rng(bits), Packer(g, k, n, group)
+        codes = own.integers(0, 1 << bits, (n, k), U8)
+
+        def part(dtype, length=group):
+            array = data(n, -(-k // length), dtype=dtype, rng=own)
+            return packer.factors(dtype, lambda: array, length)
+
+        return packer.matrix(
+            packer.codes(bits, lambda: codes, lambda rows, _: rows),
+            part(U8) if zeros else 1 << bits - 1,
+            g(ops.Rescale(), part(I8, 16), part(F16)) if factors else part(F16),
+            part(F32) if offsets else None,
+            int8_products=False,
+        )
+
+    def product(name, m, bits, k, n, *group, **parts):
+        def build(g, x):
+            return g(ops.Linear(), x, matrix(g, bits, k, n, *group, **parts))
+
+        case("quantised", name, build, data(m, k), fixed=[k])
+
+    product("four_bits", 1, 4, 96, 37)
+    product("eight_bits", 13, 8, 70, 19, zeros=True)
+    product("five_bits", 3, 5, 40, 48, 16, offsets=True)
+    product("six_bits", 21, 6, 128, 21, 64, factors=True)
+    case("quantised", "whole", lambda g: matrix(g, 3, 45, 19))
+    case(
+        "quantised",
+        "embedding",
+        lambda g, ids: g(ops.Gather(1), matrix(g, 2, 64, 37), ids),
+        np.array([36, 0, 17, -2]),
+    )
+
+
+for _add_cases in (
+    _elementwise,
+    _movement,
+    _reductions,
+    _products,
+    _attention,
+    _images,
+    _quantised,
+):
     _add_cases()

@@ -17,6 +17,7 @@ from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Block, Node, Program, Value
 from hexir.dialect.op import Op, infer, require
 from hexir.dialect.types import BOOL, Array, TensorType
+from hexir.dialect.weights import Loader
 
 
 class Builder(AbstractBuilder[Value]):
@@ -76,9 +77,17 @@ class Builder(AbstractBuilder[Value]):
         types.require_supported(array.dtype)
         if array.size > folding.SMALL and not any(array.strides):
             return self(ops.Broadcast(array.shape), self.constant(np.asarray(array.flat[0])))
-        small = array.size <= folding.SMALL
-        op = ops.Constant(types.Dense.of(array)) if small else self.program.weights.add(array)
-        return self._create(op, [], [TensorType(array.shape, array.dtype)]).result
+        return self.deferred(TensorType(array.shape, array.dtype), lambda: array)
+
+    def deferred(self, kind: TensorType, load: Loader, name: str = "computed") -> Value:
+        """A constant. A large one is loaded whenever it is needed, and not kept."""
+        weights = self.program.weights
+        op = (
+            ops.Constant(types.Dense.of(load()))
+            if _is_small(kind)
+            else weights.add(kind, load, name)
+        )
+        return self._create(op, [], [kind]).result
 
     @property
     def bounds(self) -> Bounds:

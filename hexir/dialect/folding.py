@@ -60,7 +60,8 @@ def evaluate(program: Program, value: Value) -> Array | None:
 
 def fold(program: Program, op: Op, operands: Sequence[Value], result: TensorType) -> Array | None:
     """The result, in the form that `known` gives, if the operands decide it."""
-    if not result.is_static or isinstance(op, ops.Transfer | ops.Weight | ops.Sizes | ops.State):
+    unfolded = ops.Transfer | ops.Weight | ops.Sizes | ops.State | ops.Decode
+    if not result.is_static or isinstance(op, unfolded):
         return None
     if op.symbols or not all(
         isinstance(x.op, ops.Constant | ops.Weight | ops.Sizes) for x in operands

@@ -89,7 +89,17 @@ def rematerialised(value: Value) -> list[Node]:
             return [node]
         case ops.Reshape() if source := rematerialised(node.operands[0]):
             return [*source, node]
+        case ops.Decode():
+            return [*(step for x in node.operands for step in rematerialised(x)), node]
     return []
+
+
+def in_memory(value: Value) -> list[Value]:
+    """The tensors that a kernel loads in order to read `value`."""
+    steps = rematerialised(value)
+    return (
+        [x for step in steps for x in step.operands if not rematerialised(x)] if steps else [value]
+    )
 
 
 @dataclass(frozen=True)

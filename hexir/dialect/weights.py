@@ -7,8 +7,10 @@ import math
 from collections.abc import Callable, Iterable
 
 from hexir.dialect.ops import Weight
-from hexir.dialect.types import Array
+from hexir.dialect.types import Array, TensorType
 from hexir.errors import HexirError
+
+Loader = Callable[[], Array]
 
 # Folding may compute this many bytes, and this many more for each byte of the model's own weights.
 _FOLDING_BASE = 256 << 20
@@ -19,24 +21,28 @@ class Weights:
     """Arrays by reference. One given as a function is loaded each time, and not kept."""
 
     def __init__(self) -> None:
-        self._sources: dict[Weight, Array | Callable[[], Array]] = {}
+        self._sources: dict[Weight, Array | Loader] = {}
         self._computed = 0
         self._foldable: int | None = None
 
     def __getitem__(self, weight: Weight) -> Array:
+        return self.loader(weight)()
+
+    def loader(self, weight: Weight) -> Loader:
+        """It works even after the weight has left the program."""
         if weight not in self._sources:
             raise HexirError(f"the data of the weight '{weight.tensor}' is not at hand")
         source = self._sources[weight]
-        return source() if callable(source) else source
+        return source if callable(source) else lambda: source
 
-    def __setitem__(self, weight: Weight, source: Array | Callable[[], Array]) -> None:
+    def __setitem__(self, weight: Weight, source: Array | Loader) -> None:
         self._sources[weight] = source
 
-    def add(self, array: Array) -> Weight:
-        """Keeps an array that belongs to no file."""
+    def add(self, kind: TensorType, source: Array | Loader, name: str = "computed") -> Weight:
+        """A weight that no file holds in this form."""
         self._computed += 1
-        weight = Weight(f"computed{self._computed}", array.shape, array.dtype)
-        self[weight] = array
+        weight = Weight(f"{name}{self._computed}", kind.static_shape, kind.dtype)
+        self[weight] = source
         return weight
 
     def afford(self, size: int) -> bool:

@@ -12,6 +12,7 @@ from hexir.dialect.builder import Builder
 from hexir.dialect.graph import HOST, Block, Node, Program, Value
 from hexir.dialect.op import Op
 from hexir.dialect.types import Array
+from hexir.dialect.weights import Loader
 from hexir.errors import HexirError
 
 # Given a builder placed before a node, a rule returns what replaces it, or builds nothing.
@@ -83,13 +84,20 @@ def operand_axes(node: Node, axis: int) -> list[int | None]:
     return []
 
 
-def constant_of(program: Program, value: Value, depth: int = 8) -> Array | None:
-    """The elements of a constant, also through a few views; `simplify` leaves no more."""
-    producer = value.producer
-    if depth and producer and isinstance(producer.op, ops.Reshape | ops.Transpose):
-        source = constant_of(program, producer.operands[0], depth - 1)
-        return None if source is None else producer.op.reference(source)
-    return program.constant(value)
+def loader_of(program: Program, value: Value, depth: int = 8) -> Loader | None:
+    """What gives the elements of a constant, also through a few views; `simplify` leaves no more."""
+    match op := value.op:
+        case ops.Reshape() | ops.Transpose() if depth:
+            source = loader_of(program, operands_of(value, Op)[0], depth - 1)
+            return (lambda: op.reference(source())) if source else None
+        case ops.Weight():
+            return program.weights.loader(op)
+    return op.reference if isinstance(op, ops.Constant) else None
+
+
+def constant_of(program: Program, value: Value) -> Array | None:
+    load = loader_of(program, value)
+    return load() if load else None
 
 
 def splat_of(value: Value) -> float | None:

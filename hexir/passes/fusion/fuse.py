@@ -10,7 +10,7 @@ from mlir.dialects import func
 
 from hexir.dialect import attributes, dims, locations, ops
 from hexir.dialect.graph import Node, Program, Value
-from hexir.dialect.kernels import call_kernel, declare_kernel, rematerialised
+from hexir.dialect.kernels import call_kernel, declare_kernel, in_memory, rematerialised
 from hexir.passes.fusion.grouping import Group, find_groups
 from hexir.passes.placement.partition import dissolve_regions
 from hexir.passes.rewriting import device_of, identity
@@ -42,9 +42,9 @@ class _Outliner:
         made = {node.result for node in members}
         destination = group.last.operands[:1] if isinstance(group.last.op, ops.Write) else []
         read = dict.fromkeys([x for node in members for x in node.operands if x not in made])
-        sources = {value: rematerialised(value) for value in read if value not in destination}
-        inputs = destination + [value for value, steps in sources.items() if not steps]
-        nodes = [*dict.fromkeys(step for steps in sources.values() for step in steps), *members]
+        sources = [value for value in read if value not in destination]
+        inputs = destination + list(dict.fromkeys(x for value in sources for x in in_memory(value)))
+        nodes = [*dict.fromkeys(step for x in sources for step in rematerialised(x)), *members]
         device = device_of(group.last)
         notes = {"device": ir.StringAttr.get(device)}
         written = filter(None, (node.annotation("storage") for node in reversed(members)))

@@ -34,7 +34,7 @@ _LIGHT = (ops.Elementwise, ops.Movement, ops.Gather)
 # These read their own result back, so they can have no epilogue.
 _IN_PLACE = (ops.ArgSort, ops.Scatter)
 _TRANSFORMS = (ops.Scan, ops.WinogradInput, ops.WinogradOutput)
-_REMATERIALISABLE = (ops.Sizes, ops.Iota, ops.Constant, ops.Reshape)
+_REMATERIALISABLE = (ops.Sizes, ops.Iota, ops.Constant, ops.Reshape, ops.Decode)
 _ROOTS = (
     ops.Linear,
     ops.Windowed,
@@ -92,7 +92,7 @@ def find_groups(block: Block) -> list[Group]:
         elif isinstance(node.op, _REMATERIALISABLE) and (steps := rematerialised(node.result)):
             # The host takes a constant as it is, but needs a kernel to compute anything else.
             for_host = not all(_can_compute(user, node.result) for user in graph.users(node))
-            if for_host and not isinstance(steps[0].op, ops.Constant):
+            if for_host and not all(isinstance(x.op, ops.Constant | ops.Reshape) for x in steps):
                 groups.append(Group(node, {node}))
         elif isinstance(node.op, _LIGHT) and (inlined := _inlined(node, graph.users(node), reads)):
             reads[node] = inlined
@@ -147,7 +147,7 @@ def _can_compute(user: Node, value: Value) -> bool:
     """Whether the user's kernel can do without having the value in memory."""
     if isinstance(user.op, ops.Write):
         return user.operands[0] != value
-    return isinstance(user.op, _LIGHT + _ROOTS)
+    return isinstance(user.op, (*_LIGHT, *_ROOTS, ops.Decode))
 
 
 def _touches_destination(node: Node, last: Node) -> bool:

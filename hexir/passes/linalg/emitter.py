@@ -41,16 +41,21 @@ class Emitter(Loops):
         inputs = reads(index)
         return self._generic(index, 0, inputs, self.empty(result), lambda x: element(*x), role)
 
-    def generate(self, result: TensorType, element: Callable[[Index], Scalar]) -> Value:
-        """result[i] = element(i), for accesses that no affine map describes."""
+    def generate(
+        self,
+        result: TensorType,
+        element: Callable[..., Scalar],
+        reads: Callable[[Index], Sequence[Read]] = lambda _: (),
+    ) -> Value:
+        """result[i] = element(i, what reads(i) names), for what an affine map cannot describe."""
         index = self.indices(result.shape)
 
-        def body(_: list[Scalar]) -> Scalar:
+        def body(elements: list[Scalar]) -> Scalar:
             for axis, name in enumerate(index):
                 self.define(name, linalg.IndexOp(axis).result)
-            return element(index)
+            return element(index, *elements)
 
-        return self._generic(index, 0, [], self.empty(result), body, None)
+        return self._generic(index, 0, reads(index), self.empty(result), body, None)
 
     def reduce(
         self,

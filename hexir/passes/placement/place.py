@@ -43,7 +43,7 @@ def find_mobilities(program: Program) -> dict[Node, Mobility]:
     for node in program.main.walk():
         op, operands = node.op, node.operands
         if isinstance(op, ops.Constant | ops.Weight | ops.Sizes | ops.Iota) or (
-            isinstance(op, ops.Reshape) and is_everywhere(operands[0])
+            isinstance(op, ops.Reshape | ops.Decode) and all(map(is_everywhere, operands))
         ):
             mobilities[node] = Mobility.EVERYWHERE
             if isinstance(op, ops.Sizes) or not sizes.isdisjoint(operands):

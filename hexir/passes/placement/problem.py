@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import HOST, Block, Node, Program, Value
-from hexir.dialect.kernels import rematerialised
+from hexir.dialect.kernels import in_memory
 from hexir.dialect.types import F64
 from hexir.passes.placement.costs import CostModel, Work
 from hexir.passes.placement.place import Mobility
@@ -108,11 +108,10 @@ class _Reader:
     def add_task(self, node: Node, repeats: int) -> None:
         operands, index = node.operands, len(self.tasks)
         task = Task(node, self.work(node), repeats, self.pins.get(node))
-        for value in (value for value in operands if value not in self.flows):
+        for value in (part for x in operands if x not in self.flows for part in in_memory(x)):
             while (producer := value.producer) and isinstance(producer.op, ops.Reshape):
                 value = producer.operands[0]
-            if not rematerialised(value):
-                task.weights[value] = self.measure(value.type.nbytes)
+            task.weights[value] = self.measure(value.type.nbytes)
         sizes = (dims.symbols(value.type.size) for value in (*operands, node.result))
         task.is_bounded = all(symbol.name in self.largest for used in sizes for symbol in used)
         self.tasks.append(task)
@@ -148,7 +147,8 @@ class _Reader:
         if isinstance(op, ops.Elementwise | ops.Movement | ops.Gather):
             # These usually join a neighbour's kernel.
             return Work(arithmetic, written, launches=0, is_f64=result.dtype == F64)
-        read = sum(self.measure(operand.type.nbytes) for operand in node.operands)
+        sources = (in_memory(x) or [x] for x in node.operands)
+        read = sum(self.measure(x.type.nbytes) for source in sources for x in source)
         return Work(arithmetic, read + written, launches=1, is_f64=result.dtype == F64)
 
     def measure(self, size: Dim) -> int:

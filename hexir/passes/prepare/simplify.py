@@ -114,7 +114,9 @@ def _are_scores(value: Value, depth: int = 8) -> bool:
     if not depth or not node or len(value.users) > 1:
         return False
     if isinstance(node.op, ops.Linear):
-        return not any(isinstance(x.op, ops.Constant | ops.Weight) for x in node.operands)
+        return not any(
+            isinstance(x.op, ops.Constant | ops.Weight | ops.Decode) for x in node.operands
+        )
     passes_on = isinstance(node.op, ops.Elementwise | ops.Softmax | ops.Stretch)
     return passes_on and any(_are_scores(x, depth - 1) for x in node.operands)
 
