@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -19,9 +18,7 @@ from hexir.dialect.limits import MAX_ABRIDGED_BYTES, check_total, excess, least_
 from hexir.dialect.op import require
 from hexir.dialect.types import ALL_DTYPES, F32, I8, U8, Array, DType, TensorType
 from hexir.errors import HexirError
-from hexir.frontend.onnx import preflight
 from hexir.frontend.onnx.external_data import ExternalData
-from hexir.frontend.onnx.model_file import read_model
 from hexir.frontend.tensorlib.tensor import Tensor
 
 Stored = TensorProto | SparseTensorProto
@@ -181,26 +178,3 @@ def _in_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[tuple[str, Stored]]:
             elif attribute.HasField("t") or attribute.HasField("sparse_tensor"):
                 tensor = attribute.t if attribute.HasField("t") else attribute.sparse_tensor
                 yield "".join(node.output[:1]), tensor
-
-
-def resolve_weights(program: Program) -> None:
-    """Finds the data of each `hexir.weight`."""
-    files: dict[str, StoredTensors] = {}
-    for node in program.main.walk():
-        weight = node.op
-        if not isinstance(weight, ops.Weight):
-            continue
-        try:
-            require(weight.file, f"the weight '{weight.tensor}' names no file")
-            if weight.file not in files:
-                files[weight.file] = _tensors_in(Path(weight.file))
-            files[weight.file].supply(program, weight)
-        except HexirError as error:
-            raise node.error(error) from None
-
-
-def _tensors_in(path: Path) -> StoredTensors:
-    require(os.path.isfile(path), f"there is no file {path}")
-    model = read_model(path)
-    preflight.check_model(model)
-    return StoredTensors(model, path)
