@@ -12,7 +12,7 @@ from hexir.dialect import attributes, mlir_types, ops
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.op import Op
-from hexir.dialect.types import TensorType
+from hexir.dialect.types import FLOATS, TensorType
 
 _SUPPLIED = "hexir.supplied"
 
@@ -78,7 +78,7 @@ def size_arguments(function: func.FuncOp) -> dict[Dim, ir.Value]:
     return {mlir_types.dim_from_mlir(note[SIZE]): value for note, value in pairs if SIZE in note}
 
 
-def rematerialised(value: Value) -> list[Node]:
+def rematerialised(value: Value, depth: int = 6) -> list[Node]:
     """The nodes from which every kernel that reads `value` computes it, wherever they stand."""
     if (node := value.producer) is None:
         return []
@@ -87,10 +87,15 @@ def rematerialised(value: Value) -> list[Node]:
             return [node]
         case ops.Constant(elements) if elements.is_splat:
             return [node]
-        case ops.Reshape() if source := rematerialised(node.operands[0]):
+        case ops.Reshape() if source := rematerialised(node.operands[0], depth):
             return [*source, node]
         case ops.Decode():
             return [*(step for x in node.operands for step in rematerialised(x)), node]
+        case ops.Elementwise(cost=1) if depth and value.dtype not in FLOATS:
+            # Arithmetic on positions, such as a causal mask, which would take quadratic memory.
+            sources = [rematerialised(operand, depth - 1) for operand in node.operands]
+            if all(sources):
+                return [*dict.fromkeys(step for steps in sources for step in steps), node]
     return []
 
 

@@ -34,7 +34,7 @@ _LIGHT = (ops.Elementwise, ops.Movement, ops.Gather)
 # These read their own result back, so they can have no epilogue.
 _IN_PLACE = (ops.ArgSort, ops.Scatter)
 _TRANSFORMS = (ops.Scan, ops.WinogradInput, ops.WinogradOutput)
-_REMATERIALISABLE = (ops.Sizes, ops.Iota, ops.Constant, ops.Reshape, ops.Decode)
+_REMATERIALISABLE = (ops.Sizes, ops.Iota, ops.Constant, ops.Reshape, ops.Decode, ops.Elementwise)
 _ROOTS = (
     ops.Linear,
     ops.Windowed,
