@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Protocol
 
 from mlir import ir
-from mlir.dialects import memref, vector
+from mlir.dialects import arith, memref, vector
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
@@ -82,6 +82,13 @@ class MemRef:
 
     def store_vector(self, offset: Dim, elements: Scalar) -> None:
         vector.store(elements.value, self.flat, [self.loops.value(offset)])
+
+    def add_atomically(self, offset: Dim, amount: int) -> Scalar:
+        """Gives the integer as it was. A later adder sees what this thread wrote before."""
+        term, place = scalar.constant(amount, self.dtype).value, [self.loops.value(offset)]
+        return Scalar(
+            memref.atomic_rmw(arith.AtomicRMWKind.addi, term, self.flat, place), self.dtype
+        )
 
     def prefetch(self, offset: Dim, locality: int = 3) -> None:
         """Any offset will do, even one outside the buffer."""

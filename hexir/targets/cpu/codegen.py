@@ -63,7 +63,7 @@ def to_object(llvm_ir: str, cpu: Cpu) -> bytes:
 
 
 def _entry_point(name: str, body: ir.OpView) -> None:
-    """int64 name(const int64 *args, int64 begin, int64 end, int64 threads, void *scratch)"""
+    """int64 name(int64 *args, int64 begin, int64 end, int64 threads, void *scratch)"""
     word, pointer = ir.IntegerType.get_signless(64), llvm.PointerType.get()
     signature = ir.Type.parse("!llvm.func<i64 (!llvm.ptr, i64, i64, i64, !llvm.ptr)>")
     entry = llvm.LLVMFuncOp(name, ir.TypeAttr.get(signature))
@@ -75,7 +75,9 @@ def _entry_point(name: str, body: ir.OpView) -> None:
     body.attributes["always_inline"] = ir.UnitAttr.get()
     body.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
 
-    kinds = [argument.type for argument in body.regions[0].blocks[0].arguments][:-3]
+    kinds = [argument.type for argument in body.regions[0].blocks[0].arguments]
+    shares_scratch = kinds[-1] == pointer
+    del kinds[-3 - shares_scratch :]
     scratch_position = kinds.count(pointer) - 1
     del kinds[scratch_position]
     block = entry.regions[0].blocks.append(pointer, word, word, word, pointer)
@@ -84,8 +86,23 @@ def _entry_point(name: str, body: ir.OpView) -> None:
         slots = (llvm.getelementptr(pointer, table, [], [n], word, None) for n in range(len(kinds)))
         arguments = [llvm.load(kind, slot) for kind, slot in zip(kinds, slots, strict=True)]
         arguments.insert(scratch_position, scratch)
-        count = llvm.call(word, [*arguments, *task_range], [], [], callee=body.sym_name.value)
-        llvm.return_(arg=count)
+        arguments += task_range
+        if shares_scratch:
+            spare = llvm.getelementptr(pointer, table, [], [len(kinds)], word, None)
+            _note_when_counting(scratch, spare, *task_range[:2])
+    with ir.InsertionPoint(entry.regions[0].blocks[-1]):
+        arguments += [llvm.load(pointer, spare)] if shares_scratch else []
+        llvm.return_(arg=llvm.call(word, arguments, [], [], callee=body.sym_name.value))
+
+
+def _note_when_counting(scratch: ir.Value, spare: ir.Value, begin: ir.Value, end: ir.Value) -> None:
+    """The counting call leaves its scratch's address after the arguments, for the tasks to share."""
+    note = ir.InsertionPoint.current.block.create_after()
+    rest = note.create_after()
+    llvm.cond_br(llvm.icmp(llvm.ICmpPredicate.eq, begin, end), [], [], note, rest)
+    with ir.InsertionPoint(note):
+        llvm.store(scratch, spare)
+        llvm.br([], rest)
 
 
 def _undefined_symbols(elf: bytes) -> list[str]:

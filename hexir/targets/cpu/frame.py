@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 from mlir import ir
@@ -17,7 +18,7 @@ from hexir.hardware import CACHE_LINE, Cpu
 from hexir.kernel_lang import scalar
 from hexir.kernel_lang.elements import Elements
 from hexir.kernel_lang.function import Kernel
-from hexir.kernel_lang.loops import Loops
+from hexir.kernel_lang.loops import Condition, Loops
 from hexir.kernel_lang.memory import MemRef, stored_dtype
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cpu.arithmetic import arithmetic_of
@@ -86,13 +87,16 @@ class Frame:
         choose: Callable[[Sequence[Config]], Config],
     ) -> None:
         def version() -> list[Scalar]:
-            self._scratch_used = 0
-            choose(candidates(self)).emit(self)
-            return [self.loops.number(self._task_count, I64)]
+            return self._version(choose(candidates(self)))
 
         with ir.InsertionPoint(self.function.entry_block):
             (tasks,) = self.elements.specialised([I64], version)
             func.ReturnOp([arith.index_cast(ir.IndexType.get(), tasks.value)])
+
+    def either(self, condition: Condition, then: Config, otherwise: Config) -> None:
+        """Builds two whole schedules, of which the sizes choose one."""
+        arms = (partial(self._version, config) for config in (then, otherwise))
+        self._task_count = self.loops.index(self.loops.choose(condition, [I64], *arms)[0])
 
     def lanes(self, dtype: DType) -> int:
         """Elements in a register."""
@@ -100,11 +104,22 @@ class Frame:
 
     def scratch(self, count: int, dtype: DType) -> MemRef:
         """Memory of this thread's own, which keeps nothing from one task to the next."""
-        kind = ir.MemRefType.get([count], scalar.register_type(dtype))
-        flat = memref.ViewOp(kind, self._scratch.flat, self.loops.value(self._scratch_used), [])
-        self._scratch_used += -(-count * dtype.itemsize // CACHE_LINE) * CACHE_LINE
-        self.scratch_bytes = max(self.scratch_bytes, self._scratch_used)
-        return MemRef(self.loops, flat.result, dtype)
+        return self._reserve(self._scratch, count, dtype)
+
+    def shared_scratch(self, count: int, dtype: DType) -> MemRef:
+        """Memory that all tasks see. It adds a last parameter: the counting call's scratch."""
+        function, block = self.function, self.function.entry_block
+        pointer = ir.MemRefType.get([1], scalar.register_type(I8))
+        if function.type.inputs[-1] != pointer:
+            notes = [*function.arg_attrs, ir.DictAttr.get({})]
+            block.add_argument(pointer, ir.Location.current)
+            signature = ir.FunctionType.get(block.arguments.types, function.type.results)
+            function.function_type, function.arg_attrs = ir.TypeAttr.get(signature), notes
+        return self._reserve(self._buffer(block.arguments[-1], I8), count, dtype)
+
+    def is_counting(self) -> Condition:
+        """Whether this is the call that only counts the tasks, which comes before them all."""
+        return self.loops.less(self._end, self._begin + 1)
 
     def useful_threads(self, work: Dim) -> Dim:
         """The threads that `work` instructions can keep busy."""
@@ -172,6 +187,18 @@ class Frame:
             return vector(whole, values, rest) if rest else values
         # A loop that runs once or not at all.
         return loops.fold((dims.minimum(rest, 1),), values, lambda _, now: vector(whole, now, rest))
+
+    def _version(self, config: Config) -> list[Scalar]:
+        self._scratch_used = 0
+        config.emit(self)
+        return [self.loops.number(self._task_count, I64)]
+
+    def _reserve(self, scratch: MemRef, count: int, dtype: DType) -> MemRef:
+        kind = ir.MemRefType.get([count], scalar.register_type(dtype))
+        flat = memref.ViewOp(kind, scratch.flat, self.loops.value(self._scratch_used), [])
+        self._scratch_used += -(-count * dtype.itemsize // CACHE_LINE) * CACHE_LINE
+        self.scratch_bytes = max(self.scratch_bytes, self._scratch_used)
+        return MemRef(self.loops, flat.result, dtype)
 
     def _buffer(self, pointer: ir.Value, dtype: DType) -> MemRef:
         unknown = ir.ShapedType.get_dynamic_size()

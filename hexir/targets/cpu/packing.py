@@ -18,7 +18,7 @@ from hexir.kernel_lang.loops import Index
 from hexir.kernel_lang.memory import MemRef
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cpu.frame import Frame, Span
-from hexir.targets.cpu.lanes import split_lanes
+from hexir.targets.cpu.lanes import split_lanes, transposed
 from hexir.targets.cpu.microkernel import UNROLL, RegisterTile
 
 # Blocks of k start on a multiple of this, so that copies go by whole vectors.
@@ -129,6 +129,7 @@ class PackedB:
     ) -> None:
         """`by_panels` goes down the source's columns, and otherwise it goes along the rows."""
         self.loops, self.tile, self.by_panels = frame.loops, tile, by_panels
+        self.lanes = min(frame.lanes(tile.dtype), tile.width)
         self.stride = (depth | 1) * tile.nr
         self.buffer = frame.scratch(tiles * self.stride, tile.dtype)
 
@@ -162,6 +163,27 @@ class PackedB:
                 )
                 with loops.when(loops.less(0, left)):
                     copy(left)
+
+    def fill_transposed(self, source: Matrix, depth: int, tiles: Span, n: Dim) -> None:
+        """`fill`, for a source whose columns are contiguous. Those past `n` repeat the last."""
+        loops, tile, side = self.loops, self.tile, self.lanes
+        with loops.nest((tiles.length, tile.nr // side)) as (number, square):
+            first = (tiles.start + number) * tile.nr + square * side
+            columns = [loops.let(dims.minimum(first + i, n - 1), n) for i in range(side)]
+
+            def copy(start: Dim, count: int) -> None:
+                with loops.vector(start, side, depth, count) as step:
+                    words = [loops.spread(source(step, column)) for column in columns]
+                for i, row in enumerate(transposed(words)[:count]):
+                    self.buffer.store_vector(
+                        self._offset(number, start + i, 0) + square * side, row
+                    )
+
+            if depth >= side:
+                with loops.loop(depth // side) as whole:
+                    copy(whole * side, side)
+            if depth % side:
+                copy(depth - depth % side, depth % side)
 
     def load(self, number: Dim, step: Dim, vector: int) -> Scalar:
         return self.buffer.load_vector(self._offset(number, step, vector), self.tile.width)

@@ -32,7 +32,7 @@ typedef struct {
   hx_queue base;
   hx_memory *scratch;
   int32_t fault;
-  int64_t arguments[HX_MAX_ARGUMENTS];
+  int64_t arguments[HX_MAX_ARGUMENTS + 1]; /* The element after the last is the kernel's own. */
 } cpu_queue;
 
 static hexir_status count(int *devices, hexir_error *error) {

@@ -10,12 +10,12 @@
 enum { HX_MAX_THREADS = 1024 };
 
 /* The ABI of a CPU kernel: runs tasks [begin, end) and returns how many tasks there are in all. */
-typedef int64_t hx_cpu_function(const int64_t *arguments, int64_t begin, int64_t end,
-                                int64_t threads, void *scratch);
+typedef int64_t hx_cpu_function(int64_t *arguments, int64_t begin, int64_t end, int64_t threads,
+                                void *scratch);
 
 typedef struct {
   hx_cpu_function *function;
-  const int64_t *arguments;
+  int64_t *arguments;
   uint32_t threads;
   char *scratch; /* A piece of `scratch_stride` bytes for each thread. */
   size_t scratch_stride;
