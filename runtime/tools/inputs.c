@@ -13,7 +13,7 @@ static hexir_status find_input(const hx_runner *runner, const char *argument, si
                                hexir_error *error) {
   hexir_port port;
   size_t longest = 0;
-  for (size_t i = 0; hexir_module_input(runner->module, i, &port); i++) {
+  for (size_t i = 0; hexir_entry_input(runner->module, runner->entry, i, &port); i++) {
     size_t length = strlen(port.name);
     if (length < longest || strncmp(argument, port.name, length) != 0 || argument[length] != '=')
       continue;
@@ -23,7 +23,7 @@ static hexir_status find_input(const hx_runner *runner, const char *argument, si
   if (longest > 0) return HEXIR_OK;
   hx_explain(error, "unknown input '%.*s'; the module has %s", (int)strcspn(argument, "="),
              argument, runner->file->inputs.count ? "" : "none");
-  for (size_t i = 0; hexir_module_input(runner->module, i, &port); i++)
+  for (size_t i = 0; hexir_entry_input(runner->module, runner->entry, i, &port); i++)
     hx_append(error->message, sizeof error->message, "%s'%s'", i ? ", " : "", port.name);
   return HEXIR_BAD_ARGUMENT;
 }
@@ -47,7 +47,7 @@ static hexir_status read_input(hx_runner *runner, const char *argument, hexir_er
   size_t index = 0;
   hexir_port port;
   HX_TRY(find_input(runner, argument, &index, error));
-  hexir_module_input(runner->module, index, &port);
+  hexir_entry_input(runner->module, runner->entry, index, &port);
   if (runner->inputs[index].buffer)
     return hx_fail(error, HEXIR_BAD_ARGUMENT, "input '%s' is given twice", port.name);
   const char *path = argument + strlen(port.name) + 1;
@@ -101,7 +101,7 @@ hexir_status hx_read_inputs(hx_runner *runner, hexir_error *error) {
   for (size_t i = 0; i < options->input_count; i++)
     HX_TRY(read_input(runner, options->inputs[i], error));
   hexir_port port;
-  for (size_t i = 0; hexir_module_input(runner->module, i, &port); i++) {
+  for (size_t i = 0; hexir_entry_input(runner->module, runner->entry, i, &port); i++) {
     if (runner->inputs[i].buffer) continue;
     if (!options->benchmark && !options->selftest && !options->trace_path)
       return hx_fail(error, HEXIR_BAD_ARGUMENT, "missing input '%s', %s; give --input=%s=FILE.npy",

@@ -17,7 +17,7 @@ typedef struct {
 
 void hx_print_results(const hx_runner *runner) {
   hexir_port port;
-  for (size_t i = 0; hexir_module_result(runner->module, i, &port); i++) {
+  for (size_t i = 0; hexir_entry_result(runner->module, runner->entry, i, &port); i++) {
     const hexir_tensor *result = &runner->results[i];
     printf("%s: %s\n", port.name, hx_describe_tensor(result).text);
     int64_t edge = hx_element_count(result) > MOST_PRINTED_IN_FULL ? SUMMARY_EDGE : 0;

@@ -17,9 +17,8 @@ static hexir_status find_entry(const hexir_module *module, const char *name, siz
 hexir_status hx_runner_open(hx_runner *runner, const hx_options *options, hexir_error *error) {
   *runner = (hx_runner){.options = options};
   HX_TRY(hexir_module_load(options->path, &options->load, &runner->module, error));
-  size_t entry = 0;
-  HX_TRY(find_entry(runner->module, options->entry, &entry, error));
-  const hx_file *file = runner->file = &runner->module->functions[entry];
+  HX_TRY(find_entry(runner->module, options->entry, &runner->entry, error));
+  const hx_file *file = runner->file = &runner->module->functions[runner->entry];
   for (size_t i = 0; hexir_module_notice(runner->module, i); i++)
     fprintf(stderr, "hexir-run: warning: %s\n", hexir_module_notice(runner->module, i));
   const char *plan = hexir_module_plan(runner->module);
@@ -29,7 +28,7 @@ hexir_status hx_runner_open(hx_runner *runner, const hx_options *options, hexir_
   runner->results = calloc(file->results.count + 1, sizeof(hexir_tensor));
   if (!runner->inputs || !runner->results) return hx_out_of_memory(error);
   HX_TRY(hx_read_inputs(runner, error));
-  return hexir_entry_context_create(runner->module, entry, &runner->context, error);
+  return hexir_entry_context_create(runner->module, runner->entry, &runner->context, error);
 }
 
 static void release_all(hexir_tensor *tensors, size_t count) {

@@ -8,7 +8,8 @@
 typedef struct {
   const hx_options *options;
   hexir_module *module;
-  const hx_file *file;
+  size_t entry;
+  const hx_file *file; /* As that entry sees it. */
   hexir_context *context;
   hexir_tensor *inputs, *results;
 } hx_runner;

@@ -70,9 +70,7 @@ def test_a_file_overwritten_in_place_is_an_error(save, device, tmp_path):
             with pytest.raises(hexir.HexirError, match="overwritten"):
                 read(warm)
         assert not (tmp_path / "saved.hxb").exists()
-        assert (
-            hexir.host.module._ports(warm._runtime.hexir_module_input, warm._handle) == warm.inputs
-        )
+        assert hexir.host.entry.Entry(warm._handle, 0).inputs == warm.inputs
 
 
 def test_other_changes_to_the_file_do_no_harm(save, device, tmp_path):

@@ -19,6 +19,7 @@ def test_the_cases_use_every_op(ir_context):
     programs = [build(cases) for cases in FAMILIES.values()]
     computing = {name for name, op in ops.OPS.items() if not op.has_effect} - {ops.Transfer.name}
     computing -= {ops.WinogradInput.name, ops.WinogradOutput.name}  # Made from "images" by a pass.
+    computing -= {ops.State.name}  # See test/state.
     assert {node.op.name for program in programs for node in program.main.walk()} == computing
 
 

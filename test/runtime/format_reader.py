@@ -3,6 +3,7 @@
 The layouts of the records, the opcodes and the element types are parsed from the page itself.
 """
 
+import copy
 import ctypes
 import math
 import operator
@@ -21,12 +22,15 @@ import numpy as np
 
 PAGE = (Path(__file__).resolve().parents[2] / "docs/format.md").read_text()
 MAGIC = bytes.fromhex(re.search(r"\| 8 bytes \| `(.*)`", PAGE)[1])
-RECORDS = dict(re.findall(r"^\| `([A-Z]{4})` \| (.*?) \|", PAGE, re.MULTILINE))
+RECORDS = {
+    version: dict(re.findall(r"^\| `([A-Z]{4})` \| (.*?) \|", part, re.MULTILINE))
+    for version, part in [(1, PAGE.partition("## Version 2")[0]), (2, PAGE)]
+}
 OPCODES = {
     int(number): (name, operands)
     for number, name, operands in re.findall(r"^\| (\d+) \| ([A-Z_]+) \| (\w*) \|", PAGE, re.M)
 }
-FIELDS = {"u32": "I", "u64": "Q", "i64": "q", "string": "I", "range": "II"}
+FIELDS = {"u32": "I", "i32": "i", "u64": "Q", "i64": "q", "string": "I", "range": "II"}
 ARITHMETIC = {
     "MOVE": int,
     "ADD": operator.add,
@@ -51,7 +55,7 @@ def sections(data):
     """Tag -> bytes."""
     magic, version, count, size, _, checksum = struct.unpack_from("<8sIIQII", data)
     table = data[32 : 32 + 24 * count]
-    assert (magic, version, size) == (MAGIC, 1, len(data))
+    assert (magic, size) == (MAGIC, len(data)) and version in RECORDS
     assert checksum == zlib.crc32(data[:28] + table)
     found = {}
     for tag, checksum, offset, size in struct.iter_unpack("<4sIQQ", table):
@@ -60,7 +64,7 @@ def sections(data):
     return found
 
 
-def container(sections):
+def container(sections, version=1):
     """The file of these pairs of a tag and bytes."""
     start = -(-(32 + 24 * len(sections)) // 64) * 64
     table, body = b"", b""
@@ -68,7 +72,7 @@ def container(sections):
         body += bytes(-len(body) % 64)
         table += struct.pack("<4sIQQ", tag.encode(), zlib.crc32(data), start + len(body), len(data))
         body += data
-    header = struct.pack("<8sIIQI", MAGIC, 1, len(sections), start + len(body), 0)
+    header = struct.pack("<8sIIQI", MAGIC, version, len(sections), start + len(body), 0)
     return (header + struct.pack("<I", zlib.crc32(header + table)) + table).ljust(
         start, b"\0"
     ) + body
@@ -80,8 +84,15 @@ class File:
     def __init__(self, data):
         found = sections(data)
         self.STRS = found["STRS"]
-        for tag, record in RECORDS.items():
+        for tag, record in RECORDS[data[8]].items():
             setattr(self, tag, found[tag] if record == "bytes" else self._read(record, found[tag]))
+
+    def entry(self, name):
+        """The file with only that entry's dimensions, inputs, results and plans."""
+        view, (found,) = copy.copy(self), [x for x in self.FUNC if x.name == name]
+        view.DIMS, view.INPT = self.DIMS[found.dimensions], self.INPT[found.inputs]
+        view.RSLT, view.PLAN = self.RSLT[found.results], self.PLAN[found.plans]
+        return view
 
     def string(self, offset):
         return self.STRS[offset : self.STRS.index(0, offset)].decode()
@@ -104,7 +115,9 @@ class File:
 class Run:
     """One run of a plan, with every slot on the CPU. A buffer is an array of bytes."""
 
-    def __init__(self, file, plan, inputs):
+    def __init__(self, file, plan, inputs, session=None):
+        """A session is a dict, which starts empty."""
+        self._session, self._changes = {} if session is None else session, {}
         self.results, self.printed, self.executed = {}, "", set()
         self._file = file
         self._inputs = [inputs[port.name] for port in file.INPT]
@@ -121,6 +134,7 @@ class Run:
             words = iter(code[start + 1 : self._next])
             self._execute(name, *[self._operand(kind, words) for kind in kinds])
             self.executed.add(name)
+        self._session.update(self._changes)
 
     def _dimensions(self):
         sizes = {}
@@ -152,6 +166,18 @@ class Run:
                 self._registers[w] = int(buffers[b][: TYPES[t].itemsize].view(TYPES[t])[0])
             case "RESERVE", a, size:
                 arenas[a] = arenas[a] if len(arenas[a]) >= size else _memory(size)
+            case "GROW", a, size:
+                old, arenas[a] = arenas[a], _memory(max(size, len(arenas[a])))
+                arenas[a][: len(old)] = old
+            case "STATE", b, v, _:
+                buffers[b] = self._session.setdefault(("state", v), self._new_state(v))
+            case "NEXT_STATE", b, v, _:
+                buffers[b] = self._changes["state", v] = _memory(len(self._new_state(v)))
+            case "LENGTH", w, length:
+                self._registers[w] = self._session.get(("length", length), 0)
+            case "SET_LENGTH", length, r:
+                assert 0 <= r <= file.LENS[length].capacity
+                self._changes["length", length] = r
             case "SWAP", a1, a2:
                 arenas[a1], arenas[a2] = arenas[a2], arenas[a1]
             case "SLICE", b, a, offset, size:
@@ -179,6 +205,14 @@ class Run:
                 self.printed += _text(buffers[b].view(TYPES[t]).reshape(shape)) + "\n"
             case _:
                 assert name in ("RETURN", "JUMP_IF_ZERO", "WAIT")
+
+    def _new_state(self, number):
+        state = self._file.STAT[number]
+        count = math.prod(axis.size for axis in self._file.AXES[state.axes])
+        memory = _memory(count * TYPES[state.type].itemsize)
+        if state.length < 0:
+            memory[:] = 0
+        return memory
 
     def _dispatch(self, kernel, buffers, sizes):
         file = self._file

@@ -118,8 +118,8 @@ def identity(dtype, rank=1):
     )
 
 
-def numbered(names, shapes=None):
-    """No inputs, and a result of each name that is filled with its number."""
+def numbered(names, shapes=None, inputs=()):
+    """A result of each name that is filled with its number."""
     values = [np.full(shapes[i] if shapes else (), i, I64) for i in range(len(names))]
     code = []
     for i, value in enumerate(values):
@@ -130,6 +130,7 @@ def numbered(names, shapes=None):
         ]
     return with_one_entry(
         [hxb.Plan([*code, op("RETURN")])],
+        inputs=inputs,
         results=[Port(name, I64, value.shape) for name, value in zip(names, values, strict=True)],
         weights=[value.copy for value in values],
     )

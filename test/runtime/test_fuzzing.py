@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from programs import ASAN, link, run_sanitized
 from released import FOLDER
+from version2 import journal
 
 from hexir import hxb
 from hexir.hxb.dtypes import DTYPES
@@ -24,9 +25,11 @@ def seed_loader(folder):
     for name in ("every_opcode", "types", "control"):
         shutil.copy(FOLDER / f"{name}.hxb", folder)
     plans = handmade.lookup_plan("cuda", "vulkan:1", "a", 64), handmade.lookup_plan(name="b")
-    for name, module in [("plans", handmade.lookup(*plans)), ("bare", handmade.numbered("ab"))]:
+    modules = {"plans": handmade.lookup(*plans), "bare": handmade.numbered("ab")}
+    modules |= {"entries": journal(), "entries_with_plans": journal("cuda", "cpu")}
+    for name, module in modules.items():
         sections = format_reader.sections(hxb.to_bytes(module))
-        (folder / name).write_bytes(format_reader.container(sections.items()))
+        (folder / name).write_bytes(format_reader.container(sections.items(), module.version))
 
 
 def seed_npy(folder):

@@ -8,7 +8,6 @@ import signal
 import subprocess
 import tempfile
 import time
-from dataclasses import replace
 
 import handmade
 import ml_dtypes
@@ -220,9 +219,7 @@ def test_names_never_leave_the_output_folder_or_collide(run_tool, files, tmp_pat
         ("n" * 301, "n" * 200 + "-2"),
         ("語" * 100, "語" * 66),
     ]
-    module = replace(
-        handmade.numbered([name for name, _ in stems]), inputs=[Port("x=1", F32, (3,))]
-    )
+    module = handmade.numbered([name for name, _ in stems], inputs=[Port("x=1", F32, (3,))])
     folder = tmp_path / "some where/out"
     done = run_tool(*files(module, **{"x=1": INPUTS["x"]}), "--output-dir", folder)
     written = {path: np.load(path) for path in folder.parent.rglob("*") if path.is_file()}

@@ -34,7 +34,8 @@ def test_every_type_goes_in_and_out(load, dtype):
 
 def test_a_module_describes_its_ports(load):
     module = load(lookup())
-    assert (module.inputs, module.results) == (tuple(lookup().inputs), tuple(lookup().results))
+    (main,) = lookup().functions
+    assert (module.inputs, module.results) == (tuple(main.inputs), tuple(main.results))
     assert (module.plan, module.notices) == (None, ())
 
 

@@ -121,9 +121,9 @@ def test_any_cut_or_flipped_bit_gives_an_error_or_the_right_result(step, capsys)
 
 def test_a_newer_file_gets_a_message_with_both_versions(hexir_run, tmp_path):
     """Whatever else has changed in it."""
-    newer = hxb.to_bytes(lookup())[:8] + struct.pack("<I", 2) + bytes(range(100))
+    newer = hxb.to_bytes(lookup())[:8] + struct.pack("<I", 3) + bytes(range(100))
     (tmp_path / "m.hxb").write_bytes(newer)
-    message = f"format version 2, but this runtime ({hexir.__version__}) reads up to version 1"
+    message = f"format version 3, but this runtime ({hexir.__version__}) reads up to version 2"
     with pytest.raises(HexirError, match=re.escape(message)):
         host.load(newer)
     for flags in ([], ["--inspect"]):

@@ -2,7 +2,6 @@
 
 import hashlib
 import platform
-import re
 
 import format_reader
 import numpy as np
@@ -14,7 +13,6 @@ from hexir.errors import HexirError
 from hexir.hxb.dtypes import DTYPES
 
 from support import simulator
-from support.paths import CHECKOUT
 
 HASHES = {
     "control": "4b07534f3efb0029",
@@ -101,15 +99,15 @@ def test_the_manual_is_enough_to_read_and_run_a_module(case):
 
 
 def test_the_files_cover_every_section_opcode_type_and_kind_of_image():
-    """What is to be covered is taken from the writer and the runtime, so it grows with them."""
+    """What is to be covered is taken from the writer and the manual."""
     contents = [path.read_bytes() for path in FOLDER.glob("*.hxb")]
     filled = {tag for data in contents for tag, it in format_reader.sections(data).items() if it}
-    read = re.findall(r'X\("(\w{4})"', (CHECKOUT / "runtime/module/format.h").read_text())
     written = format_reader.sections(hxb.to_bytes(hxb.Module([hxb.Function([])])))
-    assert filled == set(read) == set(written) == set(format_reader.RECORDS)
+    assert filled == set(written) == set(format_reader.RECORDS[1])
 
     runs = [run for case in CASES for run in run_by_the_manual(case)]
-    assert {name for run in runs for name in run.executed} == {op.name for op in hxb.Opcode}
+    executed = {name for run in runs for name in run.executed}
+    assert executed == {opcode.name for opcode in hxb.Opcode if opcode.version == 1}
 
     files = list(map(format_reader.File, contents))
     assert {port.type for file in files for port in file.RSLT} == set(range(len(DTYPES)))

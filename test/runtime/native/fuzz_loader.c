@@ -32,6 +32,23 @@ static void load_alone(const uint8_t *image, size_t size) {
   free(object);
 }
 
+static void describe(hexir_module *module, size_t entry) {
+  hexir_port port;
+  for (size_t i = 0; hexir_entry_input(module, entry, i, &port); i++) continue;
+  for (size_t i = 0; hexir_entry_result(module, entry, i, &port); i++) continue;
+  hexir_context *context = NULL;
+  hexir_entry_context_create(module, entry, &context, NULL);
+  hexir_context_free(context);
+}
+
+static void open_session(hexir_module *module) {
+  hexir_session *session = NULL;
+  if (hexir_session_create(module, &session, NULL) != HEXIR_OK) return;
+  hexir_session_rewind(session, hexir_module_capacity(module), NULL);
+  hexir_session_reset(session);
+  hexir_session_free(session);
+}
+
 int LLVMFuzzerInitialize(int *argc, char ***argv) { return !freopen("/dev/null", "w", stdout); }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -47,12 +64,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   hexir_module *module = NULL;
   hexir_load_options options = {.device = "cpu", .threads = 1};
   if (is_valid && hexir_module_load_bytes(bytes, size, &options, &module, NULL) == HEXIR_OK) {
-    hexir_port port;
-    for (size_t i = 0; hexir_module_input(module, i, &port); i++) continue;
-    for (size_t i = 0; hexir_module_result(module, i, &port); i++) continue;
-    hexir_context *context = NULL;
-    hexir_context_create(module, &context, NULL);
-    hexir_context_free(context);
+    for (size_t entry = 0; hexir_module_entry(module, entry); entry++) describe(module, entry);
+    open_session(module);
+    size_t note_size = 0;
+    const uint8_t *note = hexir_module_metadata(module, "note", &note_size);
+    if (note) hx_crc32(0, note, note_size);
   }
   hexir_module_free(module);
   free(bytes);

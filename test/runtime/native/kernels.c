@@ -12,6 +12,21 @@ KERNEL(add) {
   return args[4];
 }
 
+/* (old, x, out, fault, start, n): out is old, which it writes in place. */
+KERNEL(put) {
+  for (int64_t i = begin; i < end; i++) ARGUMENT(float, 2)[args[4] + i] = ARGUMENT(float, 1)[i];
+  return args[5];
+}
+
+/* (x, y, sum, difference, fault, n) */
+KERNEL(pair) {
+  for (int64_t i = begin; i < end; i++) {
+    ARGUMENT(float, 2)[i] = ARGUMENT(float, 0)[i] + ARGUMENT(float, 1)[i];
+    ARGUMENT(float, 3)[i] = ARGUMENT(float, 0)[i] - ARGUMENT(float, 1)[i];
+  }
+  return args[5];
+}
+
 /* (table, indices, out, fault, rows, n) */
 KERNEL(gather) {
   for (int64_t i = begin; i < end; i++) {

@@ -115,3 +115,18 @@ hexir_status hexir_run(hexir_context *, const hexir_tensor *, size_t, hexir_tens
 hexir_status hexir_wait(hexir_context *, hexir_error *);
 void hexir_cancel(hexir_context *);
 void hexir_context_set_poll(hexir_context *, hexir_poll *, void *, uint32_t);
+
+const void *hexir_module_metadata(const hexir_module *, const char *, size_t *);
+const char *hexir_module_entry(const hexir_module *, size_t);
+bool hexir_entry_input(const hexir_module *, size_t, size_t, hexir_port *);
+bool hexir_entry_result(const hexir_module *, size_t, size_t, hexir_port *);
+hexir_status hexir_entry_context_create(hexir_module *, size_t, hexir_context **, hexir_error *);
+
+hexir_status hexir_session_create(hexir_module *, hexir_session **, hexir_error *);
+void hexir_session_free(hexir_session *);
+hexir_status hexir_session_run(hexir_session *, hexir_context *, const hexir_tensor *, size_t,
+                               hexir_tensor *, size_t, uint32_t, hexir_error *);
+int64_t hexir_session_length(const hexir_session *);
+int64_t hexir_module_capacity(const hexir_module *);
+hexir_status hexir_session_rewind(hexir_session *, int64_t, hexir_error *);
+void hexir_session_reset(hexir_session *);

@@ -1,0 +1,133 @@
+"""What format 2 adds: entries, state, kernels in place or with several outputs, and metadata."""
+
+import re
+import struct
+
+import format_reader
+import handmade
+import numpy as np
+import pytest
+from handmade import F32, TABLE, dispatch, lookup, op
+from version2 import check_journal, journal
+
+from hexir import host, hxb
+from hexir.errors import HexirError, HexirWarning
+
+from support import simulator
+from support.paths import CHECKOUT
+
+
+def runner(session):
+    return lambda entry, inputs: session.run(inputs, entry=entry)
+
+
+def version_of(module):
+    return struct.unpack_from("<I", hxb.to_bytes(module), 8)[0]
+
+
+def test_the_manual_is_enough_to_read_and_run_all_of_it():
+    data = hxb.to_bytes(journal())
+    file, session, executed = format_reader.File(data), {}, set()
+
+    def run(name, inputs):
+        entry = file.entry(name)
+        done = format_reader.Run(entry, entry.PLAN[0], inputs, session)
+        executed.update(done.executed)
+        return done.results
+
+    check_journal(run)
+    assert executed >= {opcode.name for opcode in hxb.Opcode if opcode.version == 2}
+    read = re.findall(r'X\("(\w{4})"', (CHECKOUT / "runtime/module/format.h").read_text())
+    filled = {tag for tag, section in format_reader.sections(data).items() if section}
+    assert filled == set(read) == set(format_reader.RECORDS[2])
+    assert [(x.key, file.BLOB[x.offset :][: x.size]) for x in file.META] == [("note", b"by\0hand")]
+
+
+def test_entries_share_their_state_on_the_cpu(load):
+    module = load(journal())
+    check_journal(runner(module.session()))
+    assert module.run(entry="read")["log"].size == 0
+    assert [port.name for port in module.inputs] == ["x"]
+    with pytest.raises(HexirError, match="no entry 'main', only 'push', 'read'"):
+        module.run(entry="main")
+
+
+def test_entries_share_their_state_and_one_upload_of_the_weights_on_simulated_cuda(load, cuda_sim):
+    module = load(journal("cuda", "cpu"), device="cuda")
+    assert (module.plan, cuda_sim.counters()["htod_bytes"]) == ("cuda", TABLE.nbytes)
+    check_journal(runner(module.session()))
+
+
+@pytest.mark.parametrize("on_gpu", [("add", "put"), ("add", "pair")])
+def test_the_cpu_runs_a_kernel_in_place_or_with_two_outputs_for_its_gpu(load, cuda_sim, on_gpu):
+    with pytest.warns(HexirWarning, match="leaves 1 of its 3 kernels"):
+        module = load(journal("cuda", on_gpu=on_gpu))
+    check_journal(runner(module.session()))
+
+
+def test_hexir_run_takes_an_entry_and_shows_and_tests_it_all(run_tool, files, cuda_sim):
+    path, x = files(journal("cuda"), x=np.ones(3, F32))
+    environment = simulator.environment()
+    assert "20.000000 40.000000" in run_tool(path, "--entry=read", "--device=cpu").stdout
+    assert "2 GPU kernel calls agree" in run_tool(path, x, "--selftest", env=environment).stdout
+    assert "median" in run_tool(path, x, "--benchmark=9", env=environment).stdout
+    assert "only 'push', 'read'" in run_tool(path, "--entry=main", "--device=cpu", status=1).stderr
+    shown = run_tool(path, "--inspect").stdout
+    for line in [
+        "entry read",
+        "state: 52 bytes",
+        "log: f32[8], filled along axis 0 up to used",
+        "note: 7 bytes",
+        "SET_LENGTH 'used'",
+        "NEXT_STATE b3, 'total', cuda",
+    ]:
+        assert line in shown
+
+
+def test_a_module_is_version_2_only_if_it_must_be():
+    assert (
+        version_of(lookup()) == version_of(handmade.module([dispatch("add", (0, 0, 1), (1,))])) == 1
+    )
+    assert version_of(handmade.module([dispatch("add", (0, 1, 0), (1,))])) == 2
+    assert version_of(handmade.module([op("GROW", 0, 1)], arenas=[0])) == 2
+    assert version_of(handmade.module([], metadata={"key": b""})) == 2
+
+
+@pytest.mark.parametrize(
+    ("tag", "at", "layout", "value", "message"),
+    [
+        ("FUNC", 8, "<I", 2, "record 0 of its functions"),
+        ("FUNC", 8, "<I", 0, "record 0 of its inputs"),
+        ("FUNC", 32, "<I", 2, "record 1 of its functions"),
+        ("FUNC", 36 + 24, "<I", 1, "RESULT at word"),
+        ("LENS", 0, "<q", -1, "record 0 of its lengths"),
+        ("LENS", 0, "<q", 9, "record 0 of its states"),
+        ("STAT", 16, "<i", 1, "record 0 of its states"),
+        ("STAT", 20, "<I", 1, "record 0 of its states"),
+        ("STAT", 24 + 8, "<I", 0, "record 1 of its states"),
+        ("OUTS", 0, "<I", 3, "record 0 of its outputs"),
+        ("OUTS", 4, "<I", 13, "record 0 of its outputs"),
+        ("META", 8, "<Q", 1 << 40, "record 0 of its metadata"),
+        ("CODE", 8, "<I", 1, "LENGTH at word 0 has a bad operand"),
+    ],
+)
+def test_the_verifier_refuses_a_bad_record(tag, at, layout, value, message):
+    found = format_reader.sections(hxb.to_bytes(journal()))
+    found[tag] = bytearray(found[tag])
+    struct.pack_into(layout, found[tag], at, value)
+    with pytest.raises(HexirError, match=message):
+        host.load(format_reader.container(found.items(), version=2))
+
+
+def test_version_1_has_none_of_the_new_opcodes():
+    found = format_reader.sections(hxb.to_bytes(handmade.module([op("GROW", 0, 1)], arenas=[0])))
+    with pytest.raises(HexirError, match="unknown opcode 27"):
+        host.load(format_reader.container(found.items(), version=1))
+
+
+def test_bytecode_cannot_break_a_state(load):
+    states = journal().states
+    with pytest.raises(HexirError, match="NEXT_STATE at word 0 has a bad operand"):
+        load(handmade.module([op("NEXT_STATE", 0, "log", "cpu")], states=states))
+    with pytest.raises(HexirError, match="a length outside its capacity"):
+        load(handmade.module([op("SET_LENGTH", "used", 9)], states=states)).run()
