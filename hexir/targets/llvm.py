@@ -3,8 +3,10 @@
 import importlib.util
 import os
 import subprocess
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -22,9 +24,18 @@ def batches(kernels: Sequence[_Kernel]) -> list[Sequence[_Kernel]]:
     return [kernels[start : start + _KERNELS_PER_BATCH] for start in starts]
 
 
-def workers() -> ThreadPoolExecutor:
+@contextmanager
+def workers() -> Iterator[ThreadPoolExecutor]:
     """Threads that wait for the child processes, while the next kernels are built."""
-    return ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+    name = f"hexir-{threading.get_ident()}"
+    try:
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0)), name) as pool:
+            yield pool
+    finally:
+        # The pool does not wait for a thread if Ctrl-C came just as it was starting that one.
+        for thread in threading.enumerate():
+            if thread.name.startswith(f"{name}_") and thread.is_alive():
+                thread.join()
 
 
 def run_llvm(tool: str, arguments: list[str], source: bytes) -> bytes:
