@@ -317,7 +317,7 @@ def _images():
 
 
 def _quantised():
-    def matrix(g, bits, k, n, group=32, *, zeros=False, offsets=False, factors=False):
+    def matrix(g, bits, k, n, group=32, *, zeros=False, offsets=False, factors=False, int8=False):
         own, packer = np.random.default_rng(bits), Packer(g, k, n, group)
         codes = own.integers(0, 1 << bits, (n, k), U8)
 
@@ -330,19 +330,29 @@ def _quantised():
             part(U8) if zeros else 1 << bits - 1,
             g(ops.Rescale(), part(I8, 16), part(F16)) if factors else part(F16),
             part(F32) if offsets else None,
-            int8_products=False,
+            int8_products=int8,
         )
 
     def product(name, m, bits, k, n, *group, **parts):
         def build(g, x):
             return g(ops.Linear(), x, matrix(g, bits, k, n, *group, **parts))
 
-        case("quantised", name, build, data(m, k), fixed=[k])
+        x = data(m, k)
+        if parts.get("int8"):
+            # Whole multiples of a 127th of each block's peak, which 8 bits hold exactly.
+            x = np.clip(np.rint(x * 90), -127, 127)
+            x[:, ::32] = -127
+            x *= data(m, -(-k // 32)).repeat(32, 1)[:, :k] / 127
+        case("quantised", name, build, x, fixed=[k])
 
     product("four_bits", 1, 4, 96, 37)
     product("eight_bits", 13, 8, 70, 19, zeros=True)
     product("five_bits", 3, 5, 40, 48, 16, offsets=True)
     product("six_bits", 21, 6, 128, 21, 64, factors=True)
+    product("four_bits_by_bytes", 53, 4, 96, 37, int8=True)
+    product("eight_bits_by_bytes", 1, 8, 70, 40, int8=True)
+    product("five_bits_by_bytes", 7, 5, 64, 19, zeros=True, offsets=True, int8=True)
+    product("six_bits_by_bytes", 2, 6, 128, 21, 64, factors=True, int8=True)
     case("quantised", "whole", lambda g: matrix(g, 3, 45, 19))
     case(
         "quantised",

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import platform
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -72,6 +72,13 @@ class Cpu:
     """Whether it has instructions that convert between f16 and f32."""
     is_common: bool = True
     """If not, `portable` spends no time on it, unless this machine has nothing better."""
+    quad_products: str = ""
+    """An intrinsic that adds four products of bytes to an i32. On x86, the first are unsigned."""
+
+    @property
+    def base(self) -> Cpu:
+        """The instruction set without its extension, which serves the kernels that gain nothing."""
+        return CPUS[self.name.partition("+")[0]]
 
 
 # Within an architecture, from the oldest to the newest.
@@ -91,6 +98,15 @@ CPUS = {
         Cpu("aarch64", "aarch64", "generic", 16, 32, 1024 * KIB, converts_f16=True),
     )
 }  # fmt: skip
+for _name, _flag, _intrinsic in (
+    ("x86-64-v3+avxvnni", "avx_vnni", "llvm.x86.avx512.vpdpbusd.256"),
+    ("x86-64-v4+avx512vnni", "avx512_vnni", "llvm.x86.avx512.vpdpbusd.512"),
+    ("aarch64+dotprod", "asimddp", "llvm.aarch64.neon.sdot.v4i32.v16i8"),
+):
+    _base = CPUS[_name.partition("+")[0]]
+    CPUS[_name] = replace(
+        _base, name=_name, flags=f"{_base.flags} {_flag}", quad_products=_intrinsic
+    )
 
 
 def resolve_cpus(names: Sequence[str]) -> list[Cpu]:
@@ -102,7 +118,8 @@ def resolve_cpus(names: Sequence[str]) -> list[Cpu]:
         family = [cpu for cpu in CPUS.values() if cpu.architecture == platform.machine()]
         if not family:
             raise HexirError(f"Hexir has no code generator for this machine ({platform.machine()})")
-        native = [cpu for cpu in family if set(cpu.flags.split()) <= _flags()][-1]
+        usable = [cpu for cpu in family if set(cpu.flags.split()) <= _flags()]
+        native = max(reversed(usable), key=lambda cpu: cpu.vector_bytes)
         return [cpu for cpu in family if cpu == native or (name == "portable" and cpu.is_common)]
 
     return list(dict.fromkeys(cpu for name in names for cpu in resolve(name)))

@@ -28,6 +28,7 @@ _GENERATED_SIZE = 3
 _TEMPORARIES = 4
 # As a share of the largest element, by the coarsest type in a kernel.
 _TOLERANCES = {F64: 1e-9, F32: 1e-4, F16: 5e-3, BF16: 4e-2}
+_INT8_PRODUCTS_TOLERANCE = 4e-2
 # Where a kernel rounds or compares what it computed, this share may land on the other side.
 _MAY_FLIP = 1e-3
 
@@ -221,6 +222,8 @@ class Checker(Interpreter):
         if F32 in dtypes and self.allows_tf32:
             dtypes.add(F16)
         tolerance = max((_TOLERANCES.get(dtype, 0.0) for dtype in dtypes), default=0.0)
+        if any(isinstance(x.op, ops.Dequantize) and x.op.int8_products for x in self._inside):
+            tolerance = max(tolerance, _INT8_PRODUCTS_TOLERANCE)
         return tolerance, _MAY_FLIP if any(map(_can_flip, self._inside)) else 0
 
 

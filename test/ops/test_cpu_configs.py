@@ -7,6 +7,7 @@ from hexir.dialect.types import F16, F32, I8, I64, U8
 
 from conformance.framework import Case, check_cases
 from conformance.graphs import attention, conv, dense
+from conformance.op_cases import FAMILIES
 
 
 def scaled_product(g, a, b):
@@ -21,6 +22,9 @@ CASES = {
     "gemv_by_panels": Case(dense(200), [(1, 300)]),
     "gemv_by_rows": Case(ops.Linear(), [(1, 100), (100, 128)]),
     "bytes": Case(ops.Linear(), [(11, 50), (50, 20)], [U8, I8]),
+    "quantised": FAMILIES["quantised"]["four_bits_by_bytes"],
+    "quantised_gemv": FAMILIES["quantised"]["eight_bits_by_bytes"],
+    "weights_read_in_place": Case(dense(70), [("n1", 40)], F16),
     "conv": Case(conv(24, stride=2), [(1, 7, 6, 16)]),
     "attention": Case(attention, [(2, 13, 20), (2, "n150", 20), (2, "n150", 24)]),
     "elementwise": Case(ops.Add(), [(5, "n77"), ("n77",)]),

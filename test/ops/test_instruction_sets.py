@@ -15,7 +15,7 @@ from conformance.framework import check_cases, check_results, compile_cases, inp
 from conformance.op_cases import FAMILIES
 
 # The families whose code depends on the number and width of the registers.
-TILED = ["products", "attention", "images"]
+TILED = ["products", "attention", "images", "quantised"]
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
 
 
@@ -72,7 +72,8 @@ def test_plain_x86_64_is_a_default_only_on_such_a_machine(monkeypatch):
     def chosen(name):
         return [machine.name for machine in hardware.resolve_cpus([name])]
 
-    assert chosen("portable") == ["x86-64-v2", "x86-64-v3", "x86-64-v4"]
+    levels = ["x86-64-v2", "x86-64-v3", "x86-64-v4"]
+    assert chosen("portable") == [*levels, "x86-64-v3+avxvnni", "x86-64-v4+avx512vnni"]
     monkeypatch.setattr(hardware, "_flags", lambda: {"sse", "sse2", "cx16"})
     assert chosen("native") == chosen("portable")[:1] == ["x86-64"]
 
@@ -83,13 +84,25 @@ def test_plain_x86_64_is_a_default_only_on_such_a_machine(monkeypatch):
 def test_the_avx512_schedule(family, monkeypatch):
     """Its tiles and vectors, in whatever instructions this machine has: LLVM splits them."""
     (native,), wide = hardware.resolve_cpus(["native"]), hardware.CPUS["x86-64-v4"]
-    if native != wide:
+    if (native := native.base) != wide:
         compile_cases(FAMILIES[family], placement="*=cpu", cpu=wide.name)
         stand_in = dataclasses.replace(
             native, vector_bytes=64, registers=32, l2_bytes=wide.l2_bytes, pair_products=()
         )
         monkeypatch.setitem(hardware.CPUS, native.name, stand_in)
     check_cases(FAMILIES[family], "cpu", cpu=native.name)
+
+
+@on_x86
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["x86-64-v3+avxvnni", "x86-64-v4", "x86-64-v4+avx512vnni"])
+def test_products_of_bytes(name):
+    """They run where this machine has the instructions. Elsewhere they must at least compile."""
+    has_them = set(hardware.CPUS[name].flags.split()) <= hardware._flags()
+    if has_them:
+        check_cases(FAMILIES["quantised"], "cpu", cpu=name)
+    else:
+        assert name.encode() in compile_cases(FAMILIES["quantised"], placement="*=cpu", cpu=name)
 
 
 @pytest.fixture(scope="module")
@@ -102,10 +115,16 @@ def aarch64_run(build_runtime):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", ["f32", "movement", "reductions", *TILED])
-def test_aarch64_under_emulation(family, aarch64_run, tmp_path):
+@pytest.mark.parametrize(
+    ("family", "cpu"),
+    [
+        *((family, "aarch64") for family in ("f32", "movement", "reductions", *TILED)),
+        ("quantised", "aarch64+dotprod"),
+    ],
+)
+def test_aarch64_under_emulation(family, cpu, aarch64_run, tmp_path):
     cases, inputs = FAMILIES[family], inputs_of(FAMILIES[family])
-    (tmp_path / "m.hxb").write_bytes(compile_cases(cases, placement="*=cpu", cpu="aarch64"))
+    (tmp_path / "m.hxb").write_bytes(compile_cases(cases, placement="*=cpu", cpu=cpu))
     for name, array in inputs.items():
         np.save(tmp_path / f"{name}.npy", array)
     flags = [f"--input={name}={name}.npy" for name in inputs]

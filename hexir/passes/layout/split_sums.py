@@ -43,6 +43,8 @@ def _split(g: Builder, node: Node) -> Value | None:
             return _reduce_in_parts(g, op, x, axis, (parts, length)) if parts > 1 else None
         case _ if operands[0].dtype in HALVES:
             return None  # The parts would be rounded to 16 bits, or outweigh the operands.
+        case ops.Linear() if not on_gpu and isinstance(operands[1].op, ops.Decode):
+            return None  # The CPU's schedule for quantised weights takes a whole matrix.
         case ops.Linear() as op if not operands_of(operands[0], ops.Softmax):
             *batch, k, _ = operands[1].shape
             parts = (

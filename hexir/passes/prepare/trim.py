@@ -159,7 +159,8 @@ def _operand_cuts(node: Node, cut: _Cut) -> _Needs | None:
             needs.append(None)
             continue
         need = dataclasses.replace(cut, stride=within * dims.product(x.shape[source + 1 :]))
-        if need.axis_in(x.shape) != source:
+        # A product is fast with a quantised matrix only if it takes all of it.
+        if need.axis_in(x.shape) != source or isinstance(x.op, ops.Decode):
             return None
         needs.append(need)
     return needs

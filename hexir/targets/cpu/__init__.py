@@ -13,7 +13,7 @@ from hexir.dialect.graph import Program
 from hexir.dialect.kernels import kernel_functions
 from hexir.hardware import Cpu, resolve_cpus
 from hexir.hxb.module import Entry, Image, ImageFormat
-from hexir.kernel_lang.contract import Role
+from hexir.kernel_lang.contract import INT8_PRODUCTS, Role
 from hexir.kernel_lang.function import Kernel
 from hexir.options import Options
 from hexir.targets import llvm
@@ -39,10 +39,14 @@ def schedule(program: Program, options: Options) -> list[ir.Module]:
 
 def compile(program: Program, options: Options) -> Compiled:
     """Every kernel, wherever it is placed, so that the CPU can stand in for any device."""
-    groups = llvm.batches(list(map(Kernel, kernel_functions(program))))
-    jobs = [(batch, cpu) for cpu in resolve_cpus(options.cpus) for batch in groups]
+    kernels = list(map(Kernel, kernel_functions(program)))
+    wanted: dict[Cpu, dict[Kernel, None]] = {}
+    for cpu in resolve_cpus(options.cpus):
+        for kernel in kernels:
+            wanted.setdefault(cpu if _multiplies_bytes(kernel) else cpu.base, {})[kernel] = None
+    jobs = [(batch, cpu) for cpu, some in wanted.items() for batch in llvm.batches(list(some))]
     console = Console(stderr=True)
-    quiet = not console.is_terminal or len(groups) < 2
+    quiet = not console.is_terminal or len(jobs) <= len(wanted)
     with (
         Progress(console=console, transient=True, disable=quiet) as progress,
         llvm.workers() as pool,
@@ -69,6 +73,12 @@ def schedule_kernels(
         frame.build(candidates, options.choose_config)
         entries.append(Entry(kernel.name, kernel.name, frame.scratch_bytes))
     return module, tuple(entries)
+
+
+def _multiplies_bytes(kernel: Kernel) -> bool:
+    found = (op.operation.attributes for op in kernel.structured.values())
+    rounds = any(INT8_PRODUCTS in each and each[INT8_PRODUCTS].value for each in found)
+    return rounds and kernel.role == Role.CONTRACTION
 
 
 def _image(llvm_ir: str, cpu: Cpu, entries: tuple[Entry, ...]) -> Image:

@@ -53,6 +53,7 @@ def to_llvm_ir(module: ir.Module, kernels: list[str]) -> str:
 
 def to_object(llvm_ir: str, cpu: Cpu) -> bytes:
     target = [f"-mtriple={cpu.architecture}-unknown-linux-gnu", f"-mcpu={cpu.llvm_cpu}"]
+    target += [f"-mattr=+{extension}" for extension in cpu.name.split("+")[1:]]
     if not cpu.can_round:
         llvm_ir += rounding.LLVM_IR
     bitcode = run_llvm("opt", [*target, f"-passes={_OPTIMISE}"], llvm_ir.encode())

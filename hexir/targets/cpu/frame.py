@@ -47,6 +47,21 @@ class Config(Protocol):
         """Builds the kernel's loops, and chooses nothing."""
 
 
+@dataclass(frozen=True)
+class Variants:
+    """One configuration where `size` turns out to be at most `limit`, and another where not."""
+
+    size: Dim
+    limit: int
+    small: Config
+    large: Config
+
+    def emit(self, frame: Frame) -> None:
+        arms = (partial(frame.version, config) for config in (self.small, self.large))
+        (tasks,) = frame.loops.choose(frame.loops.less(self.size, self.limit + 1), [I64], *arms)
+        frame.task_count = frame.loops.index(tasks)
+
+
 class _SignedDivisionLoops(Loops):
     def divider(self, divisor: Dim) -> Callable[[ir.Value, ir.Value], ir.Value]:
         # LLVM's strength reduction skips any address that depends on an unsigned division by a
@@ -61,7 +76,7 @@ class Frame:
         self.kernel, self.cpu = kernel, cpu
         self.loops = _SignedDivisionLoops()
         self.scratch_bytes = self._scratch_used = 0
-        self._task_count: Dim = 0
+        self.task_count: Dim = 0
 
         dtypes = [*(stored_dtype(x.dtype) for x in (*kernel.inputs, kernel.output)), I32, I8]
         # Only a memref of static shape can be a bare pointer, so its true size comes later.
@@ -86,17 +101,17 @@ class Frame:
         candidates: Callable[[Frame], Sequence[Config]],
         choose: Callable[[Sequence[Config]], Config],
     ) -> None:
-        def version() -> list[Scalar]:
-            return self._version(choose(candidates(self)))
-
         with ir.InsertionPoint(self.function.entry_block):
-            (tasks,) = self.elements.specialised([I64], version)
+            (tasks,) = self.elements.specialised(
+                [I64], lambda: self.version(choose(candidates(self)))
+            )
             func.ReturnOp([arith.index_cast(ir.IndexType.get(), tasks.value)])
 
-    def either(self, condition: Condition, then: Config, otherwise: Config) -> None:
-        """Builds two whole schedules, of which the sizes choose one."""
-        arms = (partial(self._version, config) for config in (then, otherwise))
-        self._task_count = self.loops.index(self.loops.choose(condition, [I64], *arms)[0])
+    def version(self, config: Config) -> list[Scalar]:
+        """Builds the kernel once, and gives its number of tasks."""
+        self._scratch_used = 0
+        config.emit(self)
+        return [self.loops.number(self.task_count, I64)]
 
     def lanes(self, dtype: DType) -> int:
         """Elements in a register."""
@@ -136,7 +151,7 @@ class Frame:
         shares = self.useful_threads(work) * TASKS_PER_THREAD
         wanted = dims.minimum(units, dims.maximum(shares, work // LONG_TASK_WORK))
         tasks = self.at_least_one(dims.minimum(wanted, work // TASK_WORK))
-        self._task_count = tasks
+        self.task_count = tasks
         start, stop = (loops.let(task * units // tasks) for task in (self._begin, self._end))
         with loops.loop(stop, start=start, limit=units) as unit:
             yield 0 if units == 1 else unit
@@ -187,11 +202,6 @@ class Frame:
             return vector(whole, values, rest) if rest else values
         # A loop that runs once or not at all.
         return loops.fold((dims.minimum(rest, 1),), values, lambda _, now: vector(whole, now, rest))
-
-    def _version(self, config: Config) -> list[Scalar]:
-        self._scratch_used = 0
-        config.emit(self)
-        return [self.loops.number(self._task_count, I64)]
 
     def _reserve(self, scratch: MemRef, count: int, dtype: DType) -> MemRef:
         kind = ir.MemRefType.get([count], scalar.register_type(dtype))

@@ -14,15 +14,15 @@ from dataclasses import dataclass
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.types import I32
-from hexir.hardware import CACHE_LINE, PANEL
-from hexir.kernel_lang import scalar
+from hexir.dialect.types import HALVES, I32
+from hexir.hardware import PANEL
 from hexir.kernel_lang.loops import Index, delinearize, linearize
 from hexir.kernel_lang.scalar import Scalar
+from hexir.targets.cpu.epilogue import Epilogue
 from hexir.targets.cpu.frame import Frame, Span
 from hexir.targets.cpu.gemm_operands import Operands
 from hexir.targets.cpu.microkernel import UNROLL, Microkernel, RegisterTile, Split
-from hexir.targets.cpu.packing import K_ALIGNMENT, PackedA, PackedB, View
+from hexir.targets.cpu.packing import K_ALIGNMENT, PackedA, PackedB
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class _GemmLoops:
         )
         assert a is not None and b is not None, "only an operand in memory can be read in place"
         self.a, self.b = a, b
-        self.epilogue_tensors = self._epilogue_tensors()
+        self.epilogue = Epilogue(frame, x.product, tile)
 
     def build(self) -> None:
         frame, loops, product = self.frame, self.loops, self.product
@@ -185,7 +185,7 @@ class _GemmLoops:
             self.sums.store_vector(place, total)
 
         with loops.when(is_last):
-            self._prefetch_epilogue(block.batch, rows.start, n)
+            self.epilogue.prefetch(block.batch, rows.start, n)
         Microkernel(
             loops,
             tile,
@@ -197,7 +197,7 @@ class _GemmLoops:
             self._panel_prefetcher(block, row, column),
         ).build(rows.length, self.row_tiles.lengths(tile.mr))
         with loops.when(is_last), loops.loop(rows.length) as r:
-            self._finish_row(block.batch, rows.start + r, n, slot + r * tile.nr)
+            self.epilogue.finish_row(block.batch, rows.start + r, n, self.sums, slot + r * tile.nr)
 
     def _a_reader(self, block: _CacheBlock, number: Dim, m: Dim) -> Callable[[int, Index], Scalar]:
         source, reduced = self.a, self.product.op.reduced
@@ -227,7 +227,9 @@ class _GemmLoops:
                 number = dims.minimum(number, dims.ceildiv(n, tile.width) - 1)
             k = block.k.start + step * self.k_stride
             offset = source.offset(block.batch, k, number * tile.width)
-            return source.buffer.load_vector(offset, tile.width)
+            words = source.buffer.load_vector(offset, tile.width)
+            widen = self.frame.elements.arithmetic.widen
+            return widen(words, source.dtype) if source.dtype in HALVES else words
 
         return read
 
@@ -259,38 +261,3 @@ class _GemmLoops:
                 source.buffer.prefetch(start + group * pace, locality=2)
 
         return prefetch
-
-    def _epilogue_tensors(self) -> list[View]:
-        """The output, and whatever else the epilogue reads that is as large."""
-        elements, product = self.frame.elements, self.product
-        with elements.probe() as probe:
-            variables = elements.variables((product.batch, product.m, product.n))
-            elements.finish(product.result_index(*variables), scalar.constant(0, self.tile.dtype))
-        known = set().union(*map(dims.symbols, (*variables, *self.frame.kernel.sizes)))
-        views = (View.of(self.frame, value, variables, offset) for value, offset in probe.accesses)
-        return [
-            v for v in views if v.stride(1) != 0 != v.stride(2) and dims.symbols(v.formula) <= known
-        ]
-
-    def _prefetch_epilogue(self, batch: Dim, m: Dim, n: Dim) -> None:
-        """From each row's end backwards: the tile to the left has loaded the line that it starts in."""
-        for view in self.epilogue_tensors:
-            line = CACHE_LINE // view.dtype.itemsize
-            for r in range(self.tile.mr):
-                for column in range(self.tile.nr - 1, -1, -line):
-                    view.buffer.prefetch(view.offset(batch, m + r, n + column))
-
-    def _finish_row(self, batch: Dim, m: Dim, n: Dim, slot: Dim) -> None:
-        product, columns = self.product, self.tile.nr
-        row = self.loops.let(m, product.m)
-
-        def finish(column: Dim) -> None:
-            total = self.sums.load(slot + column - n)
-            self.frame.elements.finish(product.result_index(batch, row, column), total)
-
-        count = (
-            columns
-            if product.n % columns == 0
-            else self.loops.let(dims.minimum(columns, product.n - n))
-        )
-        self.frame.sweep(Span(n, count), product.n, self.tile.width, finish)

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.hardware import PAGE, PANEL
-from hexir.targets.cpu.frame import Frame
+from hexir.dialect.ops.quantised import BLOCK
+from hexir.dialect.types import F32, HALVES
+from hexir.hardware import CACHE_LINE, PAGE, PANEL, Cpu
+from hexir.targets.cpu.dot_products import dot_product
+from hexir.targets.cpu.frame import Config, Frame, Variants
 from hexir.targets.cpu.gemm import GemmConfig
 from hexir.targets.cpu.gemm_operands import Operands
 from hexir.targets.cpu.microkernel import RegisterTile, register_tiles
 from hexir.targets.cpu.packing import K_ALIGNMENT
+from hexir.targets.cpu.quantised_gemm import QuantisedGemmConfig
+from hexir.targets.cpu.quantised_operands import QuantisedWeights
 
 # A task with this many columns, or rows, spends little of its time packing the other operand.
 _NC = 1024
@@ -21,19 +27,63 @@ _ROWS_PER_PACKED_B = 1024
 _WIDE = 1536
 # Up to this many, it does not pay even if A is slow to read in place.
 _NARROW = 256
+# Quantised weights are small enough to read again for every so many rows.
+_QUANTISED_MC = 48
+# Well over what memory delivers to one core within its latency.
+_GEMV_PREFETCH_BYTES = 8192, 2048
 
 
-def candidates(frame: Frame) -> list[GemmConfig]:
+def candidates(frame: Frame) -> list[Config]:
     x = Operands(frame)
+    rows = x.product.m
+    if weights := QuantisedWeights.find(frame):
+        dot = dot_product(frame.cpu, weights)
+        gemms = _quantised_gemms(frame.cpu, weights) if dot.rounds else _gemms(x)
+        return _by_rows(rows, 1 if dot.rounds else 2, _quantised_gemvs(weights), gemms)
+    if x.prepacked and x.prepacked.dtype in HALVES and not isinstance(rows, int):
+        # One row has no use for a converted copy of the weights.
+        tiles = register_tiles(frame.cpu, x.dtype, 1, x.product.n)
+        gemvs = [_gemv_by_panels(x, replace(tile, mr=1)) for tile in tiles]
+        return _by_rows(rows, 1, gemvs, _gemms(x))
+    return [*_gemms(x)]
+
+
+def _by_rows(rows: Dim, few: int, small: Sequence[Config], large: Sequence[Config]) -> list[Config]:
+    if isinstance(rows, int):
+        return [*(small if rows <= few else large)]
+    return [Variants(rows, few, *pair) for pair in zip(itertools.cycle(small), large)]
+
+
+def _quantised_gemvs(weights: QuantisedWeights) -> list[QuantisedGemmConfig]:
+    """One panel at a time, so that the weights are one stream."""
+    tile = RegisterTile(1, PANEL, F32)
+    blocks = (size // (weights.bits * CACHE_LINE) for size in _GEMV_PREFETCH_BYTES)
+    return [QuantisedGemmConfig(tile, mc=1, blocks_ahead=ahead) for ahead in blocks]
+
+
+def _quantised_gemms(cpu: Cpu, weights: QuantisedWeights) -> list[QuantisedGemmConfig]:
+    """A tile has integer sums for the block in hand, and f32 sums. With few registers those spill."""
+
+    def config(mr: int, vectors: int) -> QuantisedGemmConfig:
+        tile = RegisterTile(mr, vectors * cpu.vector_bytes // 4, F32)
+        mc = max(min(cpu.l2_bytes // 4 // (weights.blocks * BLOCK), _QUANTISED_MC) // mr, 1) * mr
+        return QuantisedGemmConfig(tile, mc, weights.blocks * -(-tile.nr // PANEL))
+
+    return [config(6, 2), config(4, 3)] if cpu.registers >= 32 else [config(4, 2), config(4, 1)]
+
+
+def _gemms(x: Operands) -> list[GemmConfig]:
     # Bytes that go four to a word take one more register for their partial sums.
     temporaries = 3 if x.per_word == 4 else 2
-    tiles = register_tiles(frame.cpu, x.dtype, x.product.m, x.product.n, temporaries)
+    tiles = register_tiles(x.frame.cpu, x.dtype, x.product.m, x.product.n, temporaries)
     return list(dict.fromkeys(config for tile in tiles for config in _for_tile(x, tile)))
 
 
 def _for_tile(x: Operands, tile: RegisterTile) -> Iterator[GemmConfig]:
     reads_b_once = _row_tiles(x, tile) == 1
     b_in_place = bool(x.prepacked or reads_b_once) and _b_holds_whole_vectors(x, tile.width)
+    if x.b_view and x.b_view.dtype != x.dtype:
+        b_in_place &= reads_b_once and x.b_view.dtype in HALVES
     if reads_b_once and b_in_place:
         usual = _gemv_by_panels(x, tile) if x.prepacked else _gemv_by_rows(x, tile)
     elif x.prepacked:
@@ -114,8 +164,7 @@ def _b_holds_whole_vectors(x: Operands, width: int) -> bool:
     limits = (product.batch, product.k, dims.ceildiv(product.n, width), width)
     batch, k, vector, lane = map(x.frame.loops.unknown, limits)
     offset = b.offset(batch, k, vector * width + lane)
-    is_contiguous = dims.stride(offset, lane) == 1 and dims.at_most(offset + 1, b.size)
-    return is_contiguous and b.dtype == x.dtype
+    return dims.stride(offset, lane) == 1 and dims.at_most(offset + 1, b.size)
 
 
 def _can_read_a_in_place(x: Operands, kc: int) -> bool:

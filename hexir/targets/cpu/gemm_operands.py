@@ -9,17 +9,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cached_property, partial
 
-from mlir.dialects import llvm, vector
-
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
-from hexir.dialect.types import I8, I16, I32, U8, DType
+from hexir.dialect.types import I8, I16, I32, U8
 from hexir.hardware import PANEL
 from hexir.kernel_lang import contract, scalar
 from hexir.kernel_lang.function import Contraction
 from hexir.kernel_lang.loops import Index
 from hexir.kernel_lang.scalar import Scalar
+from hexir.targets.cpu.dot_products import intrinsic
 from hexir.targets.cpu.frame import Frame
 from hexir.targets.cpu.lanes import join_lanes, split_lanes
 from hexir.targets.cpu.packing import View
@@ -82,16 +81,12 @@ class Operands:
 
     def _dot(self, a: Scalar, b: Scalar) -> Scalar:
         """For each word of a register, the sum of its elements' products."""
+        cpu = self.frame.cpu
+        of_bytes, of_shorts = cpu.pair_products
         if self.per_word == 4:
-            a = self._pair_products(a, b, I8, I16)
+            a = intrinsic(cpu, of_bytes, I16, (a, I8), (b, I8))
             b = a.like(1).broadcast(a.lanes)
-        return self._pair_products(a, b, I16, I32)
-
-    def _pair_products(self, a: Scalar, b: Scalar, narrow: DType, wide: DType) -> Scalar:
-        source, result = (scalar.register_type(x, self.frame.lanes(x)) for x in (narrow, wide))
-        operands = [vector.bitcast(source, side.value) for side in (a, b)]
-        intrinsic = self.frame.cpu.pair_products[narrow == I16]
-        return Scalar(llvm.call_intrinsic(result, intrinsic, operands, [], []), wide)
+        return intrinsic(cpu, of_shorts, I32, (a, I16), (b, I16))
 
     def _word(self, element: Callable[[Dim], tuple[Value, Index]], step: Dim) -> Scalar:
         """A word's elements are `depth` apart, so that each is read as a run of neighbours."""

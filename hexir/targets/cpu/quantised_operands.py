@@ -1,0 +1,196 @@
+"""The operands of a product with quantised weights: B as it is stored, and A packed by blocks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+from mlir.dialects import vector
+
+from hexir.dialect.dims import Dim
+from hexir.dialect.graph import Value
+from hexir.dialect.ops.quantised import BLOCK, QUAD, bit_planes
+from hexir.dialect.types import F32, I8, I32, U32
+from hexir.hardware import CACHE_LINE, PANEL
+from hexir.kernel_lang import contract, scalar
+from hexir.kernel_lang.function import Structured
+from hexir.kernel_lang.scalar import Scalar
+from hexir.targets.cpu.frame import Frame
+from hexir.targets.cpu.lanes import across_lanes, split_lanes
+
+# Adding this rounds a small number to an integer, and leaves it in the lowest bits.
+_ROUNDER, _ROUNDER_BITS = 1.5 * 2**23, 0x4B400000
+# The least peak of a block, 2^-100, whose reciprocal is still finite.
+_LEAST_PEAK_BITS = 27 << 23
+
+
+@dataclass(frozen=True)
+class QuantisedWeights:
+    """The inputs of `hexir.dequantize`. A column is named by the first of a register's worth."""
+
+    frame: Frame
+    matrix: Structured
+
+    @staticmethod
+    def find(frame: Frame) -> QuantisedWeights | None:
+        kernel = frame.kernel
+        matrix = kernel.structured.get(kernel.structured[kernel.root].inputs[1])
+        if matrix is None or contract.INT8_PRODUCTS not in matrix.operation.attributes:
+            return None
+        return QuantisedWeights(frame, matrix) if matrix.inputs[0] in kernel.inputs else None
+
+    @property
+    def allows_int8(self) -> bool:
+        return bool(self.matrix.operation.attributes[contract.INT8_PRODUCTS].value)
+
+    @property
+    def blocks(self) -> int:
+        return self.matrix.inputs[0].type.static_shape[1]
+
+    @property
+    def bits(self) -> int:
+        return self.matrix.inputs[0].type.static_shape[2]
+
+    @cached_property
+    def groups(self) -> int:
+        """In a block: the runs that have a scale, a zero or an offset of their own."""
+        return 2 if any(x.rank and x.shape[1] == 2 * self.blocks for x in self._factors) else 1
+
+    @cached_property
+    def whole_zero(self) -> int | None:
+        """The zero, if all share one that is a code."""
+        zero = _splat(self._factors[0])
+        return int(zero) if zero is not None and zero in range(1 << self.bits) else None
+
+    @property
+    def has_offsets(self) -> bool:
+        return _splat(self._factors[2]) != 0
+
+    def quad(self, column: Dim, block: Dim, quad: int) -> Scalar:
+        """Four codes of each column, in the bytes of its word."""
+        codes, lanes = self.frame.buffers[self.matrix.inputs[0]], self.frame.lanes(I32)
+        start = (column // PANEL * self.blocks + block) * self.bits * PANEL + column % PANEL
+
+        def parts() -> Iterator[Scalar]:
+            for plane in bit_planes(self.bits):
+                word = codes.load_vector(start + plane.word(quad) * PANEL, lanes).bitcast(U32)
+                down = plane.shift(quad) - plane.low
+                yield (word >> down if down >= 0 else word << -down) & plane.mask << plane.low
+
+        return reduce(Scalar.__or__, parts())
+
+    def factors(self, column: Dim, block: Dim, group: int) -> list[Scalar]:
+        """Each column's zero, scale and offset."""
+        loops, position = self.frame.loops, block * BLOCK + group * BLOCK // self.groups
+
+        def read(x: Value, lane: Dim) -> Scalar:
+            run = self.blocks * BLOCK // x.shape[1] if x.rank else 1
+            index = (column // PANEL, position // run, lane) if x.rank else ()
+            return loops.spread(self.frame.elements.number(x, index, F32))
+
+        with loops.vector(column % PANEL, self.frame.lanes(F32), PANEL) as lane:
+            return [read(x, lane) for x in self._factors]
+
+    def prefetch(self, column: Dim, block: Dim) -> None:
+        """`block` may lie in a later panel."""
+        for x in self._stored(self.matrix):
+            per_panel = math.prod(x.type.static_shape[1:])
+            start = column // PANEL * per_panel + block * per_panel // self.blocks
+            for offset in range(0, -(-per_panel // self.blocks), CACHE_LINE // x.dtype.itemsize):
+                self.frame.buffers[x].prefetch(start + offset, locality=2)
+
+    @property
+    def _factors(self) -> list[Value]:
+        return self.matrix.inputs[-3:]
+
+    def _stored(self, op: Structured) -> Iterator[Value]:
+        for x in dict.fromkeys(op.inputs):
+            if x.rank and x in self.frame.buffers:
+                yield x
+            elif inner := self.frame.kernel.structured.get(x):
+                yield from self._stored(inner)
+
+
+def _splat(x: Value) -> float | None:
+    owner = x.mlir.owner
+    is_fill = x.producer and owner.name == "linalg.fill"
+    return float(owner.operands[0].owner.attributes["value"].value) if is_fill else None
+
+
+class BlockedA:
+    """Tiles of MR rows of A, as a record for each block of a row, in the order of their use.
+
+    A record is the block's elements, then for each group their sum. If they are rounded to bytes,
+    there follow their scale and, for each group, what the zero takes from the integer products.
+    """
+
+    def __init__(
+        self, weights: QuantisedWeights, mr: int, tiles: int, *, zero: int | None, sums: bool
+    ) -> None:
+        """`zero` is None if the elements stay f32. Without `sums`, those are left unwritten."""
+        self.frame, self.mr, self.zero, self.keeps_sums = weights.frame, mr, zero, sums
+        self.blocks, self.groups = weights.blocks, weights.groups
+        self._sums = BLOCK if zero is None else BLOCK // QUAD
+        self._scale = self._sums + self.groups * sums
+        self._record = self._scale + (zero is not None) * (1 + self.groups)
+        self.buffer = self.frame.scratch(tiles * self.blocks * mr * self._record, I32)
+
+    def fill(self, tile: Dim, row: Dim, source: Callable[[Dim], Scalar], k: int) -> None:
+        """Packs source(0) to source(k - 1), and zeros after them."""
+        loops = self.frame.loops
+
+        def pack(block: Dim, count: int) -> None:
+            elements = scalar.constant(0, F32).broadcast(BLOCK)
+            if count > 0:
+                with loops.vector(block * BLOCK, BLOCK, k, count) as index:
+                    found = loops.spread(source(index))
+                    elements = found if loops.mask is None else loops.mask.select(found, 0)
+            self._pack(self._start(tile, row, block), elements)
+
+        with loops.loop(k // BLOCK) as block:
+            pack(block, BLOCK)
+        for last in range(k // BLOCK, self.blocks):
+            pack(last, k - last * BLOCK)
+
+    def word(self, tile: Dim, row: int, block: Dim, position: int) -> Scalar:
+        """An element's bits, or a quad of bytes."""
+        return self.buffer.load(self._start(tile, row, block) + position)
+
+    def sum(self, tile: Dim, row: int, block: Dim, group: int) -> Scalar:
+        return self.word(tile, row, block, self._sums + group).bitcast(F32)
+
+    def scale(self, tile: Dim, row: int, block: Dim) -> Scalar:
+        return self.word(tile, row, block, self._scale).bitcast(F32)
+
+    def correction(self, tile: Dim, row: int, block: Dim, group: int) -> Scalar:
+        if not self.zero:
+            return scalar.constant(0, I32)
+        return self.word(tile, row, block, self._scale + 1 + group)
+
+    def _start(self, tile: Dim, row: Dim, block: Dim) -> Dim:
+        return ((tile * self.blocks + block) * self.mr + row) * self._record
+
+    def _pack(self, start: Dim, elements: Scalar) -> None:
+        buffer, length = self.buffer, BLOCK // self.groups
+        if self.zero is None:
+            buffer.store_vector(start, elements.bitcast(I32))
+            for group, run in enumerate(split_lanes(elements, length) * self.keeps_sums):
+                total = across_lanes(Scalar.__add__, run)
+                buffer.store(start + self._sums + group, total.bitcast(I32))
+            return
+        # As integers, so that a NaN is the greatest and reaches the scale.
+        peak_bits = across_lanes(Scalar.maximum, abs(elements).bitcast(I32))
+        peak = peak_bits.maximum(_LEAST_PEAK_BITS).bitcast(F32)
+        scale = peak * (1 / 127)
+        codes = scalar.fma(elements, 127 / peak, _ROUNDER).bitcast(I32) - _ROUNDER_BITS
+        words = vector.bitcast(scalar.register_type(I32, BLOCK // QUAD), codes.convert(I8).value)
+        buffer.store_vector(start, Scalar(words, I32))
+        buffer.store(start + self._scale, scale.bitcast(I32))
+        for group, run in enumerate(split_lanes(codes, length)):
+            total = across_lanes(Scalar.__add__, run)
+            if self.zero:
+                buffer.store(start + self._scale + 1 + group, total * -self.zero)
+            if self.keeps_sums:
+                buffer.store(start + self._sums + group, (total.convert(F32) * scale).bitcast(I32))
