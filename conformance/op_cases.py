@@ -125,7 +125,7 @@ def _movement():
     add("concat_aligned", ops.Concat(1), data(5, 32, dtype=BOOL), data(5, 16, dtype=BOOL))
     add("concat_empty", ops.Concat(1), data(5, 0), data(5, 7))
     add("update", ops.Update(1, 2), data(3, 9, 19), data(3, 4, 19))
-    add("append", ops.Append(), data(5, 19), data(3, 19))
+    add("append", ops.Append(0), data(5, 19), data(3, 19))
     add("pad", ops.Pad((1, 0, 3), (2, 1, 20)), data(3, 5, 19), np.array(7, F32))
     add(
         "positions",

@@ -13,6 +13,7 @@ from hexir.passes.layout.pack_weights import pack_weights
 from hexir.passes.layout.split_norms import split_norms
 from hexir.passes.layout.split_sums import split_sums
 from hexir.passes.layout.winograd import winograd
+from hexir.passes.prepare.appends import append_in_place
 from hexir.passes.prepare.checks import check_sizes
 from hexir.passes.prepare.simplify import simplify
 from hexir.passes.prepare.trim import trim
@@ -20,6 +21,6 @@ from hexir.passes.prepare.trim import trim
 Pass = Callable[[Program], None]
 
 # Good on any device. Placement rules see the ops that these leave.
-BEFORE_PLACEMENT: list[Pass] = [check_sizes, simplify, trim]
+BEFORE_PLACEMENT: list[Pass] = [check_sizes, simplify, trim, append_in_place]
 # These know each op's device, and choose the layouts and algorithms that suit it.
 BEFORE_FUSION: list[Pass] = [channels_last, winograd, split_norms, split_sums, pack_weights]

@@ -53,6 +53,15 @@ class _Frame:
     """The named sizes that the block defines."""
 
 
+@dataclass
+class _Carried:
+    """A value that a loop carries, and the views of its arena that the body has made so far."""
+
+    arena: ValueArena
+    views: list[Buffer]
+    is_written: bool = False
+
+
 @dataclass(frozen=True)
 class _Input:
     index: int
@@ -72,6 +81,7 @@ class _Flattener:
         self._sources: dict[Value, Buffer | Constant | _Input] = {}
         self._weights: dict[tuple[Constant, str], Buffer] = {}
         self._host_inputs: dict[_Input, Buffer] = {}
+        self._carried: dict[Buffer, _Carried] = {}
         self._first_scopes: dict[str, int] = {}
         self._scope_numbers = itertools.count()
         self._numbers = itertools.count()
@@ -180,9 +190,27 @@ class _Flattener:
         if len(self._frames) == 1 and self._states.claim(old, op):
             self._sources[node.result] = old
             return old
+        x, kind = node.operands[0], node.result.type
+        carried = self._carried.get(old) if (node.device or HOST) == HOST else None
+        if carried and kind != x.type:
+            return self._extend(node, carried)
+        if carried and x.mlir.owner == node.mlir.block and len(list(x.mlir.uses)) == 1:
+            carried.is_written, self._sources[node.result] = True, old
+            return old
         output = self._define(node)
         self._add(copy(output, old))
         return output
+
+    def _extend(self, node: Node, carried: _Carried) -> Buffer:
+        """An append leaves the earlier bytes as they are, but the arena may move."""
+        arena, kind = carried.arena, node.result.type
+        arena.sizes.append(kind.nbytes)
+        self._add(Step(Opcode.GROW, (arena, kind.nbytes)))
+        self._add(*(Step(Opcode.SLICE, (view, arena, 0, view.nbytes)) for view in carried.views))
+        longer = self._sources[node.result] = self._view(arena, kind)
+        carried.views.append(longer)
+        carried.is_written, self._carried[longer] = True, carried
+        return longer
 
     def _transfer(self, node: Node) -> None:
         source, device = self._sources[node.operands[0]], node.device or HOST
@@ -262,7 +290,7 @@ class _Flattener:
             self._open_scope(op.defines)
 
     def _loop(self, node: Node, op: ops.While) -> None:
-        """Carried values are double-buffered: the body reads one arena and fills the other."""
+        """The body reads a value from one arena and fills another, unless it writes in place."""
         (body,) = node.bodies
         head, end = Label(self._fresh("loop")), Label(self._fresh("end"))
         current = [ValueArena() for _ in node.results]
@@ -271,13 +299,21 @@ class _Flattener:
         self._carry_sizes(op, node.operands, node.results)
         start = len(self._statements)
         self._add(head)
-        for carried, result, arena in zip(body.inputs, node.results, current, strict=True):
-            self._sources[carried] = self._sources[result] = self._view(arena, result.type)
+        carried = []
+        for value, result, arena in zip(body.inputs, node.results, current, strict=True):
+            view = self._sources[value] = self._sources[result] = self._view(arena, result.type)
+            carried.append(self._carried.setdefault(view, _Carried(arena, [view])))
         self._jump_unless(body.inputs[0], end)
         self._read(body, op.defines)
-        self._store(body.outputs, following)
-        self._carry_sizes(op, body.outputs, node.results)
-        self._add(*(Step(Opcode.SWAP, pair) for pair in zip(current, following, strict=True)))
+        outputs = body.outputs
+        moved = [
+            i
+            for i, each in enumerate(carried)
+            if not (each.is_written and self._sources[outputs[i]] is each.views[-1])
+        ]
+        self._store([outputs[i] for i in moved], [following[i] for i in moved])
+        self._carry_sizes(op, outputs, node.results)
+        self._add(*(Step(Opcode.SWAP, (current[i], following[i])) for i in moved))
 
         # What the body reads from outside must last until the last iteration ends.
         steps = [statement for statement in self._statements[start:] if isinstance(statement, Step)]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from hexir.dialect.complaints import Complaint
-from hexir.dialect.dims import Dim, Shape
+from hexir.dialect.dims import Dim
 from hexir.dialect.op import Conditions, Op, op, require, require_axis, require_dtype
 from hexir.dialect.ops.effects import Effect
-from hexir.dialect.ops.movement import concrete
+from hexir.dialect.ops.movement import Concat, concrete
 from hexir.dialect.types import ALL_DTYPES, Array, DType, TensorType
 
 
@@ -48,59 +50,54 @@ class Keep(Effect):
         return None
 
 
+@dataclass(frozen=True)
 class Write(Op):
-    """`x`, with `part` at some position. Where nothing else needs `x`, only `part` is stored."""
+    """`x`, with `part` at some place along `axis`. Its kernel stores only `part`."""
 
-    def corner(self, x: TensorType) -> Shape:
-        """The index in the result of the first element of `part`."""
+    axis: int
+
+    def place(self, x: TensorType) -> Dim:
         raise NotImplementedError
 
-
-def _require_slab(x: TensorType, part: TensorType, axis: int) -> None:
-    require_dtype(ALL_DTYPES, x, part)
-    require_axis(axis, x)
-    others = [kind.shape[:axis] + kind.shape[axis + 1 :] for kind in (x, part)]
-    fits = x.rank == part.rank and others[0] == others[1]
-    require(fits, f"cannot put {part} into {x} along axis {axis}")
+    def infer(self, x: TensorType, part: TensorType) -> TensorType:
+        require_dtype(ALL_DTYPES, x, part)
+        require_axis(self.axis, x)
+        others = [kind.shape[: self.axis] + kind.shape[self.axis + 1 :] for kind in (x, part)]
+        fits = x.rank == part.rank and others[0] == others[1]
+        require(fits, f"cannot put {part} into {x} along axis {self.axis}")
+        return x
 
 
 @op("hexir.update")
 class Update(Write):
-    """Replaces the places from `start` on, along `axis`."""
+    """Replaces the places from `start` on: in place for a state, or for a value of a loop."""
 
-    axis: int
     start: Dim
 
-    def infer(self, x: TensorType, part: TensorType) -> TensorType:
-        _require_slab(x, part, self.axis)
-        return x
+    def place(self, x: TensorType) -> Dim:
+        return self.start
 
     def conditions(self, x: TensorType, part: TensorType) -> Conditions:
         complaint = Complaint("{} from {} leaves {}", part, self.start, x)
         yield self.start, complaint
         yield x.shape[self.axis] - self.start - part.shape[self.axis], complaint
 
-    def corner(self, x: TensorType) -> Shape:
-        return tuple(self.start if axis == self.axis else 0 for axis in range(x.rank))
-
     def reference(self, x: Array, part: Array) -> Array:
-        (start,), result = concrete((self.start,)), x.copy()
-        result.swapaxes(0, self.axis)[start : start + part.shape[self.axis]] = part.swapaxes(
-            0, self.axis
-        )
+        start, stop = concrete((self.start, self.start + part.shape[self.axis]))
+        result = x.copy()
+        result.swapaxes(0, self.axis)[start:stop] = part.swapaxes(0, self.axis)
         return result
 
 
 @op("hexir.append")
 class Append(Write):
-    """A concatenation along the first axis, whose result starts with the bytes of `x`."""
+    """A concatenation that grows a value of a loop in place."""
+
+    def place(self, x: TensorType) -> Dim:
+        return x.shape[self.axis]
 
     def infer(self, x: TensorType, part: TensorType) -> TensorType:
-        _require_slab(x, part, 0)
-        return x.with_shape((x.shape[0] + part.shape[0], *x.shape[1:]))
-
-    def corner(self, x: TensorType) -> Shape:
-        return (x.shape[0], *[0] * (x.rank - 1))
+        return Concat(self.axis).infer(x, part)
 
     def reference(self, x: Array, part: Array) -> Array:
-        return np.concatenate([x, part])
+        return Concat(self.axis).reference(x, part)

@@ -136,6 +136,9 @@ class HostProgram:
         c, entry, on_gpu = self.c, self.entries[op.kernel], self._is_gpu(node)
         inputs = [self._on(on_gpu, operand) for operand in node.operands]
         output = self.addresses[node.result] = self._allocate(on_gpu, node.result.type.nbytes)
+        if op.writes:
+            kept = output, inputs[0], self._i64(node.operands[0].type.nbytes)
+            c(*(("mgpuMemcpy", *kept, self.stream) if on_gpu else ("memcpy", *kept)))
         slots = c.words([*inputs, output, self.fault_flags[on_gpu], *map(self._i64, op.sizes)])
         scratch = None if on_gpu else self._allocate(False, entry.scratch_bytes)
         with self.loops.when(self.loops.less(0, node.result.type.size)):

@@ -11,7 +11,6 @@ from hexir.dialect.graph import Node, Value
 from hexir.dialect.op import require
 from hexir.dialect.types import BOOL, DType, TensorType
 from hexir.errors import HexirError
-from hexir.frontend.tensorlib.indexing import put_rows
 from hexir.frontend.tensorlib.sequences import ItemShape, PackedList, TensorList, common_shape
 from hexir.frontend.tensorlib.tensor import Tensor, concat, constant, from_sizes
 
@@ -134,7 +133,7 @@ class _Stack:
         if None in self.shape:
             elements, _ = next(held), next(held)
             return concat([elements, x.flatten()], 0), from_sizes(x.g, (1, *x.shape))
-        return [put_rows(next(held), index, x)]
+        return [next(held).apply(ops.Update(0, index.as_size()), x.unsqueeze(0))]
 
     def finish(self, held: Iterator[Tensor], length: Dim) -> Tensor:
         if None not in self.shape:

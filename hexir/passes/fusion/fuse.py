@@ -99,8 +99,7 @@ def _written(node: Node) -> dims.Shape:
     if not isinstance(op := node.op, ops.Write):
         return ()
     x, part = node.operands
-    axis = op.axis if isinstance(op, ops.Update) else 0
-    return axis, op.corner(x.type)[axis], part.shape[axis]
+    return op.axis, op.place(x.type), part.shape[op.axis]
 
 
 def _sizes(inputs: list[Value], nodes: list[Node]) -> dims.Shape:

@@ -6,7 +6,6 @@ Each is an `scf.parallel` of independent rows, columns or tiles that writes its 
 from __future__ import annotations
 
 import itertools
-import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import reduce
@@ -107,11 +106,13 @@ def _scatter(
 @lower.register
 def _write(op: ops.Write, e: Emitter, result: TensorType, x: Value, part: Value) -> Value:
     """Whoever calls the kernel has put `x` in the result's memory: see `Dispatch.writes`."""
-    out, corner = InPlace(e, result), op.corner(x.type)
+    out, axis = InPlace(e, result), op.axis
     out.memory.owner.attributes[HOLDS_FIRST_INPUT] = ir.UnitAttr.get()
 
     def write(index: Index) -> None:
-        out[tuple(map(operator.add, corner, index))] = e.extract(part, index)
+        out[(*index[:axis], op.place(x.type) + index[axis], *index[axis + 1 :])] = e.extract(
+            part, index
+        )
 
     return out.build(part.shape, Role.COLUMNS, write)
 

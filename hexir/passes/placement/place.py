@@ -20,7 +20,7 @@ class Mobility(Enum):
     EVERYWHERE = auto()
     """A constant or a view of one. Any device has it without a transfer."""
     HOST = auto()
-    """Control flow and effects."""
+    """Control flow, effects, and writes into what a loop carries."""
     KEEP = auto()
     """The effect that keeps a state, wherever that is."""
     SHAPE = auto()
@@ -33,7 +33,8 @@ class Mobility(Enum):
 def find_mobilities(program: Program) -> dict[Node, Mobility]:
     """Every node, with each operand's producer before its user."""
     mobilities: dict[Node, Mobility] = {}
-    sizes = {x for block in program.main.blocks()[1:] for x in block.inputs if _is_counter(x)}
+    carried = {x for block in program.main.blocks()[1:] for x in block.inputs}
+    sizes = set(filter(_is_counter, carried))
 
     def is_everywhere(value: Value) -> bool:
         return (producer := value.producer) is not None and mobilities.get(
@@ -50,7 +51,7 @@ def find_mobilities(program: Program) -> dict[Node, Mobility]:
                 sizes.add(node.result)
         elif isinstance(op, ops.Keep):
             mobilities[node] = Mobility.KEEP
-        elif op.has_effect or isinstance(op, ops.Control):
+        elif op.has_effect or isinstance(op, ops.Control) or _writes_carried_value(node, carried):
             mobilities[node] = Mobility.HOST
         elif (
             not sizes.isdisjoint(operands)
@@ -74,6 +75,13 @@ def find_mobilities(program: Program) -> dict[Node, Mobility]:
             mobilities[producer] = Mobility.SHAPE
             pending += producer.operands
     return mobilities
+
+
+def _writes_carried_value(node: Node, carried: set[Value]) -> bool:
+    op = node.op
+    return isinstance(op, ops.Append) or (
+        isinstance(op, ops.Update) and node.operands[0] in carried
+    )
 
 
 def _is_counter(value: Value) -> bool:

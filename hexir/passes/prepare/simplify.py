@@ -75,6 +75,8 @@ def _views(g: Builder, node: Node) -> Value | None:
         case ops.Cast(), ops.Cast() if x.dtype == F32:
             (source,) = operands_of(x, ops.Cast)
             return g.cast(source, result.dtype) if source.dtype in HALVES else None
+        case ops.Append(axis), _:
+            return g(ops.Concat(axis), *node.operands)
         case ops.Reshape(), ops.Reshape():
             return g.reshape(operands_of(x, ops.Reshape)[0], result.shape)
         case ops.Transpose(outer), ops.Transpose(inner):
