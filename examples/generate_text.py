@@ -18,23 +18,16 @@ from transformers import PreTrainedTokenizerFast
 
 import hexir
 
-PAST, PRESENT = "past_key_values", "present"
+STATE = "past_key_values*=present*"
 END_OF_TEXT = ("<|endoftext|>", "<|im_end|>")
 
 
 def generate(module: hexir.Module, prompt: list[int]) -> Iterator[int]:
     """The likeliest next token, for ever."""
-    past = {
-        port.name: np.zeros([0 if isinstance(n, str) else n for n in port.shape], port.dtype)
-        for port in module.inputs
-        if port.name.startswith(PAST)
-    }
-    tokens = prompt
+    session, tokens = module.session(), prompt
     while True:
-        # The keys and values stay on the device that computed them; only the logits are read.
-        results = module.run({"input_ids": np.array([tokens]), **past}, keep_on_device=True)
-        past = {name: results[name.replace(PAST, PRESENT)] for name in past}
-        tokens = [int(results["logits"].numpy()[0, -1].argmax())]
+        logits = session.run({"input_ids": np.array([tokens])})["logits"]
+        tokens = [int(logits[0, -1].argmax())]
         yield tokens[0]
 
 
@@ -72,7 +65,9 @@ def main() -> None:
     path = source if os.path.isfile(source) else hf_hub_download(source, "tokenizer.json")
     tokenizer = PreTrainedTokenizerFast(tokenizer_file=path)
     try:
-        module = hexir.compile(arguments.model, placement=arguments.placement, cpu="native")
+        module = hexir.compile(
+            arguments.model, state=STATE, placement=arguments.placement, cpu="native"
+        )
         stream(module, tokenizer, arguments.prompt, arguments.tokens)
     except hexir.HexirError as error:
         sys.exit(f"{parser.prog}: error: {error}")

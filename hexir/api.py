@@ -13,6 +13,7 @@ from hexir.dialect.context import ir_context
 from hexir.dialect.graph import Program
 from hexir.errors import HexirError
 from hexir.frontend import detect, text
+from hexir.frontend.state import bind_state
 from hexir.options import Extent, Options, Words
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ def compile(
     storage: str | None = None,
     memory: Words = (),
     costs: str | os.PathLike[str] | None = None,
+    state: Words | None = None,
     device: str = "auto",
     threads: int | None = None,
 ) -> host.Module:
@@ -50,9 +52,12 @@ def compile(
         storage=storage,
         memory=memory,
         costs=costs,
+        state=state,
     )
     with ir_context():
-        compiled = pipeline.compile_program(_read(source, options), options)
+        program = _read(source, options)
+        bind_state(program, options)
+        compiled = pipeline.compile_program(program, options)
     return host.load(compiled, device=device, threads=threads)
 
 

@@ -118,8 +118,11 @@ def _refusal(budget: Budget, device: str, usage: Usage) -> str:
         subject = f"the result of '{loose[-1]}'" if loose else "a value"
         return f"{head}: the size of {subject} depends on data and has no bound"
     weights = sum(memory.weight_bytes for memory in shares)
+    state = sum(memory.state_bytes for memory in shares)
+    kept = f", {format_size(state)} the state" if state else ""
     advice = "" if device == HOST else "; place less there, or let -placement=auto choose"
     return (
         f"{head}: it needs {format_size(int(peak))} ({peak} bytes), of which "
-        f"{format_size(weights)} are weights and {format_size(int(peak) - weights)} the arena{advice}"
+        f"{format_size(weights)} are weights{kept} and "
+        f"{format_size(int(peak) - weights - state)} the arena{advice}"
     )

@@ -50,6 +50,14 @@ class Rule:
 
 
 @dataclass(frozen=True)
+class StateRule:
+    """INPUT=RESULT. A `*` in the result stands for what the input's matched."""
+
+    input: str
+    result: str
+
+
+@dataclass(frozen=True)
 class Budget:
     """The most bytes that one plan may take on each device."""
 
@@ -71,6 +79,9 @@ class Options:
     cpus: tuple[str, ...] = ("portable",)
     precision: str = "f32"
     storage: tuple[Rule, ...] = ()
+    state: tuple[StateRule, ...] = ()
+    context: int | None = None
+    """The capacity of the states that those rules make grow."""
     choose_config: Callable[[Sequence[Any]], Any] = field(default=itemgetter(0), repr=False)
     """Picks one of a kernel's legal configurations, which come with the likeliest winner first."""
 
@@ -85,6 +96,7 @@ class Options:
         storage: Words | None = None,
         memory: Words = (),
         costs: str | os.PathLike[str] | None = None,
+        state: Words | None = None,
     ) -> Options:
         """From the keywords of `hexir.compile`, which are the command line's flags."""
         rules = _split(placement or (), "placement")
@@ -93,12 +105,19 @@ class Options:
             raise UsageError(f"dims must map names to sizes, not be {dims!r}")
         if not isinstance(costs or "", str | os.PathLike):
             raise UsageError(f"costs must be the path of a JSON file, not {costs!r}")
+        extents = {name: _extent(name, size) for name, size in (dims or {}).items()}
+        state_rules = tuple(map(_state_rule, _split(state or (), "state")))
+        context = extents.pop("context", None) if state_rules else None
+        if isinstance(context, tuple) or context == 0:
+            raise UsageError("the context is one positive number, as in -dim=context=2048")
         return Options(
             rules=tuple(_rule(text, device_name) for text in rules[auto:]),
             auto=auto,
             costs=Path(costs) if costs else None,
             budgets=tuple(dict.fromkeys(map(_budget, _items(memory or (), "memory")))),
-            dims={name: _extent(name, size) for name, size in (dims or {}).items()},
+            dims=extents,
+            state=state_rules,
+            context=context,
             gpu_chips=_choices(gpu_chip, GPU_CHIPS, "GPU chip"),
             cpus=_choices(cpu, CPUS, "CPU"),
             precision=_choice(precision, PRECISIONS, "precision"),
@@ -166,6 +185,16 @@ def _rule(text: str, read_choice: Callable[[str], str]) -> Rule:
     if not selector or not choice:
         raise UsageError(f"'{text}' is not a rule; write one as in hexir.linear=cuda")
     return Rule(selector, read_choice(choice))
+
+
+def _state_rule(text: str) -> StateRule:
+    name, _, result = (part.strip() for part in text.partition("="))
+    if not (name and result and name.count("*") == result.count("*") <= 1):
+        raise UsageError(
+            f"'{text}' does not name a state; write INPUT=RESULT with one * on each side or none, "
+            "as in past_key_values.*=present.*"
+        )
+    return StateRule(name, result)
 
 
 def _budget(text: str) -> Budget:

@@ -67,6 +67,13 @@ _EPILOG = "\n".join(
     help="Fix or bound a dimension of the inputs. Others take any size at run time.",
 )
 @click.option(
+    "-state",
+    metavar="INPUT=RESULT,...",
+    multiple=True,
+    help="Keep that result in a session, as the next run's input. Each side may hold one *. State "
+    "that grows has room for -dim=context=N places, by default 4096.",
+)
+@click.option(
     "-gpu-chip",
     metavar="CHIP,...",
     multiple=True,

@@ -20,6 +20,7 @@ from hexir.dialect.graph import Program
 from hexir.dialect.types import Array
 from hexir.explain.verify import verify_kernels
 from hexir.frontend import detect
+from hexir.frontend.state import bind_state
 from hexir.options import Options
 
 
@@ -41,6 +42,7 @@ def run(request: Request) -> None:
     inputs = {name: read_array(path) for name, path in request.inputs.items()}
     with ir_context():
         program = _read_program(request.source, request.options)
+        bind_state(program, request.options)
         if request.verify:
             _verify(program.copy(), request, inputs)
         if request.stage == "jit":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
@@ -220,6 +220,11 @@ class Block:
     def outputs(self) -> list[Value]:
         return self.terminator.operands
 
+    @property
+    def first(self) -> Node:
+        """The place before which to build at the block's start. It may be the terminator."""
+        return Node(self.mlir.operations[0].operation)
+
     def walk(self) -> Iterator[Node]:
         """Every node, with those of a body before their owner. The one in hand may be replaced."""
         for node in self.nodes:
@@ -316,6 +321,16 @@ class Program:
     def capacities(self) -> dict[str, int]:
         """For each name of a length of state, the most that it can be."""
         return {op.length: op.shape[op.axis] for op in self.states if op.length}
+
+    def remove_inputs(self, names: Collection[str]) -> None:
+        """They must be unused. The signature is then made to agree with the others' types."""
+        function, old_names = self.function, self.input_names
+        for position in reversed(range(len(old_names))):
+            if old_names[position] in names:
+                function.entry_block.erase_argument(position)
+        signature = ir.FunctionType.get(list(function.arguments.types), function.type.results)
+        function.attributes["function_type"] = ir.TypeAttr.get(signature)
+        function.arg_attrs = _name_attributes([name for name in old_names if name not in names])
 
     def set_outputs(self, outputs: Mapping[str, Value]) -> None:
         function, values = self.function, [value.mlir for value in outputs.values()]

@@ -81,6 +81,7 @@ def as_json(placements: Sequence[Placement]) -> str:
             "ops": [op._asdict() for op in placement.ops],
             "transfers": [dict(zip(keys, copy, strict=True)) for copy in placement.transfers],
             "peak_bytes": {device: use.peak_bytes for device, use in placement.memory.items()},
+            **({"state_bytes": states} if (states := _states(placement)) else {}),
             **({"storage": stored, "textures": _textures(placement)} if stored else {}),
         }
 
@@ -103,12 +104,22 @@ def as_text(placements: Sequence[Placement]) -> str:
         if textures := _textures(placement):
             rows = [(device, *map(_bytes, sizes.values())) for device, sizes in textures.items()]
             sections.append(_table(("device", "bytes of all textures", "planned"), rows))
+        heading = ["device", "peak bytes", "weights", "arena", "state"][
+            : 5 if _states(placement) else 4
+        ]
         peaks = [
-            (device, _bytes(use.peak_bytes), _bytes(use.weight_bytes), _bytes(use.arena_bytes))
+            (
+                device,
+                *map(_bytes, (use.peak_bytes, use.weight_bytes, use.arena_bytes, use.state_bytes)),
+            )
             for device, use in placement.memory.items()
         ]
-        sections.append(_table(("device", "peak bytes", "weights", "arena"), peaks))
+        sections.append(_table(heading, [row[: len(heading)] for row in peaks]))
     return "\n".join(sections)
+
+
+def _states(placement: Placement) -> dict[str, int]:
+    return {device: use.state_bytes for device, use in placement.memory.items() if use.state_bytes}
 
 
 def _textures(placement: Placement) -> dict[str, dict[str, int]]:

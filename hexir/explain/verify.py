@@ -18,7 +18,7 @@ from hexir.dialect.builder import Builder
 from hexir.dialect.graph import HOST, Block, Node, Program, Value
 from hexir.dialect.interpreter import Interpreter, interpret
 from hexir.dialect.limits import least_bytes
-from hexir.dialect.ops import VIEWS
+from hexir.dialect.ops import VIEWS, concrete
 from hexir.dialect.types import BF16, F16, F32, F64, FLOATS, Array, TensorType
 from hexir.errors import HexirError
 from hexir.options import Options, format_size
@@ -201,6 +201,11 @@ class Checker(Interpreter):
             return expected
         tolerance, may_flip = self._leeway()
         actual = [self.compiled[result] for result in node.results]
+        if isinstance(op := node.op.with_sizes(self.sizes), ops.Dispatch) and op.writes:
+            # Past the length of a state, the compiled result may hold anything.
+            axis, start, count = concrete(op.writes)
+            written = actual[0].take(range(start, start + count), axis)
+            actual = [ops.Update(axis, start).reference(expected[0], written)]
         for want, got in zip(expected, actual, strict=True):
             if want.shape != got.shape:
                 raise _difference(node, f"its shape is {got.shape}, not {want.shape}")

@@ -40,6 +40,8 @@ def read_settings(
         choices = [*known, "axes", "device", "static", "threads"]
         raise UsageError(f"jit has no option '{name}'{suggest(name, choices)}")
     for_calls = Options.parse(**{"cpu": "native", **options})
+    if for_calls.state:
+        raise UsageError("a jit function keeps no state; pass what it returns back in")
     return Settings(
         static=_static_arguments(function, static),
         axes=_axis_sizes(axes or {}, for_calls.dims),

@@ -23,11 +23,12 @@ LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
 TOLERANCE = 1e-4
 # Four steps of f16, for a logit between 16 and 32.
 NEAR_TIE = 4 / 64
+STATE = "past_key_values*=present*"
 
 
 @pytest.fixture(scope="module")
 def compiled(model_path):
-    return cache(lambda name: hexir.compile(model_path(name), cpu="native"))
+    return cache(lambda name, **options: hexir.compile(model_path(name), cpu="native", **options))
 
 
 @pytest.fixture
@@ -139,7 +140,7 @@ def logits_along(path, prompt, tokens):
 def test_greedy_generation_gives_the_tokens_of_transformers(model_path, compiled):
     path, tokenizer = model_path("distilgpt2_decoder"), real_inputs.tokenizer(real_inputs.GPT2)
     prompt = tokenizer.encode("The history of the compiler begins with")
-    tokens = generate(compiled("distilgpt2_decoder"), prompt, 32)
+    tokens = generate(compiled("distilgpt2_decoder", state=STATE), prompt, 32)
     assert tokens == [logits.argmax() for logits in logits_along(path, prompt, tokens)]
     # What `generate(do_sample=False)` adds to the prompt.
     assert " ".join(map(str, tokens)) == (
@@ -153,14 +154,14 @@ def test_f16_smollm2_gives_the_tokens_of_onnx_runtime(model_path, compiled):
     path, tokenizer = model_path("smollm2_f16"), real_inputs.tokenizer(real_inputs.SMOLLM2)
     chat = [{"role": "user", "content": "What is the capital of France, and what is it known for?"}]
     prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
-    tokens = generate(compiled("smollm2_f16"), prompt, 32)
+    tokens = generate(compiled("smollm2_f16", state=STATE), prompt, 32)
     text = tokenizer.decode(tokens)
     for token, logits in zip(tokens, logits_along(path, prompt, tokens), strict=True):
         assert logits.max() - logits[token] <= NEAR_TIE, text
     assert "Paris" in text
 
 
-def test_a_decoder_keeps_its_past_on_its_device(device):
+def test_a_token_at_a_time_gives_what_the_whole_text_does(device):
     model = parse(
         """(int64[1, n] input_ids, float[1, 1, p, 8] past_key_values_0) => (logits, present_0) {
             x = Gather(table, input_ids)
@@ -179,7 +180,5 @@ def test_a_decoder_keeps_its_past_on_its_device(device):
     for _ in range(8):
         whole = onnx_runtime(model, {"input_ids": np.array([tokens]), "past_key_values_0": no_past})
         tokens.append(int(whole["logits"][0, -1].argmax()))
-    module = hexir.compile(model, placement=f"*={device}", cpu="native")
+    module = hexir.compile(model, state=STATE, placement=f"*={device}", cpu="native")
     assert generate(module, tokens[:3], 8) == tokens[3:]
-    first = {"input_ids": np.array([[3]]), "past_key_values_0": no_past}
-    assert module.run(first, keep_on_device=True)["present_0"].device.startswith(device)

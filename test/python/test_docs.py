@@ -90,8 +90,9 @@ def test_generate_text_streams_until_the_end_or_the_limit(tmp_path):
     (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
     counting = onnx.parser.parse_model("""
         <ir_version: 8, opset_import: ["" : 17]>
-        counting (int64[1, n] input_ids) => (float[1, n, 5] logits) {
+        counting (int64[1, n] input_ids, int64[1, p] past_key_values) => (logits, present) {
           logits = Gather(next, input_ids)
+          present = Concat<axis = 1>(past_key_values, input_ids)
         }""")
     counting.graph.initializer.append(
         onnx.numpy_helper.from_array(np.eye(5, k=1, dtype="f4"), "next")

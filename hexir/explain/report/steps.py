@@ -68,7 +68,9 @@ def list_steps(fused: Program) -> list[ReportStep]:
                     read(body)
                 outputs = [value for body in node.bodies for value in body.outputs]
                 add(ReportStep(f"end of {op.name}", HOST), outputs, node.results)
-            elif isinstance(op, ops.Dispatch | ops.Transfer | ops.Print | ops.Bind):
+            elif isinstance(
+                op, ops.Dispatch | ops.Transfer | ops.Print | ops.Bind | ops.State | ops.Keep
+            ):
                 add(_step(node, bounds), operands, node.results)
 
     for name, value in zip(fused.input_names, fused.main.inputs, strict=True):
@@ -123,4 +125,6 @@ def _step(node: Node, bounds: SizeRanges) -> ReportStep:
         return ReportStep(
             f"{copy.source} → {copy.target}", device, size, [copy.value], is_transfer=True
         )
+    if isinstance(op, ops.State | ops.Keep):
+        return ReportStep(op.name, device, op.key, node.names)
     return ReportStep(op.name, HOST, names=node.names)

@@ -57,13 +57,14 @@ class GrowingState:
 
     def append(self, new: Tensor) -> Tensor:
         """Writes `new` after the filled places, in the state's element type, and gives `value`."""
-        kind = self._buffer.type
+        kind, self._g = self._buffer.type, ir_builder(new.g)
         require(new.rank == kind.rank, f"cannot append {new} to the state '{self._key}', {kind}")
         for axis in set(range(kind.rank)) - {self._axis}:
             new = new.resized(axis, kind.shape[axis])
         start, self._filled = self._filled, self._filled + new.shape[self._axis]
         self._require_room()
-        self._buffer = self._buffer.apply(ops.Update(self._axis, start), new.cast(kind.dtype))
+        update = ops.Update(self._axis, start)
+        self._buffer = Tensor(new.g, self._buffer.value).apply(update, new.cast(kind.dtype))
         self._keep.mlir.erase()
         self._keep = self._add_keep()
         return self.value
@@ -77,6 +78,6 @@ class GrowingState:
         g, main = self._g, self._g.program.main
         given = dims.symbols(self.length).union(*(dims.symbols(x.type.size) for x in main.inputs))
         if dims.symbols(self._filled) <= given:
-            g = Builder(g.program, Node(main.mlir.operations[0].operation))
+            g = Builder(g.program, main.first)
         shown = self.length, self._capacity, self._filled - self.length
         g.effect(ops.Require(self._capacity - self._filled, _FULL, shown))

@@ -30,7 +30,7 @@ class Task:
     repeats: int = 1
     pinned: str | None = None
     weights: dict[Value, int] = field(default_factory=dict)
-    """The constants that it reads, with their bytes."""
+    """The constants that it reads, or the state that it is, with their bytes."""
     is_bounded: bool = True
     """False if one of its sizes depends on data, with no limit."""
 
@@ -112,6 +112,8 @@ class _Reader:
             while (producer := value.producer) and isinstance(producer.op, ops.Reshape):
                 value = producer.operands[0]
             task.weights[value] = self.measure(value.type.nbytes)
+        if isinstance(node.op, ops.State):
+            task.weights[node.result] = self.measure(node.result.type.nbytes)
         sizes = (dims.symbols(value.type.size) for value in (*operands, node.result))
         task.is_bounded = all(symbol.name in self.largest for used in sizes for symbol in used)
         self.tasks.append(task)
@@ -142,8 +144,10 @@ class _Reader:
         op, result = node.op, node.result.type
         written = self.measure(result.nbytes)
         arithmetic = self.measure(flops(node)) * getattr(op, "cost", 1)
-        if isinstance(op, ops.Reshape):
+        if isinstance(op, ops.Reshape | ops.State):
             return Work()
+        if isinstance(op, ops.Write):
+            return Work(0, self.measure(node.operands[1].type.nbytes), launches=1)
         if isinstance(op, ops.Elementwise | ops.Movement | ops.Gather):
             # These usually join a neighbour's kernel.
             return Work(arithmetic, written, launches=0, is_f64=result.dtype == F64)

@@ -1,0 +1,134 @@
+"""`-state`, checked against ONNX Runtime with the results fed back by hand."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnx_decoders import RULE, FedBack, attention_operator, decoder, streaming_model
+
+import hexir
+from hexir import HexirError
+
+from support.onnx_models import parse, random_array
+
+
+def compiled(model, context=12, dims=None, **options):
+    dims = {"context": context, **(dims or {})}
+    return hexir.compile(model, state=RULE, dims=dims, cpu="native", **options)
+
+
+def test_a_decoder_keeps_its_past_on_any_device(device):
+    module = compiled(decoder(), placement=f"*={device}", device=device)
+    assert [port.name for port in (*module.inputs, *module.results)] == ["ids", "mask", "y"]
+    fed = FedBack(decoder(), module.session())
+    for ids in ([3, 1, 4], [1], [5, 9]):
+        fed.decode(*ids)
+    with pytest.raises(HexirError, match="full: it holds 6 of 12 places, and this run needs 7"):
+        fed.session.run(fed.inputs(*range(7)))
+    with pytest.raises(HexirError, match="out of range"):
+        fed.session.run(fed.inputs(2, 99))
+    with pytest.raises(TimeoutError):
+        fed.session.run(fed.inputs(2), timeout=0)
+    fed.decode(2)
+    fed.rewind(4)
+    fed.decode(*range(8))
+
+
+@pytest.mark.parametrize(
+    ("model", "tolerance"),
+    [(decoder("float16"), 5e-3), (attention_operator(), 1e-5)],
+    ids=["f16", "the Attention operator"],
+)
+def test_other_kinds_of_decoder(model, tolerance):
+    fed = FedBack(model, compiled(model).session(), tolerance)
+    for ids in ([3, 1, 4], [1], [5, 9]):
+        fed.decode(*ids)
+
+
+def test_an_input_that_is_as_long_as_the_state_is_checked():
+    model = parse(
+        """(float[n] x, float[past] w, float[past] "past.x") => (float y, float[] "present.x") {
+            "present.x" = Concat<axis = 0>("past.x", x)
+            y = MatMul(w, "past.x")
+        }"""
+    )
+    fed = FedBack(model, compiled(model).session())
+    for n, past in ((2, 0), (1, 2), (3, 3)):
+        fed.check(x=random_array(n, seed=n), w=random_array(past))
+    with pytest.raises(HexirError, match="must have the size 6"):
+        fed.session.run({"x": random_array(1), "w": random_array(5)})
+
+
+def test_a_streaming_model_keeps_state_of_a_fixed_size(device):
+    model = streaming_model()
+    module = hexir.compile(model, state=RULE, cpu="native", placement=f"*={device}", device=device)
+    session = module.session()
+    for _ in range(2):
+        fed = FedBack(model, session)
+        for frames in (3, 1, 5):
+            fed.check(x=random_array((1, 4, frames), seed=frames))
+        session.reset()
+
+
+@pytest.mark.parametrize(
+    ("state", "dims", "message"),
+    [
+        ("past.*", {}, "write INPUT=RESULT"),
+        ("past.*=present.key", {}, "one \\* on each side or none"),
+        ("past.kye=present.key", {}, "no input is called 'past.kye'.*past.key"),
+        ("past.*=presnt.*", {}, "'past.key' has no result 'presnt.key'.*present.key"),
+        (f"{RULE},past.key=y", {}, "'past.key' is given both 'present.key' and 'y'"),
+        ("ids=y", {}, r"the input is i64\[batch, n\], but the result is f32"),
+        ("past.key=y", {"batch": 1}, "not the input followed by more.*-dim=past=N"),
+        (RULE, {}, "only the axis that grows may vary; compile it with -dim=batch=N"),
+        (RULE, {"batch": 1, "past": 4}, "grows, so it needs a size that can vary"),
+        (RULE, {"batch": 1, "past": (1, 9)}, "starts empty, so write -dim=past=0..9"),
+        (RULE, {"batch": 1, "past": (0, 9), "context": 10}, "more than the 9"),
+        (RULE, {"batch": 1, "context": (1, 9)}, "the context is one positive number"),
+    ],
+)
+def test_what_cannot_be_state_is_refused(state, dims, message):
+    with pytest.raises(HexirError, match=message):
+        hexir.compile(decoder(batch="batch"), state=state, dims=dims)
+
+
+def test_a_context_needs_state_that_grows():
+    with pytest.raises(HexirError, match="-dim=context has no effect: no state grows"):
+        compiled(streaming_model())
+
+
+@pytest.fixture
+def flags(hexir_main):
+    onnx.save(decoder(), "m.onnx")
+    return "m.onnx", f"-state={RULE}", "-dim=context=64", "-dim=n=1..4", "-dim=total=1..64"
+
+
+def test_state_is_explained(hexir_main, flags, tmp_path):
+    hexir_main(*flags, "-emit=placement", "-placement=*=cuda", "-o", "p.json")
+    found = json.loads((tmp_path / "p.json").read_text())
+    assert found["state_bytes"] == {"cuda": 2 * (2 * 64 * 16 * 4)}
+    assert found["peak_bytes"]["cuda"] > found["state_bytes"]["cuda"]
+    assert "state" in hexir_main(*flags, "-emit=placement").stdout.split("peak bytes")[1]
+    assert "past.value" in hexir_main(*flags, "-emit=report").stdout
+
+
+def test_state_is_verified(hexir_main, flags):
+    assert "agree with NumPy" in hexir_main(*flags, "-verify").stdout
+
+
+def test_state_reads_back_as_text(hexir_main, flags, tmp_path):
+    hexir_main(*flags, "-emit=mlir", "-o", "m.mlir")
+    fed = FedBack(decoder(), hexir.compile(tmp_path / "m.mlir", cpu="native").session())
+    for ids in ([3, 1, 4], [1]):
+        fed.decode(*ids)
+
+
+@pytest.mark.parametrize("stage", ["header", "mlir-llvm", "llvm"])
+def test_the_exports_refuse_state(hexir_main, flags, stage):
+    assert "no session" in hexir_main(*flags, f"-emit={stage}", status=1).stderr
+
+
+def test_jit_refuses_state():
+    with pytest.raises(HexirError, match="keeps no state"):
+        hexir.jit(np.exp, state="x=y")
