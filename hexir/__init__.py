@@ -10,6 +10,7 @@ from hexir.errors import HexirError, HexirWarning
 
 if TYPE_CHECKING:
     from hexir.api import compile
+    from hexir.generation import generate
     from hexir.host import DeviceArray, Module, Stream, devices, load
     from hexir.jitting import conv2d, jit, kernel
 
@@ -23,6 +24,7 @@ __all__ = [
     "compile",
     "conv2d",
     "devices",
+    "generate",
     "jit",
     "kernel",
     "load",
@@ -30,6 +32,7 @@ __all__ = [
 
 _HOMES = {
     "hexir.api": ("compile",),
+    "hexir.generation": ("generate",),
     "hexir.host": ("DeviceArray", "Module", "Stream", "devices", "load"),
     "hexir.jitting": ("conv2d", "jit", "kernel"),
 }

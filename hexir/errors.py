@@ -2,6 +2,8 @@
 
 import inspect
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class HexirError(Exception):
@@ -22,3 +24,13 @@ def warn(message: str) -> None:
     while frame and frame.f_globals.get("__name__", "").startswith("hexir."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, HexirWarning, stacklevel=level)
+
+
+@contextmanager
+def needing_extra(extra: str, purpose: str) -> Iterator[None]:
+    """For imports of the packages that an extra brings."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        remedy = f'pip install "hexir[{extra}]"'
+        raise HexirError(f"{purpose} needs the package {error.name}; run {remedy}") from error

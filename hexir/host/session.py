@@ -24,6 +24,8 @@ class Session:
         self._runtime = runtime()
         self._handle = c.c_void_p()
         self._lock = Lock()
+        self._revision = 0
+        """Counts the uses, so that `generate` knows whether the state is as it left it."""
         call(self._runtime.hexir_session_create, module._handle, c.byref(self._handle))
 
     def __del__(self) -> None:
@@ -72,4 +74,5 @@ class Session:
         if self._lock.locked():
             raise HexirError("the session is in use by another thread; give each its own session")
         with self._lock:
+            self._revision += 1
             yield
