@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.18)
-project(run_on_ones LANGUAGES C)
+project(hexir_examples LANGUAGES C)
 
 find_package(hexir REQUIRED)
-add_executable(run_on_ones run_on_ones.c)
-target_link_libraries(run_on_ones PRIVATE hexir::hexir)
+foreach(example run_on_ones generate_tokens)
+  add_executable(${example} ${example}.c)
+  target_link_libraries(${example} PRIVATE hexir::hexir)
+endforeach()

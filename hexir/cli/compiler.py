@@ -40,6 +40,7 @@ _EPILOG = "\n".join(
         *(f"  {name:<12} {summary}" for name, summary in STAGES.items()),
         "\n\b\nExamples:",
         "  hexir model.onnx -emit=hxb -o model.hxb -placement=hexir.linear=cuda",
+        "  hexir hf:HuggingFaceTB/SmolLM2-360M-Instruct -o smol.hxb",
         "  hexir model.onnx -emit=jit -input=x=x.npy",
         "  hexir model.onnx -emit=placement -placement=auto -memory=cuda=2GiB -dim=batch=1..8",
         "\nThe exit status is 0 on success, 1 on a failure and 2 on wrong usage.",
@@ -49,7 +50,12 @@ _EPILOG = "\n".join(
 
 @click.command("hexir", cls=Command, epilog=_EPILOG)
 @click.argument("source", metavar="[INPUT]", required=False)
-@click.option("-emit", "stage", metavar="STAGE", help="What to produce; see below.")
+@click.option(
+    "-emit",
+    "stage",
+    metavar="STAGE",
+    help="What to produce; see below. Default: hxb, if -o ends in .hxb.",
+)
 @click.option("-o", "output", metavar="FILE", help="Write here, not to standard output.")
 @click.option(
     "-placement",
@@ -122,11 +128,14 @@ def command(
     trace: str | None,
     **flags: Any,
 ) -> None:
-    """Compiles INPUT, an ONNX model or MLIR text ("-" is standard input), for CPUs and GPUs.
+    """Compiles INPUT, a model, for CPUs and GPUs.
 
-    With no INPUT it compiles a small demo. Flags take one dash or two, and a value after "=" or a
-    space.
+    INPUT is ONNX, MLIR text, GGUF, a folder with config.json and safetensors, or
+    hf:OWNER/NAME[/FILE] from Hugging Face; "-" is standard input. With no INPUT it compiles a small
+    demo. Flags take one dash or two, and a value after "=" or a space.
     """
+    if stage is None and (output or "").lower().endswith(".hxb"):
+        stage = "hxb"
     _check_usage(stage, output, verify, bool(inputs), trace)
     flags["dims"] = _pairs(flags["dims"], "-dim", "batch=8 or batch=1..32")
     flags["cpu"] = flags["cpu"] or ("native" if stage in ("jit", None) else "portable")

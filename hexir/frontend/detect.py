@@ -1,30 +1,50 @@
-"""Tells an ONNX model from MLIR text by its content."""
+"""Tells what kind of model a file holds by its content."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from hexir.dialect.graph import Program
 from hexir.dialect.op import require
-from hexir.errors import HexirError
+from hexir.errors import HexirError, needing_extra
 from hexir.frontend import text
 from hexir.hxb.writer import MAGIC
 from hexir.options import Extent
 
 _HEAD_BYTES = 1024
+_GGUF = b"GGUF"
 _MLIR_BYTECODE = b"ML\xefR"
+_ADVICE = {
+    ".gguf": "does not start as GGUF does; it is damaged, or is a web page or a Git LFS pointer",
+    ".safetensors": "holds only weights; name the folder that has it and config.json",
+}
 _TEXT_START = re.compile(r'\ufeff?\s*(//|module\b|func\.|"builtin\.|"func\.|#)')
 
 
 def read_file(path: Path, dims: Mapping[str, Extent]) -> Program:
-    require("\0" not in str(path), f"{str(path)!r} is not a file name")
+    """`path` may also be a language model's folder, or `hf:OWNER/NAME[/FILE]`."""
+    name = str(path)
+    require("\0" not in name, f"{name!r} is not a file name")
+    if name.startswith("hf:"):
+        with needing_extra("text", "downloading a model"):
+            from hexir.frontend.language.hub import fetch
+        with _naming(name):
+            path = fetch(name)
     try:
+        if (path / "config.json").exists():
+            return _read_language_model(path, name, dims)
+        require(not path.is_dir(), f"cannot read {name}: it is a directory with no config.json")
         with path.open("rb") as file:
             content = file.read(_HEAD_BYTES)
+            if content.startswith(_GGUF) and path.is_file():
+                return _read_language_model(path, name, dims)
+            if path.suffix in _ADVICE and not content.startswith(_GGUF):
+                raise HexirError(f"{name} {_ADVICE[path.suffix]}")
             is_model = _is_model(content)
-            if not is_model:
+            if not is_model and not content.startswith(_GGUF):
                 _require_text(content, str(path))  # Before reading what may be many gigabytes.
             if not (is_model and path.is_file()):
                 return read_bytes(content + file.read(), str(path), dims)
@@ -36,11 +56,27 @@ def read_file(path: Path, dims: Mapping[str, Extent]) -> Program:
 
 
 def read_bytes(content: bytes, name: str, dims: Mapping[str, Extent]) -> Program:
+    require(not content.startswith(_GGUF), f"{name} is GGUF, which Hexir reads only from a file")
     if _is_model(content):
         from hexir.frontend.onnx import import_model
 
         return import_model(content, dims)
     return text.read_program(_require_text(content, name), name, dims)
+
+
+def _read_language_model(path: Path, name: str, dims: Mapping[str, Extent]) -> Program:
+    with needing_extra("text", "reading a language model"):
+        from hexir.frontend.language.importer import import_model
+    with _naming(name):
+        return import_model(path, dims)
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except HexirError as error:
+        raise HexirError(f"{name}: {error}") from error.__cause__
 
 
 def _require_text(content: bytes, name: str) -> str:

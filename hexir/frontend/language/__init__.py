@@ -1,1 +1,1 @@
-"""Language models, from safetensors or GGUF."""
+"""Language models of the Llama family, from GGUF files and from folders of safetensors."""
