@@ -32,6 +32,7 @@ function(add_launcher name function)
 endfunction()
 add_launcher(hexir main)
 add_launcher(hexir-opt opt_main)
+add_launcher(hexir-chat chat_main)
 
 include(CheckLanguage)
 check_language(CXX)

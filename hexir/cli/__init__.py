@@ -1,4 +1,4 @@
-"""The programs `hexir` and `hexir-opt`. Each is imported only once Ctrl-C gives no traceback."""
+"""The programs written in Python. Each is imported only once Ctrl-C gives no traceback."""
 
 from hexir.cli.signals import end_at_once_on_interrupt
 
@@ -13,5 +13,12 @@ def main() -> None:
 def opt_main() -> None:
     end_at_once_on_interrupt()
     from hexir.cli.opt import command
+
+    command(prog_name=command.name)
+
+
+def chat_main() -> None:
+    end_at_once_on_interrupt()
+    from hexir.cli.chat import command
 
     command(prog_name=command.name)

@@ -37,3 +37,15 @@ def unwinding_before_the_end() -> Iterator[None]:
         # Whatever is being raised: native code turns the interrupt into errors of its own.
         if received:
             signal.raise_signal(received[0])
+
+
+@contextmanager
+def raising_on_interrupt() -> Iterator[None]:
+    """For a conversation, in which Ctrl-C stops only what is under way."""
+    before = signal.getsignal(signal.SIGINT)
+    if before == signal.SIG_DFL:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)

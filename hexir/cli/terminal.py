@@ -1,4 +1,4 @@
-"""What `hexir` and `hexir-opt` share: how flags are spelled, their streams, and their messages."""
+"""What the commands share: how flags are spelled, their streams, and their messages."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ STANDARD_STREAM = "-"
 
 
 class Command(click.Command):
-    """Flags are declared with one dash and taken with one or two. A mistake gets one message."""
+    """Flags are taken with one dash or two. A mistake gets one message."""
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         keywords["context_settings"] = {
@@ -65,13 +65,14 @@ def _spelled_for_click(arguments: list[str], takes_value: Mapping[str, bool]) ->
     words = iter(arguments)
     for word in words:
         flag, equals, value = word.partition("=")
-        name = flag.removeprefix("-") if flag.startswith("--") else flag
+        other = flag.removeprefix("-") if flag.startswith("--") else f"-{flag}"
+        name = other if other in takes_value else flag
         if word == "--":
             yield from (word, *words)
         elif word == STANDARD_STREAM or not word.startswith("-"):
             yield word
         elif name not in takes_value:  # Click would read -output as -o utput.
-            nearest = difflib.get_close_matches(name, takes_value, n=1)
+            nearest = difflib.get_close_matches(flag, takes_value, n=1)
             hint = f"did you mean '{nearest[0]}'?" if nearest else "see -help"
             raise UsageError(f"unknown flag '{flag}'; {hint}")
         elif takes_value[name]:

@@ -15,7 +15,7 @@ import hexir
 import hexir.onnx_backend
 import hexir.ray
 from hexir import options
-from hexir.cli import compiler
+from hexir.cli import chat, compiler
 
 from support.paths import CHECKOUT
 
@@ -55,6 +55,7 @@ def python_surface():
 
 def command_line_surface():
     yield from (f"flag {name}" for flag in compiler.command.params[1:] for name in flag.opts)
+    yield from (f"chat {name}" for flag in chat.command.params[2:] for name in flag.opts)
     yield from (f"stage {name}" for name in compiler.STAGES)
     for kind in ("DEVICES", "CPUS", "GPU_CHIPS", "PRECISIONS", "STORAGES"):
         yield from (f"{kind.lower()[:-1]} {name}" for name in getattr(options, kind))
@@ -85,7 +86,7 @@ def test_jit_takes_the_options_of_compile():
 
 
 def test_the_manual_has_all_of_it():
-    pages = (CHECKOUT / "docs" / name for name in ("cli.md", "python.md"))
+    pages = (CHECKOUT / "docs" / name for name in ("cli.md", "language-models.md", "python.md"))
     code = " ".join(re.findall(r"`+([^`]+)`+", "".join(page.read_text() for page in pages)))
     names = (re.split(r"[. ]", line.partition("(")[0])[-1] for line in surface())
     missing = [name for name in names if not re.search(rf"(?<!\w){name}\b", code)]

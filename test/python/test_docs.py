@@ -39,6 +39,7 @@ def case(path, script):
     needs = [
         name for name in OPTIONAL if re.search(rf"^(import|from) {name}\b", script, re.MULTILINE)
     ]
+    needs += ["huggingface_hub"] * ('"hf:' in script)
     missing = [name for name in needs if not importlib.util.find_spec(name)]
     if "#version 450" in script and not (shutil.which("glslangValidator") or os.environ.get("CI")):
         missing.append("glslang")

@@ -1,0 +1,100 @@
+"""The real SmolLM2-135M, from the hub to a chat."""
+
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from tiny_models import greedy_tokens, logits_of
+
+import hexir
+from bench.gguf_files import convert
+from hexir.frontend.language.gguf_file import read_gguf
+from hexir.frontend.language.hub import fetch
+from hexir.generation.codec import Codec
+from hexir.generation.decoding import codec_of
+
+from conformance.tolerances import assert_close
+from support.real_inputs import SENTENCES, SMOLLM2, tokenizer
+
+pytestmark = [pytest.mark.models, pytest.mark.filterwarnings("ignore:.*compiled the PTX")]
+
+AWKWARD = [
+    *SENTENCES,
+    "  two spaces,\ttabs\t\t and\r\n\r\n lines \n ",
+    "I'LL say: it's 1234567.89 or ½, 3 × ٣",  # noqa: RUF001
+    "naïve cafe\u0301 日本語のテキスト 👩‍👩‍👧 🏳️‍🌈",
+    "def f(x):\n        return x**2  # !!!???...",
+]
+
+
+def prompt(text):
+    messages = [{"role": "user", "content": text}]
+    return tokenizer(SMOLLM2).apply_chat_template(messages, add_generation_prompt=True).input_ids
+
+
+@pytest.fixture(scope="module")
+def file(hexir_cli, tmp_path_factory):
+    path = tmp_path_factory.mktemp("smol") / "smol.hxb"
+    hexir_cli(f"hf:{SMOLLM2}", "-cpu=native", "-o", path)
+    return path
+
+
+def test_its_logits_are_those_of_transformers(file):
+    torch = pytest.importorskip("torch")
+    from transformers import AutoModelForCausalLM
+
+    tokens = prompt(SENTENCES[3])
+    model = AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=torch.float32)
+    expected = model(torch.tensor([tokens])).logits[0].detach().numpy()
+    session = hexir.load(file).session()
+    for part, index in ((tokens[:-2], -3), (tokens[-2:-1], -2), (tokens[-1:], -1)):
+        assert_close(logits_of(session, part), expected[index], 1e-2)
+
+
+def test_it_chats(file, build_dir):
+    lines = "My name is Ada. What is the capital of France?\nWhat is my name?\n"
+    command = [build_dir / "hexir-chat", file, "--temperature=0", "--max-tokens=40"]
+    answers = subprocess.check_output(command, input=lines, text=True).splitlines()
+    assert "Paris" in answers[0] and "Ada" in answers[-1]
+
+
+def test_both_of_its_tokenizers_give_the_tokens_of_transformers(file, tmp_path):
+    convert(fetch(f"hf:{SMOLLM2}"), tmp_path / "smol.gguf")
+    for codec in (codec_of(hexir.load(file)), Codec(read_gguf(tmp_path / "smol.gguf").text)):
+        for text in AWKWARD:
+            assert codec.encode(text) == prompt(text)
+            assert "".join(codec.decode(tokenizer(SMOLLM2)(text).input_ids)) == text
+
+
+def test_eight_sessions_on_eight_threads_give_what_each_gives_alone(file):
+    module, prompts = hexir.load(file), [tokenizer(SMOLLM2)(t).input_ids for t in AWKWARD[:8]]
+    alone = [greedy_tokens(module, tokens, 8) for tokens in prompts]
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(lambda tokens: greedy_tokens(module, tokens, 8), prompts)) == alone
+
+
+def test_a_warm_token_allocates_nothing(file, generate_tokens, tmp_path):
+    source, counter = Path(__file__).with_name("count_allocations.c"), tmp_path / "counter.so"
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", counter], check=True)
+
+    def allocations(count):
+        command = [generate_tokens, file, *map(str, [count, *prompt("Tell me a long story.")])]
+        environment = {**os.environ, "LD_PRELOAD": str(counter)}
+        done = subprocess.run(command, env=environment, capture_output=True, check=True)
+        assert len(done.stdout.split()) == count
+        return int(done.stderr)
+
+    assert 0 < allocations(2) == allocations(100)
+
+
+@pytest.mark.parametrize("gpu", ["cuda", "vulkan"])
+def test_a_gpu_gives_the_logits_of_the_cpu(gpu, file, request):
+    """CUDA is the simulator. docs/language-models.md states the bound."""
+    request.getfixturevalue({"cuda": "cuda_sim", "vulkan": "vulkan"}[gpu])
+    options = {"placement": f"*={gpu}", "device": gpu, "cpu": "native", "dims": {"context": 64}}
+    session = hexir.compile(f"hf:{SMOLLM2}", **options).session()
+    on_cpu, tokens = hexir.load(file).session(), tokenizer(SMOLLM2)("The sky is blue").input_ids
+    for part in (tokens[:-1], tokens[-1:]):
+        assert_close(logits_of(session, part), logits_of(on_cpu, part), 2e-3)
