@@ -20,6 +20,8 @@ DEVICES = tuple(hardware.DEVICE_KINDS)
 CPUS = (*hardware.CPUS, "native", "portable")
 GPU_CHIPS = tuple(hardware.CUDA_CHIPS)
 PRECISIONS = ("f32", "tf32", "f16", "bf16")
+QUANTIZATIONS = {"q8_0": 8, "q4_0": 4}
+"""Each with its bits."""
 STORAGES = ("buffer", "texture2d")
 
 _UNITS = {
@@ -78,6 +80,7 @@ class Options:
     gpu_chips: tuple[str, ...] = ("sm_86",)
     cpus: tuple[str, ...] = ("portable",)
     precision: str = "f32"
+    quantize: str | None = None
     storage: tuple[Rule, ...] = ()
     state: tuple[StateRule, ...] = ()
     context: int | None = None
@@ -93,6 +96,7 @@ class Options:
         gpu_chip: Words = "sm_86",
         cpu: Words = "portable",
         precision: str = "f32",
+        quantize: str | None = None,
         storage: Words | None = None,
         memory: Words = (),
         costs: str | os.PathLike[str] | None = None,
@@ -121,6 +125,7 @@ class Options:
             gpu_chips=_choices(gpu_chip, GPU_CHIPS, "GPU chip"),
             cpus=_choices(cpu, CPUS, "CPU"),
             precision=_choice(precision, PRECISIONS, "precision"),
+            quantize=None if quantize is None else _choice(quantize, [*QUANTIZATIONS], "format"),
             storage=tuple(
                 _rule(text, lambda kind: _choice(kind, STORAGES, "storage"))
                 for text in _split(storage or (), "storage")

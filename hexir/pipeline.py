@@ -27,6 +27,7 @@ from hexir.passes.placement.lower_precision import lower_precision
 from hexir.passes.placement.partition import partition, undo_partition
 from hexir.passes.placement.place import place
 from hexir.passes.prepare.checks import check_limits
+from hexir.passes.prepare.quantise import quantise
 from hexir.passes.storage import assign_storage
 from hexir.targets import cpu, cuda, vulkan
 from hexir.targets.backend import Backend
@@ -60,7 +61,7 @@ class Phases(NamedTuple):
 def phases(options: Options) -> Phases:
     return Phases(
         check=[check_limits],
-        simplify=BEFORE_PLACEMENT,
+        simplify=[*BEFORE_PLACEMENT, partial(quantise, kind=options.quantize)],
         place=[partial(_place, options=options)],
         partition=[partial(lower_precision, precision=options.precision), partition],
         fuse=[*BEFORE_FUSION, fuse, partial(assign_storage, rules=options.storage)],

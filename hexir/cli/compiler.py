@@ -14,7 +14,7 @@ import click
 
 from hexir import __version__
 from hexir.cli.terminal import STANDARD_STREAM, Command
-from hexir.options import CPUS, GPU_CHIPS, PRECISIONS, Options, UsageError
+from hexir.options import CPUS, GPU_CHIPS, PRECISIONS, QUANTIZATIONS, Options, UsageError
 from hexir.spelling import suggest
 
 STAGES = {
@@ -99,6 +99,11 @@ _EPILOG = "\n".join(
     metavar="TYPE",
     default=Options.precision,
     help=f"The type of f32 matrix products on CUDA: {', '.join(PRECISIONS)}. Default: f32.",
+)
+@click.option(
+    "-quantize",
+    metavar="|".join(QUANTIZATIONS),
+    help="Store the weights of matrix products and embedding tables in blocks of 8 or 4 bits.",
 )
 @click.option(
     "-storage",

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import click
 from mlir import ir
@@ -35,23 +36,18 @@ _ON_LOWERED_IR = {"verify-linalg"}
 @click.option("-o", "output", metavar="FILE", default=STANDARD_STREAM, help="As for hexir.")
 @click.option("-placement", metavar="RULES", help="As for hexir.")
 @click.option("-precision", metavar="TYPE", default="f32", help="As for hexir.")
+@click.option("-quantize", metavar="FORMAT", help="As for hexir.")
 @click.option("-storage", metavar="RULES", help="As for hexir.")
 @click.option("-list-passes", is_flag=True, help="Print Hexir's passes, in the pipeline's order.")
 @click.version_option(__version__, "-version", message="%(prog)s %(version)s")
 def command(
-    file: str,
-    passes: tuple[str, ...],
-    output: str,
-    placement: str | None,
-    precision: str,
-    storage: str | None,
-    list_passes: bool,
+    file: str, passes: tuple[str, ...], output: str, list_passes: bool, **flags: Any
 ) -> None:
     """Runs Hexir's and MLIR's passes on FILE, the text of any mlir stage, and prints the result.
 
     It is a tool for work on the compiler: its passes and its other flags change between releases.
     """
-    options = Options.parse(placement=placement, precision=precision, storage=storage)
+    options = Options.parse(**flags)
     check_selectors((*options.rules, *options.storage))
     known = pipeline.named_passes(options)
     if list_passes:

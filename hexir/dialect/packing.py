@@ -14,7 +14,7 @@ from hexir.dialect import ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Value
 from hexir.dialect.ops.quantised import BLOCK, QUAD, bit_planes
-from hexir.dialect.types import F32, I32, Array, DType, TensorType
+from hexir.dialect.types import F16, F32, I32, U8, Array, DType, TensorType
 from hexir.dialect.weights import Loader
 from hexir.hardware import PANEL
 
@@ -76,9 +76,45 @@ class Packer:
         return self.g(op, codes, zeros, scales, offsets or self.g.scalar(0, F32))
 
 
+def quantised(g: Builder, k: int, n: int, bits: int, load: Loader) -> Value | None:
+    """The float matrix in codes of `bits` bits, unless it holds an infinity or a NaN.
+
+    As in GGUF's Q4_0, each block's element of the greatest magnitude takes the code 0. Its sign is
+    in the scale, so that no code goes unused.
+    """
+    packer, zero = Packer(g, k, n), 1 << bits - 1
+
+    def blocks(rows: Array) -> Array:
+        padded = _padded(rows, packer.padded)[: len(rows)]
+        return padded.astype(F32).reshape(len(rows), -1, BLOCK)
+
+    source = load()
+    scales = np.concatenate([_peaks(blocks(source[rows])) for rows in pieces(n, k)]) / -zero
+    if not np.isfinite(greatest := np.abs(scales).max()):
+        return None
+    if np.finfo(F16).smallest_normal <= greatest <= np.finfo(F16).max:
+        scales = scales.astype(F16)
+
+    def encode(elements: Array, rows: slice) -> Array:
+        step = scales[rows, :, None].astype(F32)
+        codes = blocks(elements) / np.where(step == 0, np.inf, step)
+        codes += zero + 0.5
+        return np.clip(codes, 0, 2 * zero - 1, out=codes).astype(U8).reshape(len(codes), -1)
+
+    stored = packer.factors(scales.dtype, lambda: scales)
+    return packer.matrix(packer.codes(bits, load, encode), zero, stored, int8_products=True)
+
+
+def _peaks(blocks: Array) -> Array:
+    """With the sign moved to the lowest bit, floats compare as integers by their magnitude."""
+    words = blocks.view(np.uint32)
+    greatest = (words << 1 | words >> 31).max(-1)
+    return np.asarray(greatest >> 1 | greatest << 31).view(F32)
+
+
 def _padded(rows: Array, length: int) -> Array:
     padding = (0, -len(rows) % PANEL), (0, length - rows.shape[1])
-    return np.pad(rows, padding) if np.any(padding) else np.ascontiguousarray(rows)
+    return np.ascontiguousarray(np.pad(rows, padding) if np.any(padding) else rows)
 
 
 def _panels(rows: Array) -> Array:

@@ -11,8 +11,9 @@ from hexir import pipeline
 from hexir.dialect import ops
 from hexir.dialect.graph import HOST, Node, Program
 from hexir.dialect.intervals import SizeRanges
-from hexir.options import Options, format_size
+from hexir.options import QUANTIZATIONS, Options, format_size
 from hexir.passes.placement.rules import source_op
+from hexir.passes.prepare.quantise import sensitive_readers
 from hexir.plan import DeviceMemory, memory_use
 
 
@@ -37,6 +38,13 @@ class Stored(NamedTuple):
     reason: str
 
 
+class Quantised(NamedTuple):
+    name: str
+    bits: int
+    reason: str
+    """Why it has more bits than `-quantize` asks for, if it has."""
+
+
 @dataclass(frozen=True)
 class Placement:
     label: str
@@ -45,12 +53,13 @@ class Placement:
     memory: dict[str, DeviceMemory]
     storage: list[Stored]
     """Empty unless a rule or an attribute speaks of storage."""
+    quantised: list[Quantised]
 
 
 def describe(plan: pipeline.PlacedPlan, options: Options) -> Placement:
     """Takes the plan's program as far as fusion."""
     program = plan.program
-    placed = _placed_ops(program)
+    placed, quantised = _placed_ops(program), _quantised(program, options)
     pipeline.run_to_fused(program, options)
     bounds = SizeRanges(program.bounds)
     transfers = [describe_transfer(node, bounds) for node in program.main.find(ops.Transfer)]
@@ -59,7 +68,7 @@ def describe(plan: pipeline.PlacedPlan, options: Options) -> Placement:
         for node in program.main.find(ops.Dispatch, ops.Transfer)
         if (kind := node.annotation("storage"))
     ]
-    return Placement(plan.label, placed, transfers, memory_use(program), stored)
+    return Placement(plan.label, placed, transfers, memory_use(program), stored, quantised)
 
 
 def describe_transfer(node: Node, bounds: SizeRanges) -> TransferRow:
@@ -77,12 +86,14 @@ def as_json(placements: Sequence[Placement]) -> str:
     def entries(placement: Placement) -> dict[str, object]:
         keys = ("value", "from", "to", "bytes")
         stored = [tensor._asdict() for tensor in placement.storage]
+        quantised = [weights._asdict() for weights in placement.quantised]
         return {
             "ops": [op._asdict() for op in placement.ops],
             "transfers": [dict(zip(keys, copy, strict=True)) for copy in placement.transfers],
             "peak_bytes": {device: use.peak_bytes for device, use in placement.memory.items()},
             **({"state_bytes": states} if (states := _states(placement)) else {}),
             **({"storage": stored, "textures": _textures(placement)} if stored else {}),
+            **({"quantized": quantised} if quantised else {}),
         }
 
     document = entries(placements[0])
@@ -99,6 +110,8 @@ def as_text(placements: Sequence[Placement]) -> str:
         sections.append(_table(("name", "op", "device", "reason"), placement.ops))
         copies = [(*copy[:3], str(copy.size)) for copy in placement.transfers]
         sections += [_table(("transfer", "from", "to", "bytes"), copies)] if copies else []
+        if bits := [(x.name, str(x.bits), x.reason) for x in placement.quantised]:
+            sections.append(_table(("quantised weights of", "bits", "reason"), bits))
         if placement.storage:
             sections.append(_table(("value", "storage", "reason"), placement.storage))
         if textures := _textures(placement):
@@ -151,6 +164,18 @@ def _placed_ops(program: Program) -> list[PlacedOp]:
         if not (is_view and row.name in computing):
             unique.setdefault(row[:3], row)
     return list(unique.values())
+
+
+def _quantised(program: Program, options: Options) -> list[Quantised]:
+    asked, rows = QUANTIZATIONS.get(options.quantize or "", 8), []
+    sensitive = sensitive_readers(program)
+    for matrix in program.main.find(ops.Dequantize):
+        bits, users = matrix.operands[0].type.static_shape[2], matrix.result.users
+        reasons = [sensitive[node] for node in users if node in sensitive and bits > asked]
+        rows += [
+            Quantised(_names(node)[-1], bits, " and ".join(sorted(set(reasons)))) for node in users
+        ]
+    return rows
 
 
 def _bytes(size: int | None) -> str:
