@@ -94,17 +94,37 @@ uint64_t hx_usable_memory(void) {
   return apply_cgroups((machine.totalram + machine.totalswap) * machine.mem_unit, memory_limit);
 }
 
-void *hx_map_pages(size_t size) {
-  /* Only aligned ranges become huge pages, so map more and trim both ends. */
+/* Only aligned ranges become huge pages, so map more and trim both ends. */
+static void *map_aligned(size_t size, int protection) {
   size_t kept = hx_round_up(size, (size_t)sysconf(_SC_PAGESIZE));
-  char *mapped =
-      mmap(NULL, kept + HX_HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  char *mapped = mmap(NULL, kept + HX_HUGE_PAGE, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) return NULL;
   size_t skipped = hx_round_up((uintptr_t)mapped, HX_HUGE_PAGE) - (uintptr_t)mapped;
   if (skipped) munmap(mapped, skipped);
   munmap(mapped + skipped + kept, HX_HUGE_PAGE - skipped);
-  madvise(mapped + skipped, kept, MADV_HUGEPAGE);
   return mapped + skipped;
+}
+
+void *hx_map_pages(size_t size) {
+  void *pages = map_aligned(size, PROT_READ | PROT_WRITE);
+  if (pages) madvise(pages, size, MADV_HUGEPAGE);
+  return pages;
+}
+
+void *hx_map_file(int descriptor, size_t size) {
+  void *pages = map_aligned(size, PROT_NONE);
+  if (!pages) return NULL;
+  if (mmap(pages, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, descriptor, 0) == MAP_FAILED) {
+    munmap(pages, size);
+    return NULL;
+  }
+  madvise(pages, size, MADV_HUGEPAGE);
+  return pages;
+}
+
+void hx_gather_huge_pages(const void *pages, size_t size) {
+  enum { COLLAPSE = 25 }; /* Linux 6.1's MADV_COLLAPSE, which older headers lack. */
+  madvise((void *)pages, size, COLLAPSE);
 }
 
 int64_t hx_nanoseconds(void) {

@@ -26,6 +26,13 @@ uint64_t hx_usable_memory(void);
 /* Zeroed, writable memory, in huge pages where they fit, to be freed by munmap; NULL if none. */
 void *hx_map_pages(size_t size);
 
+/* The same for a file, which can only be read. If NULL, errno says why. */
+void *hx_map_file(int descriptor, size_t size);
+
+/* A file gets huge pages only as it is read from disk. This moves what was in memory already, as
+ * after it was written or copied, if the kernel can. */
+void hx_gather_huge_pages(const void *pages, size_t size);
+
 int64_t hx_nanoseconds(void);
 
 #endif

@@ -10,7 +10,7 @@ typedef struct hx_mapping hx_mapping;
 typedef struct {
   const uint8_t *bytes;
   size_t size;
-  hx_mapping *mapping; /* NULL if the bytes are a copy. */
+  hx_mapping *mapping; /* NULL if the bytes cannot change. */
 #define HX_TABLE(tag, record, name) \
   struct {                          \
     const record *at;               \

@@ -49,15 +49,16 @@ static size_t copy_tables(hx_file *file, char *copies) {
   return used;
 }
 
-/* If this succeeds, the file owns the descriptor. */
+/* If this gives the file a `mapping`, that owns the descriptor. */
 static hexir_status map_whole(hx_file *file, const char *path, int descriptor,
                               const struct stat *about, hexir_error *error) {
-  void *bytes = mmap(NULL, (size_t)about->st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (bytes == MAP_FAILED) return io_error(error);
-  file->bytes = bytes;
+  file->bytes = hx_map_file(descriptor, (size_t)about->st_size);
+  if (!file->bytes) return io_error(error);
   file->size = (size_t)about->st_size;
-  madvise(bytes, file->size, MADV_HUGEPAGE); /* Kernels stream through the weights. */
   HX_TRY(hx_file_parse(file, error));
+  hx_gather_huge_pages(file->bytes, file->size); /* Kernels stream through the weights. */
+  /* Nothing copies over a file with no name, such as a memfd. */
+  if (about->st_nlink == 0) return HEXIR_OK;
 
   size_t table_bytes = copy_tables(file, NULL);
   size_t path_bytes = strlen(path) + 1;
