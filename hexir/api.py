@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hexir import host, pipeline
+from hexir import host, hxb, pipeline
 from hexir.dialect.context import ir_context
 from hexir.dialect.graph import Program
 from hexir.errors import HexirError
@@ -59,8 +59,9 @@ def compile(
     with ir_context():
         program = _read(source, options)
         bind_state(program, options)
-        compiled = pipeline.compile_program(program, options)
-    return host.load(compiled, device=device, threads=threads)
+        compiled = pipeline.compile_module(program, options)
+        with hxb.temporary(compiled) as path:
+            return host.load(path, device=device, threads=threads)
 
 
 def _read(source: Any, options: Options) -> Program:

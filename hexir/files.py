@@ -1,5 +1,6 @@
-"""Output files that are never seen half written."""
+"""Output files that are never seen half written, and files in memory."""
 
+import ctypes
 import os
 import re
 import secrets
@@ -13,6 +14,7 @@ from typing import BinaryIO
 from hexir.errors import HexirError
 
 _OPEN_STREAM = re.compile(r"/dev/std(out|err)|(/dev|/proc/[^/]+)/fd/\d+")
+_MFD_CLOEXEC = 1
 
 
 @contextmanager
@@ -29,6 +31,20 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield file
     except OSError as error:
         raise HexirError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+@contextmanager
+def in_memory() -> Iterator[tuple[BinaryIO, str]]:
+    """A file on no disk, and a path that opens it. It lasts for as long as it is open or mapped."""
+    # The Pythons of conda and uv may lack os.memfd_create.
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"hexir", _MFD_CLOEXEC)
+    try:
+        if descriptor < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        with open(descriptor, "wb") as file:
+            yield file, f"/proc/self/fd/{descriptor}"
+    except OSError as error:
+        raise HexirError(f"cannot write a file in memory: {error.strerror or error}") from error
 
 
 @contextmanager

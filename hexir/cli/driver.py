@@ -73,18 +73,21 @@ def _verify(program: Program, request: Request, inputs: Mapping[str, Array]) -> 
 
 def _compile_and_run(program: Program, request: Request, inputs: Mapping[str, Array]) -> None:
     with unwinding_before_the_end():
-        compiled = pipeline.compile_program(program, request.options)
+        compiled = pipeline.compile_module(program, request.options)
+    with hxb.temporary(compiled) as path:
+        module = host.load(path)
     with contextlib.redirect_stdout(io.StringIO()) as printed:
-        results = host.load(compiled).run(inputs)
+        results = module.run(inputs)
     write_output(printed.getvalue() + format_results(results), request.output)
 
 
 @unwinding_before_the_end()
 def _write_module(program: Program, request: Request) -> None:
+    compiled = pipeline.compile_module(program, request.options)
     if request.output == STANDARD_STREAM:
-        write_output(pipeline.compile_program(program, request.options), STANDARD_STREAM)
+        write_output(hxb.to_bytes(compiled), STANDARD_STREAM)
     else:
-        hxb.write(pipeline.compile_module(program, request.options), request.output)
+        hxb.write(compiled, request.output)
 
 
 @unwinding_before_the_end()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from hexir.dialect.ops import Weight
 from hexir.dialect.types import Array, TensorType
@@ -15,6 +15,26 @@ Loader = Callable[[], Array]
 # Folding may compute this many bytes, and this many more for each byte of the model's own weights.
 _FOLDING_BASE = 256 << 20
 _FOLDING_FACTOR = 64
+# A weight that would take more steps than this to load is kept instead.
+_MOST_STEPS = 16
+
+
+class _Derived:
+    def __init__(self, compute: Callable[..., Array], operands: Sequence[Loader]) -> None:
+        self._compute, self._operands = compute, operands
+        self.steps: int = 1 + sum(x.steps for x in operands if isinstance(x, _Derived))
+
+    def __call__(self) -> Array:
+        return self._compute(*(load() for load in self._operands))
+
+
+def derived(compute: Callable[..., Array], *operands: Loader) -> Loader:
+    """A function of other weights, which takes no memory until it is loaded."""
+    load = _Derived(compute, operands)
+    if load.steps <= _MOST_STEPS:
+        return load
+    array = load()  # Or weights that are each read twice would take exponential time.
+    return lambda: array
 
 
 class Weights:

@@ -16,7 +16,7 @@ from hexir.hxb.module import (
     State,
 )
 from hexir.hxb.opcodes import Opcode
-from hexir.hxb.writer import to_bytes, write
+from hexir.hxb.writer import temporary, to_bytes, write
 
 __all__ = [
     "Arena",
@@ -35,6 +35,7 @@ __all__ = [
     "Port",
     "Register",
     "State",
+    "temporary",
     "to_bytes",
     "write",
 ]

@@ -5,12 +5,13 @@ import io
 import os
 import struct
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import BinaryIO
 
 import numpy as np
 
-from hexir.files import replacing
+from hexir.files import in_memory, replacing
 from hexir.hxb.dtypes import Array
 from hexir.hxb.module import Module
 from hexir.hxb.tables import ALIGNMENT, encode_tables
@@ -25,6 +26,15 @@ def write(module: Module, path: str | os.PathLike[str]) -> None:
     """Either the whole module appears at `path`, or what was there stays."""
     with replacing(path) as file:
         _write_sections(module, file)
+
+
+@contextmanager
+def temporary(module: Module) -> Iterator[str]:
+    """A path from which the runtime can map the module, which is then in memory only once."""
+    with in_memory() as (file, path):
+        _write_sections(module, file)
+        file.flush()
+        yield path
 
 
 def to_bytes(module: Module) -> bytes:
@@ -69,4 +79,5 @@ def _stream_weights(weights: Sequence[Callable[[], Array]], file: BinaryIO) -> t
                 file.write(piece)
                 checksum = zlib.crc32(piece, checksum)
         table += struct.pack("<QQ", offsets[digest], len(data))
+        data.release()  # Before the next is fetched.
     return checksum, bytes(table)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
@@ -12,11 +13,14 @@ from hexir.dialect.builder import Builder
 from hexir.dialect.graph import HOST, Block, Node, Program, Value
 from hexir.dialect.op import Op
 from hexir.dialect.types import Array
-from hexir.dialect.weights import Loader
+from hexir.dialect.weights import Loader, derived
 from hexir.errors import HexirError
 
 # Given a builder placed before a node, a rule returns what replaces it, or builds nothing.
 Rule = Callable[[Builder, Node], Value | None]
+
+# A folded constant of this many elements is computed only as the module is written.
+_LARGE = 1 << 16
 
 
 def rewrite(program: Program, *rules: Rule) -> None:
@@ -89,7 +93,7 @@ def loader_of(program: Program, value: Value, depth: int = 8) -> Loader | None:
     match op := value.op:
         case ops.Reshape() | ops.Transpose() if depth:
             source = loader_of(program, operands_of(value, Op)[0], depth - 1)
-            return (lambda: op.reference(source())) if source else None
+            return derived(op.reference, source) if source else None
         case ops.Weight():
             return program.weights.loader(op)
     return op.reference if isinstance(op, ops.Constant) else None
@@ -117,11 +121,13 @@ def fold_constants(g: Builder, node: Node) -> Value | None:
         return None
     result = node.result.type
     sizes = [result.size, *(x.type.size for x in operands)]
-    allowed = folding.SMALL if isinstance(op, ops.Broadcast) else 1 << 16
+    allowed = folding.SMALL if isinstance(op, ops.Broadcast) else _LARGE
     if not all(isinstance(size, int) for size in sizes) or dims.at_most(
         dims.maximum(sum(sizes[1:]), allowed) + 1, sizes[0]
     ):
         return None
+    if dims.at_most(_LARGE, result.size) and isinstance(op, ops.Elementwise | ops.Movement):
+        return _fold_later(g, node)
     try:
         folded = folding.fold(g.program, op, operands, result)
     except HexirError:
@@ -129,6 +135,17 @@ def fold_constants(g: Builder, node: Node) -> Value | None:
     if folded is None:
         return None
     return g.known(folded, result.dtype)
+
+
+def _fold_later(g: Builder, node: Node) -> Value | None:
+    """For an op that cannot fail, and whose result is too large to keep."""
+    op, result = node.op, node.result.type
+    loaders = [load for x in node.operands if (load := loader_of(g.program, x))]
+    if op.symbols or len(loaders) < len(node.operands):
+        return None
+    if not g.program.weights.afford(math.prod(result.static_shape) * result.dtype.itemsize):
+        return None
+    return g.deferred(result, derived(op.reference, *loaders))
 
 
 def _is_known(value: Value) -> bool:

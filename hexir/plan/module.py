@@ -21,6 +21,9 @@ from hexir.plan.flatten import Constant, GridOf, flatten, input_dimensions, port
 from hexir.plan.ordering import add_results, add_waits, reorder
 from hexir.plan.steps import Buffer, Scope, Step
 
+# Weights of more bytes are written first, so that packing one does not add to a module in memory.
+_HUGE = 64 << 20
+
 
 @dataclass(frozen=True)
 class BufferUse:
@@ -126,7 +129,8 @@ def build_module(compiled: Sequence[CompiledPlan]) -> hxb.Module:
         images += [_renamed(image, names) for image in plan.images]
 
         allocated = _allocated(plan.program, _grid_finder(plan))
-        constants = dict.fromkeys(constant for constant, _ in allocated.weights)
+        constants = list(dict.fromkeys(constant for constant, _ in allocated.weights))
+        constants.sort(key=lambda constant: dims.at_most(constant.infer().nbytes, _HUGE))
         numbers = {constant: len(weights) + index for index, constant in enumerate(constants)}
         weights += [_fetcher(plan.program, constant) for constant in constants]
         code = emit(allocated, [dimension.name for dimension in dimensions], numbers, names)

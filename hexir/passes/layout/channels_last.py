@@ -13,7 +13,7 @@ from hexir.dialect import dims, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.op import Op
-from hexir.passes.rewriting import constant_of, fold_constants, operands_of, rewrite
+from hexir.passes.rewriting import fold_constants, loader_of, operands_of, rewrite
 
 _Item = TypeVar("_Item")
 
@@ -49,7 +49,7 @@ def _moves_for_free(g: Builder, x: Value, rank: int) -> bool:
     shape = (1,) * (rank - x.rank) + x.shape
     if x.op == _to_first(rank) or shape[1] == 1 or dims.product(shape[2:]) == 1:
         return True
-    return constant_of(g.program, x) is not None
+    return loader_of(g.program, x) is not None
 
 
 def _wrap(g: Builder, node: Node) -> Value | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from hexir.dialect import dims, ops
@@ -9,9 +11,10 @@ from hexir.dialect.builder import Builder
 from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.ops.winograd import POINTS, transforms
-from hexir.dialect.types import F32
+from hexir.dialect.types import F32, Array
+from hexir.dialect.weights import derived
 from hexir.hardware import PANEL, kind_of
-from hexir.passes.rewriting import constant_of, device_of, rewrite
+from hexir.passes.rewriting import device_of, loader_of, rewrite
 
 # In multiply-adds: fetching a weight from memory, and transforming one element of a tile.
 _WEIGHT_COST = 10
@@ -36,22 +39,30 @@ def _convert(g: Builder, node: Node) -> Value | None:
     image, filter = node.operands
     if op.strides + op.dilations != (1,) * 4 or op.groups != 1 or filter.dtype != F32 or op.half:
         return None
-    weights = constant_of(g.program, filter) if filter.shape[:2] == (3, 3) else None
-    if weights is None or any(channels % PANEL for channels in weights.shape[2:]):
+    load = loader_of(g.program, filter) if filter.shape[:2] == (3, 3) else None
+    if load is None:
+        return None
+    channels = filter.type.static_shape[2:]
+    if any(count % PANEL for count in channels):
         return None
     batch, outputs, space = op.split(node.result.shape)
-    tile = _best_tile(batch if isinstance(batch, int) else 1, space, *weights.shape[2:])
+    tile = _best_tile(batch if isinstance(batch, int) else 1, space, *channels)
     if tile is None:
         return None
 
-    matrix = transforms(tile).filter
-    mixed = np.kron(matrix, matrix) @ weights.reshape(9, -1)
-    matrices = g.constant(mixed.astype(F32).reshape(-1, *weights.shape[2:]))
+    kind = filter.type.with_shape(((tile + 2) ** 2, *channels))
+    matrices = g.deferred(kind, derived(partial(_transformed, tile), load))
     tiles = tuple(dims.ceildiv(size, tile) for size in space)
     patches = g(ops.WinogradInput(tile, op.low, tiles), image)
     rows = g.reshape(patches, (batch * dims.product(tiles), *patches.shape[3:]))
     products = g.transpose(g(ops.Linear(), g.transpose(rows, (1, 0, 2)), matrices), (1, 0, 2))
     return g(ops.WinogradOutput(tile, space), g.reshape(products, (*patches.shape[:4], outputs)))
+
+
+def _transformed(tile: int, weights: Array) -> Array:
+    matrix = transforms(tile).filter
+    mixed: Array = np.kron(matrix, matrix) @ weights.reshape(9, -1)
+    return mixed.astype(F32).reshape(-1, *weights.shape[2:])
 
 
 def _best_tile(batch: int, space: Shape, inputs: int, outputs: int) -> int | None:

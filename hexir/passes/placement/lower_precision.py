@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 
-import numpy as np
-
 from hexir.dialect import ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Block, Node, Program, Value
 from hexir.dialect.ops import VIEWS
-from hexir.dialect.types import F32, HALVES_BY_NAME, DType
+from hexir.dialect.types import F32, HALVES_BY_NAME, DType, TensorType
+from hexir.dialect.weights import derived
 from hexir.hardware import kind_of
-from hexir.passes.rewriting import constant_of
+from hexir.passes.rewriting import loader_of
 
 # A cast moves ahead of no more views than this.
 _MOST_VIEWS = 8
@@ -36,9 +35,9 @@ def _narrow_products(program: Program, block: Block, precision: str) -> None:
 
     def narrow(value: Value, half: DType, user: Node, depth: int) -> Value:
         g, producer = Builder(program, user), value.producer
-        if (array := constant_of(program, value)) is not None:
-            with np.errstate(over="ignore"):
-                return _unplaced(g.constant(array.astype(half)))
+        if load := loader_of(program, value):
+            kind = TensorType(value.shape, half)
+            return _unplaced(g.deferred(kind, derived(ops.Cast(half).reference, load)))
         if producer and producer.device == user.device:
             # Ahead of the views, a cast becomes part of the epilogue that makes the value.
             if isinstance(producer.op, VIEWS) and depth < _MOST_VIEWS:

@@ -9,11 +9,12 @@ import numpy as np
 from hexir.dialect import ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Node, Program, Value
-from hexir.dialect.types import F32, FLOATS, HALVES, HALVES_BY_NAME, INTEGERS
+from hexir.dialect.types import F32, FLOATS, HALVES, HALVES_BY_NAME, INTEGERS, TensorType
+from hexir.dialect.weights import derived
 from hexir.passes.prepare import recognise
 from hexir.passes.rewriting import (
-    constant_of,
     fold_constants,
+    loader_of,
     operand_axes,
     operands_of,
     rewrite,
@@ -163,12 +164,14 @@ def _scale_filter(g: Builder, node: Node) -> Value | None:
     per_channel = (x.shape[1], *[1] * (x.rank - 2))
     if factor.shape not in (per_channel, (1, *per_channel)):
         return None
-    weights, scale = constant_of(g.program, filter), constant_of(g.program, factor)
+    weights, scale = loader_of(g.program, filter), loader_of(g.program, factor)
     if weights is None or scale is None:
         return None
     g = Builder(g.program, conv)
     g.absorb(node)
-    return g(conv.op, image, g.constant(weights * scale.reshape(-1, *[1] * (x.rank - 1))))
+    per_output = (-1, *[1] * (x.rank - 1))
+    scaled = derived(lambda a, b: ops.Mul().reference(a, b.reshape(per_output)), weights, scale)
+    return g(conv.op, image, g.deferred(filter.type, scaled))
 
 
 def _narrow_weights(g: Builder, node: Node) -> Value | None:
@@ -179,6 +182,6 @@ def _narrow_weights(g: Builder, node: Node) -> Value | None:
     x, weights = node.operands
     if weights.dtype != F32 or not isinstance(weights.op, ops.Weight):
         return None
-    with np.errstate(over="ignore"):
-        narrow = g.program.weights[weights.op].astype(HALVES_BY_NAME[op.half])
-    return g(op, x, g.constant(narrow)) if np.isfinite(narrow).all() else None
+    kind = TensorType(weights.shape, HALVES_BY_NAME[op.half])
+    narrow = derived(ops.Cast(kind.dtype).reference, g.program.weights.loader(weights.op))
+    return g(op, x, g.deferred(kind, narrow)) if np.isfinite(narrow()).all() else None
