@@ -240,9 +240,11 @@ class Kernel:
 
 
 def reshaped(index: Index, old: Shape, new: Shape) -> Index:
-    """The same element under another shape. Axes that both shapes end with keep their index."""
+    """The same element under another shape. Axes that both begin or end with keep their index."""
     if old and new and old[-1] == new[-1]:
         return (*reshaped(index[:-1], old[:-1], new[:-1]), index[-1])
+    if old and new and old[0] == new[0]:
+        return (index[0], *reshaped(index[1:], old[1:], new[1:]))
     return delinearize(linearize(index, old), new)
 
 

@@ -88,7 +88,8 @@ class Heads:
             is_known = all(dims.from_atom(name) in self.loops.known for name in dims.symbols(first))
             if is_known and last - first == size - 1:
                 for offset in range(0, size, CACHE_LINE // tensor.dtype.itemsize):
-                    self.frame.buffers[tensor].prefetch(first + offset)
+                    # Into L2: fetches into L1 would hold up the loads of the block at hand.
+                    self.frame.buffers[tensor].prefetch(first + offset, locality=2)
 
     def _is_shared(self, group: int) -> bool:
         grouped = Heads(self.frame, group)
