@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import ClassVar, TypeAlias
 
 from mlir.dialects import llvm, vector
@@ -17,10 +18,14 @@ from hexir.targets.cpu.quantised_operands import QuantisedWeights
 
 Tile: TypeAlias = list[list[Scalar]]
 """A register for each row and each vector of columns."""
+Cell: TypeAlias = Callable[[int, int], Scalar]
+"""One register of a tile, computed when it is asked for, so that few are live at once."""
 Codes: TypeAlias = Callable[[int], Sequence[Scalar]]
 """For a quad's number, that quad of each vector of columns."""
 Words: TypeAlias = Callable[[int, int], Scalar]
 """For a row and a position, a word of activations in every lane."""
+Zeros: TypeAlias = Callable[[int], Scalar]
+"""For a vector of columns, their zeros."""
 
 
 def intrinsic(cpu: Cpu, name: str, result: DType, *operands: tuple[Scalar, DType]) -> Scalar:
@@ -31,6 +36,13 @@ def intrinsic(cpu: Cpu, name: str, result: DType, *operands: tuple[Scalar, DType
 
     values = [vector.bitcast(register(dtype), x.value) for x, dtype in operands]
     return Scalar(llvm.call_intrinsic(register(result), name, values, [], []), result)
+
+
+def in_order(cpu: Cpu, x: Scalar) -> Scalar:
+    """Has LLVM compute `x` here, into a register. Left alone, it regroups a tile and spills it."""
+    kind = "w" if cpu.architecture == "aarch64" else "v"
+    pinned = llvm.inline_asm(x.value.type, [x.value], "", f"={kind},0", has_side_effects=True)
+    return Scalar(pinned, x.dtype)
 
 
 @dataclass(frozen=True)
@@ -47,26 +59,20 @@ class DotProduct:
         """What the instruction takes from each code."""
         return 0
 
-    def sums(self, start: Tile, quads: range, codes: Codes, words: Words) -> Tile:
-        """In f32: `start` plus each product. Without rounding, `start` is the codes' zeros instead."""
+    def sums(self, rows: int, quads: range, codes: Codes, words: Words, zeros: Zeros) -> Cell:
+        """The sums of the products, in f32. Those of bytes leave the zeros to the caller."""
         # Sums of their own for the bytes of a quad, so that none waits for the last addition.
         chains: dict[tuple[int, int, int], Scalar] = {}
         for quad in quads:
             for column, quads_of in enumerate(codes(quad)):
                 for byte in range(QUAD):
-                    code = _centred(quads_of, byte, start[0][column])
-                    for row in range(len(start)):
+                    code = _centred(quads_of, byte, zeros(column))
+                    for row in range(rows):
                         x, key = words(row, quad * QUAD + byte).bitcast(F32), (row, column, byte)
                         chains[key] = (
                             scalar.fma(code, x, chains[key]) if key in chains else code * x
                         )
-        return [
-            [
-                (chains[row, v, 0] + chains[row, v, 1]) + (chains[row, v, 2] + chains[row, v, 3])
-                for v in range(len(start[0]))
-            ]
-            for row in range(len(start))
-        ]
+        return lambda r, v: (chains[r, v, 0] + chains[r, v, 1]) + (chains[r, v, 2] + chains[r, v, 3])
 
 
 def _centred(quads: Scalar, byte: int, zero: Scalar) -> Scalar:
@@ -86,14 +92,15 @@ class _Quads(DotProduct):
     def bias(self) -> int:
         return 128 if self.bits == 8 and self.cpu.architecture == "aarch64" else 0
 
-    def sums(self, start: Tile, quads: range, codes: Codes, words: Words) -> Tile:
+    def sums(self, rows: int, quads: range, codes: Codes, words: Words, zeros: Zeros) -> Cell:
         def step(total: Scalar, code: Scalar, x: Scalar) -> Scalar:
             signed = code ^ 0x01010101 * self.bias
             return intrinsic(
                 self.cpu, self.cpu.quad_products, I32, (total, I32), (signed, I8), (x, I8)
             )
 
-        return _as_floats(_accumulate(start, quads, codes, words, step))
+        totals = _accumulate(rows, _nothing(self.cpu, I32), quads, codes, words, step)
+        return lambda r, v: totals(r, v).convert(F32)
 
 
 @dataclass(frozen=True)
@@ -102,56 +109,53 @@ class _Pairs(DotProduct):
 
     rounds = True
 
-    def sums(self, start: Tile, quads: range, codes: Codes, words: Words) -> Tile:
+    def sums(self, rows: int, quads: range, codes: Codes, words: Words, zeros: Zeros) -> Cell:
         of_bytes, of_shorts = self.cpu.pair_products
         # Even two products of whole bytes could overflow, so those go a nibble at a time.
         width = 4 if self.bits == 8 else self.bits
         run = 0x7FFF // (2 * 127 * ((1 << width) - 1))
-        nothing = scalar.constant(0, I16).broadcast(self.cpu.vector_bytes // 2)
+        nothing = _nothing(self.cpu, I16)
 
         def step(total: Scalar, code: Scalar, x: Scalar) -> Scalar:
-            return total + intrinsic(self.cpu, of_bytes, I16, (code, I8), (x, I8))
+            return in_order(self.cpu, total + intrinsic(self.cpu, of_bytes, I16, (code, I8), (x, I8)))
 
-        def add(totals: Tile, shift: int, some: range) -> Tile:
-            def digits(quad: int) -> list[Scalar]:
-                return [x >> shift & 0x01010101 * ((1 << width) - 1) for x in codes(quad)]
+        def widened(shift: int, some: range) -> Cell:
+            def digits(quad: int) -> Sequence[Scalar]:
+                mask = 0x01010101 * ((1 << width) - 1)
+                return [x if width == self.bits else x >> shift & mask for x in codes(quad)]
 
-            shorts = _accumulate(
-                [[nothing] * len(row) for row in totals], some, digits, words, step
-            )
+            shorts = _accumulate(rows, nothing, some, digits, words, step)
             worth = (nothing + (1 << shift), I16)
-            return [
-                [
-                    a + intrinsic(self.cpu, of_shorts, I32, (b, I16), worth)
-                    for a, b in zip(*rows, strict=True)
-                ]
-                for rows in zip(totals, shorts, strict=True)
-            ]
+            return lambda r, v: intrinsic(self.cpu, of_shorts, I32, (shorts(r, v), I16), worth)
 
-        for shift in range(0, self.bits, width):
-            for first in range(0, len(quads), run):
-                start = add(start, shift, quads[first : first + run])
-        return _as_floats(start)
+        parts = [
+            widened(shift, quads[first : first + run])
+            for shift in range(0, self.bits, width)
+            for first in range(0, len(quads), run)
+        ]
+        return lambda r, v: reduce(Scalar.__add__, (part(r, v) for part in parts)).convert(F32)
+
+
+def _nothing(cpu: Cpu, dtype: DType) -> Scalar:
+    return scalar.constant(0, dtype).broadcast(cpu.vector_bytes // dtype.itemsize)
 
 
 def _accumulate(
-    totals: Tile,
+    rows: int,
+    start: Scalar,
     quads: range,
     codes: Codes,
     words: Words,
     step: Callable[[Scalar, Scalar, Scalar], Scalar],
-) -> Tile:
+) -> Cell:
+    totals: dict[tuple[int, int], Scalar] = {}
     for quad in quads:
-        vectors, stepped = codes(quad), []
-        for row, sums in enumerate(totals):
-            x = words(row, quad)
-            stepped.append([step(*pair, x) for pair in zip(sums, vectors, strict=True)])
-        totals = stepped
-    return totals
-
-
-def _as_floats(totals: Tile) -> Tile:
-    return [[total.convert(F32) for total in row] for row in totals]
+        vectors = codes(quad)
+        for r in range(rows):
+            x = words(r, quad)
+            for v, code in enumerate(vectors):
+                totals[r, v] = step(totals.get((r, v), start), code, x)
+    return lambda r, v: totals[r, v]
 
 
 def dot_product(cpu: Cpu, weights: QuantisedWeights) -> DotProduct:

@@ -28,7 +28,7 @@ _WIDE = 1536
 # Up to this many, it does not pay even if A is slow to read in place.
 _NARROW = 256
 # Quantised weights are small enough to read again for every so many rows.
-_QUANTISED_MC = 48
+_QUANTISED_MC = 96
 # Well over what memory delivers to one core within its latency.
 _GEMV_PREFETCH_BYTES = 8192, 2048
 
@@ -66,10 +66,10 @@ def _quantised_gemms(cpu: Cpu, weights: QuantisedWeights) -> list[QuantisedGemmC
 
     def config(mr: int, vectors: int) -> QuantisedGemmConfig:
         tile = RegisterTile(mr, vectors * cpu.vector_bytes // 4, F32)
-        mc = max(min(cpu.l2_bytes // 4 // (weights.blocks * BLOCK), _QUANTISED_MC) // mr, 1) * mr
-        return QuantisedGemmConfig(tile, mc, weights.blocks * -(-tile.nr // PANEL))
+        ahead = weights.blocks * -(-tile.nr // PANEL)
+        return QuantisedGemmConfig(tile, _QUANTISED_MC // mr * mr, ahead, decodes_once=True)
 
-    return [config(6, 2), config(4, 3)] if cpu.registers >= 32 else [config(4, 2), config(4, 1)]
+    return [config(6, 2), config(4, 3)] if cpu.registers >= 32 else [config(6, 2), config(5, 2), config(4, 2)]
 
 
 def _gemms(x: Operands) -> list[GemmConfig]:

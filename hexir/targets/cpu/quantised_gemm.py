@@ -1,7 +1,7 @@
-"""Products with quantised weights, which are decoded in registers and never stored wider.
+"""Products with quantised weights, which are decoded only as they are needed.
 
 for each task, up to MC rows by some columns      pack the rows, rounding them to bytes if allowed
-  for each NR columns
+  for each NR columns                             decode their codes to bytes, if MC is large
     for each MR rows
       for each block of k                         sum codes times bytes, then scale and add in f32
 """
@@ -23,7 +23,7 @@ from hexir.targets.cpu.dot_products import Tile, dot_product
 from hexir.targets.cpu.epilogue import Epilogue
 from hexir.targets.cpu.frame import TASKS_PER_THREAD, Frame, Span
 from hexir.targets.cpu.microkernel import RegisterTile, Split
-from hexir.targets.cpu.quantised_operands import BlockedA, QuantisedWeights
+from hexir.targets.cpu.quantised_operands import BlockedA, DecodedStrip, QuantisedWeights, StoredStrip, Strip
 
 # A task with this many columns spends little of its time packing its rows.
 _TASK_COLUMNS = 256
@@ -35,6 +35,8 @@ class QuantisedGemmConfig:
     mc: int
     blocks_ahead: int
     """How far ahead the weights are prefetched, counting on into the following panels."""
+    decodes_once: bool = False
+    """Whether the NR columns in hand are decoded to bytes, for all MC rows. Only for integer sums."""
 
     def emit(self, frame: Frame) -> None:
         _QuantisedLoops(frame, self).build()
@@ -48,7 +50,7 @@ class _QuantisedLoops:
         self.product = Contraction(frame.kernel.structured[frame.kernel.root])
         self.tile, self.lanes = config.tile, frame.lanes(F32)
         self.dot = dot = dot_product(frame.cpu, weights)
-        # Integer sums start from what a shared zero takes away. Other zeros join the offsets.
+        # Integer sums are corrected for a shared zero. Other zeros join the offsets.
         self.zero = (weights.whole_zero or 0) - dot.bias if dot.rounds else None
         self.zeros_are_offsets = dot.rounds and weights.whole_zero is None
         self.adds_offsets = weights.has_offsets or self.zeros_are_offsets
@@ -66,12 +68,11 @@ class _QuantisedLoops:
             row_part, column_part = map(loops.let, delinearize(task, shape), shape)
             row_tiles, column_tiles = rows.span(loops, row_part), columns.span(loops, column_part)
             self._pack(row_tiles)
-            with loops.nest((column_tiles.length, row_tiles.length)) as (column, row):
-                m, n = (
-                    (row_tiles.start + row) * self.tile.mr,
-                    (column_tiles.start + column) * self.tile.nr,
-                )
-                self._tile(row, m, n)
+            with loops.loop(column_tiles.length) as column:
+                n = (column_tiles.start + column) * self.tile.nr
+                b = self._strip(n)
+                with loops.loop(row_tiles.length) as row:
+                    self._tile(row, (row_tiles.start + row) * self.tile.mr, n, b)
 
     def _tasks(self, threads: Dim) -> tuple[Split, Split]:
         """Rows are cut first, since tasks that share rows each pack them."""
@@ -97,60 +98,51 @@ class _QuantisedLoops:
                 product.k,
             )
 
-    def _tile(self, number: Dim, m: Dim, n: Dim) -> None:
+    def _strip(self, n: Dim) -> Strip:
+        lanes, nr = self.lanes, self.tile.nr
+        columns = [n + offset for offset in range(0, nr, lanes)]
+        if (stored := dims.ceildiv(self.product.n, PANEL) * PANEL) % nr != 0:
+            columns = [dims.minimum(x // lanes, stored // lanes - 1) * lanes for x in columns]
+        strip = StoredStrip(self.b, columns, self.config.blocks_ahead, self.zeros_are_offsets)
+        return DecodedStrip(strip) if self.config.decodes_once else strip
+
+    def _tile(self, number: Dim, m: Dim, n: Dim, b: Strip) -> None:
         loops, tile, lanes = self.loops, self.tile, self.lanes
-        columns = [n + offset for offset in range(0, tile.nr, lanes)]
-        if (stored := dims.ceildiv(self.product.n, PANEL) * PANEL) % tile.nr != 0:
-            columns = [
-                dims.minimum(column // lanes, stored // lanes - 1) * lanes for column in columns
-            ]
+        vectors = tile.nr // lanes
 
         def step(block: Index, flat: list[Scalar]) -> list[Scalar]:
-            for column in columns[:: PANEL // lanes]:
-                self.b.prefetch(column, block[0] + self.config.blocks_ahead)
-            totals = [flat[at : at + len(columns)] for at in range(0, len(flat), len(columns))]
+            b.prefetch(block[0])
+            totals = [flat[at : at + vectors] for at in range(0, len(flat), vectors)]
             for group in range(self.b.groups):
-                totals = self._add_group(totals, number, columns, block[0], group)
+                totals = self._add_group(totals, number, b, block[0], group)
             return [total for row in totals for total in row]
 
         self.epilogue.prefetch(0, m, n)
         zeros = [scalar.constant(0, F32).broadcast(lanes)] * (tile.size // lanes)
         for position, total in enumerate(loops.fold((self.b.blocks,), zeros, step)):
             self.sums.store_vector(position * lanes, total)
-        with loops.loop(
-            1 if tile.mr == 1 else loops.let(dims.minimum(tile.mr, self.product.m - m))
-        ) as r:
+        rows = 1 if tile.mr == 1 else loops.let(dims.minimum(tile.mr, self.product.m - m))
+        with loops.loop(rows) as r:
             self.epilogue.finish_row(0, m + r, n, self.sums, r * tile.nr)
 
-    def _add_group(
-        self, totals: Tile, number: Dim, columns: list[Dim], block: Dim, group: int
-    ) -> Tile:
-        a, b, rounds = self.a, self.b, self.dot.rounds
-        count, rows = BLOCK // QUAD // b.groups, range(self.tile.mr)
-        if rounds:
-            start = [
-                [a.correction(number, r, block, group).broadcast(self.lanes)] * len(columns)
-                for r in rows
-            ]
-        else:
-            start = [[b.factors(column, block, group)[0] for column in columns]] * len(rows)
+    def _add_group(self, totals: Tile, number: Dim, b: Strip, block: Dim, group: int) -> Tile:
+        a, count = self.a, BLOCK // QUAD // self.b.groups
+        vectors = range(len(totals[0]))
         sums = self.dot.sums(
-            start,
+            len(totals),
             range(group * count, (group + 1) * count),
-            lambda quad: [b.quad(column, block, quad) for column in columns],
+            lambda quad: [b.quad(v, block, quad) for v in vectors],
             lambda r, position: a.word(number, r, block, position).broadcast(self.lanes),
+            lambda v: b.factors(v, block, group).zero,
         )
-        for v, column in enumerate(columns):
-            zero, scale, offset = b.factors(column, block, group)
-            if self.zeros_are_offsets:
-                offset = offset - zero * scale
-            for r in rows:
-                factors = (
-                    (sums[r][v] * scale, a.scale(number, r, block))
-                    if rounds
-                    else (sums[r][v], scale)
-                )
-                sums[r][v] = scalar.fma(*factors, totals[r][v])
-                if self.adds_offsets:
-                    sums[r][v] = scalar.fma(offset, a.sum(number, r, block, group), sums[r][v])
-        return sums
+
+        def added(r: int, v: int) -> Scalar:
+            _, scale, offset = b.factors(v, block, group)
+            products = sums(r, v)
+            if self.dot.rounds:
+                correction = a.correction(number, r, block, group)
+                products = scalar.fma(products, a.scale(number, r, block), correction)
+            total = scalar.fma(products, scale, totals[r][v])
+            return total if offset is None else scalar.fma(offset, a.sum(number, r, block, group), total)
+
+        return [[added(r, v) for v in vectors] for r in range(len(totals))]

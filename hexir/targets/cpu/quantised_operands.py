@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import NamedTuple, TypeAlias
 
 from mlir.dialects import vector
 
@@ -119,11 +120,79 @@ def _splat(x: Value) -> float | None:
     return float(owner.operands[0].owner.attributes["value"].value) if is_fill else None
 
 
+class Factors(NamedTuple):
+    zero: Scalar
+    scale: Scalar
+    offset: Scalar | None
+
+
+@dataclass(frozen=True)
+class StoredStrip:
+    """NR columns of B, as vectors that are decoded in registers."""
+
+    weights: QuantisedWeights
+    columns: list[Dim]
+    blocks_ahead: int
+    zeros_are_offsets: bool
+
+    def quad(self, vector: int, block: Dim, quad: int) -> Scalar:
+        return self.weights.quad(self.columns[vector], block, quad)
+
+    def factors(self, vector: int, block: Dim, group: int) -> Factors:
+        zero, scale, offset = self.weights.factors(self.columns[vector], block, group)
+        if self.zeros_are_offsets:
+            return Factors(zero, scale, offset - zero * scale)
+        return Factors(zero, scale, offset if self.weights.has_offsets else None)
+
+    def prefetch(self, block: Dim) -> None:
+        for column in self.columns[:: PANEL // self.weights.frame.lanes(F32)]:
+            self.weights.prefetch(column, block + self.blocks_ahead)
+
+
+class DecodedStrip:
+    """The same in scratch memory, with a byte for each code and the factors in f32."""
+
+    def __init__(self, stored: StoredStrip) -> None:
+        weights, self.vectors = stored.weights, len(stored.columns)
+        self.lanes = weights.frame.lanes(F32)
+        self.has_offsets = weights.has_offsets or stored.zeros_are_offsets
+        self.record = BLOCK // QUAD + weights.groups * (1 + self.has_offsets)
+        size = weights.blocks * self.record * self.vectors * self.lanes
+        self.buffer = weights.frame.scratch(size, U32)
+        with weights.frame.loops.loop(weights.blocks) as block:
+            stored.prefetch(block)
+            for v in range(self.vectors):
+                words = [stored.quad(v, block, quad) for quad in range(BLOCK // QUAD)]
+                for group in range(weights.groups):
+                    factors = stored.factors(v, block, group)[1:]
+                    words += [x.bitcast(U32) for x in factors if x is not None]
+                for position, word in enumerate(words):
+                    self.buffer.store_vector(self._place(v, block, position), word)
+
+    def quad(self, vector: int, block: Dim, quad: int) -> Scalar:
+        return self.buffer.load_vector(self._place(vector, block, quad), self.lanes)
+
+    def factors(self, vector: int, block: Dim, group: int) -> Factors:
+        first = BLOCK // QUAD + group * (1 + self.has_offsets)
+        scale = self.quad(vector, block, first).bitcast(F32)
+        offset = self.quad(vector, block, first + 1).bitcast(F32) if self.has_offsets else None
+        return Factors(scale.like(0), scale, offset)
+
+    def prefetch(self, block: Dim) -> None:
+        """It is in the cache already."""
+
+    def _place(self, vector: int, block: Dim, position: int) -> Dim:
+        return ((block * self.record + position) * self.vectors + vector) * self.lanes
+
+
+Strip: TypeAlias = StoredStrip | DecodedStrip
+
+
 class BlockedA:
     """Tiles of MR rows of A, as a record for each block of a row, in the order of their use.
 
     A record is the block's elements, then for each group their sum. If they are rounded to bytes,
-    there follow their scale and, for each group, what the zero takes from the integer products.
+    there follow their scale and, for each group, what the zero takes from the products.
     """
 
     def __init__(
@@ -166,8 +235,8 @@ class BlockedA:
 
     def correction(self, tile: Dim, row: int, block: Dim, group: int) -> Scalar:
         if not self.zero:
-            return scalar.constant(0, I32)
-        return self.word(tile, row, block, self._scale + 1 + group)
+            return scalar.constant(-0.0, F32)
+        return self.word(tile, row, block, self._scale + 1 + group).bitcast(F32)
 
     def _start(self, tile: Dim, row: Dim, block: Dim) -> Dim:
         return ((tile * self.blocks + block) * self.mr + row) * self._record
@@ -189,8 +258,8 @@ class BlockedA:
         buffer.store_vector(start, Scalar(words, I32))
         buffer.store(start + self._scale, scale.bitcast(I32))
         for group, run in enumerate(split_lanes(codes, length)):
-            total = across_lanes(Scalar.__add__, run)
+            total = across_lanes(Scalar.__add__, run).convert(F32) * scale
             if self.zero:
-                buffer.store(start + self._scale + 1 + group, total * -self.zero)
+                buffer.store(start + self._scale + 1 + group, (total * -self.zero).bitcast(I32))
             if self.keeps_sums:
-                buffer.store(start + self._sums + group, (total.convert(F32) * scale).bitcast(I32))
+                buffer.store(start + self._sums + group, total.bitcast(I32))
