@@ -317,8 +317,10 @@ def _images():
 
 
 def _quantised():
-    def matrix(g, bits, k, n, group=32, *, zeros=False, offsets=False, factors=False, int8=False):
-        own, packer = np.random.default_rng(bits), Packer(g, k, n, group)
+    def matrix(
+        g, bits, k, n, group=32, *, zeros=False, offsets=False, factors=False, int8=False, seed=0
+    ):
+        own, packer = np.random.default_rng(bits + seed), Packer(g, k, n, group)
         codes = own.integers(0, 1 << bits, (n, k), U8)
 
         def part(dtype, length=group):
@@ -353,6 +355,17 @@ def _quantised():
     product("eight_bits_by_bytes", 1, 8, 70, 40, int8=True)
     product("five_bits_by_bytes", 7, 5, 64, 19, zeros=True, offsets=True, int8=True)
     product("six_bits_by_bytes", 2, 6, 128, 21, 64, factors=True, int8=True)
+
+    def gated(g, x):
+        """Two products that are merged, with their biases, and one that computes its input."""
+        own = np.random.default_rng(0)
+        gate, up = (
+            g(ops.Add(), g(ops.Linear(), x, matrix(g, 4, 40, 48, zeros=True, seed=seed)), bias)
+            for seed, bias in enumerate(map(g.constant, data(2, 48, rng=own)))
+        )
+        return g(ops.Linear(), g(ops.Mul(), g(ops.Swish(), gate), up), matrix(g, 5, 48, 19))
+
+    case("quantised", "gated", gated, data(2, 3, 40), fixed=[40])
     case("quantised", "whole", lambda g: matrix(g, 3, 45, 19))
     case(
         "quantised",

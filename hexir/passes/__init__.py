@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from hexir.dialect.graph import Program
 from hexir.passes.layout.channels_last import channels_last
+from hexir.passes.layout.merge_products import merge_products
 from hexir.passes.layout.pack_weights import pack_weights
 from hexir.passes.layout.split_norms import split_norms
 from hexir.passes.layout.split_sums import split_sums
@@ -23,4 +24,11 @@ Pass = Callable[[Program], None]
 # Good on any device. Placement rules see the ops that these leave.
 BEFORE_PLACEMENT: list[Pass] = [check_sizes, simplify, trim, append_in_place]
 # These know each op's device, and choose the layouts and algorithms that suit it.
-BEFORE_FUSION: list[Pass] = [channels_last, winograd, split_norms, split_sums, pack_weights]
+BEFORE_FUSION: list[Pass] = [
+    channels_last,
+    winograd,
+    split_norms,
+    merge_products,
+    split_sums,
+    pack_weights,
+]

@@ -182,11 +182,19 @@ def _operand_reads(user: Node, read: _Read, value: Value) -> list[_Read]:
         return [_Read(group, read.path, budget if value.shape == user.result.shape else repeated)]
     if isinstance(op, ops.Reduce):
         budget = math.inf
+    elif _packs_once(user):
+        budget = min(budget, _RECOMPUTE_IN_GRID)
     elif isinstance(op, (*_ROOTS, ops.Broadcast, ops.Stretch, ops.Gather)) and not _is_idle(user):
         budget = repeated
     # One value may be two operands, each read at its own index.
     count = user.operands.count(value)
     return [_Read(group, read.path + (user,) * (n + 1), budget) for n in range(count)]
+
+
+def _packs_once(node: Node) -> bool:
+    """Whether this is a CPU's product with quantised weights, which first copies each of its rows."""
+    is_quantised = isinstance(node.op, ops.Linear) and isinstance(node.operands[1].op, ops.Decode)
+    return is_quantised and kind_of(device_of(node)).product_tile is None
 
 
 def _epilogue(root: Node, graph: _Graph, taken: dict[Node, Group]) -> list[Node]:

@@ -43,13 +43,14 @@ def quantise(program: Program, kind: str | None) -> None:
     if kind is None:
         return
     sensitive = sensitive_readers(program)
-    for matrix in _matrices(program):
-        is_sensitive = any(node in sensitive for node in matrix.readers)
+    # Looked up before any change, since a node's hash depends on its operands.
+    found = [(x, any(node in sensitive for node in x.readers)) for x in _matrices(program)]
+    for matrix, is_sensitive in found:
         bits = max(QUANTIZATIONS[kind], _SENSITIVE_BITS * is_sensitive)
         source, _ = _weights_of(matrix.readers[0])
         if isinstance(source.op, ops.Dequantize) and _bits(source) <= bits:
             continue
-        g = Builder(program, program.main.nodes[0])
+        g = Builder(program, program.main.first)
         with g.source(source.mlir.location):
             stored = quantised(g, matrix.k, matrix.n, bits, matrix.columns)
         for node in g.built:

@@ -72,7 +72,9 @@ class DotProduct:
                         chains[key] = (
                             scalar.fma(code, x, chains[key]) if key in chains else code * x
                         )
-        return lambda r, v: (chains[r, v, 0] + chains[r, v, 1]) + (chains[r, v, 2] + chains[r, v, 3])
+        return lambda r, v: (
+            (chains[r, v, 0] + chains[r, v, 1]) + (chains[r, v, 2] + chains[r, v, 3])
+        )
 
 
 def _centred(quads: Scalar, byte: int, zero: Scalar) -> Scalar:
@@ -117,7 +119,9 @@ class _Pairs(DotProduct):
         nothing = _nothing(self.cpu, I16)
 
         def step(total: Scalar, code: Scalar, x: Scalar) -> Scalar:
-            return in_order(self.cpu, total + intrinsic(self.cpu, of_bytes, I16, (code, I8), (x, I8)))
+            return in_order(
+                self.cpu, total + intrinsic(self.cpu, of_bytes, I16, (code, I8), (x, I8))
+            )
 
         def widened(shift: int, some: range) -> Cell:
             def digits(quad: int) -> Sequence[Scalar]:

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.ops.quantised import BLOCK
 from hexir.dialect.types import F32, HALVES
 from hexir.hardware import CACHE_LINE, PAGE, PANEL, Cpu
 from hexir.targets.cpu.dot_products import dot_product
@@ -69,7 +68,7 @@ def _quantised_gemms(cpu: Cpu, weights: QuantisedWeights) -> list[QuantisedGemmC
         ahead = weights.blocks * -(-tile.nr // PANEL)
         return QuantisedGemmConfig(tile, _QUANTISED_MC // mr * mr, ahead, decodes_once=True)
 
-    return [config(6, 2), config(4, 3)] if cpu.registers >= 32 else [config(6, 2), config(5, 2), config(4, 2)]
+    return [config(6, 2), config(4, 3)] if cpu.registers >= 32 else [config(5, 2), config(4, 2)]
 
 
 def _gemms(x: Operands) -> list[GemmConfig]:

@@ -23,7 +23,13 @@ from hexir.targets.cpu.dot_products import Tile, dot_product
 from hexir.targets.cpu.epilogue import Epilogue
 from hexir.targets.cpu.frame import TASKS_PER_THREAD, Frame, Span
 from hexir.targets.cpu.microkernel import RegisterTile, Split
-from hexir.targets.cpu.quantised_operands import BlockedA, DecodedStrip, QuantisedWeights, StoredStrip, Strip
+from hexir.targets.cpu.quantised_operands import (
+    BlockedA,
+    DecodedStrip,
+    QuantisedWeights,
+    StoredStrip,
+    Strip,
+)
 
 # A task with this many columns spends little of its time packing its rows.
 _TASK_COLUMNS = 256
@@ -143,6 +149,10 @@ class _QuantisedLoops:
                 correction = a.correction(number, r, block, group)
                 products = scalar.fma(products, a.scale(number, r, block), correction)
             total = scalar.fma(products, scale, totals[r][v])
-            return total if offset is None else scalar.fma(offset, a.sum(number, r, block, group), total)
+            return (
+                total
+                if offset is None
+                else scalar.fma(offset, a.sum(number, r, block, group), total)
+            )
 
         return [[added(r, v) for v in vectors] for r in range(len(totals))]
