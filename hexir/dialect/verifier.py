@@ -5,7 +5,7 @@ from __future__ import annotations
 from mlir import ir
 
 from hexir.dialect import dims, locations, ops
-from hexir.dialect.graph import Block, Program
+from hexir.dialect.graph import Block, Node, Program
 from hexir.dialect.op import Op, infer, require
 from hexir.dialect.types import TensorType
 from hexir.errors import HexirError
@@ -39,11 +39,15 @@ def _verify_states(program: Program, named: set[str]) -> set[str]:
     """Gives the names of their lengths."""
     types: dict[str, TensorType] = {}
     capacities: dict[str, int] = {}
-    kept: set[str] = set()
+    kept: dict[str, list[Node]] = {}
     for node in program.main.find(ops.State, ops.Keep):
         try:
             owner = node.mlir.parent
-            require(owner.name in ("func.func", ops.Region.name), "cannot be in a branch or a loop")
+            if isinstance(node.op, ops.Keep) and owner.name == ops.If.name:
+                owner = owner.parent
+            require(
+                owner.name in ("func.func", ops.Region.name), "cannot be in this branch or loop"
+            )
             match op := node.op:
                 case ops.State(key, shape, _, length, axis):
                     require(key not in types, f"the state '{key}' is declared twice")
@@ -53,13 +57,19 @@ def _verify_states(program: Program, named: set[str]) -> set[str]:
                     require(agrees, f"the states with the length '{length}' differ in capacity")
                 case ops.Keep(key):
                     require(key in types, f"there is no state '{key}' before it")
-                    require(key not in kept, f"the state '{key}' is kept twice")
+                    once = all(_are_alternatives(node, other) for other in kept.get(key, ()))
+                    require(once, f"the state '{key}' is kept twice")
                     given = node.operands[0].type
                     require(given == types[key], f"the state '{key}' is {types[key]}, not {given}")
-                    kept.add(key)
+                    kept.setdefault(key, []).append(node)
         except HexirError as error:
             raise node.error(error) from None
     return set(capacities)
+
+
+def _are_alternatives(a: Node, b: Node) -> bool:
+    """Whether they are in the two bodies of one branch."""
+    return bool(a.mlir.parent == b.mlir.parent and a.block != b.block)
 
 
 def _verify_block(block: Block, named: set[str]) -> None:

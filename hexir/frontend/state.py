@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from hexir.dialect import dims, mlir_types, ops
 from hexir.dialect.builder import Builder
-from hexir.dialect.graph import Node, Program, Value
+from hexir.dialect.graph import Block, Node, Program, Value
 from hexir.dialect.op import require
+from hexir.dialect.types import F32, HALVES
 from hexir.errors import HexirError
 from hexir.frontend.tensorlib.state import FixedState, GrowingState
 from hexir.frontend.tensorlib.tensor import Tensor
@@ -16,6 +17,8 @@ from hexir.options import Options, StateRule
 from hexir.spelling import suggest
 
 DEFAULT_CONTEXT = 4096
+
+_NOT_EMPTY = "this run starts the state '{}' anew, but it holds {} places; reset the session first"
 
 
 def bind_state(program: Program, options: Options) -> None:
@@ -59,12 +62,14 @@ def _pairs(program: Program, rules: Sequence[StateRule]) -> dict[str, str]:
 
 def _bind(program: Program, key: str, old: Value, new: Value, options: Options) -> None:
     require(old.dtype == new.dtype, f"the input is {old.type}, but the result is {new.type}")
-    joined = _concatenation(old, new)
-    axis = op.axis if joined and isinstance(op := joined.op, ops.Concat) else None
+    ends = _ends(program, new)
+    joins = {block: _concatenation(old, end, block) for block, end in ends.items()}
+    axes = {op.axis for node in joins.values() if node and isinstance(op := node.op, ops.Concat)}
+    axis = axes.pop() if len(axes) == 1 else None
     _require_static(old, new, axis)
     g = Builder(program, program.main.first)
     with g.source(key):
-        if joined is None or axis is None:
+        if axis is None:
             fixed = FixedState(g, key, old.type)
             fixed.replace(Tensor(Builder(program), new))
             old.mlir.replace_all_uses_with(fixed.value.value.mlir)
@@ -74,27 +79,46 @@ def _bind(program: Program, key: str, old: Value, new: Value, options: Options) 
             raise HexirError(f"axis {axis} of {old.type} grows, so it needs a size that can vary")
         capacity = _capacity(program, length.name, options.context)
         kind = old.type.with_shape((*old.shape[:axis], capacity, *old.shape[axis + 1 :]))
-        growing = GrowingState(g, key, kind, axis, length.name)
-        old.mlir.replace_all_uses_with(growing.value.value.mlir)
-    whole = growing.append(Tensor(Builder(program, joined), joined.operands[1]))
-    for each, size in enumerate(joined.result.shape):
-        whole = whole.resized(each, size)
-    joined.replace(whole.cast(joined.result.dtype).value)
+        state = GrowingState(g, key, kind, axis, length.name)
+        filled = state.value.value
+    states = [state] if program.main in ends else state.split(list(ends))
+    for each, (block, end) in zip(states, ends.items(), strict=True):
+        if joined := joins[block]:
+            whole = each.append(Tensor(Builder(program, joined), joined.operands[1]))
+            for position, size in enumerate(joined.result.shape):
+                whole = whole.resized(position, size)
+            joined.replace(whole.cast(joined.result.dtype).value)
+        elif old not in _copies(end):
+            g = Builder(program, block.terminator)
+            Builder(program, block.first).require(-each.length, _NOT_EMPTY, key, each.length)
+            each.append(Tensor(g, end))
+    old.mlir.replace_all_uses_with(filled.mlir)
 
 
-def _concatenation(old: Value, new: Value) -> Node | None:
-    """The node by which `new` is `old` followed by more, if there is one."""
+def _ends(program: Program, new: Value) -> dict[Block, Value]:
+    """The result, or what each body gives for it if it comes from a branch."""
+    source = list(_copies(new))[-1]
+    if not (node := source.producer) or not isinstance(node.op, ops.If):
+        return {program.main: new}
+    return {body: body.outputs[node.results.index(source)] for body in node.bodies}
+
+
+def _concatenation(old: Value, new: Value, block: Block) -> Node | None:
+    """The block's node by which `new` is `old` followed by more, if there is one."""
     node = list(_copies(new))[-1].producer
-    joins = node and isinstance(node.op, ops.Concat) and old in _copies(node.operands[0])
-    return node if joins else None
+    if not (node and node.block == block and isinstance(node.op, ops.Concat)):
+        return None
+    return node if old in _copies(node.operands[0]) else None
 
 
 def _copies(value: Value) -> Iterator[Value]:
-    """The value and those that it is made from by widening, or by renaming sizes."""
+    """The value and those that it is made from by renaming sizes, or by going through f32."""
     yield value
     if node := value.producer:
         match node.op:
-            case ops.Cast() if node.annotation("part_of") != ops.Cast.name:
+            case ops.Cast() if node.annotation("part_of") != ops.Cast.name and (
+                {value.dtype, node.operands[0].dtype} - set(HALVES) == {F32}
+            ):
                 yield from _copies(node.operands[0])  # Not the model's own: see onnx/halves.py.
             case ops.Reshape() | ops.Slice() if node.operands[0].shape == value.shape and (
                 not isinstance(node.op, ops.Slice) or set(node.op.steps) <= {1}

@@ -15,6 +15,7 @@ from hexir.passes.layout.split_norms import split_norms
 from hexir.passes.layout.split_sums import split_sums
 from hexir.passes.layout.winograd import winograd
 from hexir.passes.prepare.appends import append_in_place
+from hexir.passes.prepare.branches import drop_unused_results
 from hexir.passes.prepare.checks import check_sizes
 from hexir.passes.prepare.simplify import simplify
 from hexir.passes.prepare.trim import trim
@@ -22,7 +23,7 @@ from hexir.passes.prepare.trim import trim
 Pass = Callable[[Program], None]
 
 # Good on any device. Placement rules see the ops that these leave.
-BEFORE_PLACEMENT: list[Pass] = [check_sizes, simplify, trim, append_in_place]
+BEFORE_PLACEMENT: list[Pass] = [drop_unused_results, check_sizes, simplify, trim, append_in_place]
 # These know each op's device, and choose the layouts and algorithms that suit it.
 BEFORE_FUSION: list[Pass] = [
     channels_last,

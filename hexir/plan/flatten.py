@@ -187,7 +187,7 @@ class _Flattener:
 
     def _destination(self, node: Node, op: ops.Dispatch, old: Buffer) -> Buffer:
         """Memory that holds `old`, for a kernel that stores only part of its result."""
-        if len(self._frames) == 1 and self._states.claim(old, op):
+        if self._states.claim(old, op):
             self._sources[node.result] = old
             return old
         x, kind = node.operands[0], node.result.type
@@ -276,12 +276,14 @@ class _Flattener:
         otherwise, end = Label(self._fresh("else")), Label(self._fresh("end"))
         arenas = [ValueArena() for _ in node.results]
         self._jump_unless(node.operands[0], otherwise)
-        arms = []
-        for body, after in zip(node.bodies, (otherwise, end), strict=True):
+        arms, states, forks = [], self._states, [self._states.fork() for _ in node.bodies]
+        for body, after, fork in zip(node.bodies, (otherwise, end), forks, strict=True):
+            self._states = fork
             self._read(body)
             self._store(body.outputs, arenas)
             arms.append(self._carry_sizes(op, body.outputs, node.results))
             self._add(Step(Opcode.JUMP, (end,)), after)
+        self._states = states.join(forks)
         for name in arms[0]:
             self._ranges.limit(name, [sizes[name] for sizes in arms])
         for result, arena in zip(node.results, arenas, strict=True):

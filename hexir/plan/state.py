@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from copy import copy as shallow_copy
 
 from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim
@@ -25,6 +26,8 @@ class States:
         self._buffers: dict[str, Buffer] = {}
         self._filled: dict[Buffer, tuple[int, Dim]] = {}
         self._kept: dict[str, Dim] = {}
+        self._final: set[Buffer] = set()
+        """The states that are kept already, so that no more of them may be written."""
         for node in nodes:
             self._declare(node)
         lengths = dict.fromkeys(op.length for op in self._ops.values() if op.length)
@@ -44,9 +47,19 @@ class States:
     def __getitem__(self, key: str) -> Buffer:
         return self._buffers[key]
 
+    def fork(self) -> States:
+        """For one body of a branch, which does not see what the other did."""
+        fork = shallow_copy(self)
+        fork._filled, fork._kept, fork._final = {**self._filled}, {**self._kept}, {*self._final}
+        return fork
+
+    def join(self, forks: Iterable[States]) -> States:
+        self._final.update(*(fork._final for fork in forks))
+        return self
+
     def claim(self, buffer: Buffer, op: ops.Dispatch) -> bool:
         """Whether a kernel writes only unfilled places of a state, which then count as filled."""
-        if buffer not in self._filled:
+        if buffer not in self._filled or buffer in self._final:
             return False
         axis, filled = self._filled[buffer]
         written, start, count = op.writes
@@ -65,6 +78,7 @@ class States:
             raise node.error(
                 f"the state '{op.key}' can only grow by updates that start at its length"
             )
+        self._final.add(own)
         if state.length not in self._kept:
             self._kept[state.length] = op.length
             return [Step(Opcode.SET_LENGTH, (state.length, op.length))]

@@ -5,7 +5,14 @@ import json
 import numpy as np
 import onnx
 import pytest
-from onnx_decoders import RULE, FedBack, attention_operator, decoder, streaming_model
+from onnx_decoders import (
+    RULE,
+    FedBack,
+    attention_operator,
+    decoder,
+    merged_decoder,
+    streaming_model,
+)
 
 import hexir
 from hexir import HexirError
@@ -44,6 +51,20 @@ def test_other_kinds_of_decoder(model, tolerance):
     fed = FedBack(model, compiled(model).session(), tolerance)
     for ids in ([3, 1, 4], [1], [5, 9]):
         fed.decode(*ids)
+
+
+@pytest.mark.slow
+def test_a_merged_decoder_takes_either_branch(device):
+    model, first, later = merged_decoder(), np.array([False]), np.array([True])
+    fed = FedBack(model, compiled(model, placement=f"*={device}", device=device).session())
+    fed.decode(3, 1, 4, has_past=first)
+    fed.decode(1, has_past=later)
+    with pytest.raises(HexirError, match="anew, but it holds 4 places; reset the session"):
+        fed.session.run({**fed.inputs(2), "mask": np.int64([[1]]), "has_past": first})
+    fed.decode(5, 9, has_past=later)
+    fed.rewind(0)
+    fed.decode(2, 6, has_past=first)
+    fed.decode(5, has_past=later)
 
 
 def test_an_input_that_is_as_long_as_the_state_is_checked():

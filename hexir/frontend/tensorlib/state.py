@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Sequence
+
 from hexir.dialect import dims, ops
 from hexir.dialect.abstract_builder import AnyBuilder
 from hexir.dialect.builder import Builder, ir_builder
 from hexir.dialect.dims import Dim
-from hexir.dialect.graph import Node
+from hexir.dialect.graph import Block, Node
 from hexir.dialect.op import require
 from hexir.dialect.types import TensorType
 from hexir.frontend.tensorlib.tensor import Tensor
@@ -68,6 +71,15 @@ class GrowingState:
         self._keep.mlir.erase()
         self._keep = self._add_keep()
         return self.value
+
+    def split(self, bodies: Sequence[Block]) -> list[GrowingState]:
+        """Gives way to one for each body of a branch, in which it may grow differently."""
+        self._keep.mlir.erase()
+        parts = [copy.copy(self) for _ in bodies]
+        for part, body in zip(parts, bodies, strict=True):
+            part._g = Builder(self._g.program, body.terminator)
+            part._keep = part._add_keep()
+        return parts
 
     def _add_keep(self) -> Node:
         self._g.effect(ops.Keep(self._key, self._filled), self._buffer.value)

@@ -12,6 +12,7 @@ from hexir.dialect.kernels import in_memory
 from hexir.dialect.types import F64
 from hexir.passes.placement.costs import CostModel, Work
 from hexir.passes.placement.place import Mobility
+from hexir.passes.placement.state import followers
 from hexir.passes.work import flops
 
 # Stand-ins for what only a run can tell.
@@ -91,14 +92,17 @@ class _Reader:
         self.largest: dict[str, Dim] = {name: high for name, (_, high) in program.bounds.items()}
         self.tasks = [Task(None, Work(), pinned=HOST)]
         self.flows: dict[Value, Flow] = {}
+        states = program.main.find(ops.State)
+        self.with_state = {node for state in states for node in followers(state.result)[0]}
 
     def read(self, block: Block, repeats: int) -> None:
         self.produce(HOST_TASK, block.inputs, repeats)
         for node in block.nodes:
             mobility = self.mobilities[node]
-            if mobility is Mobility.VIEW and node not in self.pins:
-                source = self.flows[node.operands[0]]
-                self.flows[node.result] = Flow(source.producer, source.size, repeats, source.owner)
+            if node in self.with_state or (mobility is Mobility.VIEW and node not in self.pins):
+                source, size = self.flows[node.operands[0]], self.measure(node.result.type.nbytes)
+                self.flows[node.result] = Flow(source.producer, size, repeats, source.owner)
+                self.consume(source.producer, node.operands[1:])
             elif mobility in (Mobility.COMPUTE, Mobility.VIEW) or self.pins.get(node, HOST) != HOST:
                 self.add_task(node, repeats)
             elif mobility not in (Mobility.EVERYWHERE, Mobility.KEEP):
@@ -112,13 +116,16 @@ class _Reader:
             while (producer := value.producer) and isinstance(producer.op, ops.Reshape):
                 value = producer.operands[0]
             task.weights[value] = self.measure(value.type.nbytes)
-        if isinstance(node.op, ops.State):
-            task.weights[node.result] = self.measure(node.result.type.nbytes)
         sizes = (dims.symbols(value.type.size) for value in (*operands, node.result))
         task.is_bounded = all(symbol.name in self.largest for used in sizes for symbol in used)
         self.tasks.append(task)
         self.consume(index, operands)
         self.produce(index, node.results, repeats)
+        if isinstance(op := node.op, ops.State):
+            flow = self.flows[node.result]
+            task.weights[node.result] = flow.size
+            # One of a fixed size has a second buffer. One that grows is read only through views.
+            flow.size = 0 if op.length else flow.size
 
     def add_to_host(self, node: Node, repeats: int) -> None:
         op = node.op
@@ -146,8 +153,6 @@ class _Reader:
         arithmetic = self.measure(flops(node)) * getattr(op, "cost", 1)
         if isinstance(op, ops.Reshape | ops.State):
             return Work()
-        if isinstance(op, ops.Write):
-            return Work(0, self.measure(node.operands[1].type.nbytes), launches=1)
         if isinstance(op, ops.Elementwise | ops.Movement | ops.Gather):
             # These usually join a neighbour's kernel.
             return Work(arithmetic, written, launches=0, is_f64=result.dtype == F64)

@@ -17,13 +17,16 @@ def settle_states(program: Program) -> None:
     states = [(node.op, node) for node in main.find(ops.State)]
     if not states:
         return
-    keeps = {op.key: node for node in main.find(ops.Keep) if isinstance(op := node.op, ops.Keep)}
-    order: dict[Node, float] = {node: position for position, node in enumerate(main.nodes)}
-    end = main.terminator
+    keeps: dict[str, list[Node]] = {}
+    for node in main.find(ops.Keep):
+        assert isinstance(node.op, ops.Keep)
+        keeps.setdefault(node.op.key, []).append(node)
+    order: dict[Node, float] = {node: position for position, node in enumerate(main.walk())}
+    ends = {block: block.terminator for block in main.blocks()}
     for op, state in states:
         assert isinstance(op, ops.State)
-        own, readers = _followers(state.result)
-        keep = [keeps[op.key]] if op.key in keeps else []
+        own, readers = followers(state.result)
+        keep = keeps.get(op.key, [])
         writers = [x.producer for node in keep for x in node.operands]
         devices = Counter(node.device or HOST for node in readers or writers if node)
         device = max(devices, key=devices.__getitem__, default=HOST)
@@ -32,23 +35,24 @@ def settle_states(program: Program) -> None:
 
         # A kernel can only take in ops of its own region, which an effect would end.
         for node in keep:
-            node.mlir.move_before(end.mlir)
+            node.mlir.move_before(ends[node.block].mlir)
             order[node] = len(order)
         for view in reversed(own):
             users = view.result.users
-            if not isinstance(view.op, ops.Update) and all(x in order for x in (view, *users)):
+            are_beside = all(x in order and x.block == view.block for x in users)
+            if are_beside and not isinstance(view.op, ops.Update):
                 first = min(users, key=order.__getitem__)
                 view.mlir.move_before(first.mlir)
                 order[view] = order[first] - 1 / (1 + len(own))
 
 
-def _followers(value: Value) -> tuple[list[Node], list[Node]]:
+def followers(value: Value) -> tuple[list[Node], list[Node]]:
     """The updates and views of a value, each before its users, and the ops that read those."""
     own: list[Node] = []
     readers: list[Node] = []
     for user in value.users:
         if isinstance(user.op, (ops.Update, *_TRANSPARENT)) and user.operands[0] == value:
-            more = _followers(user.result)
+            more = followers(user.result)
             own += [user, *more[0]]
             readers += more[1]
         elif not isinstance(user.op, ops.Keep | ops.Boundary):
