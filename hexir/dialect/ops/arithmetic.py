@@ -17,9 +17,7 @@ if TYPE_CHECKING:
 @op("hexir.add")
 class Add(Elementwise):
     accepts = NUMBERS
-
-    def meaning(self, a: Array, b: Array) -> Any:
-        return a + b
+    meaning = np.add
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         return a + b
@@ -28,9 +26,7 @@ class Add(Elementwise):
 @op("hexir.sub")
 class Sub(Elementwise):
     accepts = NUMBERS
-
-    def meaning(self, a: Array, b: Array) -> Any:
-        return a - b
+    meaning = np.subtract
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         return a - b
@@ -39,9 +35,7 @@ class Sub(Elementwise):
 @op("hexir.mul")
 class Mul(Elementwise):
     accepts = NUMBERS
-
-    def meaning(self, a: Array, b: Array) -> Any:
-        return a * b
+    meaning = np.multiply
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         return a * b
@@ -75,9 +69,7 @@ class Rem(Elementwise):
 
     accepts = NUMBERS
     cost = 10
-
-    def meaning(self, a: Array, b: Array) -> Any:
-        return np.fmod(a, b)
+    meaning = np.fmod
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         if a.is_float:
@@ -91,9 +83,7 @@ class Mod(Elementwise):
 
     accepts = NUMBERS
     cost = 10
-
-    def meaning(self, a: Array, b: Array) -> Any:
-        return np.mod(a, b)
+    meaning = np.mod
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         rest = Rem().element(a, b)
@@ -127,9 +117,7 @@ class Max(Elementwise):
     """NaN if either operand is."""
 
     accepts = ALL_DTYPES
-
-    def meaning(self, a: Array, b: Array) -> Any:
-        return np.maximum(a, b)
+    meaning = np.maximum
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         return a.maximum(b)
@@ -140,9 +128,7 @@ class Min(Elementwise):
     """NaN if either operand is."""
 
     accepts = ALL_DTYPES
-
-    def meaning(self, a: Array, b: Array) -> Any:
-        return np.minimum(a, b)
+    meaning = np.minimum
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         return a.minimum(b)
@@ -151,9 +137,7 @@ class Min(Elementwise):
 @op("hexir.neg")
 class Neg(Elementwise):
     accepts = NUMBERS
-
-    def meaning(self, x: Array) -> Any:
-        return -x
+    meaning = np.negative
 
     def element(self, x: Scalar) -> Scalar:
         return -x
@@ -162,9 +146,7 @@ class Neg(Elementwise):
 @op("hexir.abs")
 class Abs(Elementwise):
     accepts = NUMBERS
-
-    def meaning(self, x: Array) -> Any:
-        return abs(x)
+    meaning = np.absolute
 
     def element(self, x: Scalar) -> Scalar:
         return abs(x)
@@ -173,9 +155,7 @@ class Abs(Elementwise):
 @op("hexir.sign")
 class Sign(Elementwise):
     accepts = NUMBERS
-
-    def meaning(self, x: Array) -> Any:
-        return np.sign(x)
+    meaning = np.sign
 
     def element(self, x: Scalar) -> Scalar:
         return (x > 0).select(1, (x < 0).select(-1, x))
@@ -183,8 +163,7 @@ class Sign(Elementwise):
 
 @op("hexir.copysign")
 class CopySign(Elementwise):
-    def meaning(self, a: Array, b: Array) -> Any:
-        return np.copysign(a, b)
+    meaning = np.copysign
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         return a.apply("math.copysign", b)
@@ -192,8 +171,7 @@ class CopySign(Elementwise):
 
 @op("hexir.floor")
 class Floor(Elementwise):
-    def meaning(self, x: Array) -> Any:
-        return np.floor(x)
+    meaning = np.floor
 
     def element(self, x: Scalar) -> Scalar:
         return x.apply("math.floor")
@@ -201,8 +179,7 @@ class Floor(Elementwise):
 
 @op("hexir.ceil")
 class Ceil(Elementwise):
-    def meaning(self, x: Array) -> Any:
-        return np.ceil(x)
+    meaning = np.ceil
 
     def element(self, x: Scalar) -> Scalar:
         return x.apply("math.ceil")
@@ -212,8 +189,7 @@ class Ceil(Elementwise):
 class Round(Elementwise):
     """Halves go to the even neighbour."""
 
-    def meaning(self, x: Array) -> Any:
-        return np.rint(x)
+    meaning = np.rint
 
     def element(self, x: Scalar) -> Scalar:
         return x.apply("math.roundeven")
@@ -222,9 +198,7 @@ class Round(Elementwise):
 @op("hexir.sqrt")
 class Sqrt(Elementwise):
     cost = 4
-
-    def meaning(self, x: Array) -> Any:
-        return np.sqrt(x)
+    meaning = np.sqrt
 
     def element(self, x: Scalar) -> Scalar:
         return x.apply("math.sqrt")

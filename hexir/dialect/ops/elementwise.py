@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -29,17 +30,17 @@ if TYPE_CHECKING:
 class Elementwise(Op):
     """Operands broadcast as in NumPy. A subclass defines the op twice, independently.
 
-    `meaning` works on NumPy arrays, whose floats are widened to f64. `element` builds the
-    kernel's arithmetic, on 16-bit floats widened to f32.
+    `meaning`, a method or a ufunc, works on NumPy arrays, whose floats are widened to f64.
+    `element` builds the kernel's arithmetic, on 16-bit floats widened to f32.
     """
 
     accepts: ClassVar[frozenset[DType]] = FLOATS
     # Roughly how many instructions an element takes; fusion recomputes only what is cheap.
     cost: ClassVar[int] = 1
+    meaning: ClassVar[Callable[..., Any]]
 
     if TYPE_CHECKING:
 
-        def meaning(self, *operands: Any, **_: Any) -> Any: ...
         def element(self, *operands: Any, **_: Any) -> Scalar: ...
 
     def result_dtype(self, *operands: TensorType) -> DType:

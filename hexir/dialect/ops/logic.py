@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from hexir.dialect.op import op, require_dtype
 from hexir.dialect.ops.elementwise import Elementwise
-from hexir.dialect.types import ALL_DTYPES, BOOL, INTEGERS, Array, DType, TensorType
+from hexir.dialect.types import ALL_DTYPES, BOOL, INTEGERS, DType, TensorType
 
 if TYPE_CHECKING:
     from hexir.kernel_lang.scalar import Scalar
@@ -24,8 +26,7 @@ class Bitwise(Elementwise):
 
 @op("hexir.equal")
 class Equal(Comparison):
-    def meaning(self, a: Array, b: Array) -> Any:
-        return a == b
+    meaning = np.equal
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         return a.equals(b)
@@ -33,8 +34,7 @@ class Equal(Comparison):
 
 @op("hexir.less")
 class Less(Comparison):
-    def meaning(self, a: Array, b: Array) -> Any:
-        return a < b
+    meaning = np.less
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         return a < b
@@ -42,8 +42,7 @@ class Less(Comparison):
 
 @op("hexir.less_equal")
 class LessEqual(Comparison):
-    def meaning(self, a: Array, b: Array) -> Any:
-        return a <= b
+    meaning = np.less_equal
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         return a <= b
@@ -51,8 +50,7 @@ class LessEqual(Comparison):
 
 @op("hexir.and")
 class And(Bitwise):
-    def meaning(self, a: Array, b: Array) -> Any:
-        return a & b
+    meaning = np.bitwise_and
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         return a & b
@@ -60,8 +58,7 @@ class And(Bitwise):
 
 @op("hexir.or")
 class Or(Bitwise):
-    def meaning(self, a: Array, b: Array) -> Any:
-        return a | b
+    meaning = np.bitwise_or
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         return a | b
@@ -69,8 +66,7 @@ class Or(Bitwise):
 
 @op("hexir.xor")
 class Xor(Bitwise):
-    def meaning(self, a: Array, b: Array) -> Any:
-        return a ^ b
+    meaning = np.bitwise_xor
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         return a ^ b
@@ -78,8 +74,7 @@ class Xor(Bitwise):
 
 @op("hexir.not")
 class Not(Bitwise):
-    def meaning(self, x: Array) -> Any:
-        return ~x
+    meaning = np.invert
 
     def element(self, x: Scalar) -> Scalar:
         return ~x
@@ -90,9 +85,7 @@ class ShiftLeft(Elementwise):
     """Shifting by the width or more leaves 0."""
 
     accepts = INTEGERS
-
-    def meaning(self, a: Array, b: Array) -> Any:
-        return a << b
+    meaning = np.left_shift
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         last = a.dtype.itemsize * 8 - 1
@@ -104,9 +97,7 @@ class ShiftRight(Elementwise):
     """Shifting by the width or more leaves only the sign."""
 
     accepts = INTEGERS
-
-    def meaning(self, a: Array, b: Array) -> Any:
-        return a >> b
+    meaning = np.right_shift
 
     def element(self, a: Scalar, b: Scalar) -> Scalar:
         last = a.dtype.itemsize * 8 - 1
