@@ -1,6 +1,225 @@
+/* CUDA's table of functions, and its queue: a stream with staging pages and a fault flag. */
+#include <stdlib.h>
+
 #include "hal/cuda/memory.h"
 #include "hal/cuda/program.h"
-#include "hal/cuda/queue.h"
+#include "hal/cuda/staging.h"
+#include "hal/cuda/stream.h"
+#include "hal/gpu/limits.h"
+#include "hal/memory.h"
+
+/* A launch as the driver takes it. It holds pointers to itself, so it must not move. */
+typedef struct {
+  CUDA_KERNEL_NODE_PARAMS_v1 node;
+  uint64_t values[HX_CUDA_MAX_ARGUMENTS];
+  void *arguments[HX_CUDA_MAX_ARGUMENTS];
+} call;
+
+static hexir_status spell_out(const hx_cuda_device *device, CUdeviceptr fault_flag,
+                              const hx_launch *launch, call *spelled, hexir_error *error) {
+  const hx_entry *entry = &launch->kernel->entry;
+  HX_TRY(hx_limit_grid(&device->base, entry, launch->grid, device->max_grid, error));
+  size_t count = 0;
+  for (uint32_t i = 0; i < entry->buffer_count; i++)
+    spelled->values[count++] = hx_cuda_argument(launch->buffers[i]);
+  spelled->values[count++] = fault_flag;
+  for (uint32_t i = 0; i < entry->size_count; i++)
+    spelled->values[count++] = (uint64_t)launch->sizes[i];
+  for (size_t i = 0; i < count; i++) spelled->arguments[i] = &spelled->values[i];
+
+  spelled->node = (CUDA_KERNEL_NODE_PARAMS_v1){.func = launch->kernel->function,
+                                               .gridDimX = (unsigned)launch->grid[0],
+                                               .gridDimY = (unsigned)launch->grid[1],
+                                               .gridDimZ = (unsigned)launch->grid[2],
+                                               .blockDimX = entry->block[0],
+                                               .blockDimY = entry->block[1],
+                                               .blockDimZ = entry->block[2],
+                                               .sharedMemBytes = (unsigned)entry->scratch_bytes,
+                                               .kernelParams = spelled->arguments};
+  return HEXIR_OK;
+}
+
+static hexir_status start_kernels(hx_cuda_stream *stream, CUdeviceptr fault_flag,
+                                  const hx_launch *launches, size_t count, hexir_error *error) {
+  call next;
+  const CUDA_KERNEL_NODE_PARAMS_v1 *node = &next.node;
+  for (size_t i = 0; i < count; i++) {
+    HX_TRY(spell_out(stream->device, fault_flag, &launches[i], &next, error));
+    HX_TRY(HX_CUDA_CALL(stream->device, error, cuLaunchKernel, node->func, node->gridDimX,
+                        node->gridDimY, node->gridDimZ, node->blockDimX, node->blockDimY,
+                        node->blockDimZ, node->sharedMemBytes, stream->handle, node->kernelParams,
+                        NULL));
+  }
+  return HEXIR_OK;
+}
+
+/* Each kernel follows the one before it. */
+static hexir_status add_nodes(hx_cuda_device *device, CUgraph graph, CUdeviceptr fault_flag,
+                              const hx_launch *launches, size_t count, hexir_error *error) {
+  call next;
+  CUgraphNode last = NULL;
+  for (size_t i = 0; i < count; i++) {
+    CUgraphNode before = last;
+    HX_TRY(spell_out(device, fault_flag, &launches[i], &next, error));
+    HX_TRY(HX_CUDA_CALL(device, error, cuGraphAddKernelNode, &last, graph, before ? &before : NULL,
+                        before ? 1 : 0, &next.node));
+  }
+  return HEXIR_OK;
+}
+
+/* Node by node. Capturing a stream would make another thread's cudaDeviceSynchronize fail. */
+static hexir_status build_graph(hx_cuda_device *device, CUdeviceptr fault_flag,
+                                const hx_launch *launches, size_t count, CUgraphExec *executable,
+                                hexir_error *error) {
+  CUgraph graph = NULL;
+  HX_TRY(HX_CUDA_CALL(device, error, cuGraphCreate, &graph, 0));
+  hexir_status status = add_nodes(device, graph, fault_flag, launches, count, error);
+  if (status == HEXIR_OK)
+    status = HX_CUDA_CALL(device, error, cuGraphInstantiateWithFlags, executable, graph, 0);
+  hx_cuda.cuGraphDestroy(graph);
+  return status;
+}
+
+typedef struct {
+  hx_queue base;
+  hx_cuda_stream stream;
+  hx_cuda_staging staging;
+  int32_t *fault_flag; /* In host memory that kernels can write: reading it takes no copy. */
+  CUdeviceptr fault_flag_address;
+} cuda_queue;
+
+static cuda_queue *queue_of(hx_queue *base) { return (cuda_queue *)base; }
+
+static hexir_status equip(cuda_queue *queue, hexir_error *error) {
+  hx_cuda_device *device = queue->stream.device;
+  HX_TRY(hx_cuda_stream_select(&queue->stream, HEXIR_STREAM_DEFAULT, error));
+  HX_TRY(hx_cuda_create_event(device, &queue->stream.last, error));
+  void *flag = NULL;
+  HX_TRY(HX_CUDA_CALL(device, error, cuMemHostAlloc, &flag, sizeof(int32_t),
+                      CU_MEMHOSTALLOC_DEVICEMAP));
+  queue->fault_flag = flag;
+  *queue->fault_flag = 0;
+  return HX_CUDA_CALL(device, error, cuMemHostGetDevicePointer, &queue->fault_flag_address, flag,
+                      0);
+}
+
+static void close_queue(hx_queue *base) {
+  cuda_queue *queue = queue_of(base);
+  if (hx_cuda_enter_to_release(queue->stream.device)) {
+    if (queue->stream.last) {
+      hx_cuda.cuEventSynchronize(queue->stream.last);
+      hx_cuda.cuEventDestroy(queue->stream.last);
+    }
+    hx_cuda_staging_release(&queue->staging);
+    if (queue->fault_flag) hx_cuda.cuMemFreeHost(queue->fault_flag);
+    hx_cuda_leave(HEXIR_OK);
+  }
+  for (size_t i = 0; i < HX_CUDA_PAGES; i++) hx_page_free(&queue->staging.pages[i]);
+  free(queue);
+}
+
+static hexir_status open_queue(hx_device *device, hx_queue **opened, hexir_error *error) {
+  HX_TRY(hx_cuda_enter(hx_cuda_device_of(device), error));
+  cuda_queue *queue = calloc(1, sizeof *queue);
+  if (!queue) return hx_cuda_leave(hx_out_of_memory(error));
+  queue->stream.device = hx_cuda_device_of(device);
+  hexir_status status = hx_cuda_leave(equip(queue, error));
+  if (status == HEXIR_OK)
+    *opened = &queue->base;
+  else
+    close_queue(&queue->base);
+  return status;
+}
+
+static hexir_status set_stream(hx_queue *base, hexir_stream stream, hexir_error *error) {
+  cuda_queue *queue = queue_of(base);
+  HX_TRY(hx_cuda_enter(queue->stream.device, error));
+  return hx_cuda_leave(hx_cuda_stream_select(&queue->stream, stream, error));
+}
+
+static hexir_status upload(hx_queue *base, hx_span to, const void *from, hexir_error *error) {
+  cuda_queue *queue = queue_of(base);
+  HX_TRY(hx_cuda_stream_begin(&queue->stream, error));
+  hexir_status status = hx_cuda_staging_upload(&queue->staging, &queue->stream, to, from, error);
+  return hx_cuda_stream_end(&queue->stream, status, error);
+}
+
+static hexir_status download(hx_queue *base, void *to, hx_span from, hexir_error *error) {
+  cuda_queue *queue = queue_of(base);
+  HX_TRY(hx_cuda_stream_begin(&queue->stream, error));
+  hexir_status status = hx_cuda_staging_download(&queue->staging, &queue->stream, to, from, error);
+  return hx_cuda_stream_end(&queue->stream, status, error);
+}
+
+static hexir_status copy(hx_queue *base, hx_span to, hx_span from, hexir_error *error) {
+  hx_cuda_stream *stream = &queue_of(base)->stream;
+  HX_TRY(hx_cuda_stream_begin(stream, error));
+  hexir_status status =
+      hx_is_texture(to) || hx_is_texture(from)
+          ? hx_cuda_copy_rows(stream->device, stream->handle, to, from, NULL, error)
+          : HX_CUDA_CALL(stream->device, error, cuMemcpyDtoDAsync, hx_cuda_address(to),
+                         hx_cuda_address(from), from.size, stream->handle);
+  return hx_cuda_stream_end(stream, status, error);
+}
+
+static hexir_status launch_kernels(hx_queue *base, const hx_launch *launches, size_t count,
+                                   hexir_error *error) {
+  cuda_queue *queue = queue_of(base);
+  HX_TRY(hx_cuda_stream_begin(&queue->stream, error));
+  hexir_status status =
+      start_kernels(&queue->stream, queue->fault_flag_address, launches, count, error);
+  return hx_cuda_stream_end(&queue->stream, status, error);
+}
+
+static hexir_status synchronise(cuda_queue *queue, hx_wait what, hexir_error *error) {
+  if (what == HX_WAIT_ALL) HX_TRY(hx_cuda_stream_wait(&queue->stream, error));
+  return hx_cuda_staging_finish(&queue->staging, queue->stream.device, what, error);
+}
+
+static hexir_status wait_for_queue(hx_queue *base, hx_wait what, hexir_error *error) {
+  cuda_queue *queue = queue_of(base);
+  hexir_status status = hx_cuda_enter(queue->stream.device, error);
+  if (status == HEXIR_OK)
+    status = hx_cuda_leave(synchronise(queue, what, error));
+  else if (hx_cuda_enter_to_release(queue->stream.device))
+    hx_cuda_leave(hx_cuda_stream_wait(&queue->stream, NULL));
+  for (size_t i = 0; i < HX_CUDA_PAGES; i++) hx_page_drop_downloads(&queue->staging.pages[i]);
+  return status;
+}
+
+static hexir_status take_fault(hx_queue *base, bool *faulted, hexir_error *error) {
+  HX_TRY(hx_cuda_start(error)); /* A forked child does not inherit pinned memory. */
+  volatile int32_t *flag = queue_of(base)->fault_flag;
+  *faulted = *flag != 0;
+  *flag = 0;
+  return HEXIR_OK;
+}
+
+static hexir_status record(hx_queue *base, const hx_launch *launches, size_t count,
+                           hx_recording **recording, hexir_error *error) {
+  cuda_queue *queue = queue_of(base);
+  CUgraphExec executable = NULL;
+  HX_TRY(hx_cuda_enter(queue->stream.device, error));
+  hexir_status status = build_graph(queue->stream.device, queue->fault_flag_address, launches,
+                                    count, &executable, error);
+  if (status == HEXIR_OK) *recording = (hx_recording *)executable;
+  /* The kernels can run without one. */
+  return hx_cuda_leave(status == HEXIR_OUT_OF_MEMORY ? HEXIR_OK : status);
+}
+
+static hexir_status replay(hx_queue *base, hx_recording *recording, hexir_error *error) {
+  hx_cuda_stream *stream = &queue_of(base)->stream;
+  HX_TRY(hx_cuda_stream_begin(stream, error));
+  hexir_status status =
+      HX_CUDA_CALL(stream->device, error, cuGraphLaunch, (CUgraphExec)recording, stream->handle);
+  return hx_cuda_stream_end(stream, status, error);
+}
+
+static void discard(hx_queue *base, hx_recording *recording) {
+  if (!hx_cuda_enter_to_release(queue_of(base)->stream.device)) return;
+  hx_cuda.cuGraphExecDestroy((CUgraphExec)recording);
+  hx_cuda_leave(HEXIR_OK);
+}
 
 /* NOLINTNEXTLINE(misc-use-internal-linkage): device/devices.h declares it. */
 const hx_driver hx_cuda_driver = {
@@ -16,16 +235,16 @@ const hx_driver hx_cuda_driver = {
     .load = hx_cuda_load,
     .find = hx_cuda_find,
     .unload = hx_cuda_unload,
-    .open_queue = hx_cuda_open_queue,
-    .set_stream = hx_cuda_set_stream,
-    .close_queue = hx_cuda_close_queue,
-    .upload = hx_cuda_upload,
-    .download = hx_cuda_download,
-    .copy = hx_cuda_copy,
-    .launch = hx_cuda_launch,
-    .wait = hx_cuda_wait,
-    .take_fault = hx_cuda_take_fault,
-    .record = hx_cuda_record,
-    .replay = hx_cuda_replay,
-    .discard = hx_cuda_discard,
+    .open_queue = open_queue,
+    .set_stream = set_stream,
+    .close_queue = close_queue,
+    .upload = upload,
+    .download = download,
+    .copy = copy,
+    .launch = launch_kernels,
+    .wait = wait_for_queue,
+    .take_fault = take_fault,
+    .record = record,
+    .replay = replay,
+    .discard = discard,
 };

@@ -1,4 +1,4 @@
-/* Device memory. */
+/* Buffers, and textures: CUDA arrays behind surface objects. */
 #ifndef HX_HAL_CUDA_MEMORY_H
 #define HX_HAL_CUDA_MEMORY_H
 
@@ -27,5 +27,10 @@ hexir_status hx_cuda_allocate(hx_device *base, hx_extent extent, hx_memory **all
 hexir_status hx_cuda_wrap(hx_device *base, uint64_t address, size_t bytes, hx_memory **wrapped,
                           hexir_error *error);
 void hx_cuda_release(hx_memory *base);
+
+/* Queues a copy of whole rows, to or from a texture. An end with no memory is at `host`.
+ * The device's context must be current. */
+hexir_status hx_cuda_copy_rows(hx_cuda_device *device, CUstream stream, hx_span to, hx_span from,
+                               void *host, hexir_error *error);
 
 #endif

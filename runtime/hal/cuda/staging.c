@@ -1,6 +1,6 @@
 #include "hal/cuda/staging.h"
 
-#include "hal/cuda/texture.h"
+#include "hal/cuda/memory.h"
 #include "hal/memory.h"
 
 static hexir_status prepare(hx_cuda_staging *staging, hx_cuda_device *device, hexir_error *error) {
