@@ -228,6 +228,16 @@ def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
     return map_atoms(dim, replace)
 
 
+def evaluate(dim: Dim, value_of: Callable[[str], int]) -> int:
+    """With a number for every name. Only the size of an empty tensor divides by 0, so that is 0."""
+    try:
+        number = substitute(dim, {unknown.name: value_of(unknown.name) for unknown in symbols(dim)})
+    except ZeroDivisionError:
+        return 0
+    assert isinstance(number, int)
+    return number
+
+
 def map_atoms(dim: Dim, replace: Callable[[Atom], Dim]) -> Dim:
     parts = (factor * product(map(replace, monomial)) for monomial, factor in terms(dim))
     return _collect(term for part in parts for term in terms(part))
@@ -266,12 +276,12 @@ def parse(text: str) -> Dim:
     too_complex = HexirError(f"the size '{text[:40]}...' is too complex; fix a dimension with -dim")
 
     def read(node: ast.expr) -> Dim:
-        dim = evaluate(node)
+        dim = build(node)
         if len(terms(dim)) > _MOST_TERMS or _depth(dim) > _DEEPEST or len(str(dim)) > _LONGEST:
             raise too_complex
         return dim
 
-    def evaluate(node: ast.expr) -> Dim:
+    def build(node: ast.expr) -> Dim:
         match node:
             case ast.Constant(value=int(number)):
                 return int(number)

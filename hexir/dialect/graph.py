@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
@@ -171,6 +172,14 @@ class Node:
     def error(self, complaint: object) -> HexirError:
         place = locations.describe(self.mlir.location)
         return HexirError(f"{place}{': ' if place else ''}{self.mlir.name}: {complaint}")
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """A refusal inside becomes this node's."""
+        try:
+            yield
+        except HexirError as error:
+            raise self.error(error) from None
 
     def replace(self, *values: Value) -> None:
         """Redirects the users of the results, then erases this node and what only it needed."""

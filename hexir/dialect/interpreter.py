@@ -10,7 +10,6 @@ from hexir.dialect import dims, ops
 from hexir.dialect.graph import Block, Node, Program, Value
 from hexir.dialect.op import infer, require
 from hexir.dialect.types import Array, TensorType
-from hexir.errors import HexirError
 
 Observer = Callable[[Node, list[Array], list[Array]], None]
 
@@ -57,7 +56,7 @@ class Interpreter:
         return self.run(node.bodies[takes_second], [])
 
     def compute(self, node: Node, operands: list[Array]) -> list[Array]:
-        try:
+        with node.blamed():
             op = node.op.with_sizes(self.sizes)
             infer(op, [TensorType(array.shape, array.dtype) for array in operands])
             match op:
@@ -71,6 +70,4 @@ class Interpreter:
                     return [self.program.weights[op]]
                 case _ if not op.has_effect:
                     return [op.reference(*operands)]
-        except HexirError as error:
-            raise node.error(error) from None
         return []

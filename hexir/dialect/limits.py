@@ -64,12 +64,4 @@ def least_bytes(kind: TensorType, bounds: Bounds) -> int:
 
 def _least(size: Dim, bounds: Bounds) -> int:
     """The size when each named one is at its lower bound, or 1."""
-    if isinstance(size, int):
-        return size
-    lows = {s.name: max(bounds.get(s.name, (1,))[0], 1) for s in dims.symbols(size)}
-    try:
-        least = dims.substitute(size, lows)
-    except ZeroDivisionError:
-        return 0
-    assert isinstance(least, int)
-    return least
+    return dims.evaluate(size, lambda name: max(bounds.get(name, (1,))[0], 1))

@@ -41,7 +41,7 @@ def _verify_states(program: Program, named: set[str]) -> set[str]:
     capacities: dict[str, int] = {}
     kept: dict[str, list[Node]] = {}
     for node in program.main.find(ops.State, ops.Keep):
-        try:
+        with node.blamed():
             owner = node.mlir.parent
             if isinstance(node.op, ops.Keep) and owner.name == ops.If.name:
                 owner = owner.parent
@@ -62,8 +62,6 @@ def _verify_states(program: Program, named: set[str]) -> set[str]:
                     given = node.operands[0].type
                     require(given == types[key], f"the state '{key}' is {types[key]}, not {given}")
                     kept.setdefault(key, []).append(node)
-        except HexirError as error:
-            raise node.error(error) from None
     return set(capacities)
 
 
@@ -78,7 +76,7 @@ def _verify_block(block: Block, named: set[str]) -> None:
     for value in block.inputs:
         _require_named(set().union(*map(dims.symbols, value.shape)), named)
     for node in block.nodes:
-        try:
+        with node.blamed():
             op = node.op
             _require_named(op.symbols, named)
             if op.name in ops.OPS:
@@ -92,8 +90,6 @@ def _verify_block(block: Block, named: set[str]) -> None:
                 own.append(name)
             for result in node.results if node.bodies else ():
                 _require_named(set().union(*map(dims.symbols, result.shape)), named)
-        except HexirError as error:
-            raise node.error(error) from None
         for body in node.bodies:
             _verify_block(body, named)
     named.difference_update(own)

@@ -64,18 +64,14 @@ def _name_sizes(program: Program) -> None:
             names.free.update(size for size in shape if isinstance(size, dims.Expr))
             dtype = mlir_types.dtype_from_mlir(kind.element_type)
             value.mlir.set_type(mlir_types.type_to_mlir(TensorType(shape, dtype)))
-        try:
+        with Node(program.function.operation).blamed():
             mlir_types.type_from_mlir(value.mlir.type)
-        except HexirError as error:
-            raise Node(program.function.operation).error(error) from None
     for node in program.main.walk():
-        try:
+        with node.blamed():
             if names.free and node.mlir.name in ops.OPS:
                 _name_result(node, names)
             for result in node.results:
                 mlir_types.type_from_mlir(result.mlir.type)
-        except HexirError as error:
-            raise node.error(error) from None
     if names.merged:
         _substitute(program, names.values_of(list(map(dims.Symbol, names.merged))))
 

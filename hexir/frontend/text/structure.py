@@ -27,12 +27,9 @@ def check_structure(program: Program) -> None:
     if complaint := _stray_attribute(program.module.operation, _MODULE_KEYS):
         raise HexirError(f"the module {complaint}")
     for operation in operations(program.function.operation):
-        try:
-            complaint = _complaint(operation, program)
-        except HexirError as error:
-            complaint = str(error)
-        if complaint:
-            raise Node(operation).error(complaint)
+        with Node(operation).blamed():
+            if complaint := _complaint(operation, program):
+                raise HexirError(complaint)
     found = program.module.operation.attributes
     try:
         count = found["hexir.symbols"].value if "hexir.symbols" in found else 0

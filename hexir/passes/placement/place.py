@@ -10,7 +10,6 @@ from hexir.dialect import ops
 from hexir.dialect.folding import SMALL
 from hexir.dialect.graph import HOST, Node, Program, Value
 from hexir.dialect.types import FLOATS
-from hexir.errors import HexirError
 from hexir.options import Rule, device_name
 from hexir.passes.placement.rules import deciding_rule
 from hexir.passes.placement.state import settle_states
@@ -125,7 +124,8 @@ def binding_choices(
     view_rules = [rule for rule in rules if rule.selector == ops.Reshape.name]
     choices = {}
     for node, mobility in mobilities.items():
-        written = _written_device(node)
+        with node.blamed():
+            written = None if node.device is None else device_name(node.device)
         if mobility is Mobility.HOST:
             if written not in (None, HOST):
                 raise node.error(f"always runs on the host, not on {written}")
@@ -139,13 +139,6 @@ def binding_choices(
         elif rule := deciding_rule(view_rules if mobility is Mobility.VIEW else rules, node):
             choices[node] = Choice(rule.choice, f"rule {rule}")
     return choices
-
-
-def _written_device(node: Node) -> str | None:
-    try:
-        return None if node.device is None else device_name(node.device)
-    except HexirError as error:
-        raise node.error(error) from None
 
 
 def _follow(view: Node) -> Choice:

@@ -89,7 +89,7 @@ class _Reader:
     ):
         self.mobilities = mobilities
         self.pins = pins
-        self.largest: dict[str, Dim] = {name: high for name, (_, high) in program.bounds.items()}
+        self.largest = {name: high for name, (_, high) in program.bounds.items()}
         self.tasks = [Task(None, Work(), pinned=HOST)]
         self.flows: dict[Value, Flow] = {}
         states = program.main.find(ops.State)
@@ -162,12 +162,4 @@ class _Reader:
 
     def measure(self, size: Dim) -> int:
         """With every named size at its upper bound."""
-        if isinstance(size, int):
-            return size
-        values = {s.name: self.largest.get(s.name, UNBOUNDED_SIZE) for s in dims.symbols(size)}
-        try:
-            measured = dims.substitute(size, values)
-        except ZeroDivisionError:
-            return 0
-        assert isinstance(measured, int)
-        return max(measured, 0)
+        return max(dims.evaluate(size, lambda name: self.largest.get(name, UNBOUNDED_SIZE)), 0)

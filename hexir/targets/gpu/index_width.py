@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from mlir import ir
 
 from hexir.dialect import dims, mlir_types
+from hexir.dialect.bounds import Bounds
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
 from hexir.dialect.traversal import operations
@@ -17,7 +18,7 @@ from hexir.kernel_lang.function import Kernel
 _LIMIT = 1 << 30
 
 
-def index_bits(kernel: Kernel, bounds: Mapping[str, tuple[int, int]]) -> int:
+def index_bits(kernel: Kernel, bounds: Bounds) -> int:
     """32 if every tensor, and all that is computed from named sizes, is sure to be small."""
     computed = {value: _largest(size, bounds) for size, value in kernel.sizes.items()}
     tensors = [tensor.type for tensor in kernel.inputs]
@@ -62,7 +63,7 @@ def _largest_result(operation: ir.Operation, computed: Mapping[ir.Value, float])
     return math.prod(operands) if operation.name == "arith.muli" else sum(operands)
 
 
-def _largest(dim: Dim, bounds: Mapping[str, tuple[int, int]]) -> float:
+def _largest(dim: Dim, bounds: Bounds) -> float:
     """A bound on the magnitude of a size. As a float, one that is too large becomes infinite."""
 
     def of_atom(atom: dims.Atom) -> float:

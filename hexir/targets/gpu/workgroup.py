@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import reduce
 from typing import Protocol
@@ -11,6 +11,7 @@ from typing import Protocol
 from mlir.dialects import gpu
 
 from hexir.dialect import dims
+from hexir.dialect.bounds import Bounds
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
 from hexir.dialect.types import U32, U64, DType
@@ -39,11 +40,7 @@ class Config(Protocol):
 
 class Workgroup:
     def __init__(
-        self,
-        target: GpuTarget,
-        launch: gpu.LaunchOp,
-        elements: Elements,
-        bounds: Mapping[str, tuple[int, int]],
+        self, target: GpuTarget, launch: gpu.LaunchOp, elements: Elements, bounds: Bounds
     ) -> None:
         self.target, self.launch, self.elements = target, launch, elements
         self.kernel, self.loops = elements.kernel, elements.loops
@@ -101,9 +98,7 @@ class Workgroup:
         """A size to tune for. It is never relied on."""
         names = {symbol.name for symbol in dims.symbols(size)}
         usual = round(_USUAL_SIZE ** (1 / max(len(names - self._bounds.keys()), 1)))
-        guesses = {name: self._bounds.get(name, (0, usual))[1] for name in names}
-        guess = dims.substitute(size, {name: max(n, 1) for name, n in guesses.items()})
-        assert isinstance(guess, int)
+        guess = dims.evaluate(size, lambda name: max(self._bounds.get(name, (0, usual))[1], 1))
         return min(max(guess, 1), _LARGEST_SIZE)
 
     def widest(self, *tensors: Value) -> int:
