@@ -111,11 +111,17 @@ def compile_cases(
         return pipeline.compile_program(build(cases), replace(parsed, choose_config=choose_config))
 
 
+class TileDoesNotFit(Exception):
+    """The tile is not a candidate for this product on this GPU."""
+
+
 def with_tile(tile: tuple[int, int]) -> Callable[[Sequence[Any]], Any]:
     """A `choose_config` that gives the GPU's products this tile."""
 
     def choose(configs: Sequence[Any]) -> Any:
         gemms = {config.tile: config for config in configs if isinstance(config, GemmConfig)}
+        if gemms and tile not in gemms:
+            raise TileDoesNotFit(f"{tile} does not fit; these do: {list(gemms)}")
         return gemms[tile] if gemms else configs[0]
 
     return choose

@@ -12,6 +12,8 @@ from conformance.framework import Case
 from conformance.tolerances import elementwise, mixed
 
 rng = np.random.default_rng(0)
+# For the elementwise ops whose attributes have no default.
+ATTRIBUTES = {ops.LeakyRelu: [0.1], ops.Elu: [0.7], ops.Cast: [I32], ops.Bitcast: [I32]}
 # Each family is compiled as one module.
 FAMILIES: dict[str, dict[str, Case]] = {}
 # The same with sizes known only at run time. Elementwise ops share one schedule, so of their
@@ -41,7 +43,6 @@ def data(*shape, dtype=F32, rng=rng):
 
 def _elementwise():
     special = np.array([0.0, -0.0, 1, -1, 0.5, -2.5, 1.5, 30, -30, np.inf, -np.inf, np.nan])
-    with_attributes = {ops.LeakyRelu: [0.1], ops.Elu: [0.7]}
     for name, definition in ops.OPS.items():
         if not issubclass(definition, ops.Elementwise) or definition in (
             ops.Select,
@@ -49,7 +50,7 @@ def _elementwise():
             ops.Bitcast,
         ):
             continue
-        op = definition(*with_attributes.get(definition, []))
+        op = definition(*ATTRIBUTES.get(definition, []))
         arity = definition.element.__code__.co_argcount - 1
         accepted = ops.Max.accepts if isinstance(op, ops.Comparison) else op.accepts
         for family, dtypes in {

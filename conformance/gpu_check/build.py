@@ -105,17 +105,20 @@ class Bundle:
             self.write(name, framework.compile_cases(case, placement=rules, **self.options))
 
     def add_products(self) -> None:
-        """The tile that Hexir chooses and, for the middle size, each of the others."""
+        """The tile that Hexir chooses and, for the middle size, each other that fits."""
         sizes = [64] if self.small else [1024, 2048, 4096]
-        others = list(TILES)[-1 if self.small else 0 :]
+        others = [(32, 32)] if self.small else list(TILES)
         for kind, (dtype, precision) in PRODUCTS.items():
             for size in sizes:
                 case = {"y": framework.Case(graphs.linear, [(size, size)] * 2, dtype)}
                 for tile in [None, *others] if size == sizes[len(sizes) // 2] else [None]:
                     choose = framework.with_tile(tile) if tile else itemgetter(0)
-                    module = framework.compile_cases(
-                        case, choose_config=choose, precision=precision, **self.options
-                    )
+                    try:
+                        module = framework.compile_cases(
+                            case, choose_config=choose, precision=precision, **self.options
+                        )
+                    except framework.TileDoesNotFit:
+                        continue
                     label = f"{tile[0]}x{tile[1]}" if tile else "chosen"
                     name = self.write(f"product-{kind}-{size}-{label}", module)
                     entry = {"name": name, "kind": kind, "size": size, "tile": label}

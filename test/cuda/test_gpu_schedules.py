@@ -7,10 +7,11 @@ import pytest
 from hexir.dialect.types import F16, F32
 from hexir.targets.gpu.matmul import TILES
 
-from conformance.framework import Case, run_cases, with_tile
+from conformance.framework import Case, TileDoesNotFit, compile_cases, run_cases, with_tile
 from conformance.graphs import dense
 from conformance.schedule_cases import GROUPS
 from conformance.tolerances import assert_close
+from support.tiles import forcing
 
 
 @cache
@@ -25,10 +26,14 @@ def test_schedule(cuda_sim, group, name):
 
 
 @pytest.mark.parametrize("tile", [tile for tile in TILES if tile != (32, 32)], ids=str)
-def test_larger_tiles(cuda_sim, tile):
-    cases = {str(dtype): Case(dense(136), [(130, 136)], dtype) for dtype in (F32, F16)}
-    outcomes = run_cases(cases, choose_config=with_tile(tile))
-    for found, expected in outcomes.values():
-        assert_close(found, expected)
-    launched = cuda_sim.counters()["kernels"].values()
-    assert len(launched) == 2
+@pytest.mark.parametrize("dtype", [F32, F16], ids=str)
+def test_larger_tiles(cuda_sim, tile, dtype):
+    case = {"y": Case(dense(136), [(130, 136)], dtype)}
+    with forcing(tile) as choose:
+        assert_close(*run_cases(case, choose_config=choose)["y"])
+    assert len(cuda_sim.counters()["kernels"]) == 1
+
+
+def test_a_tile_that_is_no_candidate_is_not_forced():
+    with pytest.raises(TileDoesNotFit, match=r"these do: .*\(128, 128\)"):
+        compile_cases({"y": Case(dense(136), [(130, 136)])}, choose_config=with_tile((7, 7)))

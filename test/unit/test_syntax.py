@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hexir import HexirError
-from hexir.dialect import attributes, dims, folding, ops
+from hexir.dialect import dims, folding, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.context import ir_context, operand_names
 from hexir.dialect.graph import Program
@@ -18,6 +18,8 @@ from hexir.dialect.types import ALL_DTYPES, BOOL, F32, I32, I64, TensorType
 from hexir.frontend.detect import read_bytes
 from hexir.frontend.text import read_program
 from hexir.passes.prepare.checks import check_limits
+
+from conformance.op_cases import ATTRIBUTES
 
 SAMPLE = """\
 func.func @main(%x: tensor<3x2xf64>) -> tensor<3x2xf64> {
@@ -54,10 +56,9 @@ def program_with_every_kind_of_op():
     g = Builder(program)
     x, image, whole = program.main.inputs
     flags = g(ops.Less(), x, 0)
-    needs = {"alpha": 0.1, "dtype": I32}
     for definition in ops.OPS.values():
         if issubclass(definition, ops.Elementwise) and definition is not ops.Select:
-            op = definition(**{key: needs[key] for key in attributes.required(definition)})
+            op = definition(*ATTRIBUTES.get(definition, []))
             operand = x if F32 in op.accepts else whole
             g(op, *[operand] * len(operand_names(definition)))
     g(ops.Select(), flags, x, x)

@@ -9,15 +9,11 @@ from hexir.dialect import ops
 from hexir.dialect.types import BOOL, F16, F32, F64, I8, I16, I32, I64, U8
 from hexir.targets.gpu.matmul import TILES
 
-from conformance.framework import (
-    Case,
-    check_cases,
-    compile_cases,
-    with_tile,
-)
+from conformance.framework import Case, check_cases, compile_cases
 from conformance.graphs import attention, dense
 from conformance.op_cases import FAMILIES, SYMBOLIC_FAMILIES
 from conformance.schedule_cases import PLAIN, attentions, products
+from support.tiles import forcing
 from support.vulkan import disassemble
 
 ON_VULKAN = {"placement": "*=vulkan"}
@@ -46,7 +42,8 @@ def test_schedules(vulkan, cases):
 
 @pytest.mark.parametrize("tile", TILES, ids=str)
 def test_products_are_tiled_in_32_kib_of_workgroup_memory(vulkan, tile):
-    check_cases({"y": Case(dense(136), [(130, 40)])}, "vulkan", choose_config=with_tile(tile))
+    with forcing(tile) as choose:
+        check_cases({"y": Case(dense(136), [(130, 40)])}, "vulkan", choose_config=choose)
     (image,) = vulkan
     assert sum(tile) * 4 < image.entries[0].scratch_bytes <= 32 << 10
     assert "OpControlBarrier" in disassemble(image)
