@@ -42,6 +42,8 @@ def kernel(
         raise UsageError(f"a kernel's source must be text, or SPIR-V bytes for vulkan, not {kind}")
     if is_shader and (block is not None or shared_bytes):
         raise UsageError("a shader declares its own block and shared memory: leave them out")
+    if isinstance(source, str):
+        source = source.removeprefix("\ufeff")  # `read_text` keeps a file's byte order mark.
     block = 256 if block is None else block
     code = {"source": source, "entry": name, "device": device}
     launch = {"grid": grid, "block": block, "sizes": sizes, "shared_bytes": shared_bytes}

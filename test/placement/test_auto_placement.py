@@ -103,6 +103,7 @@ def test_one_card_starts_from_the_figures_of_its_kind(tmp_path):
         ('{"cuda": {"gflop": 1}}', "'cuda' has no figure 'gflop'; did you mean 'gflops'?"),
         ('{"cuda": {"gflops": 0}}', "cuda.gflops must be a number from"),
         ('{"cuda": {"gflops": NaN}}', "cuda.gflops must be a number from"),
+        ('{"cuda": {"gflops": true}}', "cuda.gflops must be a number from"),
         ('{"cude": {}}', "unknown device 'cude'; did you mean 'cuda'?"),
         ("[]", "must hold a JSON object"),
         ("{", "line 1 column 2"),

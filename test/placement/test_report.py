@@ -81,11 +81,21 @@ def test_a_trace_adds_times(open_report, hexir_main, hexir_run):
     assert "a trace of another module" in other.stderr
 
 
-@pytest.mark.parametrize("duration", ["null", '"long"', "1" + "0" * 400], ids=len)
+@pytest.mark.parametrize("duration", ["null", '"long"', "1" + "0" * 400, "NaN", "-5"], ids=len)
 def test_a_malformed_trace_is_refused(duration, hexir_main, tmp_path):
     event = f'{{"cat": "kernel", "args": {{"nodes": "product"}}, "dur": {duration}}}'
     (tmp_path / "trace.json").write_text(f'{{"traceEvents": [{event}]}}')
     assert "is not a trace" in hexir_main("-emit=report", "-trace=trace.json", status=1).stderr
+
+
+def test_a_trace_may_begin_with_a_byte_order_mark(hexir_main, tmp_path):
+    event = '{"cat": "kernel", "args": {"nodes": "y"}, "dur": 42.5}'
+    (tmp_path / "trace.json").write_text(f'{{"traceEvents": [{event}]}}', "utf-8-sig")
+    source = """func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+      %y = hexir.relu %x : tensor<2xf32>
+      return %y : tensor<2xf32>
+    }"""
+    assert "42.5 us" in hexir_main("-", "-emit=report", "-trace=trace.json", input=source).stdout
 
 
 def test_every_kind_of_name_stays_text(open_report, tmp_path):

@@ -46,6 +46,11 @@ def assemble(source, folder, version="vulkan1.0"):
     return (folder / "x.spv").read_bytes()
 
 
+def test_a_source_may_be_as_windows_saves_it():
+    source = "\ufeff" + REVERSE.lstrip().replace("\n", "\r\n")
+    np.testing.assert_array_equal(hexir.kernel(source, **LAUNCH)(X), X[::-1] + RAMP)
+
+
 def test_glsl_runs_among_generated_kernels(vulkan):
     reverse = hexir.kernel(REVERSE, **LAUNCH)
     found = hexir.jit(lambda x: reverse(np.tanh(x)) * 2, placement="*=vulkan")(X)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -85,9 +86,11 @@ def read_trace(path: Path, steps: Sequence[ReportStep]) -> None:
     """Gives the steps their times from a file that `hexir-run --trace` wrote."""
     durations: dict[str, list[float]] = defaultdict(list)
     try:
-        for event in json.loads(path.read_bytes().decode(errors="replace"))["traceEvents"]:
+        for event in json.loads(path.read_text("utf-8-sig", "replace"))["traceEvents"]:
             if event.get("cat") == "kernel":
-                durations[event["args"]["nodes"]].append(float(event["dur"]))
+                if not 0 <= (duration := float(event["dur"])) < math.inf:
+                    raise ValueError(duration)
+                durations[event["args"]["nodes"]].append(duration)
     except OSError as error:
         raise HexirError(f"cannot read {path}: {error.strerror}") from None
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):

@@ -7,6 +7,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from hexir.errors import HexirError
 from hexir.options import device_name
@@ -95,7 +96,7 @@ def format_time(microseconds: float) -> str:
     return f"{microseconds / 1e3:.1f} ms"
 
 
-def _as_object(value: object, what: str) -> dict[str, object]:
+def _as_object(value: object, what: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise HexirError(f"{what} must hold a JSON object")
     return value
@@ -107,7 +108,7 @@ def _figures(section: object, name: str, old: DeviceFigures | TransferFigures) -
         if key not in vars(old):
             raise HexirError(f"'{name}' has no figure '{key}'{suggest(key, vars(old))}")
         least = 0 if key.endswith("_us") else 1e-3
-        if not isinstance(value, int | float) or not least <= value <= 1e9:
+        if type(value) not in (int, float) or not least <= value <= 1e9:
             raise HexirError(f"{name}.{key} must be a number from {least} to 1e9, not {value!r}")
         figures[key] = float(value)
     return figures
