@@ -48,6 +48,7 @@ def _elementwise():
             ops.Select,
             ops.Cast,
             ops.Bitcast,
+            ops.DequantizeLinear,
         ):
             continue
         op = definition(*ATTRIBUTES.get(definition, []))
@@ -92,6 +93,9 @@ def _elementwise():
             *data(2, 19, dtype=dtype),
         )
     case("types", "narrow", ops.Cast(I8), data(37, dtype=I64) * 9)
+    for dtype in (F32, I32):
+        operands = data(3, 19, dtype=U8), data(19, dtype=U8), data(3, 1, dtype=dtype)
+        case("types", f"dequantize_to_{dtype}", ops.DequantizeLinear(), *operands)
     case("types", "bitcast", ops.Bitcast(U32), data(37))
     case("types", "scalars", ops.Mul(), np.array(3, F32), np.array(-2, F32))
     case(

@@ -17,13 +17,23 @@ from hexir.passes.layout.winograd import winograd
 from hexir.passes.prepare.appends import append_in_place
 from hexir.passes.prepare.branches import drop_unused_results
 from hexir.passes.prepare.checks import check_sizes
+from hexir.passes.prepare.integer_products import integer_products
+from hexir.passes.prepare.pack_blocks import pack_blocks
 from hexir.passes.prepare.simplify import simplify
 from hexir.passes.prepare.trim import trim
 
 Pass = Callable[[Program], None]
 
 # Good on any device. Placement rules see the ops that these leave.
-BEFORE_PLACEMENT: list[Pass] = [drop_unused_results, check_sizes, simplify, trim, append_in_place]
+BEFORE_PLACEMENT: list[Pass] = [
+    drop_unused_results,
+    check_sizes,
+    pack_blocks,
+    integer_products,
+    simplify,
+    trim,
+    append_in_place,
+]
 # These know each op's device, and choose the layouts and algorithms that suit it.
 BEFORE_FUSION: list[Pass] = [
     channels_last,

@@ -88,15 +88,23 @@ def operand_axes(node: Node, axis: int) -> list[int | None]:
     return []
 
 
-def loader_of(program: Program, value: Value, depth: int = 8) -> Loader | None:
-    """What gives the elements of a constant, also through a few views; `simplify` leaves no more."""
-    match op := value.op:
-        case ops.Reshape() | ops.Transpose() if depth:
-            source = loader_of(program, operands_of(value, Op)[0], depth - 1)
-            return derived(op.reference, source) if source else None
-        case ops.Weight():
-            return program.weights.loader(op)
-    return op.reference if isinstance(op, ops.Constant) else None
+def loader_of(
+    program: Program,
+    value: Value,
+    through: tuple[type[Op], ...] = (ops.Reshape, ops.Transpose),
+    depth: int = 8,
+) -> Loader | None:
+    """What gives the elements of a constant, also `through` a few ops; `simplify` leaves no more."""
+    op = value.op
+    if isinstance(op, ops.Weight):
+        return program.weights.loader(op)
+    if isinstance(op, ops.Constant):
+        return op.reference
+    if not depth or not isinstance(op, through) or op.symbols:
+        return None
+    operands = operands_of(value, Op)
+    sources = [load for x in operands if (load := loader_of(program, x, through, depth - 1))]
+    return derived(op.reference, *sources) if len(sources) == len(operands) else None
 
 
 def constant_of(program: Program, value: Value) -> Array | None:

@@ -8,6 +8,7 @@ from operator_cases import CASES, SIZES
 import hexir
 from hexir.dialect import ops
 from hexir.frontend.onnx import import_model
+from hexir.passes.prepare.integer_products import integer_products
 
 from support.onnx_models import assert_close, onnx_runtime, parse, random_inputs
 
@@ -23,6 +24,7 @@ def test_matches_onnx_runtime_at_each_size(name):
 
 def test_products_between_dequantisations_work_on_bytes(ir_context):
     program = import_model(CASES["products between dequantisations"])
+    integer_products(program)
     products = [n for n in program.main.nodes if isinstance(n.op, ops.Linear | ops.Conv)]
     assert {x.dtype.itemsize for node in products for x in node.operands} == {1}
 

@@ -11,8 +11,10 @@ from hexir.dialect.op import Op, broadcast_shapes, op, require, require_dtype
 from hexir.dialect.types import (
     ALL_DTYPES,
     BOOL,
+    F32,
     FLOATS,
     HALVES,
+    I32,
     INTEGERS,
     NUMBERS,
     Array,
@@ -107,6 +109,33 @@ class Cast(Elementwise):
         too_large = x >= float(high + 1)
         inside = (too_large | x.is_nan()).select(0, (x < low).select(low, x))
         return too_large.select(high, inside.convert(self.dtype))
+
+
+@op("hexir.dequantize_linear")
+class DequantizeLinear(Elementwise):
+    """(x - zero) * scale, in the type of the scale, which is f32 or i32.
+
+    A product of two such tensors of bytes is computed on the bytes, and a constant matrix with a
+    scale for each block stays packed: see `integer_products` and `pack_blocks` among the passes.
+    """
+
+    int8_products: bool = False
+    """As for `hexir.dequantize`, if it becomes one."""
+
+    cost = 3
+
+    def result_dtype(self, *operands: TensorType) -> DType:
+        x, zero, scale = operands
+        require_dtype(frozenset({F32, I32}), scale)
+        for operand in (x, zero):
+            require_dtype(NUMBERS if scale.dtype == F32 else INTEGERS, operand)
+        return scale.dtype
+
+    def meaning(self, x: Array, zero: Array, scale: Array) -> Any:
+        return (x.astype(scale.dtype) - zero.astype(scale.dtype)) * scale
+
+    def element(self, x: Scalar, zero: Scalar, scale: Scalar) -> Scalar:
+        return (x.convert(scale.dtype) - zero.convert(scale.dtype)) * scale
 
 
 @op("hexir.bitcast")

@@ -132,7 +132,7 @@ def _arithmetic(g: Builder, node: Node) -> Value | None:
     if isinstance(op, ops.Select):
         flag = splat_of(node.operands[0])
         return None if flag is None else g.broadcast(node.operands[2 - bool(flag)], result.shape)
-    x, y = node.operands
+    x, y, *_ = node.operands
     if isinstance(op, ops.Add | ops.Mul) and splat_of(y) is None:
         x, y = y, x
     match op, splat_of(y):

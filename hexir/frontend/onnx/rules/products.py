@@ -4,7 +4,6 @@ from hexir.dialect import dims
 from hexir.dialect.dims import Shape
 from hexir.dialect.op import require
 from hexir.dialect.types import F64
-from hexir.frontend.onnx import integer_products
 from hexir.frontend.onnx.arguments import Sizes
 from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.onnx.windows import AutoPad, PerAxis, Window, place_window, share_padding
@@ -15,7 +14,7 @@ from hexir.frontend.tensorlib.tensor import Tensor, iota
 
 @onnx_rule("MatMul", part_of="hexir.linear")
 def matmul(a: Tensor, b: Tensor) -> Tensor:
-    return integer_products.matmul(a, b)
+    return a @ b
 
 
 @onnx_rule("Gemm", part_of="hexir.linear")
@@ -29,7 +28,7 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    product = matmul(a.T if transA and a.rank > 1 else a, b.T if transB else b)
+    product = (a.T if transA and a.rank > 1 else a) @ (b.T if transB else b)
     fractional = not a.is_float and (alpha % 1 or beta % 1)
     working = F64 if fractional else product.dtype
 
@@ -70,7 +69,7 @@ def conv(
 ) -> Tensor:
     taps = filter_taps(filter, kernel_shape)
     window = place_window(x.shape[2:], taps, strides, dilations, pads, auto_pad)
-    return with_bias(integer_products.conv(window, x, filter, group), bias)
+    return with_bias(window.conv(x, filter, group), bias)
 
 
 @onnx_rule("ConvTranspose", part_of="hexir.conv")

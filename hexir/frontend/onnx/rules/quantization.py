@@ -1,25 +1,19 @@
 """Quantisation, and the operators that work on quantised tensors."""
 
-from hexir.dialect import ops
+from hexir.dialect import dims, ops
+from hexir.dialect.dims import Dim
 from hexir.dialect.op import require
-from hexir.dialect.types import F32, INTEGERS, U8, DType
+from hexir.dialect.ops.quantised import BLOCK
+from hexir.dialect.types import F32, I32, INTEGERS, U8, DType
 from hexir.frontend.onnx.arguments import Single
-from hexir.frontend.onnx.integer_products import (
-    Dequantised,
-    Quantised,
-    integer_conv,
-    integer_matmul,
-    per_channel,
-    rescale,
-)
 from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.onnx.rules.products import filter_taps, with_bias
 from hexir.frontend.onnx.stored import dtype_from_onnx
-from hexir.frontend.onnx.windows import AutoPad, PerAxis, place_window
-from hexir.frontend.tensorlib.tensor import Tensor, maximum, minimum, where
+from hexir.frontend.onnx.windows import AutoPad, PerAxis, Window, place_window
+from hexir.frontend.tensorlib.tensor import Tensor, constant, elementwise, maximum, minimum, where
 
 
-def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
+def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
     """A scale or a zero point, per tensor, per axis or per block, ready to broadcast."""
     if parameter.size == 1:
         return parameter.reshape(())
@@ -29,11 +23,53 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
     return parameter.take(x.positions(axis).flatten() / block_size, axis)
 
 
-def _to_integers(ratio: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
+def to_integers(ratio: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
     require(dtype in INTEGERS, f"cannot quantise to {dtype}")
     rounded = ratio.widen().apply(ops.Round())
     shifted = rounded if zero is None else rounded + zero.cast(rounded.dtype)
     return shifted.cast(dtype)  # It saturates.
+
+
+def dequantise(
+    x: Tensor, zero: Tensor | None, scale: Tensor | None = None, int8_products: bool = False
+) -> Tensor:
+    """(x - zero) * scale. With no scale, the result is i32."""
+    op, scale = (
+        ops.DequantizeLinear(int8_products),
+        constant(x.g, 1, I32) if scale is None else scale,
+    )
+    return elementwise(op, x, x.like(0) if zero is None else zero, scale)
+
+
+def dequantise_blocks(
+    x: Tensor,
+    zero: Tensor | None,
+    scale: Tensor,
+    axis: int,
+    block_size: int,
+    size: Dim | None = None,
+    int8_products: bool = False,
+) -> Tensor:
+    """In f32, and spelled as the pass `pack_blocks` knows it. `size` is that of `axis`, where `x`
+    is padded to whole blocks already."""
+    require(block_size > 0, "needs a positive block_size")
+    axis = x.axis(axis)
+    size = x.shape[axis] if size is None else size
+    count = dims.ceildiv(size, block_size)
+    if isinstance(whole := dims.ceildiv(x.shape[axis], BLOCK) * BLOCK, int):
+        block_size = min(block_size, whole)  # One block may be said to be far larger than `x`.
+
+    def per_block(parameter: Tensor) -> Tensor:
+        if parameter.size == 1:
+            return parameter.reshape(())
+        require(parameter.rank == x.rank, f"{parameter} does not fit the blocks of {x}")
+        return parameter.resized(axis, count).unsqueeze(axis + 1)
+
+    padding = [count * block_size - x.shape[axis], *[0] * (x.rank - axis - 1)]
+    blocks = x.pad([0] * len(padding), padding).unflatten(axis, (count, block_size))
+    zero = None if zero is None else per_block(zero)
+    real = dequantise(blocks, zero, per_block(scale).cast(F32), int8_products)
+    return real.flatten(axis, axis + 2).slice(axis, 0, size)
 
 
 @onnx_rule("QuantizeLinear")
@@ -52,7 +88,7 @@ def quantize_linear(
     require(zero is None or zero.dtype == dtype, "output_dtype is not the type of the zero point")
     working = dtype_from_onnx(precision) if precision else scale.dtype if scale.is_float else F32
     ratio = x.cast(working) / _spread(scale, x, axis, block_size).cast(working)
-    return _to_integers(ratio, None if zero is None else _spread(zero, x, axis, block_size), dtype)
+    return to_integers(ratio, None if zero is None else _spread(zero, x, axis, block_size), dtype)
 
 
 @onnx_rule("DequantizeLinear")
@@ -65,11 +101,11 @@ def dequantize_linear(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
-    scale = _spread(scale, x, axis, block_size)
-    zero = None if zero is None else _spread(zero, x, axis, block_size)
-    centred = x.cast(F32) if zero is None else x.cast(F32) - zero.cast(F32)
     dtype = dtype_from_onnx(output_dtype) if output_dtype else scale.dtype
-    return Dequantised((centred * scale.cast(F32)).cast(dtype), Quantised(x, scale, zero))
+    if block_size and scale.size != 1:
+        return dequantise_blocks(x, zero, scale, axis, block_size).cast(dtype)
+    zero = None if zero is None else _spread(zero, x, axis)
+    return dequantise(x, zero, _spread(scale, x, axis).cast(F32)).cast(dtype)
 
 
 @onnx_rule("DynamicQuantizeLinear")
@@ -77,8 +113,12 @@ def dynamic_quantize_linear(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     everything = range(x.rank)
     low, high = minimum(x.min(*everything), 0), maximum(x.max(*everything), 0)
     scale = where(high.equals(low), 1, (high - low) / 255)
-    zero = _to_integers(-low / scale, None, U8)
-    return _to_integers(x / scale, zero, U8), scale, zero
+    zero = to_integers(-low / scale, None, U8)
+    return to_integers(x / scale, zero, U8), scale, zero
+
+
+def rescale(sums: Tensor, a_scale: Tensor, b_scale: Tensor) -> Tensor:
+    return sums.cast(F32) * (a_scale.cast(F32) * b_scale.cast(F32))
 
 
 def _per_row(parameter: Tensor) -> Tensor:
@@ -89,7 +129,7 @@ def _per_row(parameter: Tensor) -> Tensor:
 def matmul_integer(
     a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Tensor:
-    return integer_matmul(a, b, None if a_zero is None else _per_row(a_zero), b_zero)
+    return dequantise(a, None if a_zero is None else _per_row(a_zero)) @ dequantise(b, b_zero)
 
 
 @onnx_rule("QLinearMatMul", part_of="hexir.linear")
@@ -104,7 +144,20 @@ def quantized_matmul(
     y_zero: Tensor,
 ) -> Tensor:
     product = rescale(matmul_integer(a, b, a_zero, b_zero), _per_row(a_scale), b_scale)
-    return _to_integers(product / _per_row(y_scale).cast(F32), _per_row(y_zero), y_zero.dtype)
+    return to_integers(product / _per_row(y_scale).cast(F32), _per_row(y_zero), y_zero.dtype)
+
+
+def _integer_conv(
+    window: Window,
+    x: Tensor,
+    filter: Tensor,
+    x_zero: Tensor | None,
+    filter_zero: Tensor | None,
+    groups: int,
+) -> Tensor:
+    """The filter has one zero point, or one for each output channel."""
+    filter_zero = None if filter_zero is None else _spread(filter_zero, filter, 0)
+    return window.conv(dequantise(x, x_zero), dequantise(filter, filter_zero), groups)
 
 
 @onnx_rule("ConvInteger", part_of="hexir.conv")
@@ -123,7 +176,7 @@ def conv_integer(
 ) -> Tensor:
     taps = filter_taps(filter, kernel_shape)
     window = place_window(x.shape[2:], taps, strides, dilations, pads, auto_pad)
-    return integer_conv(window, x, filter, x_zero, filter_zero, group)
+    return _integer_conv(window, x, filter, x_zero, filter_zero, group)
 
 
 @onnx_rule("QLinearConv", part_of="hexir.conv")
@@ -147,6 +200,6 @@ def quantized_conv(
 ) -> Tensor:
     taps = filter_taps(filter, kernel_shape)
     window = place_window(x.shape[2:], taps, strides, dilations, pads, auto_pad)
-    sums = with_bias(integer_conv(window, x, filter, x_zero, filter_zero, group), bias)
-    real = rescale(sums, x_scale, per_channel(filter_scale, x))
-    return _to_integers(real / y_scale, y_zero, y_zero.dtype)
+    sums = with_bias(_integer_conv(window, x, filter, x_zero, filter_zero, group), bias)
+    real = rescale(sums, x_scale, _spread(filter_scale, x, 1))
+    return to_integers(real / y_scale, y_zero, y_zero.dtype)
