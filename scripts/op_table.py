@@ -5,7 +5,13 @@ from pathlib import Path
 from onnx import defs
 
 from hexir.frontend.onnx import schemas
-from hexir.frontend.onnx.registry import NEWEST_OPSET, OLDEST_OPSET, Rule
+from hexir.frontend.onnx.registry import (
+    CONTRIB_RULES,
+    MICROSOFT,
+    NEWEST_OPSET,
+    OLDEST_OPSET,
+    OperatorRule,
+)
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "ops.md"
 MARKER = "<!-- scripts/op_table.py writes the rest of this page. -->\n"
@@ -13,7 +19,7 @@ MARKER = "<!-- scripts/op_table.py writes the rest of this page. -->\n"
 _UNUSABLE_FUNCTIONS = {"Bernoulli", "SequenceMap"}
 
 
-def _route(op_type: str, opset: int) -> Rule | str | None:
+def _route(op_type: str, opset: int) -> OperatorRule | str | None:
     if not defs.has(op_type, opset):
         return None
     schema = defs.get_schema(op_type, opset)
@@ -30,11 +36,15 @@ def table() -> str:
             refused.append(op_type)
             continue
         newest = routes[opsets[-1]]
-        placed_as = f"`{newest.part_of}`" if isinstance(newest, Rule) and newest.part_of else ""
-        how = "rule" if isinstance(newest, Rule) else newest
+        placed_as = (
+            f"`{newest.part_of}`" if isinstance(newest, OperatorRule) and newest.part_of else ""
+        )
+        how = "rule" if isinstance(newest, OperatorRule) else newest
         rows.append(f"| {op_type} | {opsets[0]} | {how} | {placed_as} |")
     head = ["", "| Operator | From opset | Imported by | Placed as |", "| --- | --- | --- | --- |"]
-    return "\n".join([*head, *rows, "", f"Refused: {', '.join(refused)}.", ""])
+    contrib = sorted(op_type for domain, op_type in CONTRIB_RULES if domain == MICROSOFT)
+    lists = [f"Refused: {', '.join(refused)}.", "", f"From `{MICROSOFT}`: {', '.join(contrib)}."]
+    return "\n".join([*head, *rows, "", *lists, ""])
 
 
 def page() -> str:

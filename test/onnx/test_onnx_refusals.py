@@ -71,14 +71,12 @@ def test_a_bad_node_is_named_with_its_cause(nodes, opset, cause):
 
 
 def test_nodes_that_share_a_cause_share_a_line():
-    nodes = " ".join(f"y{i + 1} = com.microsoft.MatMulNBits(y{i})" for i in range(200))
-    model = parse(
-        f"(float y0) => (y) {{ {nodes} z = com.microsoft.BiasGelu(y200) y = Multinomial(z) }}"
-    )
+    nodes = " ".join(f"y{i + 1} = com.microsoft.QMoE(y{i})" for i in range(200))
+    model = parse(f"(float y0) => (y) {{ {nodes} z = com.microsoft.MoE(y200) y = Multinomial(z) }}")
     model.opset_import.add(domain="com.microsoft", version=1)
     heading, products, fused, random = refusal(model).splitlines()
     assert heading == "cannot import the model, for 3 reasons:"
-    assert products.startswith("  200 nodes, such as node 'MatMulNBits_0' (com.microsoft.MatMulN")
+    assert products.startswith("  200 nodes, such as node 'QMoE_0' (com.microsoft.QMoE")
     assert products.endswith("or quantise it in the QDQ format")
     assert fused.endswith("before ONNX Runtime optimised it")
     assert random.endswith("make its result an input")

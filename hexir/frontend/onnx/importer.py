@@ -44,6 +44,8 @@ from hexir.options import Extent
 
 # Each retry imports the whole model again.
 _MOST_RETRIES = 16
+# These take stored tensors of the types that Hexir lacks, widened.
+_READ_NARROW = "DequantizeLinear", "GatherBlockQuantized"
 
 
 def import_model(
@@ -196,18 +198,20 @@ class _Importer:
         inner = scope.inside(name, is_loop=node.op_type in ("Loop", "Scan"))
         values = {key: self.attribute(each, inner) for key, each in attributes.items()}
         _raise_any(rule.objections(values))
-        inputs = [scope.lookup(each, node.op_type == "DequantizeLinear") for each in node.input]
+        inputs = [scope.lookup(each, node.op_type in _READ_NARROW) for each in node.input]
+        narrow = any(isinstance(scope.peek(each), Unusable) for each in node.input[:1])
         outputs = max((i + 1 for i, each in enumerate(node.output) if each), default=0)
+        apply = partial(rule.apply, attributes=values, g=self.g, outputs=outputs, narrow=narrow)
         self.g.builds_result = not self.result_names.isdisjoint(node.output)
         # A Cast in a standard function is not the model's own, so it must not round to 16 bits.
         is_implied = rule.part_of == OWN_CAST and scope.standard_caller
         with self.g.source(name, None if is_implied else rule.part_of):
             try:
-                results = rule.apply(self.g, inputs, values, outputs)
+                results = apply(inputs)
             except RanksDifferError as clash:
                 assert isinstance(inputs[0], Tensor)
                 condition = assume(inputs[0], name, clash, self.choices)
-                results = rule.apply(self.g, [condition], values, outputs)
+                results = apply([condition])
             except (ValueError, IndexError, ArithmeticError):
                 # Rules unpack shapes and lists as the standard describes them.
                 found = ", ".join(str(x) for x in inputs if isinstance(x, Tensor))

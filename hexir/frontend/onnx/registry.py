@@ -2,6 +2,7 @@
 
 Inputs are positional and attributes are keywords; a `Literal` lists the values that are supported.
 A rule that declares the keyword `g` gets the builder, and `outputs` the number of results asked for.
+With `narrow` it learns whether its first input is stored in a type of under a byte, or an 8-bit float.
 """
 
 from __future__ import annotations
@@ -11,18 +12,26 @@ import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import NoneType
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
-from hexir.dialect.builder import Builder
+from hexir.dialect.op import require
 from hexir.errors import HexirError
 from hexir.frontend.tensorlib.sequences import TensorList
 from hexir.frontend.tensorlib.tensor import Tensor
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29
+MICROSOFT = "com.microsoft"
+
+# The keywords of a rule that are not attributes.
+CONTEXT = "g", "outputs", "narrow"
 
 # What a name in a graph stands for.
 Item: TypeAlias = Tensor | TensorList | None
+
+# An input that the operator has, and that a node must leave out.
+Unsupported: TypeAlias = None
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -49,9 +58,9 @@ class OperatorRule:
                 yield f"{name}={value!r} is not one of {allowed}"
 
     def apply(
-        self, g: Builder, inputs: Sequence[Item], attributes: Mapping[str, object], outputs: int
+        self, inputs: Sequence[Item], attributes: Mapping[str, object], **context: object
     ) -> list[Item]:
-        extras = {k: v for k, v in {"g": g, "outputs": outputs}.items() if k in self.parameters}
+        extras = {key: value for key, value in context.items() if key in self.parameters}
         returned = self.function(*self._arguments(inputs), **attributes, **extras)
         return list(returned) if isinstance(returned, tuple) else [returned]
 
@@ -69,9 +78,11 @@ class OperatorRule:
 def _argument(parameter: inspect.Parameter, item: Item) -> object:
     hint = parameter.annotation
     if item is None:
-        if parameter.default is parameter.empty:
-            raise HexirError("it is missing")
-        return parameter.default
+        if parameter.default is not parameter.empty:
+            return parameter.default
+        require(NoneType in typing.get_args(hint), "it is missing")
+        return None
+    require(hint is not Unsupported, "it is not supported")
     kinds = (hint, *typing.get_args(hint))
     if not isinstance(item, Tensor):
         if list[Tensor] not in kinds:
@@ -96,6 +107,21 @@ def onnx_rule(
 
     def register(function: _Function) -> _Function:
         RULES.setdefault(op_type, []).append(OperatorRule(function, since, part_of))
+        return function
+
+    return register
+
+
+CONTRIB_RULES: dict[tuple[str, str], OperatorRule] = {}
+
+
+def contrib_rule(
+    op_type: str, *, domain: str = MICROSOFT, part_of: str | None = None
+) -> Callable[[_Function], _Function]:
+    """Registers an operator of ONNX Runtime's own, for the opsets in which the standard lacks it."""
+
+    def register(function: _Function) -> _Function:
+        CONTRIB_RULES[domain, op_type] = OperatorRule(function, 1, part_of)
         return function
 
     return register

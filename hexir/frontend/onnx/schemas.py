@@ -1,7 +1,12 @@
-"""What the ONNX standard says of a node: its attributes, and its expansion if it is a function."""
+"""What the ONNX standard says of a node: its attributes, and its expansion if it is a function.
 
+The `onnx` package does not know ONNX Runtime's own operators, so their rules' signatures say it.
+"""
+
+import typing
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, cast
+from functools import cache
+from typing import Any, Literal, cast
 
 import onnx
 from onnx import AttributeProto, defs, helper
@@ -11,7 +16,15 @@ from hexir.dialect.op import require
 from hexir.errors import HexirError
 from hexir.frontend.onnx import rules  # noqa: F401 (they register themselves)
 from hexir.frontend.onnx.refusals import nonstandard_remedy
-from hexir.frontend.onnx.registry import NEWEST_OPSET, OLDEST_OPSET, Item, OperatorRule, find_rule
+from hexir.frontend.onnx.registry import (
+    CONTEXT,
+    CONTRIB_RULES,
+    NEWEST_OPSET,
+    OLDEST_OPSET,
+    Item,
+    OperatorRule,
+    find_rule,
+)
 from hexir.frontend.tensorlib.tensor import Tensor
 
 
@@ -23,6 +36,9 @@ def find_schema(op_type: str, domain: str, opset: int) -> defs.OpSchema:
     newest = defs.onnx_opset_version()
     require(0 < opset < 1 << 31, "there is no such opset")
     require(domain or opset <= newest, f"the installed onnx package ends at opset {newest}")
+    if (domain, op_type) in CONTRIB_RULES and not defs.has(op_type, opset, domain):
+        require(not domain or opset == 1, "only the first opset of its domain is supported")
+        return _contrib_schema(domain, op_type)
     if not defs.has(op_type, domain):
         remedy = nonstandard_remedy(op_type, domain)
         raise HexirError(f"the operator is not part of the ONNX standard; {remedy}")
@@ -36,8 +52,42 @@ def find_schema(op_type: str, domain: str, opset: int) -> defs.OpSchema:
     return schema
 
 
+@cache
+def _contrib_schema(domain: str, op_type: str) -> defs.OpSchema:
+    formal, option = defs.OpSchema.FormalParameter, defs.OpSchema.FormalParameterOption
+    inputs, attributes = [], []
+    for name, parameter in CONTRIB_RULES[domain, op_type].parameters.items():
+        required = parameter.default is parameter.empty
+        if parameter.kind != parameter.KEYWORD_ONLY:
+            count = option.Single if required else option.Optional
+            count = option.Variadic if parameter.kind == parameter.VAR_POSITIONAL else count
+            inputs.append(formal(name, "T", param_option=count))
+        elif name not in CONTEXT:
+            kind = getattr(defs.OpSchema.AttrType, _attribute_type(parameter.annotation))
+            attributes.append(defs.OpSchema.Attribute(name, kind, required=required))
+    outputs = [formal("results", "T", param_option=option.Variadic)]
+    return defs.OpSchema(
+        op_type,
+        domain,
+        1,
+        inputs=inputs,
+        outputs=outputs,
+        attributes=attributes,
+        type_constraints=[("T", [], "")],
+    )
+
+
+def _attribute_type(hint: Any) -> str:
+    if not typing.get_args(hint):
+        return {int: "INT", float: "FLOAT", str: "STRING"}[hint]
+    first, origin = typing.get_args(hint)[0], typing.get_origin(hint)
+    return _attribute_type(type(first) if origin is Literal else first) + "S" * (origin is tuple)
+
+
 def rule_for(schema: defs.OpSchema) -> OperatorRule | None:
     """No rule is trusted with a version of its operator that came after it was written."""
+    if schema.since_version == 1 and (rule := CONTRIB_RULES.get((schema.domain, schema.name))):
+        return rule
     if schema.domain or schema.since_version > NEWEST_OPSET:
         return None
     return find_rule(schema.name, schema.since_version)

@@ -97,6 +97,6 @@ def _over_trailing_axes(rule: Callable[[Tensor], Tensor]) -> Callable[..., Tenso
     return old_rule
 
 
-onnx_rule("Softmax", part_of="hexir.softmax")(_over_trailing_axes(softmax))
+flat_softmax = onnx_rule("Softmax", part_of="hexir.softmax")(_over_trailing_axes(softmax))
 onnx_rule("LogSoftmax")(_over_trailing_axes(log_softmax))
 onnx_rule("Hardmax")(_over_trailing_axes(hardmax))

@@ -179,4 +179,4 @@ def _recurrent(
 
 onnx_rule("RNN")(_recurrent(_Cell.rnn, 1, ("Tanh",)))
 onnx_rule("GRU")(_recurrent(_Cell.gru, 1, ("Sigmoid", "Tanh")))
-onnx_rule("LSTM")(_recurrent(_Cell.lstm, 2, ("Sigmoid", "Tanh", "Tanh")))
+lstm = onnx_rule("LSTM")(_recurrent(_Cell.lstm, 2, ("Sigmoid", "Tanh", "Tanh")))
