@@ -26,6 +26,7 @@ from typing import Any
 import language_engines as engines
 import language_models as models
 
+from hexir.frontend.language.gguf_file import read_gguf
 from hexir.options import QUANTIZATIONS
 
 MB = 1e6
@@ -87,7 +88,7 @@ class Bench:
             f"{ratio:.2f} of llama.cpp's {medians[peer] * 1e3:.2f} ms ({peer})"
         )
         if case == "token":
-            size = self.gguf.stat().st_size
+            size = sum(tensor.load().nbytes for tensor in read_gguf(self.gguf).tensors.values())
             speed = read_speed(self.folder, self.arguments.threads, size)
             text += f"; {size / ours / speed:.0%} of the memory's {speed / 1e9:.1f} GB/s"
         return text
