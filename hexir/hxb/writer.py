@@ -15,11 +15,13 @@ from hexir.files import in_memory, replacing
 from hexir.hxb.dtypes import Array
 from hexir.hxb.module import Module
 from hexir.hxb.tables import ALIGNMENT, encode_tables
+from hexir.progress import progress
 
 MAGIC = b"\x89HXB\r\n\x1a\n"
 _HEADER_SIZE = 32
 _SECTION = struct.Struct("<4sIQQ")
 _PAGE = 4096
+_FEW_WEIGHTS = 32
 
 
 def write(module: Module, path: str | os.PathLike[str]) -> None:
@@ -70,14 +72,16 @@ def _stream_weights(weights: Sequence[Callable[[], Array]], file: BinaryIO) -> t
     start = file.tell()
     offsets: dict[bytes, int] = {}
     checksum, table = 0, bytearray()
-    for fetch in weights:
-        data = np.ascontiguousarray(fetch()).reshape(-1).view(np.uint8).data
-        digest = hashlib.sha256(data).digest()
-        if digest not in offsets:
-            offsets[digest] = file.tell() - start
-            for piece in (data, bytes(-len(data) % ALIGNMENT)):
-                file.write(piece)
-                checksum = zlib.crc32(piece, checksum)
-        table += struct.pack("<QQ", offsets[digest], len(data))
-        data.release()  # Before the next is fetched.
+    with progress("Writing weights", len(weights), is_long=len(weights) > _FEW_WEIGHTS) as advance:
+        for fetch in weights:
+            data = np.ascontiguousarray(fetch()).reshape(-1).view(np.uint8).data
+            digest = hashlib.sha256(data).digest()
+            if digest not in offsets:
+                offsets[digest] = file.tell() - start
+                for piece in (data, bytes(-len(data) % ALIGNMENT)):
+                    file.write(piece)
+                    checksum = zlib.crc32(piece, checksum)
+            table += struct.pack("<QQ", offsets[digest], len(data))
+            data.release()  # Before the next is fetched.
+            advance()
     return checksum, bytes(table)

@@ -197,7 +197,7 @@ def hub(folder, tmp_path, monkeypatch):
     cache = tmp_path / "cache"
     cache.mkdir()
 
-    def download(repository, allow_patterns):
+    def download(repository, allow_patterns, tqdm_class):
         for pattern in allow_patterns:
             for name in fnmatch.filter(listing(repository), pattern):
                 shutil.copy(folder / name, cache)

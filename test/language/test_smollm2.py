@@ -1,8 +1,13 @@
 """The real SmolLM2-135M, from the hub to a chat."""
 
+import fcntl
 import os
+import pty
+import struct
 import subprocess
+import termios
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -41,6 +46,22 @@ def file(hexir_cli, tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="module")
+def quantised(build_dir, tmp_path_factory):
+    """The README's first command, typed at a terminal. Gives the file and what was shown."""
+    path, (ours, theirs) = tmp_path_factory.mktemp("smol") / "smol.hxb", pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 100, 0, 0))
+    command = [build_dir / "hexir", f"hf:{SMOLLM2}", "-quantize=q4_0", "-cpu=native", "-o", path]
+    shown = b""
+    with subprocess.Popen(command, stderr=theirs, env={**os.environ, "TERM": "xterm"}) as process:
+        os.close(theirs)
+        with open(ours, "rb", 0) as terminal, suppress(OSError):  # Which is how a terminal ends.
+            while piece := terminal.read(4096):
+                shown += piece
+    assert process.returncode == 0, shown[-2000:]
+    return path, shown.decode()
+
+
 def test_its_logits_are_those_of_transformers(file):
     torch = pytest.importorskip("torch")
     from transformers import AutoModelForCausalLM
@@ -60,6 +81,13 @@ def test_it_chats(file, build_dir):
     assert "Paris" in answers[0] and "Ada" in answers[-1]
 
 
+def test_the_two_commands(quantised, build_dir):
+    path, shown = quantised
+    assert "Fetching" in shown and "Compiling kernels" in shown and "Writing weights" in shown
+    command = [build_dir / "hexir-chat", path, "What is the capital of France?"]
+    assert b"Paris" in subprocess.check_output([*command, "--temperature=0", "--max-tokens=40"])
+
+
 def test_both_of_its_tokenizers_give_the_tokens_of_transformers(file, tmp_path):
     convert(fetch(f"hf:{SMOLLM2}"), tmp_path / "smol.gguf")
     for codec in (codec_of(hexir.load(file)), Codec(read_gguf(tmp_path / "smol.gguf").text)):
@@ -68,14 +96,16 @@ def test_both_of_its_tokenizers_give_the_tokens_of_transformers(file, tmp_path):
             assert "".join(codec.decode(tokenizer(SMOLLM2)(text).input_ids)) == text
 
 
-def test_eight_sessions_on_eight_threads_give_what_each_gives_alone(file):
-    module, prompts = hexir.load(file), [tokenizer(SMOLLM2)(t).input_ids for t in AWKWARD[:8]]
+def test_eight_sessions_on_eight_threads_give_what_each_gives_alone(quantised):
+    module = hexir.load(quantised[0])
+    prompts = [tokenizer(SMOLLM2)(text).input_ids for text in AWKWARD[:8]]
     alone = [greedy_tokens(module, tokens, 8) for tokens in prompts]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(lambda tokens: greedy_tokens(module, tokens, 8), prompts)) == alone
 
 
-def test_a_warm_token_allocates_nothing(file, generate_tokens, tmp_path):
+def test_a_warm_token_allocates_nothing(quantised, generate_tokens, tmp_path):
+    file, _ = quantised
     source, counter = Path(__file__).with_name("count_allocations.c"), tmp_path / "counter.so"
     subprocess.run(["cc", "-shared", "-fPIC", source, "-o", counter], check=True)
 

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import glob
-import sys
 from collections.abc import Iterable
-from contextlib import nullcontext
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import huggingface_hub
 from huggingface_hub import errors
-from huggingface_hub.utils.tqdm import disable_progress_bars
+from huggingface_hub.utils.tqdm import tqdm
 
 from hexir.dialect.op import require
 from hexir.errors import HexirError
 from hexir.frontend.language import gguf_file, hf_config, hf_folder
+from hexir.progress import is_watched
+
+
+class _Bar(tqdm):
+    """The hub's own count of files would also be written to a log."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        keywords |= {"disable": not is_watched(), "leave": False}
+        super().__init__(*arguments, **keywords)  # type: ignore[no-untyped-call]
 
 
 def fetch(address: str) -> Path:
@@ -67,6 +75,6 @@ def _gguf_choices(repository: str) -> str:
 
 def _download(repository: str, files: Iterable[str]) -> Path:
     """Those of the files that exist. Without a network, what is in the cache serves."""
-    with nullcontext() if sys.stderr and sys.stderr.isatty() else disable_progress_bars():
-        patterns = list(map(glob.escape, files))
-        return Path(huggingface_hub.snapshot_download(repository, allow_patterns=patterns))
+    patterns = list(map(glob.escape, files))
+    folder = huggingface_hub.snapshot_download(repository, allow_patterns=patterns, tqdm_class=_Bar)
+    return Path(folder)

@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 from mlir import ir
-from rich.console import Console
-from rich.progress import Progress
 
 from hexir.dialect.graph import Program
 from hexir.dialect.kernels import kernel_functions
@@ -16,6 +14,7 @@ from hexir.hxb.module import Entry, Image, ImageFormat
 from hexir.kernel_lang.contract import INT8_PRODUCTS, Role
 from hexir.kernel_lang.function import Kernel
 from hexir.options import Options
+from hexir.progress import progress
 from hexir.targets import llvm
 from hexir.targets.backend import Compiled
 from hexir.targets.cpu import attention, codegen, gemm_configs, pointwise
@@ -45,19 +44,16 @@ def compile(program: Program, options: Options) -> Compiled:
         for kernel in kernels:
             wanted.setdefault(cpu if _multiplies_bytes(kernel) else cpu.base, {})[kernel] = None
     jobs = [(batch, cpu) for cpu, some in wanted.items() for batch in llvm.batches(list(some))]
-    console = Console(stderr=True)
-    quiet = not console.is_terminal or len(jobs) <= len(wanted)
     with (
-        Progress(console=console, transient=True, disable=quiet) as progress,
+        progress("Compiling kernels", len(jobs), is_long=len(jobs) > len(wanted)) as advance,
         llvm.workers() as pool,
     ):
-        bar = progress.add_task("Compiling kernels", total=len(jobs))
         images: list[Future[Image]] = []
         for batch, cpu in jobs:
             module, entries = schedule_kernels(batch, cpu, options)
             llvm_ir = codegen.to_llvm_ir(module, [entry.symbol for entry in entries])
             images.append(pool.submit(_image, llvm_ir, cpu, entries))
-            images[-1].add_done_callback(lambda _: progress.advance(bar))
+            images[-1].add_done_callback(lambda _: advance())
         return Compiled([image.result() for image in images])
 
 
