@@ -60,6 +60,8 @@ def as_gguf(folder, kind="F16", extra=None):
         ({"quantization_config": {"quant_method": "awq"}}, "quantization_config"),
         ({"layer_types": ["linear_attention"]}, "layer_types"),
         ({"hidden_size": "32"}, "'hidden_size' must be an integer"),
+        ({"use_sliding_window": "false"}, "use_sliding_window = 'false'"),
+        ({"eos_token_id": [2, "3"]}, "'eos_token_id' must be an integer"),
         ({"vocab_size": None}, "'vocab_size' is missing"),
         ({"num_key_value_heads": 3}, "2 query heads cannot share 3"),
         ({"intermediate_size": 65}, r"gate_proj.weight' has the shape \[64, 32\].*\[65, 32\]"),
@@ -105,6 +107,8 @@ def test_a_file_that_is_cut_off_says_so(folder, refused):
         file.write_bytes(b"version https://git-lfs.github.com/spec/v1\n")
         refused(source, "pointer")
         file.write_bytes(whole)
+    (folder / "chat_template.jinja").touch()
+    refused(folder, "chat_template.jinja is cut off")
 
 
 @pytest.mark.filterwarnings("ignore::hexir.HexirWarning")

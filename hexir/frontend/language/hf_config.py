@@ -38,6 +38,7 @@ _DEPARTURES: dict[str, tuple[object, ...]] = {
     **dict.fromkeys(("attn_logit_softcapping", "final_logit_softcapping", "no_rope_layers"), ()),
     **dict.fromkeys(("quantization_config", "quantization", "dual_chunk_attention_config"), ()),
 }
+_SWITCHES = ("attention_bias", "mlp_bias", "tie_word_embeddings", "use_sliding_window")
 _QKV = frozenset({"q_proj", "k_proj", "v_proj"})
 _MLP = frozenset({"gate_proj", "up_proj", "down_proj"})
 
@@ -54,6 +55,8 @@ def read_config(keys: Mapping[str, Any]) -> Config:
     )
     for key, neutral in _DEPARTURES.items():
         settings.expect(key, *neutral)
+    for key in _SWITCHES:  # Or the text "false" would switch it on.
+        settings.expect(key, True, False)
 
     rope = _rope_settings(keys)
     width, heads = settings.size("hidden_size"), settings.size("num_attention_heads")

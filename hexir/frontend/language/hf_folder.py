@@ -139,19 +139,27 @@ def _text_format(folder: Path, config: Mapping[str, Any]) -> TextFormat:
     }
     named = {key: token for key, token in spellings.items() if isinstance(token, str)}
 
-    stops: list[object] = []
-    for source in (config, read_json(folder / "generation_config.json")):
-        ids = source.get("eos_token_id")
-        stops += ids if isinstance(ids, list) else [ids]
+    stops = _stop_tokens(config) | _stop_tokens(read_json(folder / "generation_config.json"))
     tokenizer = _read_text(folder / "tokenizer.json")
     if tokenizer is not None:
-        stops.append(parse_tokenizer(tokenizer).token_to_id(named.get("eos_token", "")))
+        end = parse_tokenizer(tokenizer).token_to_id(named.get("eos_token", ""))
+        stops = stops if end is None else stops | {end}
     elif any((folder / name).exists() for name in ("tokenizer.model", "vocab.json")):
         warn("there is no tokenizer.json, so the module will take token ids but not text")
 
-    template = _read_text(folder / "chat_template.jinja") or settings.get("chat_template")
+    own_file = _read_text(folder / "chat_template.jinja")
+    require(own_file != "", "chat_template.jinja is cut off or damaged: it is empty")
+    template = own_file or settings.get("chat_template")
     if isinstance(template, list):
         defaults = (t for t in template if isinstance(t, dict) and t.get("name") == "default")
         template = next(defaults, {}).get("template")
     require(isinstance(template, str | None), "'chat_template' must be text")
-    return TextFormat(tokenizer, template, named, frozenset(i for i in stops if type(i) is int))
+    return TextFormat(tokenizer, template, named, stops)
+
+
+def _stop_tokens(keys: Mapping[str, Any]) -> frozenset[int]:
+    given = keys.get("eos_token_id")
+    ids = given if isinstance(given, list) else [] if given is None else [given]
+    fits = all(type(token) is int for token in ids)
+    require(fits, f"'eos_token_id' must be an integer or a list of them, not {given!r:.80}")
+    return frozenset(token for token in ids if token >= 0)  # Some files say "none" with -1.
