@@ -8,6 +8,7 @@ import subprocess
 import termios
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -21,7 +22,7 @@ from hexir.generation.codec import Codec
 from hexir.generation.decoding import codec_of
 
 from conformance.tolerances import assert_close
-from support.real_inputs import SENTENCES, SMOLLM2, tokenizer
+from support.real_inputs import SENTENCES, SMOLLM2
 
 pytestmark = [pytest.mark.models, pytest.mark.filterwarnings("ignore:.*compiled the PTX")]
 
@@ -34,9 +35,17 @@ AWKWARD = [
 ]
 
 
-def prompt(text):
-    messages = [{"role": "user", "content": text}]
-    return tokenizer(SMOLLM2).apply_chat_template(messages, add_generation_prompt=True).input_ids
+@cache
+def tokenizer():
+    """As tokenizer.json has it. AutoTokenizer would replace the way that it splits digits."""
+    from transformers import PreTrainedTokenizerFast
+
+    return PreTrainedTokenizerFast.from_pretrained(SMOLLM2)
+
+
+def prompt(*turns):
+    messages = [{"role": ("user", "assistant")[i % 2], "content": x} for i, x in enumerate(turns)]
+    return tokenizer().apply_chat_template(messages, add_generation_prompt=True).input_ids
 
 
 @pytest.fixture(scope="module")
@@ -62,23 +71,31 @@ def quantised(build_dir, tmp_path_factory):
     return path, shown.decode()
 
 
-def test_its_logits_are_those_of_transformers(file):
+@pytest.fixture(scope="module")
+def reference():
+    """Gives transformers' logits after each of some tokens."""
     torch = pytest.importorskip("torch")
     from transformers import AutoModelForCausalLM
 
+    model = AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=torch.float32).requires_grad_(False)
+    return lambda tokens: model(torch.tensor([tokens])).logits[0].numpy()
+
+
+def test_its_logits_are_those_of_transformers(file, reference):
     tokens = prompt(SENTENCES[3])
-    model = AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=torch.float32)
-    expected = model(torch.tensor([tokens])).logits[0].detach().numpy()
-    session = hexir.load(file).session()
+    expected, session = reference(tokens), hexir.load(file).session()
     for part, index in ((tokens[:-2], -3), (tokens[-2:-1], -2), (tokens[-1:], -1)):
         assert_close(logits_of(session, part), expected[index], 1e-2)
 
 
-def test_it_chats(file, build_dir):
-    lines = "My name is Ada. What is the capital of France?\nWhat is my name?\n"
-    command = [build_dir / "hexir-chat", file, "--temperature=0", "--max-tokens=40"]
-    answers = subprocess.check_output(command, input=lines, text=True).splitlines()
-    assert "Paris" in answers[0] and "Ada" in answers[-1]
+def test_a_conversation_goes_as_in_transformers(file, reference, build_dir):
+    questions = "What is the capital of France?", "And of Italy?"
+    command = [build_dir / "hexir-chat", file, "--temperature=0", "--max-tokens=7"]
+    lines = "\n".join(questions)
+    first, second = subprocess.check_output(command, input=lines, text=True).splitlines()
+    assert "Paris" in first and "Rome" in second
+    asked, answer = prompt(questions[0], first, questions[1]), tokenizer()(second).input_ids
+    assert reference(asked + answer)[len(asked) - 1 : -1].argmax(1).tolist() == answer
 
 
 def test_the_two_commands(quantised, build_dir):
@@ -93,12 +110,12 @@ def test_both_of_its_tokenizers_give_the_tokens_of_transformers(file, tmp_path):
     for codec in (codec_of(hexir.load(file)), Codec(read_gguf(tmp_path / "smol.gguf").text)):
         for text in AWKWARD:
             assert codec.encode(text) == prompt(text)
-            assert "".join(codec.decode(tokenizer(SMOLLM2)(text).input_ids)) == text
+            assert "".join(codec.decode(tokenizer()(text).input_ids)) == text
 
 
 def test_eight_sessions_on_eight_threads_give_what_each_gives_alone(quantised):
     module = hexir.load(quantised[0])
-    prompts = [tokenizer(SMOLLM2)(text).input_ids for text in AWKWARD[:8]]
+    prompts = [tokenizer()(text).input_ids for text in AWKWARD[:8]]
     alone = [greedy_tokens(module, tokens, 8) for tokens in prompts]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(lambda tokens: greedy_tokens(module, tokens, 8), prompts)) == alone
@@ -125,6 +142,6 @@ def test_a_gpu_gives_the_logits_of_the_cpu(gpu, file, request):
     request.getfixturevalue({"cuda": "cuda_sim", "vulkan": "vulkan"}[gpu])
     options = {"placement": f"*={gpu}", "device": gpu, "cpu": "native", "dims": {"context": 64}}
     session = hexir.compile(f"hf:{SMOLLM2}", **options).session()
-    on_cpu, tokens = hexir.load(file).session(), tokenizer(SMOLLM2)("The sky is blue").input_ids
+    on_cpu, tokens = hexir.load(file).session(), tokenizer()("The sky is blue").input_ids
     for part in (tokens[:-1], tokens[-1:]):
         assert_close(logits_of(session, part), logits_of(on_cpu, part), 2e-3)
