@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 import time
@@ -70,7 +71,7 @@ def command(
         sampler = sampling.Sampler(**settings)
     except HexirError as error:
         raise UsageError(error) from None
-    if file.startswith("hf:") or file.endswith(".gguf"):
+    if file.startswith("hf:") or file.endswith(".gguf") or os.path.exists(f"{file}/config.json"):
         raise HexirError(f"{file} is not a module; compile it first: hexir {file} -o model.hxb")
     module = host.load(file, device=device, threads=threads)
     chat = _Chat(module, sampler, max_tokens, system)

@@ -54,13 +54,15 @@ def test_a_long_conversation_forgets_its_oldest_messages(chat):
     assert "oldest messages are forgotten" in done.stderr and "cut short" not in done.stderr
 
 
-def test_mistakes_get_one_message(chat, tmp_path):
+def test_mistakes_get_one_message(chat, reciter, tmp_path):
     assert "top-p must be" in chat("Hi", "--top-p=2", status=2).stderr
     assert "did you mean '--top-k'" in chat("Hi", "--topk=2", status=2).stderr
     assert "the context holds 160" in chat("x" * 200, status=1).stderr
     assert "cut short" in chat("x" * 138).stderr
     assert "not valid UTF-8" in chat(input=b"caf\xe9\n", status=1).stderr
-    assert "compile it first" in chat("Hi", file="model.gguf", status=1).stderr
+    for source in ("model.gguf", reciter.parent):
+        assert "compile it first" in chat("Hi", file=source, status=1).stderr
+    assert chat("--", "-5 plus 3?").stdout == SHOWN
     text = "func.func @main(%x: tensor<1xf32>) -> tensor<1xf32> { return %x : tensor<1xf32> }"
     hexir.compile(text, cpu="native").save(tmp_path / "other.hxb")
     assert "not a language model" in chat("Hi", file=tmp_path / "other.hxb", status=1).stderr
