@@ -87,6 +87,39 @@ def lookup_plan(first="cpu", second=None, name="", peak=None, least=0):
     return hxb.Plan(code, arenas, needs, name)
 
 
+def streaming_plan():
+    """`lookup` with two variants: on the CPU for up to two elements, else on CUDA with TABLE streamed."""
+    small, end = Label("small"), Label("end")
+    sizes = [R2, R1, R1, R1, TABLE.nbytes]
+    code = [
+        op("MUL", R1, N, 4),
+        op("MUL", R2, N, 8),
+        op("WEIGHT", 5, 0, "cpu"),
+        op("RESULT", 6, 0, "cpu", (N,)),
+        op("FLOOR_DIV", R3, N, 3),
+        op("JUMP_IF_ZERO", R3, small),
+        *(op("RESERVE", arena, size) for arena, size in enumerate(sizes)),
+        *(op("SLICE", b, b, 0, size) for b, size in enumerate(sizes)),
+        op("COPY", 4, 5),
+        op("UPLOAD_INPUT", 0, 1),
+        op("UPLOAD_INPUT", 2, 0),
+        dispatch("gather", (4, 0, 1), (len(TABLE), N), "cuda"),
+        dispatch("add", (1, 2, 3), (N,), "cuda"),
+        op("COPY", 6, 3),
+        op("JUMP", end),
+        small,
+        op("INPUT", 0, 1),
+        op("INPUT", 2, 0),
+        op("RESERVE", 5, R1),
+        op("SLICE", 1, 5, 0, R1),
+        dispatch("gather", (5, 0, 1), (len(TABLE), N)),
+        dispatch("add", (1, 2, 6), (N,)),
+        end,
+        op("RETURN"),
+    ]
+    return hxb.Plan(code, [*[hxb.Arena("cuda")] * 5, hxb.Arena("cpu")], [hxb.Need("cuda")])
+
+
 def lookup(*plans, images=None):
     return with_one_entry(
         plans or [lookup_plan()],

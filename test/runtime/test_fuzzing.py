@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from dataclasses import replace
 
 import format_reader
 import handmade
@@ -27,6 +28,10 @@ def seed_loader(folder):
     plans = handmade.lookup_plan("cuda", "vulkan:1", "a", 64), handmade.lookup_plan(name="b")
     modules = {"plans": handmade.lookup(*plans), "bare": handmade.numbered("ab")}
     modules |= {"entries": journal(), "entries_with_plans": journal("cuda", "cpu")}
+    modules["streaming"] = handmade.lookup(handmade.streaming_plan())
+    # With a byte in place of each image, nearly all of it is tables.
+    whole = modules["entries_with_plans"]
+    modules["tables"] = replace(whole, images=[replace(x, data=b"x") for x in whole.images])
     for name, module in modules.items():
         sections = format_reader.sections(hxb.to_bytes(module))
         (folder / name).write_bytes(format_reader.container(sections.items(), module.version))

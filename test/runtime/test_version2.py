@@ -65,6 +65,18 @@ def test_the_cpu_runs_a_kernel_in_place_or_with_two_outputs_for_its_gpu(load, cu
     check_journal(runner(module.session()))
 
 
+def test_variants_by_size_and_streamed_weights_need_nothing_new(load, cuda_sim):
+    source = lookup(handmade.streaming_plan())
+    module = load(source, device="cuda")
+    assert (version_of(source), cuda_sim.counters()["htod_bytes"]) == (1, 0)
+    for n, launches, uploaded in [(2, 0, 0), (7, 2, TABLE.nbytes + 7 * 12), (1, 0, 0)]:
+        cuda_sim.reset_counters()
+        inputs, expected = handmade.lookup_case(n)
+        np.testing.assert_array_equal(module.run(inputs)["y"], expected)
+        counters = cuda_sim.counters()
+        assert (counters["launches"], counters["htod_bytes"]) == (launches, uploaded)
+
+
 def test_hexir_run_takes_an_entry_and_shows_and_tests_it_all(run_tool, files, cuda_sim):
     path, x = files(journal("cuda"), x=np.ones(3, F32))
     environment = simulator.environment()
