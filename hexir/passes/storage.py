@@ -97,6 +97,8 @@ def _granted(
 def _obstacle(node: Node, accesses: KernelAccesses, program: Program) -> str | None:
     if node.device in (None, HOST):
         return "it is computed on the CPU"
+    if isinstance(node.op, ops.Dispatch) and node.op.writes:
+        return "it is written in place"
     try:
         texture_width(node.result.type, program.bounds)
     except NoTexture as reason:

@@ -92,6 +92,24 @@ def test_a_streaming_model_keeps_state_of_a_fixed_size(device):
         session.reset()
 
 
+def test_a_run_that_is_stopped_midway_changes_no_state(device):
+    model = parse(
+        """(float[n] x, int64 steps, float[p] "past.all", float[1] "past.sum")
+            => (float[] y, float[] "present.all", float[] "present.sum") {
+            "present.all" = Concat<axis = 0>("past.all", x)
+            total = ReduceSum("present.all")
+            "present.sum" = Add("past.sum", total)
+            y = Loop(steps, "", "present.sum") <body = step(int64 i, bool go, float[1] a)
+                => (bool on, float[1] b) { on = Identity(go) b = Neg(a) }>
+        }"""
+    )
+    fed = FedBack(model, compiled(model, placement=f"*={device}", device=device).session())
+    fed.check(x=random_array(3), steps=np.array(1))
+    with pytest.raises(TimeoutError):
+        fed.session.run({"x": random_array(2, seed=1), "steps": np.array(1 << 60)}, timeout=0.1)
+    fed.check(x=random_array(4, seed=2), steps=np.array(2))
+
+
 @pytest.mark.parametrize(
     ("state", "dims", "message"),
     [
@@ -132,6 +150,11 @@ def test_state_is_explained(hexir_main, flags, tmp_path):
     assert found["peak_bytes"]["cuda"] > found["state_bytes"]["cuda"]
     assert "state" in hexir_main(*flags, "-emit=placement").stdout.split("peak bytes")[1]
     assert "past.value" in hexir_main(*flags, "-emit=report").stdout
+
+
+def test_a_cache_is_not_copied_into_a_texture(hexir_main, flags):
+    shown = hexir_main(*flags, "-emit=placement", "-placement=*=cuda", "-storage=*=texture2d")
+    assert shown.stdout.count("not a texture: it is written in place") == 2
 
 
 def test_state_is_verified(hexir_main, flags):
