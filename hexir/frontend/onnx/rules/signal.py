@@ -1,6 +1,4 @@
-"""Fourier transforms, as products with a table of sines and cosines, and the mel filter bank."""
-
-import math
+"""Fourier transforms, and the mel filter bank."""
 
 from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim
@@ -9,7 +7,8 @@ from hexir.dialect.types import F64
 from hexir.frontend.onnx.arguments import Int, Single, Size
 from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.onnx.stored import dtype_from_onnx
-from hexir.frontend.tensorlib.tensor import Tensor, iota, maximum, stack, where
+from hexir.frontend.tensorlib.fourier import fourier
+from hexir.frontend.tensorlib.tensor import Tensor, iota, maximum, where
 
 
 @onnx_rule("DFT")
@@ -30,21 +29,14 @@ def dft(
         length = 2 * (x.shape[axis] - 1) if to_real else x.shape[axis]
     half = length // 2 + 1
     given = dims.minimum(x.shape[axis], half if to_real else length)
-    source = iota(x.g, given).unsqueeze(1)
-    turns = (source * iota(x.g, half if onesided and not inverse else length) % length).cast(F64)
-    angle = turns / length * (2 * math.pi if inverse else -2 * math.pi)
-    cos, sin = angle.apply(ops.Cos()), angle.apply(ops.Sin())
-    # [source, its real or imaginary part, result, its part]
-    table = stack([stack([cos, sin], -1), stack([-sin, cos], -1)], 1).slice(1, 0, parts)
+    signal = x.widen().slice(axis, 0, given).moveaxis(axis, -2)
     if to_real:
         # Each bin also stands for its mirror image, unless that is the bin itself.
-        copies = where((2 * source % length).equals(0), cos.like(1), 2)
-        table = table.slice(-1, 0, 1) * copies.along(0, 4)
-    table = table / length if inverse else table
-    # In f64, because a direct sum gathers more error than a fast transform does.
-    rows = x.cast(F64).slice(axis, 0, given).moveaxis(axis, -2).flatten(x.rank - 2)
-    result = (rows @ table.flatten(2).flatten(0, 2)).cast(x.dtype)
-    return result.unflatten(-1, table.shape[2:]).moveaxis(-2, axis)
+        signal *= where((2 * signal.positions(-2) % length).equals(0), signal.like(1), 2)
+    signal = signal.pad([0, 0], [length - given, 0]).resized(-2, length)
+    result = fourier(signal, half if onesided and not inverse else length, inverse=bool(inverse))
+    result = result.slice(-1, 0, 1) if to_real else result
+    return (result / length if inverse else result).cast(x.dtype).moveaxis(-2, axis)
 
 
 @onnx_rule("STFT")
