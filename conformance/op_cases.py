@@ -178,10 +178,12 @@ def _reductions():
     add("nan", ops.Reduce("max", (1,)), np.array([[2, np.nan, 1], [1, 2, 3]], F32))
     add("nothing", ops.Reduce("max", (1,)), data(3, 0))
     add("scan", ops.Scan(), data(5, 37))
+    add("scan_of_columns", ops.Scan("max", inner_axes=1), data(3, 9, 70))
     add("scan_product", ops.Scan("product"), data(7, dtype=I64))
     ties = np.round(data(3, 37) * 2)
     ties[0, [3, 9]] = np.nan
     add("argsort", ops.ArgSort(), ties)
+    add("merge_sort", ops.MergeSort(), data(2, 67, dtype=I32) // 20)
     add("argsort_descending", ops.ArgSort(descending=True), ties)
     masked = data(5, 37) * 9
     masked[0], masked[1, :30] = -np.inf, -np.inf

@@ -11,6 +11,7 @@ from hexir.dialect.graph import Program
 from hexir.passes.layout.channels_last import channels_last
 from hexir.passes.layout.merge_products import merge_products
 from hexir.passes.layout.pack_weights import pack_weights
+from hexir.passes.layout.sorts import expand_sorts
 from hexir.passes.layout.split_norms import split_norms
 from hexir.passes.layout.split_sums import split_sums
 from hexir.passes.layout.winograd import winograd
@@ -39,6 +40,7 @@ BEFORE_FUSION: list[Pass] = [
     channels_last,
     winograd,
     split_norms,
+    expand_sorts,
     merge_products,
     split_sums,
     pack_weights,

@@ -79,7 +79,9 @@ def operand_axes(node: Node, axis: int) -> list[int | None]:
             return [aligned[0], None] if from_end == 2 else [None, aligned[1]]
         case ops.Linear() | ops.Elementwise() | ops.Broadcast():
             return aligned
-        case ops.Softmax() | ops.LayerNorm() | ops.Scan() | ops.ArgSort() if from_end > 1:
+        case ops.Scan(inner_axes=inner) if from_end != inner + 1:
+            return aligned
+        case ops.Softmax() | ops.LayerNorm() | ops.ArgSort() if from_end > 1:
             return aligned
         case ops.Transpose(perm):
             return [perm[axis]]

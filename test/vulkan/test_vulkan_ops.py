@@ -111,7 +111,7 @@ def test_booleans_are_scattered_with_or(vulkan):
 
 def test_a_workgroup_shares_a_long_sort(vulkan):
     check_cases({"y": Case(ops.ArgSort(), [(2, 5000)])}, "vulkan")
-    (image,) = vulkan
+    image = vulkan[0]
     assert "Coherent" in disassemble(image)
     assert f"%uint_{0x8 | 0x40 | 0x100}\n" in disassemble(image)  # A barrier for buffers too.
 

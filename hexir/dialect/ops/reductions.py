@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from hexir.dialect import types
+from hexir.dialect.dims import Dim
 from hexir.dialect.op import Op, op, require, require_axis, require_dtype
 from hexir.dialect.ops.elementwise import widened
 from hexir.dialect.types import ALL_DTYPES, BOOL, FLOATS, I64, NUMBERS, Array, DType, TensorType
@@ -65,17 +66,20 @@ class Reduce(Op):
 
 @op("hexir.scan")
 class Scan(Op):
-    """Running totals along the last axis, each with its own element."""
+    """Running totals along an axis, each with its own element."""
 
     combine: Literal["sum", "product", "max", "min"] = "sum"
+    inner_axes: int = 0
+    """How many axes follow that one."""
 
     def infer(self, x: TensorType) -> TensorType:
         require_dtype(NUMBERS, x)
-        require_axis(0, x)
+        require_axis(self.inner_axes, x)
         return x
 
     def reference(self, x: Array) -> Array:
-        return np.asarray(COMBINERS[self.combine].ufunc.accumulate(widened(x), -1)).astype(x.dtype)
+        totals = COMBINERS[self.combine].ufunc.accumulate(widened(x), -1 - self.inner_axes)
+        return np.asarray(totals).astype(x.dtype)
 
 
 @op("hexir.argsort")
@@ -93,6 +97,24 @@ class ArgSort(Op):
             return np.argsort(widened(x), -1, kind="stable")
         from_the_end = np.argsort(widened(x)[..., ::-1], -1, kind="stable")
         return np.asarray(x.shape[-1] - 1 - from_the_end[..., ::-1])
+
+
+@op("hexir.merge_sort")
+class MergeSort(ArgSort):
+    """How `ArgSort` runs. A kernel has no memory but its result, so each row has room to work in:
+    it is four times as long, and ends as zeros but for the first `keep` of the order."""
+
+    keep: Dim = -1
+    """All of it, if this is negative."""
+
+    def infer(self, x: TensorType) -> TensorType:
+        require_axis(0, x)
+        return TensorType((*x.shape[:-1], 4 * x.shape[-1]), I64)
+
+    def reference(self, x: Array) -> Array:
+        assert isinstance(self.keep, int)
+        order = super().reference(x)[..., : None if self.keep < 0 else self.keep]
+        return np.pad(order, [(0, 0)] * (x.ndim - 1) + [(0, 4 * x.shape[-1] - order.shape[-1])])
 
 
 @op("hexir.softmax")

@@ -1,5 +1,6 @@
 """Searching, and reading or writing by indices. A bad index fails the run."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -25,6 +26,33 @@ def arg_extreme(x: Tensor, combine: Literal["max", "min"], axis: int, last: bool
 
 def argsort(x: Tensor, axis: int, descending: bool = False) -> Tensor:
     return x.on_axis(ops.ArgSort(descending), axis)
+
+
+def top_indices(
+    x: Tensor, k: dims.Dim, descending: bool, chunks: Sequence[int] = (32, 8)
+) -> Tensor:
+    """The first `k` of the last axis's `argsort`, without sorting it all.
+
+    They lie within the k chunks whose own first elements come soonest, or after the last whole
+    chunk, so only those are sorted. `chunks` has the size for each level of that search.
+    """
+    *outer, length = x.shape
+    least = 4 * (k if isinstance(k, int) else 1)
+    if not (chunks := [size for size in chunks if not dims.at_most(length, least * size)]):
+        return argsort(x, -1, descending).slice(-1, 0, k)
+    size, count = chunks[0], length // chunks[0]
+    # NaN comes last in a rising order, but would win a minimum.
+    numbers = where(x.is_nan(), math.inf, x) if x.is_float and not descending else x
+    whole = numbers.slice(-1, 0, count * size).unflatten(-1, (count, size))
+    firsts = whole.reduce("max" if descending else "min", [-1])
+    chosen = top_indices(firsts, dims.minimum(k, count), descending, chunks[1:])
+    # Back in their first order, which decides between equal elements.
+    chosen = take_along_axis(chosen, argsort(chosen, -1), -1)
+    places = (chosen.unsqueeze(-1) * size + iota(x.g, size)).flatten(x.rank - 1)
+    rest = (iota(x.g, length % size) + count * size).broadcast((*outer, length % size))
+    places = concat([places, rest], -1)
+    order = argsort(take_along_axis(x, places, -1), -1, descending)
+    return take_along_axis(places, order.slice(-1, 0, k), -1)
 
 
 def flat_nonzero(x: Tensor) -> Tensor:

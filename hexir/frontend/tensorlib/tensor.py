@@ -285,6 +285,9 @@ class Tensor:
         count = dims.product(self.shape[axis] for axis in self.axes(axes))
         return self.sum(*axes, keepdims=keepdims) / count
 
+    def scan(self, combine: Combine, axis: int) -> Tensor:
+        return self.apply(ops.Scan(combine, self.rank - 1 - self.axis(axis)))
+
     def on_axis(self, op: Op, axis: int) -> Tensor:
         """Applies an op that works along the last axis to another."""
         return self.moveaxis(axis, -1).apply(op).moveaxis(-1, axis)

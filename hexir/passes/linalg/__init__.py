@@ -6,7 +6,7 @@ from mlir.dialects import func
 from hexir.dialect.graph import Block, Program, Value
 from hexir.dialect.kernels import kernel_functions, size_arguments, supplied_code
 from hexir.kernel_lang.contract import verify_kernel
-from hexir.passes.linalg import in_place, quantised  # noqa: F401  (they register rules)
+from hexir.passes.linalg import in_place, quantised, sort  # noqa: F401  (they register rules)
 from hexir.passes.linalg.emitter import Emitter
 from hexir.passes.linalg.rules import lower
 

@@ -1,4 +1,4 @@
-"""Ops that linalg cannot say: scans, sorts, scatters, updates and Winograd's transforms.
+"""Ops that linalg cannot say: scans, scatters, updates and Winograd's transforms.
 
 Each is an `scf.parallel` of independent rows, columns or tiles that writes its result in place.
 """
@@ -17,7 +17,7 @@ from hexir.dialect import dims, mlir_types, ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.ops.winograd import transforms
-from hexir.dialect.types import I64, Array, TensorType, working_dtype
+from hexir.dialect.types import Array, TensorType, working_dtype
 from hexir.kernel_lang import scalar
 from hexir.kernel_lang.contract import HOLDS_FIRST_INPUT, INDEPENDENT, Role
 from hexir.kernel_lang.loops import Index, both, delinearize
@@ -27,7 +27,7 @@ from hexir.passes.linalg.rules import checked_index, lower, padded_element
 
 
 @contextmanager
-def _storing_loop(e: Emitter, stop: Dim, *, independent: bool) -> Iterator[Dim]:
+def storing_loop(e: Emitter, stop: Dim, *, independent: bool) -> Iterator[Dim]:
     """A GPU deals out each such loop to its threads, so it stays a loop even if it has one step.
 
     Independent steps may run in any order, or at once.
@@ -71,16 +71,19 @@ class InPlace:
 @lower.register
 def _scan(op: ops.Scan, e: Emitter, result: TensorType, x: Value) -> Value:
     out, combiner, dtype = InPlace(e, result), ops.COMBINERS[op.combine], working_dtype(x.dtype)
+    axis = x.rank - 1 - op.inner_axes
 
-    def scan(row: Index) -> None:
-        def step(column: Index, carried: list[Scalar]) -> list[Scalar]:
-            total = combiner.element(carried[0], e.extract(x, row + column).convert(dtype))
-            out[row + column] = total
+    def scan(line: Index) -> None:
+        def step(position: Index, carried: list[Scalar]) -> list[Scalar]:
+            index = line[:axis] + position + line[axis:]
+            total = combiner.element(carried[0], e.extract(x, index).convert(dtype))
+            out[index] = total
             return [total]
 
-        e.fold(x.shape[-1:], [scalar.constant(combiner.identity(dtype), dtype)], step)
+        e.fold((x.shape[axis],), [scalar.constant(combiner.identity(dtype), dtype)], step)
 
-    return out.build(x.shape[:-1], Role.SEQUENTIAL, scan)
+    role = Role.COLUMNS if op.inner_axes else Role.SEQUENTIAL
+    return out.build(x.shape[:axis] + x.shape[axis + 1 :], role, scan)
 
 
 @lower.register
@@ -90,9 +93,9 @@ def _scatter(
     out, dtype = InPlace(e, result), working_dtype(x.dtype)
 
     def scatter(column: Index) -> None:
-        with _storing_loop(e, x.shape[0], independent=True) as row:
+        with storing_loop(e, x.shape[0], independent=True) as row:
             out[(row, *column)] = e.extract(x, (row, *column))
-        with _storing_loop(e, indices.shape[0], independent=False) as number:
+        with storing_loop(e, indices.shape[0], independent=False) as number:
             place = (checked_index(e, e.extract(indices, (number,)), x.shape[0]), *column)
             update = e.extract(updates, (number, *column))
             if op.combine != "replace":
@@ -115,57 +118,6 @@ def _write(op: ops.Write, e: Emitter, result: TensorType, x: Value, part: Value)
         )
 
     return out.build(part.shape, Role.COLUMNS, write)
-
-
-@lower.register
-def _argsort(op: ops.ArgSort, e: Emitter, result: TensorType, x: Value) -> Value:
-    """A bitonic network in which every exchange points the same way, so that any length works."""
-    out, length = InPlace(e, result), x.shape[-1]
-
-    def exchange(row: Index, low: Dim, high: Dim) -> None:
-        first, second = out[(*row, low)], out[(*row, high)]
-        keys = [e.extract(x, (*row, e.index(place, length))) for place in (first, second)]
-        a, b = (
-            key.convert(working_dtype(key.dtype)) for key in keys[:: -1 if op.descending else 1]
-        )
-        swap = _above(a, b) | (~_above(b, a) & (first > second))
-        out[(*row, low)], out[(*row, high)] = (
-            swap.select(second, first),
-            swap.select(first, second),
-        )
-
-    def sort(row: Index) -> None:
-        with _storing_loop(e, length, independent=True) as place:
-            out[(*row, place)] = e.number(place, I64)
-        with (
-            e.loop(_bits(e, length)) as stage,
-            e.loop(stage + 1) as step,
-            _storing_loop(e, length, independent=True) as low,
-        ):
-            bit = scalar.constant(1, I64) << e.number(stage - step, I64)
-            # A stage's first step mirrors each block; the others compare at a fixed distance.
-            flip = e.number(step, I64).equals(0).select(2 * bit - 1, bit)
-            high = e.number(low, I64) ^ flip
-            with e.when((high > e.number(low, I64)) & (high < e.number(length, I64))):
-                exchange(row, low, e.index(high, length))
-
-    return out.build(x.shape[:-1], Role.SEQUENTIAL, sort)
-
-
-def _above(a: Scalar, b: Scalar) -> Scalar:
-    return (a > b) | (a.is_nan() & ~b.is_nan())
-
-
-def _bits(e: Emitter, length: Dim) -> Dim:
-    """The least n with 2**n >= length."""
-    if isinstance(length, int):
-        return max(length - 1, 0).bit_length()
-
-    def count(bit: Index, found: list[Scalar]) -> list[Scalar]:
-        reach = scalar.constant(1, I64) << e.number(bit[0], I64)
-        return [found[0] + (reach < e.number(length, I64)).convert(I64)]
-
-    return e.index(e.fold((62,), [scalar.constant(0, I64)], count)[0])
 
 
 def _on_both_sides(matrix: Array, square: list[list[Scalar]]) -> list[list[Scalar]]:

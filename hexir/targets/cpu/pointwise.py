@@ -144,7 +144,10 @@ class SequentialConfig:
 
 def sequential_candidates(frame: Frame) -> list[SequentialConfig]:
     in_step = frame.kernel.role == Role.COLUMNS
-    widths = _widths(frame, frame.elements.iterations()) if in_step else [1]
+    # A scan goes down its columns, and wide strips use more of each page that it passes through.
+    body = frame.kernel.parallel_loop.regions[0].blocks[0].operations
+    registers = 8 if any(op.name == "scf.for" and op.results for op in body) else 2
+    widths = _widths(frame, frame.elements.iterations(), registers) if in_step else [1]
     return list(map(SequentialConfig, widths))
 
 

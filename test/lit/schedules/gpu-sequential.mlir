@@ -1,8 +1,8 @@
 // RUN: hexir %s -placement='*=cuda' -emit=mlir-gpu | FileCheck %s
 
-// A block sorts each row in place, with a barrier after each round of the sorting network.
+// A block sorts each row in place, with a barrier after each pass of merges.
 // CHECK-DAG: %[[ROWS:.+]] = arith.constant 3 : index
-// CHECK-DAG: %[[THREADS:.+]] = arith.constant 128 : index
+// CHECK-DAG: %[[THREADS:.+]] = arith.constant 512 : index
 // CHECK:     gpu.launch blocks{{.*}} = %[[ROWS]], {{.*}} threads{{.*}} = %[[THREADS]],
 // CHECK-NOT:   !llvm.ptr<3>
 // CHECK:       gpu.barrier

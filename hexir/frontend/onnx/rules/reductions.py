@@ -60,9 +60,10 @@ def _arg_extreme(combine: Literal["max", "min"]) -> Callable[..., Tensor]:
 
 def _cumulative(combine: Combine, identity: int) -> Callable[..., Tensor]:
     def rule(x: Tensor, axis: Int, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
-        rows = (x.flip(axis) if reverse else x).moveaxis(axis, -1)
-        rows = rows.pad([1], [-1], identity) if exclusive else rows
-        result = rows.apply(ops.Scan(combine)).moveaxis(-1, axis)
+        x, inner = x.flip(axis) if reverse else x, [0] * (x.rank - 1 - x.axis(axis))
+        result = (x.pad([1, *inner], [-1, *inner], identity) if exclusive else x).scan(
+            combine, axis
+        )
         return result.flip(axis) if reverse else result
 
     return rule

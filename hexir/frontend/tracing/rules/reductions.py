@@ -70,7 +70,7 @@ def _accumulate(ufunc: np.ufunc, a: Traced, axis: int | None = None, dtype: Any 
     x, combine = _operand(ufunc, a, dtype)
     x, axis = flat_or_along(x, axis)
     numbers = x.tensor.cast(U8 if x.dtype == BOOL else x.dtype)
-    return Traced(numbers.on_axis(ops.Scan(combine), axis).cast(x.dtype))
+    return Traced(numbers.scan(combine, axis).cast(x.dtype))
 
 
 def _of_numbers(ufunc: np.ufunc, a: Traced, *arguments: Any, **keywords: Any) -> Traced:
