@@ -10,21 +10,24 @@ from mlir.dialects import func
 
 from hexir.dialect import attributes, dims, locations, ops
 from hexir.dialect.graph import Node, Program, Value
-from hexir.dialect.kernels import call_kernel, declare_kernel, in_memory, rematerialised
-from hexir.passes.fusion.grouping import Group, find_groups
+from hexir.dialect.kernels import call_kernel, declare_kernel
+from hexir.passes.fusion.bodies import Body, pass_differing_scalars
+from hexir.passes.fusion.grouping import find_groups
 from hexir.passes.placement.partition import dissolve_regions
-from hexir.passes.rewriting import device_of, identity
 from hexir.passes.work import flops
 
 
 def fuse(program: Program) -> None:
     program.remove_dead_code()
-    outliner = _Outliner(program)
-    calls = []
+    bodies = []
     for block in program.main.blocks():
         order = {node: position for position, node in enumerate(block.nodes)}
-        calls += [(group.last.result, outliner.call(group, order)) for group in find_groups(block)]
-    for old, new in calls:
+        bodies += [
+            Body.of(sorted(group.nodes, key=order.__getitem__)) for group in find_groups(block)
+        ]
+    pass_differing_scalars(bodies)
+    outliner = _Outliner(program)
+    for old, new in [(body.last.result, outliner.call(body)) for body in bodies]:
         old.mlir.replace_all_uses_with(new)
     dissolve_regions(program)
     program.remove_dead_code()
@@ -37,33 +40,17 @@ class _Outliner:
         self.first_origins: dict[Node, ir.Location] = {}
         self.numbers = itertools.count(len(program.module.body.operations) - 1)
 
-    def call(self, group: Group, order: dict[Node, int]) -> ir.Value:
-        members = sorted(group.nodes, key=order.__getitem__)
-        made = {node.result for node in members}
-        destination = group.last.operands[:1] if isinstance(group.last.op, ops.Write) else []
-        read = dict.fromkeys([x for node in members for x in node.operands if x not in made])
-        sources = [value for value in read if value not in destination]
-        inputs = destination + list(dict.fromkeys(x for value in sources for x in in_memory(value)))
-        nodes = [*dict.fromkeys(step for x in sources for step in rematerialised(x)), *members]
-        device = device_of(group.last)
-        notes = {"device": ir.StringAttr.get(device)}
-        written = filter(None, (node.annotation("storage") for node in reversed(members)))
-        if storage := next(written, None):
-            notes["storage"] = ir.StringAttr.get(storage)
-
-        numbers = {value: n for n, value in enumerate([*inputs, *(node.result for node in nodes)])}
-        body = tuple((identity(node), *map(numbers.get, node.operands)) for node in nodes)
-        key = (device, storage, *(value.type for value in inputs), body)
-        if key not in self.kernels:
+    def call(self, body: Body) -> ir.Value:
+        members, inputs, nodes, last = body.members, body.inputs, body.nodes, body.last
+        notes = {name: ir.StringAttr.get(text) for name, text in body.notes.items()}
+        if (key := body.key()) not in self.kernels:
             name, sizes = f"{_title(members)}_{next(self.numbers)}", _sizes(inputs, nodes)
-            self.kernels[key] = ops.Dispatch(
-                name, sizes, sum(map(flops, members)), _written(group.last)
-            )
+            self.kernels[key] = ops.Dispatch(name, sizes, sum(map(flops, members)), _written(last))
             self.define(name, inputs, sizes, nodes, notes)
 
         origin = locations.merged(list(map(self.origin, members)))
-        with ir.InsertionPoint(group.last.mlir), origin:
-            return call_kernel(self.kernels[key], inputs, group.last.result.type, notes).mlir
+        with ir.InsertionPoint(last.mlir), origin:
+            return call_kernel(self.kernels[key], inputs, last.result.type, notes).mlir
 
     def origin(self, node: Node) -> ir.Location:
         """A view in a thousand kernels may stand for a thousand nodes. Only one names them all."""
