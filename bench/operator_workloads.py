@@ -227,7 +227,7 @@ def _images() -> Iterator[Case]:
     yield Case("GridSample", 56, _floats(1, 64, 56, 56), Input((1, N, 56, 2), low=-1, high=1))
     yield Case("AffineGrid", 1, _floats(1, 2, 3), [1, 3, 224, 224])
     regions = Input((N, 4), low=0, high=56), _indices(1, N)
-    sizes = {"output_height": 7, "output_width": 7, "sampling_ratio": 2}
+    sizes = {"output_height": 7, "output_width": 7, "sampling_ratio": 2, "opset": 21}
     yield Case("RoiAlign", 100, _floats(1, 64, 56, 56), *regions, **sizes)
 
 

@@ -28,6 +28,7 @@ CASES = {
     "conv": Case(conv(24, stride=2), [(1, 7, 6, 16)]),
     "attention": Case(attention, [(2, 13, 20), (2, "n150", 20), (2, "n150", 24)]),
     "elementwise": Case(ops.Add(), [(5, "n77"), ("n77",)]),
+    "transpose": Case(ops.Transpose((0, 3, 1, 2)), [(2, "n19", 15, "n37")], I8),
     "rows": Case(ops.Softmax(), [(3, 100)]),
     "row_sums": Case(ops.Reduce("sum", (1,)), [(21, 300)]),
     "column_maxima": Case(ops.Reduce("max", (0,)), [("n70", 150)]),

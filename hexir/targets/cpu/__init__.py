@@ -17,11 +17,11 @@ from hexir.options import Options
 from hexir.progress import progress
 from hexir.targets import llvm
 from hexir.targets.backend import Compiled
-from hexir.targets.cpu import attention, codegen, gemm_configs, pointwise
+from hexir.targets.cpu import attention, codegen, gemm_configs, pointwise, transpose
 from hexir.targets.cpu.frame import Config, Frame
 
 _CANDIDATES: dict[Role | None, Callable[[Frame], Sequence[Config]]] = {
-    None: pointwise.elementwise_candidates,
+    None: transpose.candidates,
     Role.WINDOW: pointwise.elementwise_candidates,
     Role.ROWS: pointwise.rows_candidates,
     Role.REDUCTION: pointwise.reduction_candidates,

@@ -46,7 +46,7 @@ class ElementwiseConfig:
         pieces = dims.ceildiv(length, self.piece)
 
         with frame.parallel(dims.product(outer) * pieces, root.type.size * self.cost) as unit:
-            *row, number = _position(frame, unit, (*outer, pieces))
+            *row, number = position_in(frame, unit, (*outer, pieces))
 
             def compute(position: Dim) -> None:
                 for rest in unrolled:
@@ -85,7 +85,7 @@ class RowsConfig:
         elements, root = frame.elements, frame.kernel.root
         *outer, length = root.shape
         with frame.parallel(dims.product(outer), 16 * root.type.size) as unit:
-            row = _position(frame, unit, tuple(outer))
+            row = position_in(frame, unit, tuple(outer))
             for op in frame.kernel.statistics:
                 if op.combine:
                     elements.pin(op.result, _reduce(frame, op, row, self.reduction_width))
@@ -113,7 +113,7 @@ class ReductionConfig:
     def emit(self, frame: Frame) -> None:
         op = frame.kernel.structured[frame.kernel.root]
         with frame.parallel(op.result.type.size, 2 * op.inputs[0].type.size) as unit:
-            index = _position(frame, unit, op.result.shape)
+            index = position_in(frame, unit, op.result.shape)
             frame.elements.finish(index, _reduce(frame, op, index, self.width))
 
 
@@ -175,7 +175,7 @@ def _reduces_last_axis(frame: Frame, op: Structured) -> bool:
     return [item for item, size in axes if size != 1][-1:] == [loops[-1]]
 
 
-def _position(frame: Frame, unit: Dim, shape: Shape) -> Index:
+def position_in(frame: Frame, unit: Dim, shape: Shape) -> Index:
     pairs = zip(delinearize(unit, shape), shape, strict=True)
     return tuple(frame.loops.let(item, size) for item, size in pairs)
 
