@@ -9,11 +9,11 @@ WORDS = 11
 RULE = "past.*=present.*"
 
 
-def _attention(keys, values, y):
+def _attention(keys, values, y, queries="x"):
     """Causal, and blind to the places that the mask leaves out."""
     return f"""
         turned = Transpose<perm = [0, 1, 3, 2]>({keys})
-        scores = MatMul(x, turned)
+        scores = MatMul({queries}, turned)
         sizes = Shape(scores)
         all = Gather(sizes, three)
         new = Gather(sizes, two)
@@ -81,6 +81,35 @@ def attention_operator():
         y, "present.key", "present.value" = Attention(x, key, value, seen, "past.key", "past.value")"""
     model = _decoder(nodes, "float")
     model.opset_import[0].version = 23
+    return model
+
+
+def repeated_heads():
+    """As transformers exports grouped queries: it repeats each head of the keys and values."""
+    nodes = "shape = Constant<value_ints = [1, 4, -1, 16]>() third = Add(second, second)"
+    nodes += " twice = Constant<value_ints = [1, 1, 2, 1, 1]>() q = Concat<axis = 1>(x, value)"
+    for name in ("key", "value"):
+        nodes += f"""
+            "present.{name}" = Concat<axis = 2>("past.{name}", {name})
+            apart_{name} = Unsqueeze("present.{name}", third)
+            both_{name} = Expand(apart_{name}, twice)
+            {name}s = Reshape(both_{name}, shape)"""
+    return _decoder(nodes + _attention("keys", "values", "y", queries="q"), "float")
+
+
+def group_query_attention():
+    nodes = """flat = Constant<value_ints = [1, -1, 32]>()
+        q = Reshape(embedded, flat)
+        v = Tanh(q)
+        sizes = Shape(mask)
+        wide = Gather(sizes, second)
+        all = Cast<to = 6>(wide)
+        unit = Constant<value = int32[1] {1}>()
+        last = Sub(all, unit)
+        y, "present.key", "present.value" = com.microsoft.GroupQueryAttention
+            <num_heads = 2, kv_num_heads = 2>(q, q, v, "past.key", "past.value", last, all)"""
+    model = _decoder(nodes, "float")
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
     return model
 
 

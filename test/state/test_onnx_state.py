@@ -10,7 +10,9 @@ from onnx_decoders import (
     FedBack,
     attention_operator,
     decoder,
+    group_query_attention,
     merged_decoder,
+    repeated_heads,
     streaming_model,
 )
 
@@ -42,15 +44,25 @@ def test_a_decoder_keeps_its_past_on_any_device(device):
     fed.decode(*range(8))
 
 
-@pytest.mark.parametrize(
-    ("model", "tolerance"),
-    [(decoder("float16"), 5e-3), (attention_operator(), 1e-5)],
-    ids=["f16", "the Attention operator"],
-)
-def test_other_kinds_of_decoder(model, tolerance):
-    fed = FedBack(model, compiled(model).session(), tolerance)
+KINDS = {
+    "f16": lambda: decoder("float16"),
+    "Attention": attention_operator,
+    "GroupQueryAttention": group_query_attention,
+    "repeated heads": repeated_heads,
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_kind_of_decoder_copies_its_cache(kind, hexir_main, tmp_path):
+    onnx.save(model := KINDS[kind](), "m.onnx")
+    fed = FedBack(model, compiled(model).session(), 5e-3 if kind == "f16" else 1e-5)
     for ids in ([3, 1, 4], [1], [5, 9]):
         fed.decode(*ids)
+    bounds = "-dim=n=1", "-dim=total=1..4096"
+    hexir_main("m.onnx", f"-state={RULE}", *bounds, "-emit=placement", "-o", "p.json")
+    found = json.loads((tmp_path / "p.json").read_text())
+    one_cache = found["state_bytes"]["cpu"] // 2
+    assert found["peak_bytes"]["cpu"] - 2 * one_cache < one_cache
 
 
 @pytest.mark.slow
