@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hexir import host, hxb, pipeline
 from hexir.dialect.context import ir_context
-from hexir.dialect.graph import Program
-from hexir.errors import HexirError
+from hexir.errors import MAIN, HexirError, in_entry
 from hexir.frontend import detect, text
-from hexir.frontend.state import bind_state
-from hexir.options import Extent, Options, Words
+from hexir.frontend.entries import Reader, read_entries
+from hexir.options import Extent, Options, Words, entry_name
 
 if TYPE_CHECKING:
     import onnx
@@ -40,6 +40,7 @@ def compile(
 ) -> host.Module:
     """Compiles a path, MLIR text, an `onnx.ModelProto` or a `torch.export` program, and loads it.
 
+    A dict of these gives a module with an entry for each name.
     The options are those of the command line, and `device` and `threads` are those of `load`.
     `dims` maps a dimension's name to its size, or to its least and greatest. `memory` is one
     budget, such as "cuda=2GiB", or a list of them.
@@ -57,22 +58,31 @@ def compile(
         state=state,
     )
     with ir_context():
-        program = _read(source, options)
-        bind_state(program, options)
-        compiled = pipeline.compile_module(program, options)
+        compiled = pipeline.compile_module(read_entries(_readers(source), options), options)
         with hxb.temporary(compiled) as path:
             return host.load(path, device=device, threads=threads)
 
 
-def _read(source: Any, options: Options) -> Program:
+def _readers(source: Any) -> dict[str, Reader]:
+    sources = source if isinstance(source, Mapping) else {MAIN: source}
+    if not sources:
+        raise HexirError("a module needs at least one entry")
+    readers = {}
+    for name, model in sources.items():
+        with in_entry(entry_name(name)):
+            readers[name] = _reader(model)
+    return readers
+
+
+def _reader(source: Any) -> Reader:
     if isinstance(source, str) and _LOOKS_LIKE_TEXT.search(source):
-        return text.read_program(source, "<text>", options.dims)
+        return partial(text.read_program, source, "<text>")
     if isinstance(source, str | os.PathLike):
         if "\0" in os.fsdecode(source):
             raise HexirError("compile takes a model's contents as bytes, and a path has no NUL")
-        return detect.read_file(Path(os.fsdecode(source)), options.dims)
+        return partial(detect.read_file, Path(os.fsdecode(source)))
     if isinstance(source, bytes):
-        return detect.read_bytes(source, "<bytes>", options.dims)
+        return partial(detect.read_bytes, source, "<bytes>")
 
     import onnx
 
@@ -87,4 +97,4 @@ def _read(source: Any, options: Options) -> Program:
         raise HexirError(
             f"compile takes a path, MLIR text, an onnx.ModelProto or a torch.export program, not {given}"
         )
-    return import_model(source, options.dims)
+    return partial(import_model, source)

@@ -11,15 +11,17 @@ from collections.abc import Callable, Mapping, Sequence
 
 from hexir.dialect import dims
 from hexir.dialect.graph import HOST, Node, Program
-from hexir.errors import HexirError, warn
+from hexir.errors import HexirError, in_entry, warn
 from hexir.options import Budget, Options, format_size
 from hexir.passes.placement.auto import Chooser
 from hexir.passes.placement.costs import CostModel
 from hexir.passes.placement.place import Choice, place
 from hexir.passes.placement.solver import estimate_memory
+from hexir.passes.placement.state import settle_states
 from hexir.plan import DeviceMemory
 
 Usage = Mapping[str, DeviceMemory]
+_Trial = tuple[list[Program], Usage]
 
 _MOST_TRIALS = 6
 # A placement that leaves less than this share of a budget unused is not worth another trial.
@@ -34,23 +36,27 @@ def require_bounds(program: Program) -> None:
 
 
 def fit_budget(
-    program: Program,
+    programs: Sequence[Program],
     budget: Budget,
     options: Options,
     costs: CostModel,
-    measure: Callable[[Program], Usage],
-) -> Program:
-    """A placed copy of the program."""
+    measure: Callable[[Sequence[Program]], Usage],
+) -> list[Program]:
+    """Placed copies of a module's entries, which fit together."""
 
-    def trial(suggested: Mapping[Node, Choice]) -> tuple[Program, Usage]:
-        copy = program.copy()
-        twins = zip(program.main.walk(), copy.main.walk(), strict=True)
-        place(copy, options.rules, {new: suggested[old] for old, new in twins if old in suggested})
-        return copy, measure(copy)
+    def trial(suggested: Mapping[Node, Choice]) -> _Trial:
+        copies = [program.copy() for program in programs]
+        for program, copy in zip(programs, copies, strict=True):
+            twins = zip(program.main.walk(), copy.main.walk(), strict=True)
+            choices = {new: suggested[old] for old, new in twins if old in suggested}
+            with in_entry(copy.entry):
+                place(copy, options.rules, choices)
+        settle_states(*copies)
+        return copies, measure(copies)
 
     limits = {device: limit for device, limit in budget.limits if device != HOST}
     if options.auto:
-        chooser = Chooser(program, options.rules, costs, list(limits) or ["cuda"])
+        chooser = Chooser(programs, options.rules, costs, list(limits) or ["cuda"])
         placed, usage = _search(chooser, limits, lambda devices: trial(chooser.choices(devices)))
     else:
         placed, usage = trial({})
@@ -65,15 +71,15 @@ def fit_budget(
 def _search(
     chooser: Chooser,
     limits: Mapping[str, int],
-    trial: Callable[[Sequence[str]], tuple[Program, Usage]],
-) -> tuple[Program, Usage]:
+    trial: Callable[[Sequence[str]], _Trial],
+) -> _Trial:
     """The fastest placement found to fit, or else the one with only what the rules demand."""
     problem, devices = chooser.problem, chooser.fastest
     # The estimate is never so far above the truth that a placement like this would fit.
     if any(estimate_memory(problem, devices, d) > 4 * limit for d, limit in limits.items()):
         devices = chooser.within(limits)
     tried: list[Sequence[str]] = []
-    fitting: list[tuple[float, tuple[Program, Usage]]] = []
+    fitting: list[tuple[float, _Trial]] = []
     while devices not in tried and len(tried) < _MOST_TRIALS:
         tried.append(devices)
         _, usage = outcome = trial(devices)

@@ -3,7 +3,13 @@
 import inspect
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
+
+MAIN = "main"
+"""The entry of a module that was compiled from one model."""
+
+_entry = ContextVar("entry", default=MAIN)
 
 
 class HexirError(Exception):
@@ -12,6 +18,14 @@ class HexirError(Exception):
 
 class RunTimeoutError(HexirError, TimeoutError):
     """A run was stopped at its `timeout`. Users catch it as either of its bases."""
+
+
+class UnknownDimensionError(HexirError):
+    """A size was given for a dimension that the model lacks."""
+
+    def __init__(self, message: str, dimension: str = "") -> None:
+        super().__init__(message)
+        self.dimension = dimension
 
 
 class HexirWarning(UserWarning):
@@ -23,7 +37,30 @@ def warn(message: str) -> None:
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("hexir."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, HexirWarning, stacklevel=level)
+    prefix = "" if _entry.get() == MAIN else f"entry '{_entry.get()}': "
+    warnings.warn(prefix + message, HexirWarning, stacklevel=level)
+
+
+@contextmanager
+def naming(subject: str) -> Iterator[None]:
+    """Puts `subject` before the message of an error."""
+    try:
+        yield
+    except HexirError as error:
+        error.args = (f"{subject}: {error}",)
+        raise
+
+
+@contextmanager
+def in_entry(name: str) -> Iterator[None]:
+    """Errors and warnings say which entry they are about, unless it is `MAIN`."""
+    is_new = name not in (MAIN, _entry.get())
+    token = _entry.set(name)
+    try:
+        with naming(f"entry '{name}'") if is_new else nullcontext():
+            yield
+    finally:
+        _entry.reset(token)
 
 
 @contextmanager

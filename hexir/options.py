@@ -142,6 +142,12 @@ def device_name(text: str) -> str:
     return f"{kind}:{int(number)}" if colon else kind
 
 
+def entry_name(name: object) -> str:
+    if not (isinstance(name, str) and name and name.isprintable()):
+        raise UsageError(f"an entry's name must be printable text, not {name!r}")
+    return name
+
+
 def format_size(size: int) -> str:
     """Rounded, for people to read."""
     if size > _LARGEST:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from hexir import hxb, plan
 from hexir.budgets import fit_budget, require_bounds
 from hexir.dialect.graph import HOST, Program
-from hexir.errors import warn
+from hexir.errors import in_entry, warn
 from hexir.hardware import kind_of
 from hexir.options import Options
 from hexir.passes import BEFORE_FUSION, BEFORE_PLACEMENT, Pass
@@ -26,6 +26,7 @@ from hexir.passes.placement.costs import load_costs
 from hexir.passes.placement.lower_precision import lower_precision
 from hexir.passes.placement.partition import partition, undo_partition
 from hexir.passes.placement.place import place
+from hexir.passes.placement.state import settle_states
 from hexir.passes.prepare.checks import check_limits
 from hexir.passes.prepare.quantise import quantise
 from hexir.passes.storage import assign_storage
@@ -40,11 +41,16 @@ _NOTABLE_BOUNCE = 100
 
 @dataclass(frozen=True)
 class PlacedPlan:
-    """One placement of the model. The later steps change its program in place."""
+    """One placement of the module's entries. The later steps change its programs in place."""
 
-    program: Program
+    programs: Sequence[Program]
     label: str = ""
     """Its budget, or "cpu"; empty if there are no budgets."""
+
+    @property
+    def program(self) -> Program:
+        """The first entry."""
+        return self.programs[0]
 
 
 class Phases(NamedTuple):
@@ -71,59 +77,66 @@ def phases(options: Options) -> Phases:
 
 def compile_program(program: Program, options: Options) -> bytes:
     """The contents of an .hxb file. Uses up `program`."""
-    return hxb.to_bytes(compile_module(program, options))
+    return hxb.to_bytes(compile_module([program], options))
 
 
-def compile_module(program: Program, options: Options) -> hxb.Module:
-    plans = make_plans(program, options)
-    for each in plans:
-        run_to_linalg(each.program, options)
+def compile_module(programs: Sequence[Program], options: Options) -> hxb.Module:
+    """Each program is an entry."""
+    plans = make_plans(programs, options)
+    for placed in (program for each in plans for program in each.programs):
+        run_to_linalg(placed, options)
     return build(plans, options)
 
 
-def prepare(program: Program, options: Options) -> None:
-    """Simplifies a program from a frontend, and checks the options against it."""
+def prepare(programs: Sequence[Program], options: Options) -> None:
+    """Simplifies programs from a frontend, and checks the options against them."""
     all_rules = (*options.rules, *options.storage)
     rules.check_selectors(all_rules)
-    _run(phases(options).check, program)
-    rules.check_names(program, all_rules)
+    _run(phases(options).check, *programs)
+    rules.check_names(programs, all_rules)
     if options.budgets:
-        require_bounds(program)
-    undo_partition(program)
-    _run(phases(options).simplify, program)
-    rules.warn_of_absent_ops(program, all_rules)
+        _run([require_bounds], *programs)
+    _run([undo_partition, *phases(options).simplify], *programs)
+    rules.warn_of_absent_ops(programs, all_rules)
 
 
-def check_options(program: Program, options: Options) -> None:
+def check_options(programs: Sequence[Program], options: Options) -> None:
     """For a stage that stops before placement."""
     load_costs(options.costs)
-    _run(phases(options).check, program)
+    _run(phases(options).check, *programs)
     if options.rules or options.storage or options.budgets:
-        prepare(program.copy(), options)
+        prepare([program.copy() for program in programs], options)
 
 
 def make_plans(
-    program: Program, options: Options, least_bounce: float = _NOTABLE_BOUNCE
+    programs: Sequence[Program], options: Options, least_bounce: float = _NOTABLE_BOUNCE
 ) -> list[PlacedPlan]:
-    """Prepares and places the program: once, or for each budget, the largest first."""
+    """Prepares and places the programs: once, or for each budget, the largest first."""
     costs = load_costs(options.costs)
-    prepare(program, options)
+    prepare(programs, options)
 
-    def measure(placed: Program) -> dict[str, plan.DeviceMemory]:
-        trial = placed.copy()
-        run_to_fused(trial, options)
-        return plan.memory_use(trial)
+    def measure(placed: Sequence[Program]) -> dict[str, plan.DeviceMemory]:
+        trials = [program.copy() for program in placed]
+        for trial in trials:
+            run_to_fused(trial, options)
+        return plan.memory_use(*trials)
+
+    def warn_of_bounces(placed: Program) -> None:
+        if warning := bounce_warning(placed, costs, least_bounce):
+            warn(warning)
 
     budgets = sorted(options.budgets, key=lambda budget: -sum(dict(budget.limits).values()))
-    plans = [PlacedPlan(fit_budget(program, b, options, costs, measure), str(b)) for b in budgets]
+    plans = [PlacedPlan(fit_budget(programs, b, options, costs, measure), str(b)) for b in budgets]
     if not plans:
-        _run(phases(options).place, program)
-        plans.append(PlacedPlan(program))
+        _run(phases(options).place, *programs)
+        settle_states(*programs)
+        plans.append(PlacedPlan(programs))
     elif len(plans) > 1 and all(HOST not in dict(budget.limits) for budget in budgets):
-        place(program)  # For a machine on which none of the others fits.
-        plans.append(PlacedPlan(program, HOST))
-    if not options.auto and (warning := bounce_warning(plans[0].program, costs, least_bounce)):
-        warn(warning)
+        _run([place], *programs)  # For a machine on which none of the others fits.
+        settle_states(*programs)
+        plans.append(PlacedPlan(programs, HOST))
+    if not options.auto:
+        _run([warn_of_bounces], *plans[0].programs)
     if options.precision != "f32" and not any(map(_has_tensor_cores, plans)):
         warn(f"the precision {options.precision} has no effect: it is for products placed on CUDA")
     return plans
@@ -148,13 +161,14 @@ def lower(fused: Program, options: Options) -> None:
 
 
 def build(lowered: Sequence[PlacedPlan], options: Options) -> hxb.Module:
-    compiled = []
-    for each in lowered:
-        parts = [backend.compile(each.program, options) for backend in BACKENDS.values()]
+    def compiled(program: Program, label: str) -> plan.CompiledPlan:
+        with in_entry(program.entry):
+            parts = [backend.compile(program, options) for backend in BACKENDS.values()]
         images = [image for part in parts for image in part.images]
         grids = {name: grid for part in parts for name, grid in part.grids.items()}
-        compiled.append(plan.CompiledPlan(each.program, images, grids, each.label))
-    return plan.build_module(compiled)
+        return plan.CompiledPlan(program, images, grids, label)
+
+    return plan.build_module([[compiled(x, each.label) for x in each.programs] for each in lowered])
 
 
 def named_passes(options: Options) -> dict[str, Pass]:
@@ -167,18 +181,21 @@ def _name(run: Pass) -> str:
     return function.__name__.strip("_").replace("_", "-")
 
 
-def _run(passes: Sequence[Pass], program: Program) -> None:
-    for run in passes:
-        run(program)
+def _run(passes: Sequence[Pass], *programs: Program) -> None:
+    for program in programs:
+        with in_entry(program.entry):
+            for run in passes:
+                run(program)
 
 
 def _place(program: Program, options: Options) -> None:
     suggested = None
     if options.auto:
-        chooser = Chooser(program, options.rules, load_costs(options.costs), ["cuda"])
+        chooser = Chooser([program], options.rules, load_costs(options.costs), ["cuda"])
         suggested = chooser.choices(chooser.fastest)
     place(program, options.rules, suggested)
 
 
 def _has_tensor_cores(each: PlacedPlan) -> bool:
-    return any(kind_of(node.device).has_tensor_cores for node in each.program.main.walk())
+    nodes = (node for program in each.programs for node in program.main.walk())
+    return any(kind_of(node.device).has_tensor_cores for node in nodes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,16 @@ import click
 
 from hexir import __version__
 from hexir.cli.terminal import STANDARD_STREAM, Command
-from hexir.options import CPUS, GPU_CHIPS, PRECISIONS, QUANTIZATIONS, Options, UsageError
+from hexir.errors import MAIN
+from hexir.options import (
+    CPUS,
+    GPU_CHIPS,
+    PRECISIONS,
+    QUANTIZATIONS,
+    Options,
+    UsageError,
+    entry_name,
+)
 from hexir.spelling import suggest
 
 STAGES = {
@@ -57,6 +66,13 @@ _EPILOG = "\n".join(
     help="What to produce; see below. Default: hxb, if -o ends in .hxb.",
 )
 @click.option("-o", "output", metavar="FILE", help="Write here, not to standard output.")
+@click.option(
+    "-entry",
+    "entries",
+    metavar="NAME=FILE",
+    multiple=True,
+    help="In place of INPUT, one for each entry of the module. They share equal weights, and state.",
+)
 @click.option(
     "-placement",
     metavar="RULES",
@@ -126,6 +142,7 @@ _EPILOG = "\n".join(
 @click.version_option(__version__, "-version", message="%(prog)s %(version)s")
 def command(
     source: str | None,
+    entries: tuple[str, ...],
     stage: str | None,
     output: str | None,
     verify: bool,
@@ -145,16 +162,17 @@ def command(
     flags["dims"] = _pairs(flags["dims"], "-dim", "batch=8 or batch=1..32")
     flags["cpu"] = flags["cpu"] or ("native" if stage in ("jit", None) else "portable")
     options = Options.parse(**flags)
-    if source is None and not flags["placement"]:
+    sources = _sources(source, entries)
+    if None in sources.values() and not flags["placement"]:
         options = replace(options, rules=Options.parse(placement=_DEMO_PLACEMENT).rules)
     files = _pairs(inputs, "-input", "x=x.npy")
     output = output or ("out.hxb" if stage == "hxb" else STANDARD_STREAM)
-    _check_output(output, stage, [source, trace, flags["costs"], *files.values()])
+    _check_output(output, stage, [*sources.values(), trace, flags["costs"], *files.values()])
 
     # Only now, so that help and usage errors need not wait for MLIR.
     from hexir.cli.driver import Request, run
 
-    run(Request(source, options, stage, output, verify, files, Path(trace) if trace else None))
+    run(Request(sources, options, stage, output, verify, files, Path(trace) if trace else None))
 
 
 def _check_usage(
@@ -174,6 +192,19 @@ def _check_usage(
         raise UsageError("-trace goes with -emit=report")
 
 
+def _sources(source: str | None, entries: Sequence[str]) -> Mapping[str, str | None]:
+    if not entries:
+        return {MAIN: source}
+    if source is not None:
+        raise UsageError(f"-entry takes the place of INPUT; write -entry=NAME={source}")
+    sources = _pairs(entries, "-entry", "-entry=encode=encoder.onnx")
+    if len(sources) < len(entries):
+        raise UsageError("two entries have the same name")
+    if list(sources.values()).count(STANDARD_STREAM) > 1:
+        raise UsageError("only one entry can be read from standard input")
+    return {entry_name(name): path for name, path in sources.items()}
+
+
 def _check_output(output: str, stage: str | None, sources: Sequence[str | None]) -> None:
     if output == STANDARD_STREAM:
         if stage == "hxb" and sys.stdout and sys.stdout.isatty():
@@ -188,7 +219,7 @@ def _check_output(output: str, stage: str | None, sources: Sequence[str | None])
 def _pairs(items: Sequence[str], flag: str, example: str) -> dict[str, str]:
     pairs = {}
     for item in items:
-        name, _, value = item.partition("=") if flag == "-input" else item.rpartition("=")
+        name, _, value = item.rpartition("=") if flag == "-dim" else item.partition("=")
         if not name or not value:
             raise UsageError(f"cannot read {flag}={item}; write it as in {example}")
         pairs[name] = value

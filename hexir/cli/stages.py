@@ -24,8 +24,8 @@ from hexir.targets import cuda
 
 @dataclass(frozen=True)
 class Job:
-    program: Program
-    """As the frontend gave it. A stage uses it up."""
+    programs: Sequence[Program]
+    """The entries, as the frontend gave them. A stage uses them up."""
     options: Options
     title: str
     as_json: bool = False
@@ -33,23 +33,23 @@ class Job:
 
 
 def _graph(job: Job) -> str:
-    pipeline.check_options(job.program, job.options)
-    return format_program(job.program, self_contained=True)
+    pipeline.check_options(job.programs, job.options)
+    return format_program(job.programs[0], self_contained=True)
 
 
 def _header(job: Job) -> str:
-    pipeline.check_options(job.program, job.options)
-    return export_header(job.program, job.title)
+    pipeline.check_options(job.programs, job.options)
+    return export_header(job.programs[0], job.title)
 
 
 def _regions(job: Job) -> str:
-    program = pipeline.make_plans(job.program, job.options)[0].program
+    program = pipeline.make_plans(job.programs, job.options)[0].program
     pipeline.run_to_regions(program, job.options)
     return format_program(program)
 
 
 def _lowered(show: Callable[[Program, Options], str], job: Job) -> str:
-    program = pipeline.make_plans(job.program, job.options)[0].program
+    program = pipeline.make_plans(job.programs, job.options)[0].program
     pipeline.run_to_linalg(program, job.options)
     return show(program, job.options)
 
@@ -66,17 +66,18 @@ def _scheduled(kinds: Sequence[str], program: Program, options: Options) -> str:
 
 
 def _placement(job: Job) -> str:
-    plans = pipeline.make_plans(job.program, job.options, least_bounce=0)
+    plans = pipeline.make_plans(job.programs, job.options, least_bounce=0)
     placements = [placement.describe(plan, job.options) for plan in plans]
     return placement.as_json(placements) if job.as_json else placement.as_text(placements)
 
 
 def _report(job: Job) -> str:
-    plans = pipeline.make_plans(job.program, job.options, least_bounce=0)
+    plans = pipeline.make_plans(job.programs, job.options, least_bounce=0)
     return write_report(plans[0], job.options, job.title, job.trace)
 
 
-# With several budgets, all but `placement` show the plan for the largest.
+# With several budgets, all but `placement` show the plan for the largest, and with several
+# entries the first.
 TEXT_STAGES: dict[str, Callable[[Job], str]] = {
     "mlir": _graph,
     "mlir-hetero": _regions,

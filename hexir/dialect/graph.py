@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 from mlir import ir
@@ -15,7 +15,7 @@ from hexir.dialect.dims import Shape
 from hexir.dialect.op import Op
 from hexir.dialect.types import Array, DType, TensorType
 from hexir.dialect.weights import Weights
-from hexir.errors import HexirError
+from hexir.errors import MAIN, HexirError
 
 HOST = "cpu"
 NAME = "hexir.name"
@@ -270,6 +270,8 @@ class Program:
     source_names: set[str] = field(default_factory=set)
     # Travels in the module's file, as a tokenizer does.
     metadata: dict[str, bytes] = field(default_factory=dict)
+    # Its name among the entries of the module.
+    entry: str = MAIN
 
     @staticmethod
     def create(inputs: Mapping[str, TensorType], *, imported: bool = False) -> Program:
@@ -379,7 +381,7 @@ class Program:
             module.operation.attributes[key] = attribute
         for function in self.module.body.operations:
             function.operation.clone(ir.InsertionPoint(module.body))
-        return Program(module, self.weights.copy(), self.source_names, self.metadata)
+        return replace(self, module=module, weights=self.weights.copy())
 
     def _names(self, key: str, prefix: str, count: int) -> list[str]:
         found = self.function.attributes

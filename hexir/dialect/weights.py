@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import copy
+import hashlib
 import math
 from collections.abc import Callable, Iterable, Sequence
+from weakref import WeakKeyDictionary
+
+import numpy as np
 
 from hexir.dialect.ops import Weight
 from hexir.dialect.types import Array, TensorType
@@ -41,7 +45,8 @@ class Weights:
     """Arrays by reference. One given as a function is loaded each time, and not kept."""
 
     def __init__(self) -> None:
-        self._sources: dict[Weight, Array | Loader] = {}
+        self._sources: dict[Weight, Loader] = {}
+        self._digests: WeakKeyDictionary[Loader, bytes] = WeakKeyDictionary()  # Copies share it.
         self._computed = 0
         self._foldable: int | None = None
 
@@ -52,11 +57,17 @@ class Weights:
         """It works even after the weight has left the program."""
         if weight not in self._sources:
             raise HexirError(f"the data of the weight '{weight.tensor}' is not at hand")
-        source = self._sources[weight]
-        return source if callable(source) else lambda: source
+        return self._sources[weight]
+
+    def digest(self, weight: Weight) -> bytes:
+        """Equal for weights of equal bytes."""
+        if (load := self.loader(weight)) not in self._digests:
+            data = np.ascontiguousarray(load()).reshape(-1).view(np.uint8).data
+            self._digests[load] = hashlib.sha256(data).digest()
+        return self._digests[load]
 
     def __setitem__(self, weight: Weight, source: Array | Loader) -> None:
-        self._sources[weight] = source
+        self._sources[weight] = source if callable(source) else lambda: source
 
     def add(self, kind: TensorType, source: Array | Loader, name: str = "computed") -> Weight:
         """A weight that no file holds in this form."""

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hexir import pipeline
@@ -47,18 +47,27 @@ class Quantised(NamedTuple):
 
 @dataclass(frozen=True)
 class Placement:
+    """Of one entry, in one plan."""
+
     label: str
+    entry: str
     ops: list[PlacedOp]
     transfers: list[TransferRow]
     memory: dict[str, DeviceMemory]
+    """Of all the entries together."""
     storage: list[Stored]
     """Empty unless a rule or an attribute speaks of storage."""
     quantised: list[Quantised]
 
 
-def describe(plan: pipeline.PlacedPlan, options: Options) -> Placement:
-    """Takes the plan's program as far as fusion."""
-    program = plan.program
+def describe(plan: pipeline.PlacedPlan, options: Options) -> list[Placement]:
+    """Takes the plan's programs as far as fusion."""
+    entries = [_describe_entry(program, plan.label, options) for program in plan.programs]
+    memory = memory_use(*plan.programs)
+    return [replace(entry, memory=memory) for entry in entries]
+
+
+def _describe_entry(program: Program, label: str, options: Options) -> Placement:
     placed, quantised = _placed_ops(program), _quantised(program, options)
     pipeline.run_to_fused(program, options)
     bounds = SizeRanges(program.bounds)
@@ -68,7 +77,7 @@ def describe(plan: pipeline.PlacedPlan, options: Options) -> Placement:
         for node in program.main.find(ops.Dispatch, ops.Transfer)
         if (kind := node.annotation("storage"))
     ]
-    return Placement(plan.label, placed, transfers, memory_use(program), stored, quantised)
+    return Placement(label, program.entry, placed, transfers, {}, stored, quantised)
 
 
 def describe_transfer(node: Node, bounds: SizeRanges) -> TransferRow:
@@ -80,10 +89,10 @@ def describe_transfer(node: Node, bounds: SizeRanges) -> TransferRow:
     )
 
 
-def as_json(placements: Sequence[Placement]) -> str:
-    """The best plan; with several budgets, `plans` has them all. An entry takes one line."""
+def as_json(plans: Sequence[Sequence[Placement]]) -> str:
+    """The best plan's first entry. If there are more, `plans` and `entries` have them all."""
 
-    def entries(placement: Placement) -> dict[str, object]:
+    def fields(placement: Placement) -> dict[str, object]:
         keys = ("value", "from", "to", "bytes")
         stored = [tensor._asdict() for tensor in placement.storage]
         quantised = [weights._asdict() for weights in placement.quantised]
@@ -96,39 +105,48 @@ def as_json(placements: Sequence[Placement]) -> str:
             **({"quantized": quantised} if quantised else {}),
         }
 
-    document = entries(placements[0])
-    if len(placements) > 1:
-        document["plans"] = [{"plan": each.label, **entries(each)} for each in placements]
+    def whole(plan: Sequence[Placement]) -> dict[str, object]:
+        entries = [{"entry": each.entry, **fields(each)} for each in plan]
+        return {**fields(plan[0]), **({"entries": entries} if len(plan) > 1 else {})}
+
+    document = whole(plans[0])
+    if len(plans) > 1:
+        document["plans"] = [{"plan": plan[0].label, **whole(plan)} for plan in plans]
     return _lines(document, "") + "\n"
 
 
-def as_text(placements: Sequence[Placement]) -> str:
+def as_text(plans: Sequence[Sequence[Placement]]) -> str:
     sections = []
-    for placement in placements:
-        if placement.label:
-            sections.append(f"Plan for {placement.label}\n")
-        sections.append(_table(("name", "op", "device", "reason"), placement.ops))
-        copies = [(*copy[:3], str(copy.size)) for copy in placement.transfers]
-        sections += [_table(("transfer", "from", "to", "bytes"), copies)] if copies else []
-        if bits := [(x.name, str(x.bits), x.reason) for x in placement.quantised]:
-            sections.append(_table(("quantised weights of", "bits", "reason"), bits))
-        if placement.storage:
-            sections.append(_table(("value", "storage", "reason"), placement.storage))
-        if textures := _textures(placement):
-            rows = [(device, *map(_bytes, sizes.values())) for device, sizes in textures.items()]
-            sections.append(_table(("device", "bytes of all textures", "planned"), rows))
-        heading = ["device", "peak bytes", "weights", "arena", "state"][
-            : 5 if _states(placement) else 4
-        ]
-        peaks = [
-            (
-                device,
-                *map(_bytes, (use.peak_bytes, use.weight_bytes, use.arena_bytes, use.state_bytes)),
-            )
-            for device, use in placement.memory.items()
-        ]
-        sections.append(_table(heading, [row[: len(heading)] for row in peaks]))
+    for plan in plans:
+        sections += [f"Plan for {plan[0].label}\n"] if plan[0].label else []
+        for placement in plan:
+            sections += [f"Entry {placement.entry}\n"] if len(plan) > 1 else []
+            sections += _tables_of_ops(placement)
+        sections += ["All entries\n"] if len(plan) > 1 else []
+        sections += _tables_of_memory(plan[0])
     return "\n".join(sections)
+
+
+def _tables_of_ops(placement: Placement) -> Iterator[str]:
+    yield _table(("name", "op", "device", "reason"), placement.ops)
+    if copies := [(*copy[:3], str(copy.size)) for copy in placement.transfers]:
+        yield _table(("transfer", "from", "to", "bytes"), copies)
+    if bits := [(x.name, str(x.bits), x.reason) for x in placement.quantised]:
+        yield _table(("quantised weights of", "bits", "reason"), bits)
+    if placement.storage:
+        yield _table(("value", "storage", "reason"), placement.storage)
+
+
+def _tables_of_memory(placement: Placement) -> Iterator[str]:
+    if textures := _textures(placement):
+        rows = [(device, *map(_bytes, sizes.values())) for device, sizes in textures.items()]
+        yield _table(("device", "bytes of all textures", "planned"), rows)
+    heading = ["device", "peak bytes", "weights", "arena", *["state"] * bool(_states(placement))]
+    peaks = [
+        (device, *map(_bytes, (use.peak_bytes, use.weight_bytes, use.arena_bytes, use.state_bytes)))
+        for device, use in placement.memory.items()
+    ]
+    yield _table(heading, [row[: len(heading)] for row in peaks])
 
 
 def _states(placement: Placement) -> dict[str, int]:

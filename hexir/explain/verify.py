@@ -6,7 +6,7 @@ not pile up, and the first difference is the culprit's own.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +20,7 @@ from hexir.dialect.interpreter import Interpreter, interpret
 from hexir.dialect.limits import least_bytes
 from hexir.dialect.ops import VIEWS, concrete
 from hexir.dialect.types import BF16, F16, F32, F64, FLOATS, Array, TensorType
-from hexir.errors import HexirError
+from hexir.errors import HexirError, in_entry
 from hexir.options import Options, format_size
 
 _GENERATED_SIZE = 3
@@ -36,23 +36,31 @@ _MAY_FLIP = 1e-3
 _FAULTS = {"an infinity": np.isinf, "a NaN": np.isnan}
 
 
-def verify_kernels(program: Program, options: Options, given: Mapping[str, Array]) -> str:
-    """What was found, if every kernel agrees. Uses up `program`."""
-    source = program.copy()
-    plans = pipeline.make_plans(program, options)
-    inputs = complete_inputs(source, given)
-    lines = [_verify_plan(plan, options, inputs) for plan in plans]
-    return "\n".join([*lines, *_first_faults(source, inputs)])
+def verify_kernels(
+    programs: Sequence[Program], options: Options, given: Mapping[str, Array]
+) -> str:
+    """What was found, if every kernel agrees. Uses up `programs`."""
+    sources = [program.copy() for program in programs]
+    plans = pipeline.make_plans(programs, options)
+    taken = {name for source in sources for name in source.input_names}
+    lines = []
+    for number, source in enumerate(sources):
+        of_others = taken.difference(source.input_names)
+        with in_entry(source.entry):
+            inputs = complete_inputs(source, {k: x for k, x in given.items() if k not in of_others})
+            found = [_verify_plan(x.programs[number], x.label, options, inputs) for x in plans]
+            found += _first_faults(source, inputs)
+        lines += [f"entry {source.entry}: {line}" if len(sources) > 1 else line for line in found]
+    return "\n".join(lines)
 
 
-def _verify_plan(plan: pipeline.PlacedPlan, options: Options, inputs: Mapping[str, Array]) -> str:
-    fused = plan.program
+def _verify_plan(fused: Program, label: str, options: Options, inputs: Mapping[str, Array]) -> str:
     pipeline.run_to_fused(fused, options)
     exposed = _expose_results(fused)
     lowered = fused.copy()
     pipeline.lower(lowered, options)
-    built = pipeline.build([pipeline.PlacedPlan(lowered)], replace(options, cpus=("native",)))
-    module = host.load(hxb.to_bytes(built), device=HOST if plan.label == HOST else "auto")
+    built = pipeline.build([pipeline.PlacedPlan([lowered])], replace(options, cpus=("native",)))
+    module = host.load(hxb.to_bytes(built), device=HOST if label == HOST else "auto")
     results = module.run(inputs)
     checker = Checker(
         fused,
@@ -61,7 +69,7 @@ def _verify_plan(plan: pipeline.PlacedPlan, options: Options, inputs: Mapping[st
     )
     checker.run(fused.main, typed_inputs(fused, inputs))
     return (
-        f"{f'plan {plan.label}: ' if plan.label else ''}{checker.calls} kernel "
+        f"{f'plan {label}: ' if label else ''}{checker.calls} kernel "
         f"call{'s agree' if checker.calls != 1 else ' agrees'} with NumPy; "
         f"the largest relative difference is {checker.worst:.1e}"
     )

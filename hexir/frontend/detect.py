@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 from hexir.dialect.graph import Program
 from hexir.dialect.op import require
-from hexir.errors import HexirError, needing_extra
+from hexir.errors import HexirError, naming, needing_extra
 from hexir.frontend import text
 from hexir.hxb.writer import MAGIC
 from hexir.options import Extent
@@ -31,7 +30,7 @@ def read_file(path: Path, dims: Mapping[str, Extent]) -> Program:
     if name.startswith("hf:"):
         with needing_extra("text", "downloading a model"):
             from hexir.frontend.language.hub import fetch
-        with _naming(name):
+        with naming(name):
             path = fetch(name)
     try:
         if (path / "config.json").exists():
@@ -67,16 +66,8 @@ def read_bytes(content: bytes, name: str, dims: Mapping[str, Extent]) -> Program
 def _read_language_model(path: Path, name: str, dims: Mapping[str, Extent]) -> Program:
     with needing_extra("text", "reading a language model"):
         from hexir.frontend.language.importer import import_model
-    with _naming(name):
+    with naming(name):
         return import_model(path, dims)
-
-
-@contextmanager
-def _naming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except HexirError as error:
-        raise HexirError(f"{name}: {error}") from error.__cause__
 
 
 def _require_text(content: bytes, name: str) -> str:

@@ -3,6 +3,7 @@
 flatten -> ordering -> allocation -> emit
 """
 
-from hexir.plan.module import BufferUse, CompiledPlan, DeviceMemory, build_module, memory_use
+from hexir.plan.memory import BufferUse, DeviceMemory
+from hexir.plan.module import CompiledPlan, build_module, memory_use
 
 __all__ = ["BufferUse", "CompiledPlan", "DeviceMemory", "build_module", "memory_use"]

@@ -28,9 +28,10 @@ def emit(
     dimensions: Sequence[str],
     weights: Mapping[Constant, int],
     kernels: Mapping[str, str],
+    lengths: Mapping[str, str],
 ) -> list[bytecode.Line]:
-    """`weights` and `kernels` give the numbers and the names that the module has for them."""
-    emitter = _Emitter(allocated, dimensions, kernels)
+    """The last three give the numbers and the names that the module has for them."""
+    emitter = _Emitter(allocated, dimensions, {"k": kernels, "l": lengths})
     for (constant, device), buffer in allocated.weights.items():
         emitter.add(Step(Opcode.WEIGHT, (buffer, weights[constant], device)))
     for statement in allocated.statements:
@@ -45,11 +46,14 @@ def emit(
 
 class _Emitter:
     def __init__(
-        self, allocated: AllocatedProgram, dimensions: Sequence[str], kernels: Mapping[str, str]
+        self,
+        allocated: AllocatedProgram,
+        dimensions: Sequence[str],
+        names: Mapping[str, Mapping[str, str]],
     ) -> None:
         self.code: list[bytecode.Line] = []
         self._registers = _Registers(self.code, dimensions)
-        self._kernels = kernels
+        self._names = names  # By the kind of operand.
         self._capacities = allocated.capacities
         self._arena_numbers = {arena: number for number, arena in enumerate(allocated.arenas)}
         self._buffers: dict[Buffer, int] = {}
@@ -117,8 +121,8 @@ class _Emitter:
                 )
             case str() if kind == "w":
                 return self._registers.named(item)
-            case str() if kind == "k":
-                return self._kernels[item]
+            case str() if kind in self._names:
+                return self._names[kind][item]
         return item
 
 

@@ -1,110 +1,36 @@
-"""Puts compiled plans together as one module, and measures the memory that each needs."""
+"""Puts compiled plans together as one module."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache
 
 from mlir import ir
 
 from hexir import hxb
 from hexir.dialect import dims, ops
 from hexir.dialect.dims import Shape
-from hexir.dialect.graph import HOST, Program, Value
+from hexir.dialect.graph import Program, Value
 from hexir.dialect.kernels import size_arguments
-from hexir.dialect.types import Array
-from hexir.hxb import Opcode
-from hexir.plan.allocation import AllocatedProgram, BufferArena, TextureArena, allocate, padded
+from hexir.dialect.sharing import weight_keys
+from hexir.dialect.weights import Loader
+from hexir.errors import in_entry
+from hexir.plan.allocation import AllocatedProgram, allocate
 from hexir.plan.emit import emit
 from hexir.plan.flatten import Constant, GridOf, flatten, input_dimensions, port_shape
+from hexir.plan.memory import DeviceMemory, measure
 from hexir.plan.ordering import add_results, add_waits, reorder
-from hexir.plan.steps import Buffer, Scope, Step
+from hexir.plan.state import module_states
 
 # Weights of more bytes are written first, so that packing one does not add to a module in memory.
 _HUGE = 64 << 20
 
 
 @dataclass(frozen=True)
-class BufferUse:
-    names: tuple[str, ...]
-    """The source nodes that compute it."""
-    nbytes: int | None
-    first_step: int
-    last_step: int
-
-
-@dataclass(frozen=True)
-class DeviceMemory:
-    """For one run at a time, with every size at its upper bound; None where there is no bound.
-
-    Inputs and results are the caller's, and copies are staged in host memory, so neither counts.
-    """
-
-    weight_bytes: int
-    arena_bytes: int | None
-    least_bytes: int
-    """What even the smallest inputs need, weights and state included."""
-    buffers: tuple[BufferUse, ...]
-    texture_bytes: int = 0
-    """Of all textures, if none shared its memory."""
-    texture_arena_bytes: int = 0
-    """The part of `arena_bytes` that the textures share."""
-    state_bytes: int = 0
-    """Of one session, at full capacity."""
-
-    @property
-    def peak_bytes(self) -> int | None:
-        return (
-            None
-            if self.arena_bytes is None
-            else self.weight_bytes + self.state_bytes + self.arena_bytes
-        )
-
-
-def _memory(allocated: AllocatedProgram) -> dict[str, DeviceMemory]:
-    devices = {arena.device for arena in allocated.arenas} | {d for _, d in allocated.weights}
-    devices |= {buffer.device for buffer in _state_buffers(allocated)}
-    return {
-        device: _device_memory(allocated, device) for device in [HOST, *sorted(devices - {HOST})]
-    }
-
-
-def _state_buffers(allocated: AllocatedProgram) -> list[Buffer]:
-    steps = (step for step in allocated.statements if isinstance(step, Step))
-    named = (step.operands[0] for step in steps if step.opcode in (Opcode.STATE, Opcode.NEXT_STATE))
-    return [buffer for buffer in named if isinstance(buffer, Buffer)]
-
-
-def _device_memory(allocated: AllocatedProgram, device: str) -> DeviceMemory:
-    ranges = allocated.ranges
-    weights = [buffer for buffer in allocated.weights.values() if buffer.device == device]
-    weight_bytes = sum(ranges.least(padded(buffer.nbytes, device)) for buffer in weights)
-    states = [buffer for buffer in _state_buffers(allocated) if buffer.device == device]
-    state_bytes = sum(ranges.least(padded(buffer.nbytes, device)) for buffer in states)
-    arenas = [arena for arena in allocated.arenas if arena.device == device]
-    peaks = [allocated.peak_bytes(arena) for arena in arenas]
-    outermost = next(x for x in allocated.statements if isinstance(x, Scope))
-    unconditional = [a for a in arenas if isinstance(a, BufferArena) and a.scope is outermost]
-    texture_arenas = [arena for arena in arenas if isinstance(arena, TextureArena)]
-    return DeviceMemory(
-        weight_bytes,
-        None if None in peaks else sum(peak or 0 for peak in peaks),
-        weight_bytes + state_bytes + sum(arena.nbytes(ranges.least) for arena in unconditional),
-        tuple(
-            BufferUse(buffer.names, ranges.most(buffer.nbytes), *lifetime)
-            for buffer, lifetime in allocated.lifetimes.items()
-            if buffer.device == device
-        ),
-        sum(ranges.typical(buffer.nbytes) for arena in texture_arenas for buffer in arena.textures),
-        sum(arena.nbytes(ranges.typical) for arena in texture_arenas),
-        state_bytes,
-    )
-
-
-@dataclass(frozen=True)
 class CompiledPlan:
-    """One placement of the model, with the compiled code of its kernels."""
+    """One placement of one entry, with the compiled code of its kernels."""
 
     program: Program
     images: Sequence[hxb.Image]
@@ -114,50 +40,83 @@ class CompiledPlan:
     """What the loader calls it, such as `cuda=2GiB`."""
 
 
-def build_module(compiled: Sequence[CompiledPlan]) -> hxb.Module:
-    """The loader takes the first plan that fits the free memory, so give the best first."""
-    program = compiled[0].program
-    dimensions = input_dimensions(program)
-    plans: list[hxb.Plan] = []
-    kernels: list[hxb.Kernel] = []
-    images: list[hxb.Image] = []
-    weights: list[Callable[[], Array]] = []
-    for number, plan in enumerate(compiled):
-        called = _kernels(plan.program)
-        names = {name: f"{name}.{number}" if number else name for name in called}
-        kernels += [replace(kernel, name=names[name]) for name, kernel in called.items()]
-        images += [_renamed(image, names) for image in plan.images]
-
-        allocated = _allocated(plan.program, _grid_finder(plan))
-        constants = list(dict.fromkeys(constant for constant, _ in allocated.weights))
-        constants.sort(key=lambda constant: dims.at_most(constant.infer().nbytes, _HUGE))
-        numbers = {constant: len(weights) + index for index, constant in enumerate(constants)}
-        weights += [_fetcher(plan.program, constant) for constant in constants]
-        code = emit(allocated, [dimension.name for dimension in dimensions], numbers, names)
-        arenas = [hxb.Arena(a.device, allocated.peak_bytes(a)) for a in allocated.arenas]
-        needs = [hxb.Need(d, x.least_bytes, x.peak_bytes) for d, x in _memory(allocated).items()]
-        plans.append(hxb.Plan(code, arenas, needs, plan.label))
-    inputs = _ports(program.input_names, program.main.inputs)
-    results = _ports(program.output_names, program.main.outputs)
+def build_module(compiled: Sequence[Sequence[CompiledPlan]]) -> hxb.Module:
+    """For each placement, its entries. The loader takes the first that fits, so give the best first."""
+    programs = [entry.program for entry in compiled[0]]
+    states, lengths = module_states(programs)
+    linker = _Linker(lengths)
+    plans = zip(*map(linker.add, compiled), strict=True)
+    functions = [
+        hxb.Function(
+            own,
+            _ports(program.input_names, program.main.inputs),
+            _ports(program.output_names, program.main.outputs),
+            input_dimensions(program),
+            program.entry,
+        )
+        for program, own in zip(programs, plans, strict=True)
+    ]
     return hxb.Module(
-        [hxb.Function(plans, inputs, results, dimensions)],
-        kernels=kernels,
-        images=images,
-        weights=weights,
-        states=[
-            hxb.State(hxb.Port(x.key, x.dtype, x.shape), x.length, x.axis) for x in program.states
-        ],
-        metadata=program.metadata,
+        functions,
+        kernels=linker.kernels,
+        images=linker.images,
+        weights=linker.weights,
+        states=states,
+        metadata=ChainMap(*(program.metadata for program in programs)),
     )
 
 
-def memory_use(program: Program) -> dict[str, DeviceMemory]:
-    """For the CPU and each GPU in use. The program is fused; its kernels need not be lowered."""
-    return _memory(_allocated(program, lambda _: (1, 1, 1)))
+def memory_use(*programs: Program) -> dict[str, DeviceMemory]:
+    """For the CPU and each GPU in use. The entries are fused; their kernels need not be lowered."""
+    return measure([_allocated(x, lambda _: (1, 1, 1)) for x in programs], weight_keys(programs))
+
+
+class _Linker:
+    """Gives kernels their names in the module, and weights their numbers."""
+
+    def __init__(self, lengths: Sequence[Mapping[str, str]]) -> None:
+        self.kernels: list[hxb.Kernel] = []
+        self.images: list[hxb.Image] = []
+        self.weights: list[Loader] = []
+        self._lengths = lengths
+        self._count = 0
+
+    def add(self, entries: Sequence[CompiledPlan]) -> list[hxb.Plan]:
+        """The entries of one placement. The runtime uploads a weight once for each number."""
+        allocated = [_allocated(entry.program, _grid_finder(entry)) for entry in entries]
+        keys = weight_keys([entry.program for entry in entries])
+        memory = measure(allocated, keys)
+        needs = [hxb.Need(device, x.least_bytes, x.peak_bytes) for device, x in memory.items()]
+
+        distinct: dict[Hashable, tuple[Program, Constant]] = {}
+        for entry, each, own in zip(entries, allocated, keys, strict=True):
+            for constant, _ in each.weights:
+                distinct.setdefault(own.get(constant, constant), (entry.program, constant))
+        order = sorted(distinct, key=lambda k: dims.at_most(distinct[k][1].infer().nbytes, _HUGE))
+        numbers = {key: number for number, key in enumerate(order, len(self.weights))}
+        self.weights += [_fetcher(*distinct[key]) for key in order]
+
+        plans = []
+        for entry, each, own, lengths in zip(entries, allocated, keys, self._lengths, strict=True):
+            dimensions = [dimension.name for dimension in input_dimensions(entry.program)]
+            weights = {x: numbers[own.get(x, x)] for x, _ in each.weights}
+            code = emit(each, dimensions, weights, self._add_kernels(entry), lengths)
+            arenas = [hxb.Arena(arena.device, each.peak_bytes(arena)) for arena in each.arenas]
+            plans.append(hxb.Plan(code, arenas, needs, entry.label))
+        return plans
+
+    def _add_kernels(self, entry: CompiledPlan) -> dict[str, str]:
+        called = _kernels(entry.program)
+        names = {name: f"{name}.{self._count}" if self._count else name for name in called}
+        self._count += 1
+        self.kernels += [replace(kernel, name=names[name]) for name, kernel in called.items()]
+        self.images += [_renamed(image, names) for image in entry.images]
+        return names
 
 
 def _allocated(program: Program, grid_of: GridOf) -> AllocatedProgram:
-    flat = flatten(program, grid_of)
+    with in_entry(program.entry):
+        flat = flatten(program, grid_of)
     ordered = add_waits(add_results(reorder(flat.statements), flat.outputs))
     return allocate(replace(flat, statements=ordered))
 
@@ -192,8 +151,8 @@ def _grid_finder(plan: CompiledPlan) -> GridOf:
     return grid_of
 
 
-def _fetcher(program: Program, constant: Constant) -> Callable[[], Array]:
+def _fetcher(program: Program, constant: Constant) -> Loader:
     if isinstance(constant, ops.Weight):
-        return partial(program.weights.__getitem__, constant)
+        return program.weights.loader(constant)
     elements = constant.reference()  # Now, while the IR's context is at hand.
     return lambda: elements

@@ -2,14 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import copy as shallow_copy
 
+from hexir import hxb
 from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim
-from hexir.dialect.graph import HOST, Node
+from hexir.dialect.graph import HOST, Node, Program
+from hexir.dialect.op import require
 from hexir.hxb import Opcode
 from hexir.plan.steps import Buffer, Step, copy
+
+
+def module_states(programs: Sequence[Program]) -> tuple[list[hxb.State], list[dict[str, str]]]:
+    """The entries' states, each once; and for each entry, what the module calls its lengths."""
+    first: dict[str, tuple[str, ops.State, tuple[str, ...]]] = {}
+    lengths: dict[tuple[str, ...], str] = {(): ""}  # By the states that grow together.
+    names: list[dict[str, str]] = []
+    for program in programs:
+        states = program.states
+        names.append({})
+        for op in states:
+            group = tuple(sorted(x.key for x in states if op.length and x.length == op.length))
+            entry, other, other_group = first.setdefault(op.key, (program.entry, op, group))
+            here, there = f"in the entry '{program.entry}'", f"in '{entry}'"
+            require(
+                _described(op) == _described(other),
+                f"the state '{op.key}' is {_described(op)} {here}, but {_described(other)} {there}",
+            )
+            require(
+                group == other_group,
+                f"the state '{op.key}' shares its length with other states {here} than {there}",
+            )
+            is_taken = op.length in lengths.values()
+            name = f"{op.length}.{len(lengths)}" if is_taken else op.length
+            names[-1][op.length] = lengths.setdefault(group, name)
+    ports = ((hxb.Port(op.key, op.dtype, op.shape), op, group) for _, op, group in first.values())
+    return [hxb.State(port, lengths[group], op.axis) for port, op, group in ports], names
+
+
+def _described(op: ops.State) -> str:
+    return f"{op.infer()}{f' and grows along axis {op.axis}' if op.length else ''}"
 
 
 class States:

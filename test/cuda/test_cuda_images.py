@@ -28,7 +28,7 @@ def product(dtype):
 def lowered(cases, bounds=None):
     program, options = build(cases), Options.parse(placement="*=cuda")
     program.bounds = bounds or {}
-    (plan,) = pipeline.make_plans(program, options)
+    (plan,) = pipeline.make_plans([program], options)
     pipeline.run_to_linalg(plan.program, options)
     return plan.program
 

@@ -38,7 +38,7 @@ def llvm_ir_of(build, placement):
     program, options = Program.create({}), Options.parse(placement=placement)
     build(Builder(program))
     program.set_outputs({})
-    (plan,) = pipeline.make_plans(program, options)
+    (plan,) = pipeline.make_plans([program], options)
     pipeline.run_to_linalg(plan.program, options)
     return mgpu.export_llvm_ir(plan.program, Options())
 

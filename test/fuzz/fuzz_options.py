@@ -39,7 +39,7 @@ def check(data):
         with contextlib.suppress(HexirError):
             options = Options.parse(**{keyword: {"n": given} if keyword == "dims" else given})
             rules.check_selectors((*options.rules, *options.storage))
-            rules.check_names(program, (*options.rules, *options.storage))
+            rules.check_names([program], (*options.rules, *options.storage))
             for budget in options.budgets:
                 assert Options.parse(memory=str(budget)).budgets == (budget,)
 

@@ -65,13 +65,13 @@ def check(data):
     with ir_context():
         try:
             program = text.read_program(source, "fuzz", {})
-            pipeline.check_options(program, Options())
+            pipeline.check_options([program], Options())
         except HexirError:
             return
         text.read_program(format_program(program), "printed", {})  # This must not fail.
         if not re.search(r"\d{5}x", source):  # Large constants are slow to fold.
             with contextlib.suppress(HexirError):
-                (placed,) = pipeline.make_plans(program, OPTIONS)
+                (placed,) = pipeline.make_plans([program], OPTIONS)
                 pipeline.run_to_linalg(placed.program, OPTIONS)
                 plan.memory_use(placed.program)
 

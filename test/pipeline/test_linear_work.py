@@ -48,9 +48,9 @@ def lines_run(action):
 def plan_module(path, shape):
     """All that sees the whole graph. A target sees one kernel at a time."""
     options = Options.parse(**dict(flag[1:].split("=", 1) for flag in shape.flags))
-    (placed,) = pipeline.make_plans(detect.read_file(path, {}), options)
+    (placed,) = pipeline.make_plans([detect.read_file(path, {})], options)
     pipeline.run_to_linalg(placed.program, options)
-    plan.build_module([plan.CompiledPlan(placed.program, [], defaultdict(lambda: (1, 1, 1)))])
+    plan.build_module([[plan.CompiledPlan(placed.program, [], defaultdict(lambda: (1, 1, 1)))]])
 
 
 def case(name, suffix):
@@ -124,7 +124,7 @@ def test_a_long_chain_of_views_is_cut_into_kernels():
         expected = expected.reshape(8, 32).T
     program.set_outputs({"y": y})
     trial = program.copy()
-    pipeline.run_to_fused(pipeline.make_plans(trial, Options())[0].program, Options())
+    pipeline.run_to_fused(pipeline.make_plans([trial], Options())[0].program, Options())
     assert len(trial.main.find(ops.Dispatch)) > 5
     module = hexir.load(pipeline.compile_program(program, Options.parse(cpu="native")))
     np.testing.assert_array_equal(module.run({"x": x})["y"], expected)
@@ -136,5 +136,5 @@ def test_no_pass_recurses_along_a_chain_of_views():
         y = g.transpose(g.reshape(y, (32, 8)), (1, 0))
     program.set_outputs({"y": g(ops.Linear(), g.constant(np.ones((16, 8), F32).cumsum(0)), y)})
     options = Options.parse(placement="*=cuda", precision="f16")
-    pipeline.run_to_fused(pipeline.make_plans(program, options)[0].program, options)
+    pipeline.run_to_fused(pipeline.make_plans([program], options)[0].program, options)
     assert program.main.find(ops.Dispatch)[-1].op.kernel.startswith("linear")

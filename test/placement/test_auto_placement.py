@@ -38,7 +38,7 @@ def devices_of(hexir_main, *arguments, **options):
 
 def test_the_estimate_is_the_documented_one():
     program = read_program(PRODUCT, "product", {})
-    problem = Chooser(program, [], CostModel(), ["cuda"]).problem
+    problem = Chooser([program], [], CostModel(), ["cuda"]).problem
     # 2 GFLOP at 200 and at 10,000 GFLOP/s; 4 MB each way at 12 GB/s.
     assert problem.time(["cpu", "cpu"]) == pytest.approx(1 + 10_000)
     assert problem.time(["cpu", "cuda"]) == pytest.approx(5 + 200 + 2 * (10 + 4000 / 12))
@@ -56,7 +56,9 @@ def test_auto_is_within_5_percent_of_exhaustive_search(accelerators, size, rules
     mixed = 0
     for seed in range(15):
         program = small_program(seed, size)
-        chooser = Chooser(program, Options.parse(placement=rules).rules, CostModel(), accelerators)
+        chooser = Chooser(
+            [program], Options.parse(placement=rules).rules, CostModel(), accelerators
+        )
         problem = chooser.problem
         best = min(map(problem.time, every_placement(problem, ["cpu", *accelerators])))
         assert problem.time(chooser.fastest) <= 1.05 * best
@@ -68,7 +70,7 @@ def test_it_is_so_within_an_allowance_too():
     constrained = 0
     for seed in range(15):
         program = small_program(seed, 8)
-        chooser = Chooser(program, [], CostModel(), ["cuda"])
+        chooser = Chooser([program], [], CostModel(), ["cuda"])
         problem = chooser.problem
         allowance = estimate_memory(problem, chooser.fastest, "cuda") * 4 // 5
         candidates = every_placement(problem, ["cpu", "cuda"])

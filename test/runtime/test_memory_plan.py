@@ -257,7 +257,7 @@ def test_the_peak_counts_weights_once_and_only_live_buffers(ir_context):
     program.set_outputs({"y": x})
     program.bounds = {"n": (2, 100)}
     options = Options.parse(placement="*=cuda")
-    pipeline.make_plans(program, options)
+    pipeline.make_plans([program], options)
     pipeline.run_to_fused(program, options)
     use = plan.memory_use(program)
     assert (use["cuda"].weight_bytes, use["cuda"].arena_bytes) == (64 * 64 * 4, 2 * 100 * 64 * 4)

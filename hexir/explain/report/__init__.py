@@ -22,7 +22,7 @@ from hexir.passes.placement.costs import format_time
 def write_report(
     plan: pipeline.PlacedPlan, options: Options, title: str, trace: Path | None
 ) -> str:
-    placement = describe(plan, options)
+    (placement,) = describe(pipeline.PlacedPlan([plan.program], plan.label), options)
     steps = list_steps(plan.program)
     if trace:
         read_trace(trace, steps)

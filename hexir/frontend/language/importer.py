@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from hexir.dialect.graph import Program
-from hexir.dialect.op import require
-from hexir.errors import HexirError, warn
+from hexir.errors import HexirError, UnknownDimensionError, warn
 from hexir.frontend.language.gguf_file import read_gguf
 from hexir.frontend.language.hf_folder import read_folder
 from hexir.frontend.language.llama import build_program
@@ -31,8 +30,9 @@ def import_model(path: Path, dims: Mapping[str, Extent]) -> Program:
 
 
 def _context(dims: Mapping[str, Extent], limit: int) -> int:
-    for name in dims:
-        require(name == "context", f"a language model has the dimension 'context', not '{name}'")
+    for name in (name for name in dims if name != "context"):
+        message = f"a language model has the dimension 'context', not '{name}'"
+        raise UnknownDimensionError(message, name)
     context = dims.get("context", min(limit, _DEFAULT_CONTEXT))
     if not isinstance(context, int) or context < 1:
         raise HexirError("'context' must be one positive number, as in -dim=context=8192")

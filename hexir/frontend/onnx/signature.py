@@ -11,7 +11,7 @@ from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Program
 from hexir.dialect.op import require
 from hexir.dialect.types import TensorType
-from hexir.errors import HexirError
+from hexir.errors import HexirError, UnknownDimensionError
 from hexir.frontend.onnx.stored import dtype_from_onnx, initializers
 from hexir.hxb.dtypes import MAX_RANK
 from hexir.options import Extent
@@ -64,7 +64,9 @@ def constrain(
     names = _size_names(inputs)
     bounds: dict[str, tuple[int, int]] = {}
     for key, limits in given.items():
-        require(key in names, f"no input has a dynamic dimension '{key}'{suggest(key, names)}")
+        if key not in names:
+            message = f"no input has a dynamic dimension '{key}'{suggest(key, names)}"
+            raise UnknownDimensionError(message, key)
         low, high = (limits, limits) if isinstance(limits, int) else limits
         require(0 <= low <= high, f"no size lies in {low}..{high}, as '{key}' is asked to")
         bounds[names[key]] = low, high

@@ -13,7 +13,7 @@ from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.op import infer, require
 from hexir.dialect.traversal import operations
 from hexir.dialect.types import TensorType
-from hexir.errors import HexirError
+from hexir.errors import HexirError, UnknownDimensionError
 from hexir.options import Extent
 from hexir.spelling import suggest
 
@@ -24,7 +24,9 @@ def settle_sizes(program: Program, extents: Mapping[str, Extent]) -> None:
     bounds = program.bounds
     fixed: dict[str, Dim] = {}
     for key, extent in extents.items():
-        require(key in given, f"no input has a dimension '{key}'{suggest(key, given)}")
+        if key not in given:
+            message = f"no input has a dimension '{key}'{suggest(key, given)}"
+            raise UnknownDimensionError(message, key)
         low, high = (extent, extent) if isinstance(extent, int) else extent
         least, most = bounds.get(given[key], (low, high)) if program.imported else (low, high)
         require(

@@ -17,7 +17,7 @@ from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.types import I8, Array
 from hexir.dialect.weights import Loader
 from hexir.hardware import PANEL
-from hexir.passes.rewriting import loader_of
+from hexir.passes.rewriting import loader_of, unshaped
 
 
 def pack_weights(program: Program) -> None:
@@ -26,6 +26,7 @@ def pack_weights(program: Program) -> None:
         weight = node.operands[1]
         match node.op:
             case ops.Linear():
+                weight = _unsplit(weight)
                 batch_rank = weight.rank - 2
             case ops.Conv(channels_last=True, groups=1):
                 batch_rank = 0
@@ -50,6 +51,14 @@ def pack_weights(program: Program) -> None:
         if panels := packed.get((node.operands[0], 0)):
             _read_panels(program, node, 0, panels)
     program.remove_dead_code()
+
+
+def _unsplit(weight: Value) -> Value:
+    """The matrix that `split_sums` cut into parts, so that all its readers share one layout."""
+    whole = unshaped(weight)
+    is_cut = weight.rank > 2 and whole.rank == weight.rank - 1
+    keeps_rest = (whole.shape[:-2], whole.shape[-1:]) == (weight.shape[:-3], weight.shape[-1:])
+    return whole if is_cut and keeps_rest else weight
 
 
 def _read_panels(program: Program, node: Node, position: int, panels: ops.Weight) -> None:

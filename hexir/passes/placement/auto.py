@@ -8,21 +8,25 @@ from hexir.dialect.graph import HOST, Node, Program
 from hexir.options import Rule
 from hexir.passes.placement.costs import CostModel, format_time
 from hexir.passes.placement.place import Choice, binding_choices, find_mobilities
-from hexir.passes.placement.problem import Task, describe_program
+from hexir.passes.placement.problem import Task, describe_programs
 from hexir.passes.placement.solver import devices_within, fastest_devices
 
 _NEGLIGIBLE = 0.1  # Microseconds.
 
 
 class Chooser:
-    """Solves one program's placement, again for each allowance of memory."""
+    """Solves the placement of a module's entries together, again for each allowance of memory."""
 
     def __init__(
-        self, program: Program, rules: Sequence[Rule], costs: CostModel, accelerators: Sequence[str]
+        self,
+        programs: Sequence[Program],
+        rules: Sequence[Rule],
+        costs: CostModel,
+        accelerators: Sequence[str],
     ) -> None:
-        mobilities = find_mobilities(program)
+        mobilities = {k: v for each in programs for k, v in find_mobilities(each).items()}
         pins = {node: choice.device for node, choice in binding_choices(mobilities, rules).items()}
-        self.problem = describe_program(program, mobilities, pins, costs)
+        self.problem = describe_programs(programs, mobilities, pins, costs)
         self.accelerators = accelerators
         self.fastest = fastest_devices(self.problem, accelerators)
 

@@ -9,7 +9,7 @@ from hexir.dialect.graph import HOST, Program
 from hexir.options import Rule, format_size
 from hexir.passes.placement.costs import CostModel, format_time
 from hexir.passes.placement.place import ATTRIBUTE, Mobility, find_mobilities
-from hexir.passes.placement.problem import HOST_TASK, Problem, describe_program
+from hexir.passes.placement.problem import HOST_TASK, Problem, describe_programs
 from hexir.passes.placement.rules import source_op
 
 _MOST_RULES = 3
@@ -27,7 +27,7 @@ def bounce_warning(program: Program, costs: CostModel, least_saving: float) -> s
     }
     if len(set(pins.values())) < 2:
         return None
-    problem = describe_program(program, mobilities, pins, costs)
+    problem = describe_programs([program], mobilities, pins, costs)
     devices = [task.pinned or HOST for task in problem.tasks]
     detours = _detours(problem, devices)
     if not detours:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import HOST, Block, Node, Program, Value
 from hexir.dialect.kernels import in_memory
+from hexir.dialect.op import Op
+from hexir.dialect.sharing import weight_keys
 from hexir.dialect.types import F64
 from hexir.passes.placement.costs import CostModel, Work
 from hexir.passes.placement.place import Mobility
@@ -30,7 +32,7 @@ class Task:
     work: Work
     repeats: int = 1
     pinned: str | None = None
-    weights: dict[Value, int] = field(default_factory=dict)
+    weights: dict[Hashable, int] = field(default_factory=dict)
     """The constants that it reads, or the state that it is, with their bytes."""
     is_bounded: bool = True
     """False if one of its sizes depends on data, with no limit."""
@@ -71,29 +73,35 @@ class Problem:
         return computing + sum(self.copies(f, devices) * self.copy_time(f) for f in self.flows)
 
 
-def describe_program(
-    program: Program,
+def describe_programs(
+    programs: Sequence[Program],
     mobilities: Mapping[Node, Mobility],
     pins: Mapping[Node, str],
     costs: CostModel,
 ) -> Problem:
-    """`pins` has the nodes whose device is decided. A view that is not there is no task."""
-    reader = _Reader(program, mobilities, pins)
-    reader.read(program.main, repeats=1)
+    """One run of each. `pins` has the nodes whose device is decided; any other view is no task."""
+    reader = _Reader(mobilities, pins)
+    for program, keys in zip(programs, weight_keys(programs), strict=True):
+        reader.read_program(program, keys)
     return Problem(reader.tasks, list(reader.flows.values()), costs)
 
 
 class _Reader:
-    def __init__(
-        self, program: Program, mobilities: Mapping[Node, Mobility], pins: Mapping[Node, str]
-    ):
+    def __init__(self, mobilities: Mapping[Node, Mobility], pins: Mapping[Node, str]):
         self.mobilities = mobilities
         self.pins = pins
-        self.largest = {name: high for name, (_, high) in program.bounds.items()}
+        self.largest: dict[str, int] = {}
+        self.keys: Mapping[Op, Hashable] = {}
         self.tasks = [Task(None, Work(), pinned=HOST)]
         self.flows: dict[Value, Flow] = {}
+        self.with_state: set[Node] = set()
+
+    def read_program(self, program: Program, keys: Mapping[Op, Hashable]) -> None:
+        self.largest = {name: high for name, (_, high) in program.bounds.items()}
+        self.keys = keys
         states = program.main.find(ops.State)
         self.with_state = {node for state in states for node in followers(state.result)[0]}
+        self.read(program.main, repeats=1)
 
     def read(self, block: Block, repeats: int) -> None:
         self.produce(HOST_TASK, block.inputs, repeats)
@@ -115,7 +123,8 @@ class _Reader:
         for value in (part for x in operands if x not in self.flows for part in in_memory(x)):
             while (producer := value.producer) and isinstance(producer.op, ops.Reshape):
                 value = producer.operands[0]
-            task.weights[value] = self.measure(value.type.nbytes)
+            key = self.keys.get(value.op, value) if value.op else value
+            task.weights[key] = self.measure(value.type.nbytes)
         sizes = (dims.symbols(value.type.size) for value in (*operands, node.result))
         task.is_bounded = all(symbol.name in self.largest for used in sizes for symbol in used)
         self.tasks.append(task)
@@ -123,7 +132,7 @@ class _Reader:
         self.produce(index, node.results, repeats)
         if isinstance(op := node.op, ops.State):
             flow = self.flows[node.result]
-            task.weights[node.result] = flow.size
+            task.weights[op.key] = flow.size
             # One of a fixed size has a second buffer. One that grows is read only through views.
             flow.size = 0 if op.length else flow.size
 

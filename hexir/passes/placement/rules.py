@@ -33,19 +33,20 @@ def check_selectors(rules: Sequence[Rule]) -> None:
             raise UsageError(f"unknown op '{selector}' in the rule '{rule}'{hint}")
 
 
-def check_names(program: Program, rules: Sequence[Rule]) -> None:
+def check_names(programs: Sequence[Program], rules: Sequence[Rule]) -> None:
     """A glob that matches nothing is a mistake."""
     for rule in (rule for rule in rules if rule.selector.startswith(BY_NAME)):
-        built = (name for node in program.main.walk() for name in node.names)
-        names = dict.fromkeys([*built, *sorted(program.source_names)])
+        built = (name for each in programs for node in each.main.walk() for name in node.names)
+        given = (name for each in programs for name in sorted(each.source_names))
+        names = dict.fromkeys([*built, *given])
         if not _matches_a_name(rule, names):
             hint = suggest(rule.selector.removeprefix(BY_NAME), names)
             raise HexirError(f"the rule '{rule}' matches no node{hint}")
 
 
-def warn_of_absent_ops(program: Program, rules: Sequence[Rule]) -> None:
+def warn_of_absent_ops(programs: Sequence[Program], rules: Sequence[Rule]) -> None:
     if named := [rule for rule in rules if rule.selector in ops.OPS]:
-        present = set(map(source_op, program.main.walk()))
+        present = {source_op(node) for each in programs for node in each.main.walk()}
         for rule in (rule for rule in named if rule.selector not in present):
             warn(f"the rule '{rule}' has no effect: the program has no {rule.selector}")
 

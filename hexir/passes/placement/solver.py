@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -79,7 +79,7 @@ def _solve(
 
 def estimate_memory(problem: Problem, devices: Sequence[str], device: str) -> int:
     """The bytes that the solver counts against an allowance: weights, and the most that is live."""
-    weights: dict[Value, int] = {}
+    weights: dict[Hashable, int] = {}
     for task, home in zip(problem.tasks, devices, strict=True):
         weights |= task.weights if home == device else {}
     changes = np.zeros(len(problem.tasks) + 1, object)
@@ -116,7 +116,7 @@ def _limit_memory(
     allowance: int,
 ) -> None:
     unit = max(allowance, _MEBIBYTE) / 1000
-    held: dict[Value, tuple[int, float]] = {}
+    held: dict[Hashable, tuple[int, float]] = {}
     for task, choice in zip(problem.tasks, runs_on, strict=True):
         for weight, size in task.weights.items() if device in choice else ():
             if weight not in held:

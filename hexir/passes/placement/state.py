@@ -2,21 +2,36 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 from hexir.dialect import ops
-from hexir.dialect.graph import HOST, Node, Program, Value
+from hexir.dialect.graph import HOST, Block, Node, Program, Value
 
 # Ops that are computed where they are read, and so belong with the state.
 _TRANSPARENT = (*ops.VIEWS, ops.Cast)
 
 
-def settle_states(program: Program) -> None:
-    """Needs a placed program. With no reader, a state lives where it is computed."""
-    main = program.main
+def settle_states(*programs: Program) -> None:
+    """Needs placed programs. With no reader in any, a state lives where it is computed."""
+    readers: dict[str, list[Node | None]] = defaultdict(list)
+    writers: dict[str, list[Node | None]] = defaultdict(list)
+    for node in (node for each in programs for node in each.main.find(ops.State, ops.Keep)):
+        match node.op:
+            case ops.State(key):
+                readers[key] += followers(node.result)[1]
+            case ops.Keep(key):
+                writers[key].append(node.operands[0].producer)
+    homes = {}
+    for key, nodes in readers.items():
+        devices = Counter(node.device or HOST for node in nodes or writers[key] if node)
+        homes[key] = max(devices, key=devices.__getitem__, default=HOST)
+    for program in programs if homes else ():
+        _move_states(program.main, homes)
+
+
+def _move_states(main: Block, homes: Mapping[str, str]) -> None:
     states = [(node.op, node) for node in main.find(ops.State)]
-    if not states:
-        return
     keeps: dict[str, list[Node]] = {}
     for node in main.find(ops.Keep):
         assert isinstance(node.op, ops.Keep)
@@ -25,13 +40,10 @@ def settle_states(program: Program) -> None:
     ends = {block: block.terminator for block in main.blocks()}
     for op, state in states:
         assert isinstance(op, ops.State)
-        own, readers = followers(state.result)
+        own, _ = followers(state.result)
         keep = keeps.get(op.key, [])
-        writers = [x.producer for node in keep for x in node.operands]
-        devices = Counter(node.device or HOST for node in readers or writers if node)
-        device = max(devices, key=devices.__getitem__, default=HOST)
         for node in (state, *own, *keep):
-            node.annotate(device=device, reason="state stays with its readers")
+            node.annotate(device=homes[op.key], reason="state stays with its readers")
 
         # A kernel can only take in ops of its own region, which an effect would end.
         for node in keep:

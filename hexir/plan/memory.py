@@ -1,0 +1,107 @@
+"""Measures the memory that a plan needs on each device."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+from hexir.dialect.graph import HOST
+from hexir.dialect.op import Op
+from hexir.hxb import Opcode
+from hexir.plan.allocation import AllocatedProgram, BufferArena, TextureArena, padded
+from hexir.plan.steps import Buffer, Scope, Step
+
+
+@dataclass(frozen=True)
+class BufferUse:
+    names: tuple[str, ...]
+    """The source nodes that compute it."""
+    nbytes: int | None
+    first_step: int
+    last_step: int
+
+
+@dataclass(frozen=True)
+class DeviceMemory:
+    """For one run of each entry, with every size at its upper bound; None where there is no bound.
+
+    Inputs and results are the caller's, and copies are staged in host memory, so neither counts.
+    """
+
+    weight_bytes: int
+    state_bytes: int
+    """Of one session, at full capacity."""
+    arena_bytes: int | None
+    least_arena_bytes: int
+    buffers: tuple[BufferUse, ...]
+    texture_bytes: int
+    """Of all textures, if none shared its memory."""
+    texture_arena_bytes: int
+    """The part of `arena_bytes` that the textures share."""
+
+    @property
+    def least_bytes(self) -> int:
+        """What even the smallest inputs need."""
+        return self.weight_bytes + self.state_bytes + self.least_arena_bytes
+
+    @property
+    def peak_bytes(self) -> int | None:
+        lasting = self.weight_bytes + self.state_bytes
+        return None if self.arena_bytes is None else lasting + self.arena_bytes
+
+
+def measure(
+    entries: Sequence[AllocatedProgram], keys: Sequence[Mapping[Op, Hashable]]
+) -> dict[str, DeviceMemory]:
+    """Entries share their states, and the weights whose keys are equal. Each has its own arenas."""
+    weights: dict[Hashable, tuple[str, int]] = {}
+    states: dict[Hashable, tuple[str, int]] = {}
+    for entry, own in zip(entries, keys, strict=True):
+        for (constant, device), buffer in entry.weights.items():
+            weights[own.get(constant, constant), device] = _lasting(entry, buffer)
+        for step in entry.statements:
+            if isinstance(step, Step) and step.opcode in (Opcode.STATE, Opcode.NEXT_STATE):
+                state, key, _ = step.operands
+                assert isinstance(state, Buffer)
+                states[step.opcode, key] = _lasting(entry, state)
+    devices = {arena.device for entry in entries for arena in entry.arenas}
+    devices |= {device for device, _ in (*weights.values(), *states.values())}
+    return {
+        device: _with_arenas(entries, device, _total(weights, device), _total(states, device))
+        for device in [HOST, *sorted(devices - {HOST})]
+    }
+
+
+def _lasting(entry: AllocatedProgram, buffer: Buffer) -> tuple[str, int]:
+    return buffer.device, entry.ranges.least(padded(buffer.nbytes, buffer.device))
+
+
+def _total(buffers: Mapping[Hashable, tuple[str, int]], device: str) -> int:
+    return sum(size for home, size in buffers.values() if home == device)
+
+
+def _with_arenas(
+    entries: Sequence[AllocatedProgram], device: str, weight_bytes: int, state_bytes: int
+) -> DeviceMemory:
+    peaks: list[int | None] = []
+    buffers: list[BufferUse] = []
+    least = texture_bytes = texture_arena_bytes = 0
+    for entry in entries:
+        ranges = entry.ranges
+        outermost = next(x for x in entry.statements if isinstance(x, Scope))
+        for arena in (arena for arena in entry.arenas if arena.device == device):
+            peaks.append(entry.peak_bytes(arena))
+            if isinstance(arena, BufferArena) and arena.scope is outermost:
+                least += arena.nbytes(ranges.least)
+            elif isinstance(arena, TextureArena):
+                texture_bytes += sum(ranges.typical(buffer.nbytes) for buffer in arena.textures)
+                texture_arena_bytes += arena.nbytes(ranges.typical)
+        buffers += [
+            BufferUse(buffer.names, ranges.most(buffer.nbytes), *lifetime)
+            for buffer, lifetime in entry.lifetimes.items()
+            if buffer.device == device
+        ]
+    peak = None if None in peaks else sum(size or 0 for size in peaks)
+    return DeviceMemory(
+        weight_bytes, state_bytes, peak, least, tuple(buffers), texture_bytes, texture_arena_bytes
+    )
