@@ -121,7 +121,7 @@ def add_results(
     placed: list[Statement] = []
     for statement in statements:
         if isinstance(statement, Step) and statement.writes in first_index:
-            index = first_index[statement.writes]
+            index = first_index.pop(statement.writes)  # Later steps may write it in place.
             buffer, shape = unplaced[index]
             if buffer.scope and buffer.scope.knows(shape):
                 # If the host has no use for it, the caller may keep it on the GPU.
