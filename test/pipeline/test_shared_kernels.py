@@ -19,7 +19,7 @@ CASES = {"y": Case(_layers, [(3, 20), (20, 20)])}
 
 
 def test_only_the_scalars_that_differ_become_arguments(ir_context):
-    (plan,) = pipeline.make_plans(build(CASES), Options())
+    (plan,) = pipeline.make_plans([build(CASES)], Options())
     pipeline.run_to_fused(plan.program, Options())
     assert [len(kernel.arguments) for kernel in kernel_functions(plan.program)] == [4]
 
