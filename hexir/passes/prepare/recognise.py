@@ -172,4 +172,17 @@ def _guarded_softmax(g: Builder, node: Node) -> Value | None:
     return g(ops.Softmax(nan_to_zero=True), *softmax.operands)
 
 
-RULES = (_gelu, _norm, _layer_norm_affine, _guarded_softmax)
+def _blanked_rows(g: Builder, node: Node) -> Value | None:
+    """where(row is masked, 0, p) @ v, as ONNX's Attention has it. Done later, it leaves attention whole."""
+    if not isinstance(node.op, ops.Linear) or not (
+        parts := operands_of(node.operands[0], ops.Select)
+    ):
+        return None
+    (flag, zero, shares), (blanked, values) = parts, node.operands
+    is_by_rows = flag.shape[-1:] in ((), (1,)) and shares.type == blanked.type
+    if not isinstance(shares.op, ops.Softmax) or not is_by_rows or splat_of(zero) != 0:
+        return None
+    return g(ops.Select(), flag, 0, g(node.op, shares, values))
+
+
+RULES = (_gelu, _norm, _layer_norm_affine, _guarded_softmax, _blanked_rows)

@@ -65,3 +65,15 @@ module attributes {hexir.imported} {
     return %y : tensor<2x6xf32>
   }
 }
+
+// CHECK-LABEL: func.func @rows_are_blanked_after_the_second_product
+// CHECK: %[[SHARES:.+]] = hexir.softmax
+// CHECK: %[[MIXED:.+]] = hexir.linear %[[SHARES]], %arg2
+// CHECK: hexir.select %arg0, %{{.+}}, %[[MIXED]]
+func.func @rows_are_blanked_after_the_second_product(%masked: tensor<4x1xi1>, %x: tensor<4x8xf32>, %v: tensor<8x2xf32>) -> tensor<4x2xf32> {
+  %zero = hexir.constant dense<0.0> : tensor<f32>
+  %p = hexir.softmax %x : tensor<4x8xf32>
+  %q = hexir.select %masked, %zero, %p : (tensor<4x1xi1>, tensor<f32>, tensor<4x8xf32>) -> tensor<4x8xf32>
+  %y = hexir.linear %q, %v : (tensor<4x8xf32>, tensor<8x2xf32>) -> tensor<4x2xf32>
+  return %y : tensor<4x2xf32>
+}
