@@ -297,6 +297,7 @@ def _images():
     conv("depthwise", data(1, 19, 9, 7), data(19, 1, 3, 3), groups=19, low=1)
     conv("multiplier", data(1, 4, 9, 7), data(12, 1, 3, 3), groups=4)
     conv("grouped", data(2, 18, 9, 7), data(21, 6, 3, 3), groups=3, low=1)
+    conv("narrow_groups", data(1, 24, 9, 7), data(16, 12, 3, 3), groups=2, low=1)
     conv("line", data(2, 11, 37), data(19, 11, 5), low=2)
     conv("volume", data(1, 2, 5, 7, 6), data(9, 2, 2, 3, 2))
     conv("bytes", data(1, 9, 7, 5, dtype=U8), data(19, 9, 3, 3, dtype=I8), low=1)

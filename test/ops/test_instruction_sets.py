@@ -10,8 +10,10 @@ import pytest
 
 import hexir
 from hexir import hardware
+from hexir.dialect import ops
+from hexir.dialect.types import I8, U8
 
-from conformance.framework import check_cases, check_results, compile_cases, inputs_of
+from conformance.framework import Case, check_cases, check_results, compile_cases, inputs_of
 from conformance.op_cases import FAMILIES
 
 # The families whose code depends on the number and width of the registers.
@@ -98,11 +100,12 @@ def test_the_avx512_schedule(family, monkeypatch):
 @pytest.mark.parametrize("name", ["x86-64-v3+avxvnni", "x86-64-v4", "x86-64-v4+avx512vnni"])
 def test_products_of_bytes(name):
     """They run where this machine has the instructions. Elsewhere they must at least compile."""
+    cases = {**FAMILIES["quantised"], "bytes": Case(ops.Linear(), [(11, 50), (50, 20)], [U8, I8])}
     has_them = set(hardware.CPUS[name].flags.split()) <= hardware._flags()
     if has_them:
-        check_cases(FAMILIES["quantised"], "cpu", cpu=name)
+        check_cases(cases, "cpu", cpu=name)
     else:
-        assert name.encode() in compile_cases(FAMILIES["quantised"], placement="*=cpu", cpu=name)
+        assert name.encode() in compile_cases(cases, placement="*=cpu", cpu=name)
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,7 @@ from mlir import ir
 
 from hexir.dialect.graph import Program
 from hexir.dialect.kernels import kernel_functions
+from hexir.dialect.types import I8, U8
 from hexir.hardware import Cpu, resolve_cpus
 from hexir.hxb.module import Entry, Image, ImageFormat
 from hexir.kernel_lang.contract import INT8_PRODUCTS, Role
@@ -74,7 +75,8 @@ def schedule_kernels(
 def _multiplies_bytes(kernel: Kernel) -> bool:
     found = (op.operation.attributes for op in kernel.structured.values())
     rounds = any(INT8_PRODUCTS in each and each[INT8_PRODUCTS].value for each in found)
-    return rounds and kernel.role == Role.CONTRACTION
+    product = kernel.structured[kernel.root] if kernel.role == Role.CONTRACTION else None
+    return product is not None and (rounds or [x.dtype for x in product.inputs] == [U8, I8])
 
 
 def _image(llvm_ir: str, cpu: Cpu, entries: tuple[Entry, ...]) -> Image:

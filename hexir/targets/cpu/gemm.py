@@ -160,7 +160,9 @@ class _GemmLoops:
             return
         loops, product = self.loops, self.product
         runs = (product.op.reduced[-1], self.operands.depth, self.config.kc)
-        width = next((n for n in (64, 32) if all(run % n == 0 for run in runs)), K_ALIGNMENT)
+        # A vector that spans two taps of a window is a gather, so few channels get short ones.
+        widths = (64, 32, 16, 8, 4) if self.operands.has_window else (64, 32)
+        width = next((n for n in widths if all(run % n == 0 for run in runs)), K_ALIGNMENT)
         with loops.loop(block.rows.length) as number:
             rows = self.row_tiles.span(loops, block.rows.start + number)
 

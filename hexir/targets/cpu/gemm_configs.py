@@ -168,8 +168,7 @@ def _b_holds_whole_vectors(x: Operands, width: int) -> bool:
 
 def _can_read_a_in_place(x: Operands, kc: int) -> bool:
     # Blocks of k would cut across the loops over a convolution's window.
-    has_window = sum(size != 1 for size in x.product.op.reduced) > 1
-    return not (has_window and x.k_blocks(kc) != 1) and x.a_view is not None
+    return not (x.has_window and x.k_blocks(kc) != 1) and x.a_view is not None
 
 
 def _is_a_slow_in_place(x: Operands) -> bool:

@@ -18,7 +18,7 @@ from hexir.kernel_lang import contract, scalar
 from hexir.kernel_lang.function import Contraction
 from hexir.kernel_lang.loops import Index
 from hexir.kernel_lang.scalar import Scalar
-from hexir.targets.cpu.dot_products import intrinsic
+from hexir.targets.cpu.dot_products import in_order, intrinsic
 from hexir.targets.cpu.frame import Frame
 from hexir.targets.cpu.lanes import join_lanes, split_lanes
 from hexir.targets.cpu.packing import View
@@ -33,6 +33,7 @@ class Operands:
         self.dtype = product.op.result.dtype
         self.per_word = self._elements_per_word()
         self.depth = dims.ceildiv(product.k, self.per_word)
+        self.has_window = sum(size != 1 for size in product.op.reduced) > 1
 
     def a(self, batch: Dim, m: Dim, step: Dim) -> Scalar:
         return self._word(lambda k: self.product.lhs(batch, m, k), step)
@@ -68,25 +69,27 @@ class Operands:
             return scalar.fma(a, b, total)
         lanes = self.frame.lanes(I32)
         left = split_lanes(a, lanes)[0]
-        return total + join_lanes([self._dot(left, right) for right in split_lanes(b, lanes)])
+        pairs = zip(split_lanes(b, lanes), split_lanes(total, lanes), strict=True)
+        return join_lanes([self._add_dot(left, *pair) for pair in pairs])
 
     def _elements_per_word(self) -> int:
-        op = self.product.op
+        op, cpu = self.product.op, self.frame.cpu
         lhs, rhs = (operand.dtype for operand in op.inputs)
-        if self.dtype != I32 or lhs.itemsize != 1 or not self.frame.cpu.pair_products:
+        if self.dtype != I32 or lhs.itemsize != 1 or not cpu.pair_products:
             return 1
-        return (
-            4 if (lhs, rhs) == (U8, I8) and contract.REDUCED_RANGE in op.operation.attributes else 2
-        )
+        cannot_saturate = cpu.quad_products or contract.REDUCED_RANGE in op.operation.attributes
+        return 4 if (lhs, rhs) == (U8, I8) and cannot_saturate else 2
 
-    def _dot(self, a: Scalar, b: Scalar) -> Scalar:
-        """For each word of a register, the sum of its elements' products."""
+    def _add_dot(self, a: Scalar, b: Scalar, total: Scalar) -> Scalar:
+        """For each word of a register, adds the sum of its elements' products."""
         cpu = self.frame.cpu
         of_bytes, of_shorts = cpu.pair_products
+        if self.per_word == 4 and cpu.quad_products:
+            return intrinsic(cpu, cpu.quad_products, I32, (total, I32), (a, I8), (b, I8))
         if self.per_word == 4:
             a = intrinsic(cpu, of_bytes, I16, (a, I8), (b, I8))
             b = a.like(1).broadcast(a.lanes)
-        return intrinsic(cpu, of_shorts, I32, (a, I16), (b, I16))
+        return in_order(cpu, total + intrinsic(cpu, of_shorts, I32, (a, I16), (b, I16)))
 
     def _word(self, element: Callable[[Dim], tuple[Value, Index]], step: Dim) -> Scalar:
         """A word's elements are `depth` apart, so that each is read as a run of neighbours."""

@@ -44,7 +44,7 @@ def register_tiles(
     """The tiles that fill the registers beside a row of B and the temporaries, the best first."""
     lanes = cpu.vector_bytes // max(dtype.itemsize, 4)
     best = 8 if m == 1 else cpu.registers // 8
-    while best > 2 and dims.at_most(n, best // 2 * lanes):
+    while best > 1 and dims.at_most(n, best // 2 * lanes):
         best //= 2
 
     def tile(vectors: int) -> RegisterTile:
