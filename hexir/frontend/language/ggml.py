@@ -22,15 +22,16 @@ Reader = Callable[[Array], Array]
 
 def _fields(packed: Array, bits: int, run: int) -> Array:
     """Each `run` bytes hold `run` elements in their lowest bits, the next `run` above, and so on."""
-    runs = packed.reshape(*packed.shape[:-1], -1, 1, run)
-    shifts = np.arange(0, 8, bits, dtype=U8)[:, None]
-    fields: Array = runs >> shifts & (1 << bits) - 1
-    return fields.reshape(*packed.shape[:-1], -1)
+    # A run moves as one item: NumPy is slow along short axes.
+    runs = packed.view(f"V{run}").copy().view(U8)
+    fields = [(runs >> shift & (1 << bits) - 1).view(f"V{run}") for shift in range(0, 8, bits)]
+    return np.stack(fields, -1).view(U8).reshape(*packed.shape[:-1], -1)
 
 
 def _five_bits(block: Array) -> Array:
-    fifth = np.unpackbits(block["qh"], -1, bitorder="little")
-    return np.asarray(_fields(block["qs"], 4, 16) | fifth << 4)
+    low = _fields(block["qs"], 4, 16)
+    fifth = np.unpackbits(block["qh"].view("V4").copy().view(U8), bitorder="little")
+    return np.asarray(low | fifth.reshape(low.shape) * 16)
 
 
 def _six_bit_scales(block: Array, first: int) -> Array:

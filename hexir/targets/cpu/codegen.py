@@ -17,7 +17,7 @@ _SYMTAB = 2
 
 _TO_LLVM = """builtin.module(
     canonicalize, cse, arith-expand, convert-vector-to-llvm, convert-scf-to-cf,
-    expand-strided-metadata, lower-affine, finalize-memref-to-llvm, convert-math-to-llvm,
+    finalize-memref-to-llvm, convert-math-to-llvm,
     convert-func-to-llvm{use-bare-ptr-memref-call-conv}, convert-arith-to-llvm, convert-cf-to-llvm,
     convert-ub-to-llvm, reconcile-unrealized-casts)"""
 
@@ -43,7 +43,10 @@ def body_name(kernel: str) -> str:
 
 def to_llvm_ir(module: ir.Module, kernels: list[str]) -> str:
     """Lowers a module of `Frame` functions, and gives each kernel the runtime's entry point."""
-    PassManager.parse(_TO_LLVM).run(module.operation)
+    module.operation.verify()
+    passes = PassManager.parse(_TO_LLVM)
+    passes.enable_verifier(False)  # After each of MLIR's own passes, it would add a third.
+    passes.run(module.operation)
     table = ir.SymbolTable(module.operation)
     with ir.InsertionPoint(module.body):
         for name in kernels:
