@@ -96,6 +96,7 @@ def _elementwise():
     for dtype in (F32, I32):
         operands = data(3, 19, dtype=U8), data(19, dtype=U8), data(3, 1, dtype=dtype)
         case("types", f"dequantize_to_{dtype}", ops.DequantizeLinear(), *operands)
+    case("types", "threefry", ops.Threefry(), *rng.integers(0, 1 << 32, (4, 37), U32))
     case("types", "bitcast", ops.Bitcast(U32), data(37))
     case("types", "scalars", ops.Mul(), np.array(3, F32), np.array(-2, F32))
     case(

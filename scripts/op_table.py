@@ -15,8 +15,8 @@ from hexir.frontend.onnx.registry import (
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "ops.md"
 MARKER = "<!-- scripts/op_table.py writes the rest of this page. -->\n"
-# Their expansions need a random operator, and a loop over a sequence.
-_UNUSABLE_FUNCTIONS = {"Bernoulli", "SequenceMap"}
+# Its expansion needs a loop over a sequence.
+_UNUSABLE_FUNCTIONS = {"SequenceMap"}
 
 
 def _route(op_type: str, opset: int) -> OperatorRule | str | None:

@@ -61,7 +61,9 @@ def _verify_plan(fused: Program, label: str, options: Options, inputs: Mapping[s
     pipeline.lower(lowered, options)
     built = pipeline.build([pipeline.PlacedPlan([lowered])], replace(options, cpus=("native",)))
     module = host.load(hxb.to_bytes(built), device=HOST if label == HOST else "auto")
-    results = module.run(inputs)
+    session = module.session()
+    session.seed = 0  # The NumPy meaning takes every state to be zeros, the seed's too.
+    results = session.run(inputs)
     checker = Checker(
         fused,
         dict(zip(exposed, results.values(), strict=True)),

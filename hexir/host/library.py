@@ -99,6 +99,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "session_length": (c.c_int64, _POINTER),
     "session_rewind": (_STATUS, _POINTER, c.c_int64, _ERROR),
     "session_reset": (None, _POINTER),
+    "session_seed": (c.c_uint64, _POINTER),
+    "session_set_seed": (None, _POINTER, c.c_uint64),
     # The two that run are left out: their caller passes C values, which saves converting them.
 }
 

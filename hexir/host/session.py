@@ -65,6 +65,18 @@ class Session:
             self._runtime.hexir_session_reset(self._handle)
 
     @property
+    def seed(self) -> int:
+        """Decides what random operators draw. Setting it starts their numbers again."""
+        return int(self._runtime.hexir_session_seed(self._handle))
+
+    @seed.setter
+    def seed(self, seed: int) -> None:
+        if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 1 << 64:
+            raise HexirError(f"a seed is a number from 0 to 2**64 - 1, not {seed!r}")
+        with self._exclusively():
+            self._runtime.hexir_session_set_seed(self._handle, int(seed))
+
+    @property
     def _length(self) -> int:
         """The places that are filled in the longest state that grows."""
         return int(self._runtime.hexir_session_length(self._handle))

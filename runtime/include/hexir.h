@@ -271,8 +271,13 @@ HEXIR_API int64_t hexir_module_capacity(const hexir_module *module);
 HEXIR_API hexir_status hexir_session_rewind(hexir_session *session, int64_t length,
                                             hexir_error *error);
 
-/* Makes the session as it was when new, but keeps its memory. */
+/* Makes the session as it was when new, but keeps its memory and its seed. */
 HEXIR_API void hexir_session_reset(hexir_session *session);
+
+/* Random operators draw by the seed, and by how many runs have succeeded since it was set or the
+ * session was reset. Each new session has another seed. hexir_run draws new numbers each time. */
+HEXIR_API uint64_t hexir_session_seed(const hexir_session *session);
+HEXIR_API void hexir_session_set_seed(hexir_session *session, uint64_t seed);
 
 #ifdef __cplusplus
 }

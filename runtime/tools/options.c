@@ -1,6 +1,7 @@
 /* Not getopt, which takes any prefix of a flag: a new flag would then break old command lines. */
 #include "tools/options.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +20,7 @@ typedef enum {
   DEVICE,
   THREADS,
   ENTRY,
+  SEED,
   QUIET,
   BENCHMARK,
   TRACE,
@@ -40,6 +42,7 @@ static const struct {
     [DEVICE] = {"device", "=DEVICE", "where to run; see below (default: auto)"},
     [THREADS] = {"threads", "=N", "CPU threads (default: the cores that it may use)"},
     [ENTRY] = {"entry", "=NAME", "the entry to run; by default the first"},
+    [SEED] = {"seed", "=N", "makes random operators repeat their numbers"},
     [QUIET] = {"quiet", "", "no notes on standard error, only warnings and errors"},
     [BENCHMARK] = {"benchmark", "[=RUNS]", "time the module and each kernel (default: for 1 s)"},
     [TRACE] = {"trace", "=FILE.json", "record a warm run, for ui.perfetto.dev"},
@@ -103,6 +106,13 @@ static hexir_status apply(hx_options *options, flag given, const char *value, he
     case ENTRY:
       options->entry = value;
       break;
+    case SEED:
+      errno = 0;
+      options->has_seed = true;
+      options->seed = strtoull(value, NULL, 10);
+      return is_number(value) && !errno
+                 ? HEXIR_OK
+                 : misuse(error, "--seed takes a number from 0 to 2^64 - 1, not '%s'", value);
     case QUIET:
       options->quiet = true;
       break;

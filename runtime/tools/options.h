@@ -15,7 +15,8 @@ typedef struct {
   size_t input_count;
   const char *output_dir;
   const char *trace_path;
-  bool benchmark, selftest, quiet;
+  bool benchmark, selftest, quiet, has_seed;
+  uint64_t seed;
   uint32_t benchmark_runs; /* 0: for about a second. */
 } hx_options;
 

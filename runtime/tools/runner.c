@@ -28,7 +28,9 @@ hexir_status hx_runner_open(hx_runner *runner, const hx_options *options, hexir_
   runner->results = calloc(file->results.count + 1, sizeof(hexir_tensor));
   if (!runner->inputs || !runner->results) return hx_out_of_memory(error);
   HX_TRY(hx_read_inputs(runner, error));
-  return hexir_entry_context_create(runner->module, runner->entry, &runner->context, error);
+  HX_TRY(hexir_entry_context_create(runner->module, runner->entry, &runner->context, error));
+  if (options->has_seed) hexir_session_set_seed(runner->context->own_session, options->seed);
+  return HEXIR_OK;
 }
 
 static void release_all(hexir_tensor *tensors, size_t count) {

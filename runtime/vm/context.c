@@ -201,8 +201,10 @@ static hexir_status run(hexir_session *session, hexir_context *context, const he
 hexir_status hexir_run(hexir_context *context, const hexir_tensor *inputs, size_t input_count,
                        hexir_tensor *results, size_t result_count, uint32_t flags,
                        hexir_error *error) {
-  return run(context->own_session, context, inputs, input_count, results, result_count, flags,
-             error);
+  hexir_status status =
+      run(context->own_session, context, inputs, input_count, results, result_count, flags, error);
+  context->own_session->runs++; /* Its state stays fresh, but its random numbers move on. */
+  return status;
 }
 
 hexir_status hexir_session_run(hexir_session *session, hexir_context *context,

@@ -17,6 +17,7 @@ hexir_status hexir_session_create(hexir_module *module, hexir_session **session,
       .module = module,
       .states = calloc(module->file.states.count + 1, sizeof(hx_state)),
       .lengths = calloc(module->file.lengths.count + 1, sizeof(hx_length)),
+      .seed = (uint64_t)hx_nanoseconds() ^ (uint64_t)(uintptr_t)*session << 20,
   };
   if ((*session)->states && (*session)->lengths) return HEXIR_OK;
   hexir_session_free(*session);
@@ -59,8 +60,16 @@ hexir_status hexir_session_rewind(hexir_session *session, int64_t length, hexir_
 
 void hexir_session_reset(hexir_session *session) {
   shorten(session, 0);
+  session->runs = 0;
   for (size_t i = 0; i < session->module->file.states.count; i++)
     session->states[i].has_value = false;
+}
+
+uint64_t hexir_session_seed(const hexir_session *session) { return session->seed; }
+
+void hexir_session_set_seed(hexir_session *session, uint64_t seed) {
+  session->seed = seed;
+  session->runs = 0;
 }
 
 static hexir_status provide(const hexir_session *session, uint32_t index, hx_device *device,
@@ -89,11 +98,23 @@ static hexir_status fill_with_zeros(hx_queues *queues, hx_span span, hexir_error
   return HEXIR_OK;
 }
 
+static hexir_status fill_with_seed(hexir_session *session, hx_queues *queues, hx_span span,
+                                   hexir_error *error) {
+  if (span.size != sizeof session->random) return hx_damaged(error, "its seed has the wrong size");
+  session->random[0] = session->seed;
+  session->random[1] = session->runs;
+  hx_memory source = hx_borrow(queues->cpu, session->random, span.size);
+  return hx_queues_copy(queues, span, hx_whole(&source), error);
+}
+
 hexir_status hx_state_current(hexir_session *session, uint32_t index, hx_device *device,
                               hx_queues *queues, hx_span *span, hexir_error *error) {
   hx_state *state = &session->states[index];
   HX_TRY(provide(session, index, device, &state->current, span, error));
-  if (state->has_value || hx_state_grows(&session->module->file.states.at[index])) return HEXIR_OK;
+  const hx_file *file = &session->module->file;
+  if (strcmp(hx_text(file, file->states.at[index].port.name), "hexir.random") == 0)
+    return fill_with_seed(session, queues, *span, error);
+  if (state->has_value || hx_state_grows(&file->states.at[index])) return HEXIR_OK;
   return fill_with_zeros(queues, *span, error);
 }
 
@@ -110,6 +131,7 @@ void hx_session_commit(hexir_session *session) {
       *state = (hx_state){.current = state->next, .next = state->current, .has_value = true};
   for (size_t i = 0; i < file->lengths.count; i++)
     session->lengths[i].current = session->lengths[i].next;
+  session->runs++;
 }
 
 void hx_session_roll_back(hexir_session *session) {

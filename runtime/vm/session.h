@@ -20,6 +20,8 @@ struct hexir_session {
   hexir_module *module;
   hx_state *states;
   hx_length *lengths;
+  uint64_t seed, runs;
+  uint64_t random[2]; /* Those two as the last run found them: a GPU may still be reading this. */
 };
 
 /* STATE: the state as the run found it. */

@@ -20,23 +20,23 @@ def refusal(model):
 def test_one_message_lists_every_unsupported_node():
     model = parse(
         """(float[2] x, bool flag) => (y) {
-            [noise] a = RandomNormalLike(x)
+            [picture] a = ImageDecoder(x)
             [fine] b = Relu(a)
             [private] c = local.Mystery(b)
             [misspelt] d = Gelu<approximate = "tahn">(c)
             [choice] y = If(flag) <
-                then_branch = t() => (r) { [inner] r = Bernoulli(x) },
-                else_branch = e() => (r) { [hidden] r = Multinomial(d) }
+                then_branch = t() => (r) { [inner] r = StringNormalizer(x) },
+                else_branch = e() => (r) { [hidden] r = RegexFullMatch(d) }
             >
         }"""
     )
     assert [line.partition("; ")[0] for line in refusal(model).splitlines()] == [
         "cannot import the model, for 5 reasons:",
-        "  node 'noise' (RandomNormalLike, opset 21): the operator is not supported",
+        "  node 'picture' (ImageDecoder, opset 21): the operator is not supported",
         "  node 'private' (local.Mystery, opset 1): the operator is not part of the ONNX standard",
         "  node 'misspelt' (Gelu, opset 21): approximate='tahn' is not one of 'none', 'tanh'",
-        "  node 'choice/inner' (Bernoulli, opset 21): it needs RandomUniformLike: the operator is not supported",
-        "  node 'choice/hidden' (Multinomial, opset 21): the operator is not supported",
+        "  node 'choice/inner' (StringNormalizer, opset 21): the operator is not supported",
+        "  node 'choice/hidden' (RegexFullMatch, opset 21): the operator is not supported",
     ]
 
 
@@ -72,14 +72,16 @@ def test_a_bad_node_is_named_with_its_cause(nodes, opset, cause):
 
 def test_nodes_that_share_a_cause_share_a_line():
     nodes = " ".join(f"y{i + 1} = com.microsoft.QMoE(y{i})" for i in range(200))
-    model = parse(f"(float y0) => (y) {{ {nodes} z = com.microsoft.MoE(y200) y = Multinomial(z) }}")
+    model = parse(
+        f"(float y0) => (y) {{ {nodes} z = com.microsoft.MoE(y200) y = RegexFullMatch(z) }}"
+    )
     model.opset_import.add(domain="com.microsoft", version=1)
-    heading, products, fused, random = refusal(model).splitlines()
+    heading, products, fused, standard = refusal(model).splitlines()
     assert heading == "cannot import the model, for 3 reasons:"
     assert products.startswith("  200 nodes, such as node 'QMoE_0' (com.microsoft.QMoE")
     assert products.endswith("or quantise it in the QDQ format")
     assert fused.endswith("before ONNX Runtime optimised it")
-    assert random.endswith("make its result an input")
+    assert standard.endswith("make its result an input")
 
 
 def test_a_long_list_of_reasons_is_cut_short():

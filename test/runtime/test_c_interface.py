@@ -20,8 +20,8 @@ from support.paths import CHECKOUT
 HEADER = CHECKOUT / "runtime/include/hexir.h"
 RELEASED = NATIVE / "released_interface.c"
 FLAGS = """
-    --input=NAME=FILE.npy --output-dir=DIR --device=DEVICE --threads=N --entry=NAME --quiet
-    --benchmark[=RUNS] --trace=FILE.json --selftest --inspect --list-devices --version --help
+    --input=NAME=FILE.npy --output-dir=DIR --device=DEVICE --threads=N --entry=NAME --seed=N
+    --quiet --benchmark[=RUNS] --trace=FILE.json --selftest --inspect --list-devices --version --help
 """
 VARIABLES = {"HEXIR_CACHE_DIR", "HEXIR_CPU", "HEXIR_CUDA_PER_THREAD_DEFAULT_STREAM"}
 

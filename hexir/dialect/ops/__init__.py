@@ -13,6 +13,7 @@ from hexir.dialect.ops.indexing import *
 from hexir.dialect.ops.logic import *
 from hexir.dialect.ops.movement import *
 from hexir.dialect.ops.quantised import *
+from hexir.dialect.ops.random import *
 from hexir.dialect.ops.reductions import *
 from hexir.dialect.ops.sources import *
 from hexir.dialect.ops.state import *

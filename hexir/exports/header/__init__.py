@@ -22,7 +22,9 @@ def export_header(program: Program, name: str) -> str:
     program.remove_dead_code()
     main = program.main
     if program.states:
-        raise HexirError("a header has no session to keep state in; -emit=hxb compiles it")
+        raise HexirError(
+            "a header has no session to keep state or a seed in; -emit=hxb compiles it"
+        )
     if not main.outputs:
         raise HexirError("a header needs a function that has a result")
     for value in (*main.inputs, *(result for node in main.nodes for result in node.results)):

@@ -51,7 +51,9 @@ def _host_module(program: Program, options: Options) -> tuple[ir.Module, kernels
     if any(texture_widths(kernel.function) for kernel in generated_kernels(program, "cuda")):
         raise HexirError("MLIR's mgpu calls know no textures: use -emit=ptx, or leave out -storage")
     if program.states:
-        raise HexirError("the host program has no session to keep state in; -emit=hxb compiles it")
+        raise HexirError(
+            "the host program has no session to keep state or a seed in; -emit=hxb compiles it"
+        )
     code = kernels.oldest_code(program, options)
     on_cpu = [Kernel(f) for f in kernel_functions(program) if f.name.value not in code.grids]
     module, entries = cpu.schedule_kernels(on_cpu, resolve_cpus(["portable"])[0], options)

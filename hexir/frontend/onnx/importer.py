@@ -39,6 +39,7 @@ from hexir.frontend.onnx.refusals import (
 from hexir.frontend.onnx.registry import Item
 from hexir.frontend.onnx.scope import AlreadyRefusedError, Attributes, Refused, Scope, Unusable
 from hexir.frontend.tensorlib.loops import Carried, RanksDifferError
+from hexir.frontend.tensorlib.random import Generator
 from hexir.frontend.tensorlib.tensor import Tensor
 from hexir.options import Extent
 
@@ -131,6 +132,7 @@ class _Importer:
         program = Program.create(types, imported=True)
         program.bounds = bounds
         self.g = _LimitedBuilder(program)
+        self.random = Generator(self.g)
         for name, argument in zip(types, program.main.inputs, strict=True):
             scope.values[name] = Tensor(self.g, argument)
         with np.errstate(all="ignore"):  # Rules cast a model's numbers to whatever type it has.
@@ -201,17 +203,17 @@ class _Importer:
         inputs = [scope.lookup(each, node.op_type in _READ_NARROW) for each in node.input]
         narrow = any(isinstance(scope.peek(each), Unusable) for each in node.input[:1])
         outputs = max((i + 1 for i, each in enumerate(node.output) if each), default=0)
-        apply = partial(rule.apply, attributes=values, g=self.g, outputs=outputs, narrow=narrow)
+        context = {"g": self.g, "outputs": outputs, "narrow": narrow, "random": self.random}
         self.g.builds_result = not self.result_names.isdisjoint(node.output)
         # A Cast in a standard function is not the model's own, so it must not round to 16 bits.
         is_implied = rule.part_of == OWN_CAST and scope.standard_caller
         with self.g.source(name, None if is_implied else rule.part_of):
             try:
-                results = apply(inputs)
+                results = rule.apply(inputs, values, context)
             except RanksDifferError as clash:
                 assert isinstance(inputs[0], Tensor)
                 condition = assume(inputs[0], name, clash, self.choices)
-                results = apply([condition])
+                results = rule.apply([condition], values, context)
             except (ValueError, IndexError, ArithmeticError):
                 # Rules unpack shapes and lists as the standard describes them.
                 found = ", ".join(str(x) for x in inputs if isinstance(x, Tensor))

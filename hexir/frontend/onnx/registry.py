@@ -2,7 +2,8 @@
 
 Inputs are positional and attributes are keywords; a `Literal` lists the values that are supported.
 A rule that declares the keyword `g` gets the builder, and `outputs` the number of results asked for.
-With `narrow` it learns whether its first input is stored in a type of under a byte, or an 8-bit float.
+With `narrow` it learns whether its first input is stored in a type of under a byte, or an 8-bit float,
+and `random` is the program's generator.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ NEWEST_OPSET = 29
 MICROSOFT = "com.microsoft"
 
 # The keywords of a rule that are not attributes.
-CONTEXT = "g", "outputs", "narrow"
+CONTEXT = "g", "outputs", "narrow", "random"
 
 # What a name in a graph stands for.
 Item: TypeAlias = Tensor | TensorList | None
@@ -58,7 +59,10 @@ class OperatorRule:
                 yield f"{name}={value!r} is not one of {allowed}"
 
     def apply(
-        self, inputs: Sequence[Item], attributes: Mapping[str, object], **context: object
+        self,
+        inputs: Sequence[Item],
+        attributes: Mapping[str, object],
+        context: Mapping[str, object],
     ) -> list[Item]:
         extras = {key: value for key, value in context.items() if key in self.parameters}
         returned = self.function(*self._arguments(inputs), **attributes, **extras)

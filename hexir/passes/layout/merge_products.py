@@ -21,7 +21,7 @@ from hexir.passes.rewriting import loader_of, operands_of, splat_of
 
 
 def merge_products(program: Program) -> None:
-    has_state = bool(program.states)
+    has_state = bool(program.main.find(ops.Keep))
     for block in program.main.blocks():
         groups: defaultdict[Hashable, list[Node]] = defaultdict(list)
         for node in block.nodes:

@@ -130,3 +130,5 @@ int64_t hexir_session_length(const hexir_session *);
 int64_t hexir_module_capacity(const hexir_module *);
 hexir_status hexir_session_rewind(hexir_session *, int64_t, hexir_error *);
 void hexir_session_reset(hexir_session *);
+uint64_t hexir_session_seed(const hexir_session *);
+void hexir_session_set_seed(hexir_session *, uint64_t);

@@ -8,6 +8,7 @@ from hexir.dialect.types import BOOL
 from hexir.frontend.onnx.arguments import Single, Subgraph
 from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.tensorlib.loops import Carried, Tensors, branch, scan, scan_with_lists
+from hexir.frontend.tensorlib.random import Generator
 from hexir.frontend.tensorlib.tensor import Tensor, agree, constant, maximum
 
 
@@ -22,19 +23,22 @@ def loop(
     condition: Single | None = None,
     *initial: Carried,
     g: Builder,
+    random: Generator,
     body: Subgraph,
 ) -> tuple[Carried, ...]:
     require(limit is not None or condition is not None, "it has no trip count and no condition")
     always = constant(g, True, BOOL)
 
     def counted_step(index: Tensor, *state: Carried) -> tuple[Sequence[Carried], Tensors]:
-        _, *results = body(index, always, *state)
+        with random.iteration(index):
+            _, *results = body(index, always, *state)
         return results[: len(state)], _tensors(results[len(state) :])
 
     def conditional_step(
         index: Tensor, _: Tensor, *state: Carried
     ) -> tuple[Sequence[Carried], Tensors]:
-        flag, *results = body(index, always, *state)
+        with random.iteration(index):
+            flag, *results = body(index, always, *state)
         (again,) = _tensors([flag])
         again = again.reshape(()) if limit is None else again.reshape(()) & (index + 1 < limit)
         return [again, *results[: len(state)]], _tensors(results[len(state) :])
@@ -53,6 +57,7 @@ def loop(
 def scan_(
     *inputs: Tensor,
     g: Builder,
+    random: Generator,
     body: Subgraph,
     num_scan_inputs: int,
     scan_input_axes: tuple[int, ...] = (),
@@ -70,7 +75,8 @@ def scan_(
     )
 
     def step(index: Tensor, *state: Tensor) -> tuple[Tensors, Tensors]:
-        results = _tensors(body(*state, *(x.take(index) for x in sequences)))
+        with random.iteration(index):
+            results = _tensors(body(*state, *(x.take(index) for x in sequences)))
         return results[: len(state)], results[len(state) :]
 
     state, stacks = scan(g, initial, step, sequences[0].shape[0])
@@ -83,6 +89,7 @@ def batched_scan(
     sequence_lens: Tensor | None = None,
     *inputs: Tensor,
     g: Builder,
+    random: Generator,
     body: Subgraph,
     num_scan_inputs: int,
     directions: tuple[int, ...] = (),
@@ -91,9 +98,15 @@ def batched_scan(
 
     def one_of_batch(index: Tensor) -> tuple[Tensors, Tensors]:
         rows = (x.take(index) for x in inputs)
-        return [], scan_(
-            *rows, g=g, body=body, num_scan_inputs=num_scan_inputs, scan_input_directions=directions
-        )
+        with random.iteration(index):
+            return [], scan_(
+                *rows,
+                g=g,
+                random=random,
+                body=body,
+                num_scan_inputs=num_scan_inputs,
+                scan_input_directions=directions,
+            )
 
     return tuple(scan(g, [], one_of_batch, inputs[0].shape[0])[1])
 
