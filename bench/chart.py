@@ -5,6 +5,7 @@ from pathlib import Path
 from matplotlib import pyplot, rcParams
 
 TITLES = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "pytorch": "PyTorch"}
+_MOST_LEVEL_NAMES = 6
 
 
 def draw(ratios: dict[tuple[str, int], dict[str, float]], path: Path) -> None:
@@ -26,6 +27,8 @@ def draw(ratios: dict[tuple[str, int], dict[str, float]], path: Path) -> None:
             panel.bar_label(bars, fmt="%.2f", fontsize=7)
         panel.axhline(1, color="black", linewidth=0.8)
         panel.set_xticks(range(len(rows)), list(rows))
+        if len(rows) > _MOST_LEVEL_NAMES:
+            pyplot.setp(panel.get_xticklabels(), rotation=40, ha="right", rotation_mode="anchor")
         panel.set_title(f"{threads} thread{'s' * (threads > 1)}")
     panels[0][0].set_ylabel("Hexir's time / peer's (lower is better)")
     figure.legend(*panels[0][0].get_legend_handles_labels(), loc="outside lower center", ncols=3)

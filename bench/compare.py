@@ -23,6 +23,8 @@ import hexir
 
 # Long enough for the threads of the engine that has just run to stop spinning.
 PAUSE_SECONDS = 0.15
+# The suites whose ratios have a mean and a chart.
+SUMMARISED = ("models", "zoo")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Result:
     ratios: dict[str, float]
     difference: float
     """From the first peer, as a share of its largest output."""
+    compile_seconds: float | None
+    """None if an earlier measurement left the module."""
 
 
 def measure(
@@ -43,12 +47,15 @@ def measure(
         {"static": workload.static_dims} if workload.static_dims else {}
     )
     peers = [peer for peer in workload.peers if peer not in arguments.without]
+    compiling = {}
     with ExitStack() as stack:
         workers = {}
         for name in (*modules, *peers):
             module = folder / f"{workload.name} {name}.hxb"
             if name in modules and not module.exists():
+                start = time.perf_counter()
                 hexir.compile(workload.model, dims=modules[name], cpu=arguments.cpu).save(module)
+                compiling[name] = time.perf_counter() - start
             job = {
                 "engine": "hexir" if name in modules else name,
                 "module": str(module),
@@ -67,6 +74,8 @@ def measure(
     if not others:
         sys.exit(f"none of {', '.join(workload.peers)} is installed")
     ours, theirs = (np.load(folder / f"{name}.npy") for name in ("hexir", others[0]))
+    # Speech may differ in length, where a duration is rounded the other way.
+    error = np.abs(ours - theirs).max() if ours.shape == theirs.shape else np.nan
     return Result(
         workload.name,
         threads,
@@ -75,7 +84,8 @@ def measure(
             name: statistics.median(times["hexir"] / times[name] for times in rounds)
             for name in others
         },
-        float(np.abs(ours - theirs).max() / np.abs(theirs).max()),
+        float(error / np.abs(theirs).max()),
+        compiling.get("hexir"),
     )
 
 
@@ -104,9 +114,10 @@ def _turn(worker: subprocess.Popen[str]) -> float:
 
 def _report(result: Result) -> None:
     ratios = "".join(f"  {ratio:5.2f} of {peer}" for peer, ratio in result.ratios.items())
+    compiled = f"  compiled in {result.compile_seconds:.1f} s" if result.compile_seconds else ""
     print(
         f"{result.name:26}{result.threads:2} threads{result.seconds * 1e3:10.3f} ms{ratios}"
-        f"  differs by {result.difference:.1e}",
+        f"  differs by {result.difference:.1e}{compiled}",
         flush=True,
     )
 
@@ -128,10 +139,12 @@ def main() -> None:
     parser.add_argument("--cpu", default="native", help="as for hexir")
     parser.add_argument("--without", nargs="+", default=[], metavar="PEER")
     parser.add_argument("--peers-python", default=sys.executable, help="where they are installed")
-    parser.add_argument("--chart", type=Path, help="draw the suite 'models' to this SVG file")
+    parser.add_argument("--chart", type=Path, help="an SVG file, for 'models' or 'zoo'")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"unknown suite {', '.join(unknown)}")
+    if arguments.chart and len(set(arguments.suites) & set(SUMMARISED)) != 1:
+        parser.error(f"--chart needs exactly one of the suites {' and '.join(SUMMARISED)}")
     arguments.models.mkdir(parents=True, exist_ok=True)
 
     for suite in arguments.suites:
@@ -141,9 +154,9 @@ def main() -> None:
                 for threads in arguments.threads:
                     results.append(measure(workload, threads, Path(folder), arguments))
                     _report(results[-1])
-        if suite == "models":
+        if suite in SUMMARISED:
             _summarise(results)
-        if suite == "models" and arguments.chart:
+        if suite in SUMMARISED and arguments.chart:
             from chart import draw
 
             draw(

@@ -1,13 +1,18 @@
-"""Hugging Face models through `torch.onnx.export`, with its defaults: weights in a side file."""
+"""Writes models with `torch.onnx.export`, and their other forms with ONNX Runtime's tools."""
 
 import itertools
 import tempfile
 from pathlib import Path
 from typing import Any
 
+import architectures
+import numpy as np
 import onnx
 import torch
 import transformers
+from models import fetch
+from onnxruntime import quantization
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 
@@ -22,6 +27,29 @@ class _Fields(torch.nn.Module):
     def forward(self, x: torch.Tensor) -> list[torch.Tensor]:
         result = self.model(x)
         return [getattr(result, field) for field in self.fields]
+
+
+class _Tensors(torch.nn.Module):
+    """A model that gives a list of tensors, or else the logits and boxes among its fields."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, x: torch.Tensor) -> Any:
+        result = self.model(x)
+        if isinstance(result, list):
+            return result
+        return [result[field] for field in ("logits", "pred_boxes") if field in result]
+
+
+class _Images(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self) -> None:
+        images = np.random.default_rng(0).standard_normal((2, 1, 3, 224, 224), np.float32)
+        self.feeds = ({"pixel_values": image} for image in images)
+
+    def get_next(self) -> Any:
+        return next(self.feeds, None)
 
 
 class _Step(torch.nn.Module):
@@ -96,6 +124,57 @@ def f16_decoder(repository: str, path: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         decoder(repository, wide := Path(folder) / path.name)
         onnx.save(convert_float_to_float16(onnx.load(wide)), path)
+
+
+def untrained(architecture: str, path: Path) -> None:
+    """With every size dynamic, by the older exporter, which wrote most of the hub's files."""
+    model, example, axes = architectures.build(architecture)
+    torch.onnx.export(
+        _Tensors(model).eval(),
+        (example,),
+        path,
+        input_names=["x"],
+        dynamic_axes={"x": axes},
+        opset_version=17,
+        dynamo=False,
+    )
+
+
+def suppressing_detector(architecture: str, path: Path) -> None:
+    """A network that gives scores and boxes, and then NonMaxSuppression."""
+    untrained(architecture, path)
+    model = onnx.load(path)
+    graph, settings = (
+        model.graph,
+        {"most": 100, "overlap": np.float32(0.5), "least": np.float32(0.8)},
+    )
+    graph.initializer.extend(
+        onnx.numpy_helper.from_array(np.array([value]), name) for name, value in settings.items()
+    )
+    scores, boxes = (output.name for output in graph.output)
+    graph.node.append(
+        onnx.helper.make_node("NonMaxSuppression", [boxes, scores, *settings], ["kept"])
+    )
+    graph.output.append(
+        onnx.helper.make_tensor_value_info("kept", onnx.TensorProto.INT64, ["count", 3])
+    )
+    onnx.save(model, path)
+
+
+def four_bits(source: str, path: Path) -> None:
+    quantiser = MatMulNBitsQuantizer(
+        onnx.load(fetch(source, path.parent)), block_size=32, is_symmetric=True
+    )
+    quantiser.process()
+    onnx.save(quantiser.model.model, path)
+
+
+def static_int8(source: str, path: Path) -> None:
+    """An image classifier in the QDQ form, with a scale for each channel of a filter."""
+    model = onnx.load(fetch(source, path.parent))
+    quantization.quantize_static(
+        model, path, _Images(), per_channel=True, activation_type=quantization.QuantType.QUInt8
+    )
 
 
 def _load(kind: Any, repository: str, **settings: Any) -> Any:

@@ -13,8 +13,14 @@ from huggingface_hub import hf_hub_download
 PUBLISHED = {
     "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "minilm_int8": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+    "kokoro_int8": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx"),
 }
-# Each model's repository, and the function in exports.py that writes it.
+_UNTRAINED = (
+    *("mobilenet_v2", "efficientnet_b0", "convnext_tiny", "segformer_b0", "deeplab_v3", "upernet"),
+    *("detr_dynamic", "wav2vec2", "lstm", "gru"),
+)
+# Each model's repository, architecture or other model, and the function in exports.py that writes it.
 EXPORTED = {
     "resnet50": ("microsoft/resnet-50", "image_classifier"),
     "vit": ("google/vit-base-patch16-224", "image_classifier"),
@@ -24,6 +30,10 @@ EXPORTED = {
     "smollm2_f16": ("HuggingFaceTB/SmolLM2-135M-Instruct", "f16_decoder"),
     "whisper_encoder": ("openai/whisper-tiny", "speech_encoder"),
     "detr": ("facebook/detr-resnet-50", "object_detector"),
+    "minilm_q4": ("minilm", "four_bits"),
+    "resnet50_qdq": ("resnet50", "static_int8"),
+    "yolo": ("yolo", "suppressing_detector"),
+    **{name: (name, "untrained") for name in _UNTRAINED},
 }
 
 
@@ -37,8 +47,8 @@ def fetch(name: str, folder: Path) -> Path:
     else:
         import exports
 
-        repository, export = EXPORTED[name]
-        getattr(exports, export)(repository, path)
+        source, export = EXPORTED[name]
+        getattr(exports, export)(source, path)
     return path
 
 

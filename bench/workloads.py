@@ -100,17 +100,60 @@ def quantised(folder: Path) -> Iterator[Workload]:
     yield Workload("minilm int8", fetch("minilm_int8", folder), inputs, ("onnxruntime",), sizes)
 
 
-def generation(folder: Path) -> Iterator[Workload]:
-    """Greedy decoding, with past keys and values, after a prompt of 8 tokens."""
-    path = fetch("distilgpt2_decoder", folder)
+def _prompt(path: Path, length: int) -> dict[str, Any]:
+    """Tokens for a decoder, and an empty past."""
     inputs = {
         port.name: np.zeros([n.dim_value for n in port.type.tensor_type.shape.dim], np.float32)
         for port in onnx.load(path, load_external_data=False).graph.input
     }
-    inputs["input_ids"] = rng.integers(1000, 30000, (1, 8))
+    return inputs | {"input_ids": rng.integers(1000, 30000, (1, length))}
+
+
+def generation(folder: Path) -> Iterator[Workload]:
+    """Greedy decoding, with past keys and values, after a prompt of 8 tokens."""
+    path = fetch("distilgpt2_decoder", folder)
+    inputs = _prompt(path, 8)
     yield Workload("distilgpt2, 32 tokens", path, inputs, ("onnxruntime",), generates=True)
 
 
+def zoo_inputs(folder: Path) -> dict[str, dict[str, Any]]:
+    def noise(*shape: int, name: str = "x") -> dict[str, Any]:
+        return {name: rng.standard_normal(shape, np.float32)}
+
+    text, _ = _sentences(1, 128)
+    phonemes = rng.integers(1, 100, (1, 60))
+    return {
+        **dict.fromkeys(("minilm", "minilm_int8", "minilm_q4"), text),
+        "distilgpt2_decoder": _prompt(fetch("distilgpt2_decoder", folder), 64),
+        "whisper_encoder": noise(1, 80, 3000, name="input_features"),
+        "wav2vec2": noise(1, 16000),
+        **dict.fromkeys(("lstm", "gru"), noise(1, 400, 80)),
+        **dict.fromkeys(("mobilenet_v2", "efficientnet_b0"), noise(2, 3, 224, 224)),
+        "convnext_tiny": noise(1, 3, 224, 224),
+        "resnet50_qdq": noise(1, 3, 224, 224, name="pixel_values"),
+        **dict.fromkeys(("segformer_b0", "deeplab_v3", "upernet"), noise(1, 3, 256, 320)),
+        "detr_dynamic": noise(1, 3, 256, 320),
+        "yolo": noise(1, 3, 384, 640),
+        # With no noise, Piper's two engines say the same.
+        "piper": {
+            "input": phonemes,
+            "input_lengths": np.array(phonemes.shape[1:]),
+            "scales": np.array([0, 1, 0], np.float32),
+        },
+        "kokoro_int8": {
+            "input_ids": phonemes[:, :8],
+            "style": 0.1 * noise(1, 256)["x"],
+            "speed": np.ones(1, np.float32),
+        },
+    }
+
+
+def zoo(folder: Path) -> Iterator[Workload]:
+    """Many architectures, with no size fixed that the file leaves open."""
+    for name, inputs in zoo_inputs(folder).items():
+        yield Workload(name, fetch(name, folder), inputs, ("onnxruntime",))
+
+
 SUITES: dict[str, Callable[[Path], Iterator[Workload]]] = {
-    suite.__name__: suite for suite in (models, matmuls, dynamic, quantised, generation)
+    suite.__name__: suite for suite in (models, matmuls, dynamic, quantised, generation, zoo)
 }
