@@ -291,7 +291,7 @@ CASES = {
         f_zero=np.uint8(77),
     ),
     "products between dequantisations": parse(
-        """(int8[m, 30] a, uint8[n, 3, h, w] x) => (p, c) {
+        """(int8[m, 30] a, uint8[n, 5, h, w] x) => (p, c) {
             left = DequantizeLinear(a, scale, a_zero)
             right = DequantizeLinear<axis = 0>(b, scales, zeros)
             p = Gemm<transB = 1>(left, right, scales)
@@ -300,7 +300,7 @@ CASES = {
             c = Conv<pads = [1, 1, 1, 1]>(image, filter, scales)
         }""",
         b=random_array((4, 30), np.int8),
-        f=random_array((4, 3, 3, 3), np.int8),
+        f=random_array((4, 5, 3, 3), np.int8),
         zeros=np.array([0, -5, 7, 100], np.int8),
         a_zero=np.int8(-3),
         x_zero=np.uint8(130),

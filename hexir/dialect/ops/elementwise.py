@@ -106,6 +106,10 @@ class Cast(Elementwise):
         if not x.is_float or self.dtype not in INTEGERS:
             return x
         low, high = lowest(self.dtype), highest(self.dtype)
+        if self.dtype.itemsize <= 2:  # Both ends are floats too, so a clamp will do.
+            x = x.is_nan().select(0, x) if low else x
+            x = (x > low).select(x, low)
+            return (x < high).select(x, high).convert(I32)
         too_large = x >= float(high + 1)
         inside = (too_large | x.is_nan()).select(0, (x < low).select(low, x))
         return too_large.select(high, inside.convert(self.dtype))

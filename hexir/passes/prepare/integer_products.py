@@ -15,10 +15,12 @@ from hexir.dialect.builder import Builder
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.types import I8, I32, U8
-from hexir.passes.rewriting import constant_of
+from hexir.passes.rewriting import constant_of, loader_of
 
 # More terms than this, each of up to 255 * 255, could overflow an i32.
 _MOST_TERMS = 1 << 15
+# Gathering an image's colours into words of bytes takes longer than multiplying them as floats.
+_FEW_CHANNELS = 4
 
 
 class _Quantised(NamedTuple):
@@ -44,6 +46,8 @@ def integer_products(program: Program) -> None:
     for node in program.main.find(ops.Linear, ops.Conv):
         g = Builder(program, node)
         a, b = (_bytes_behind(g, x) for x in node.operands)
+        if a and b and a.data.dtype == b.data.dtype == I8 and loader_of(program, b.data):
+            a = _unsigned(g, a)
         if a and b and (product := _on_bytes(g, node, a, b)):
             node.replace(product)
     program.remove_dead_code()
@@ -67,6 +71,12 @@ def _bytes_behind(g: Builder, value: Value, depth: int = 8) -> _Quantised | None
     return None
 
 
+def _unsigned(g: Builder, x: _Quantised) -> _Quantised:
+    """x86's quickest instructions multiply unsigned bytes by signed ones."""
+    data, zero = (g(ops.Xor(), g.cast(part, U8), 128) for part in (x.data, x.zero))
+    return _Quantised(data, zero, x.scale)
+
+
 def _on_bytes(g: Builder, node: Node, a: _Quantised, b: _Quantised) -> Value | None:
     op, dtype = node.op, node.result.dtype
     is_conv = isinstance(op, ops.Conv)
@@ -74,6 +84,8 @@ def _on_bytes(g: Builder, node: Node, a: _Quantised, b: _Quantised) -> Value | N
     if dtype != I32 and not dims.at_most(terms, _MOST_TERMS):
         return None
     match op:
+        case ops.Conv(groups=1) if dtype != I32 and dims.at_most(a.data.shape[1], _FEW_CHANNELS):
+            return None
         case ops.Linear() if a.is_uniform_along(-1) and b.is_uniform_along(-2):
             sums, scales = _linear(g, a, b, terms), (a.scale, b.scale)
         case ops.Conv(channels_last=False) if a.is_uniform and b.is_uniform_along(
