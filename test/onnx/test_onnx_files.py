@@ -6,6 +6,7 @@ import pickle
 import random
 import resource
 import zipfile
+from functools import partial
 
 import numpy as np
 import onnx
@@ -17,6 +18,7 @@ import hexir
 from hexir import HexirError
 from hexir.dialect.verifier import verify
 from hexir.frontend.detect import read_bytes
+from hexir.frontend.onnx.model_file import parse_model, read_model
 
 from support.onnx_models import numpy_meaning, parse
 
@@ -224,3 +226,41 @@ def test_emitted_text_refers_to_the_weights_and_reads_back(model, hexir_cli):
         hexir.compile(text)
     with pytest.raises(HexirError, match="there is no file"):
         hexir.compile(text.replace(str(model), str(model.parent)))
+
+
+@pytest.fixture
+def large_model(tmp_path):
+    """With 1 MiB of weights in the file itself, as `onnx.load` leaves those that were external."""
+    table, path = np.arange(1 << 18, dtype=np.float32), tmp_path / "large.onnx"
+    proto = parse(
+        "(int64[2] i) => (y) { t = Gather(table, i) y = Add(t, w) }", table=table, w=X["x"][:2]
+    )
+    proto.graph.initializer[0].data_location = TensorProto.DEFAULT
+    onnx.save(proto, path)
+    return path
+
+
+def test_large_weights_stay_in_the_models_own_file(large_model, tmp_path):
+    assert read_model(large_model).ByteSize() < 1000
+    (tmp_path / "elsewhere").mkdir()
+    (link := tmp_path / "elsewhere/link.onnx").symlink_to(large_model)
+    result = hexir.compile(link, cpu="native").run({"i": np.array([5, -1])})["y"]
+    assert result.tolist() == [6, 1 << 18]
+
+
+def test_a_large_file_is_as_damaged_as_protobuf_finds_it(large_model):
+    def outcome(read):
+        try:
+            proto = read()
+        except HexirError as error:
+            return str(error)
+        return proto.graph.node, [tensor.name for tensor in proto.graph.initializer]
+
+    whole, choose = large_model.read_bytes(), random.Random(0)
+    for trial in range(200):
+        content, place = bytearray(whole), choose.randrange(-120, 160)
+        content[place] = choose.randrange(256)
+        content = bytes(content[:place] if trial % 4 == 0 else content)
+        large_model.write_bytes(content)
+        expected = outcome(partial(parse_model, content, str(large_model)))
+        assert outcome(partial(read_model, large_model)) == expected

@@ -13,6 +13,7 @@ import onnx
 from hexir.dialect.op import require
 from hexir.dialect.types import Array
 from hexir.errors import HexirError
+from hexir.frontend.onnx.inline_data import OWN_FILE
 from hexir.frontend.onnx.model_file import LFS_POINTER, LFS_START
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
@@ -46,14 +47,15 @@ class ExternalData:
             )
         except (HexirError, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
-            raise HexirError(
-                f"cannot read the tensor '{tensor.name}' from '{location}': {cause}"
-            ) from None
+            place = "" if location == OWN_FILE else f" from '{location}'"
+            raise HexirError(f"cannot read the tensor '{tensor.name}'{place}: {cause}") from None
         return data[int(offset) : end]
 
     def _find(self, location: str) -> Path:
         if self._model_path is None:
             raise HexirError("the model has no folder; give its path, or load it with its data")
+        if location == OWN_FILE:
+            return self._model_path
         relative = PurePosixPath(location.replace("\\", "/"))
         outside = "the file is outside the model's folder"
         require("\0" not in location, "the name is not valid")

@@ -1,5 +1,6 @@
 """Reading a model's file, and naming what it is when it is something else."""
 
+import mmap
 import os
 import re
 from pathlib import Path
@@ -8,6 +9,7 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from hexir.errors import HexirError
+from hexir.frontend.onnx.inline_data import LARGE_BYTES, without_large_data
 
 LFS_START = b"version https://git-lfs"
 LFS_POINTER = "a Git LFS pointer, not the data; run `git lfs pull`"
@@ -52,22 +54,26 @@ def is_model_file(content: bytes) -> bool:
 
 
 def read_model(path: Path) -> onnx.ModelProto:
-    """The model, without its external data."""
+    """The model, without its external data, which its large initializers become too."""
     try:
         with path.open("rb") as file:
             head = file.read(_HEAD_BYTES)
             _refuse_lookalike(head, str(path))  # Before reading what may be many gigabytes.
-            if os.fstat(file.fileno()).st_size >= _MOST_BYTES:
+            if (size := os.fstat(file.fileno()).st_size) >= _MOST_BYTES:
                 raise HexirError(
                     f"{path} is over 2 GiB, which no ONNX file is; "
                     "export the model with its weights as external data"
                 )
-        return parse_model(path.read_bytes(), str(path))
+            if size < LARGE_BYTES:
+                return parse_model(head + file.read(), str(path))
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+                return parse_model(without_large_data(mapped), str(path), size)
     except OSError as error:
         raise HexirError(f"cannot read {path}: {error.strerror}") from None
 
 
-def parse_model(content: bytes, name: str) -> onnx.ModelProto:
+def parse_model(content: bytes, name: str, size: int | None = None) -> onnx.ModelProto:
+    """`size` is that of the file, if `content` is not all of it."""
     _refuse_lookalike(content, name)
     model = onnx.ModelProto()
     try:
@@ -79,7 +85,7 @@ def parse_model(content: bytes, name: str) -> onnx.ModelProto:
         pass
     if content.startswith(_MODEL_START):
         raise HexirError(
-            f"{name} is cut off or damaged: it begins as an ONNX model, but its {len(content)} "
-            "bytes are not a whole one; download or copy it again"
+            f"{name} is cut off or damaged: it begins as an ONNX model, but its "
+            f"{size or len(content)} bytes are not a whole one; download or copy it again"
         )
     raise HexirError(f"{name} is {'not an ONNX model' if content else 'empty'}")
