@@ -60,11 +60,43 @@ class _Step(torch.nn.Module):
         self.model = model
 
     def forward(self, tokens: torch.Tensor, past: list[torch.Tensor]) -> list[torch.Tensor]:
-        cache = transformers.DynamicCache()
-        for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
-            cache.update(keys, values, layer)
+        cache = _cache(past)
         logits = self.model(tokens, past_key_values=cache, use_cache=True, logits_to_keep=1).logits
-        return [logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))]
+        return [logits, *_tensors(cache)]
+
+
+class _Listen(torch.nn.Module):
+    """Whisper's encoder, and then the keys and values that each layer of its decoder attends to."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, features: torch.Tensor) -> list[torch.Tensor]:
+        heard = self.model.encoder(features).last_hidden_state
+        attentions = [layer.encoder_attn for layer in self.model.decoder.layers]
+        return [
+            project(heard).unflatten(-1, (attention.num_heads, -1)).transpose(1, 2)
+            for attention in attentions
+            for project in (attention.k_proj, attention.v_proj)
+        ]
+
+
+class _Transcribe(torch.nn.Module):
+    """A `_Step` of Whisper's decoder, which also takes what `_Listen` gives."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(
+        self, tokens: torch.Tensor, heard: list[torch.Tensor], past: list[torch.Tensor]
+    ) -> list[torch.Tensor]:
+        own = _cache(past)
+        cache = transformers.EncoderDecoderCache(own, _cache(heard))
+        # The encoder's result must be there, but with its keys and values cached it is not read.
+        hidden = self.model.model.decoder(tokens, None, heard[0], cache, use_cache=True)
+        return [self.model.proj_out(hidden.last_hidden_state[:, -1]), *_tensors(own)]
 
 
 def image_classifier(repository: str, path: Path) -> None:
@@ -97,6 +129,37 @@ def speech_encoder(repository: str, path: Path) -> None:
     _export(model, "input_features", features, ["last_hidden_state"], path)
 
 
+def whisper_encode(repository: str, path: Path) -> None:
+    model = _load(transformers.AutoModel, repository)
+    torch.onnx.export(
+        _Listen(model).eval(),
+        (torch.randn(1, model.config.num_mel_bins, 3000),),
+        path,
+        input_names=["input_features"],
+        output_names=_names("heard", model.config.decoder_layers),
+        verbose=False,
+    )
+
+
+def whisper_decode(repository: str, path: Path) -> None:
+    model = _load(transformers.AutoModelForSpeechSeq2Seq, repository)
+    config = model.config
+    layers, heads = config.decoder_layers, config.decoder_attention_heads
+    heard, past = (
+        [torch.randn(1, heads, length, config.d_model // heads) for _ in range(2 * layers)]
+        for length in (config.max_source_positions, 5)
+    )
+    torch.onnx.export(
+        _Transcribe(model).eval(),
+        (torch.randint(1000, (1, 3)), heard, past),
+        path,
+        input_names=["input_ids", *_names("heard", layers), *_names("past", layers)],
+        output_names=["logits", *_names("present", layers)],
+        dynamic_shapes=({1: "new"}, [None] * len(heard), [{2: "past"}] * len(past)),
+        verbose=False,
+    )
+
+
 def language_model(repository: str, path: Path) -> None:
     model = _load(transformers.AutoModelForCausalLM, repository, use_cache=False)
     _export(model, "input_ids", torch.randint(1000, (1, 128)), ["logits"], path)
@@ -107,13 +170,13 @@ def decoder(repository: str, path: Path) -> None:
     tokens = torch.randint(1000, (1, 3))
     with torch.no_grad():
         _, *past = step(torch.randint(1000, (1, 5)), [])
-    names = [f"{layer}.{part}" for layer in range(len(past) // 2) for part in ("key", "value")]
+    layers = len(past) // 2
     torch.onnx.export(
         step,
         (tokens, past),
         path,
-        input_names=["input_ids", *(f"past_key_values.{name}" for name in names)],
-        output_names=["logits", *(f"present.{name}" for name in names)],
+        input_names=["input_ids", *_names("past_key_values", layers)],
+        output_names=["logits", *_names("present", layers)],
         dynamic_shapes=({1: "sequence_length"}, [{2: "past_length"}] * len(past)),
         verbose=False,
     )
@@ -175,6 +238,21 @@ def static_int8(source: str, path: Path) -> None:
     quantization.quantize_static(
         model, path, _Images(), per_channel=True, activation_type=quantization.QuantType.QUInt8
     )
+
+
+def _cache(tensors: list[torch.Tensor]) -> transformers.DynamicCache:
+    cache = transformers.DynamicCache()
+    for layer, (keys, values) in enumerate(zip(tensors[::2], tensors[1::2], strict=True)):
+        cache.update(keys, values, layer)
+    return cache
+
+
+def _tensors(cache: transformers.DynamicCache) -> list[torch.Tensor]:
+    return [x for layer in cache.layers for x in (layer.keys, layer.values)]
+
+
+def _names(prefix: str, layers: int) -> list[str]:
+    return [f"{prefix}.{layer}.{part}" for layer in range(layers) for part in ("key", "value")]
 
 
 def _load(kind: Any, repository: str, **settings: Any) -> Any:

@@ -29,6 +29,8 @@ EXPORTED = {
     "smollm2_decoder": ("HuggingFaceTB/SmolLM2-135M-Instruct", "decoder"),
     "smollm2_f16": ("HuggingFaceTB/SmolLM2-135M-Instruct", "f16_decoder"),
     "whisper_encoder": ("openai/whisper-tiny", "speech_encoder"),
+    "whisper_encode": ("openai/whisper-tiny", "whisper_encode"),
+    "whisper_decode": ("openai/whisper-tiny", "whisper_decode"),
     "detr": ("facebook/detr-resnet-50", "object_detector"),
     "minilm_q4": ("minilm", "four_bits"),
     "resnet50_qdq": ("resnet50", "static_int8"),

@@ -2,6 +2,7 @@
 
 import itertools
 import runpy
+import subprocess
 from functools import cache
 from pathlib import Path
 
@@ -104,12 +105,17 @@ def test_detr_finds_the_cat(model_path):
 
 
 @pytest.mark.models
-def test_whisper_hears_what_is_said(model_path):
-    said = "Hello, how are you today?"
-    path, inputs = model_path("whisper_encoder"), real_inputs.speech(said)
-    results = hexir.compile(path, cpu="native").run(inputs)
-    assert_close(results, onnx_runtime(path, inputs), TOLERANCE)
-    assert real_inputs.transcript(results["last_hidden_state"]) == said
+def test_whisper_hears_what_is_said(model_path, tmp_path):
+    said, recording = "Hello, how are you today?", tmp_path / "speech.wav"
+    subprocess.run(["espeak-ng", "-ven-us", "-s140", "-w", recording, said], check=True)
+    example = runpy.run_path(str(CHECKOUT / "examples/transcribe.py"))
+    samples = example["read_recording"](recording)
+    # A second window, which must start from fresh state.
+    windows = np.pad(samples, (0, example["WINDOW"] - len(samples))), samples[: len(samples) // 3]
+    (folder,) = {model_path(name).parent for name in ("whisper_encode", "whisper_decode")}
+    texts = list(example["transcribe"](folder, np.concatenate(windows)))
+    assert texts == real_inputs.transcripts(windows)
+    assert texts[0] == said
 
 
 @pytest.mark.parametrize("path", sorted(LIGHT.glob("*.onnx")), ids=lambda path: path.stem)

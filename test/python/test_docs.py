@@ -17,8 +17,8 @@ import pytest
 from support import simulator
 from support.paths import CHECKOUT
 
-# It needs arguments.
-TESTED_ELSEWHERE = ("generate_text.py",)
+# They need arguments.
+TESTED_ELSEWHERE = ("generate_text.py", "transcribe.py")
 OPTIONAL = ("torch", "ray", "huggingface_hub", "transformers")
 
 

@@ -4,10 +4,7 @@ Random inputs miss the large activations that trained models have on real ones. 
 imported late, as they take seconds and only the tests of models need them.
 """
 
-import io
 import json
-import subprocess
-import wave
 from functools import cache
 
 import numpy as np
@@ -63,30 +60,11 @@ def photograph(repository=RESNET, **options):
     return {"pixel_values": processor(chelsea(), return_tensors="np")["pixel_values"]}
 
 
-def speech(text):
-    """Whisper's input for the text, as espeak-ng says it."""
-    from scipy.signal import resample_poly
-    from transformers import AutoFeatureExtractor
+def transcripts(recordings):
+    """What Whisper, in PyTorch, makes of each array of samples at 16 kHz."""
+    from transformers import AutoModelForSpeechSeq2Seq, AutoProcessor
 
-    spoken = subprocess.check_output(["espeak-ng", "--stdout", "-ven-us", "-s140", text])
-    with wave.open(io.BytesIO(spoken)) as sound:
-        samples = np.frombuffer(sound.readframes(sound.getnframes()), np.int16) / 2**15
-        samples = resample_poly(samples, 16000, sound.getframerate())
-    extractor = AutoFeatureExtractor.from_pretrained(WHISPER)
-    return {
-        "input_features": extractor(
-            samples, sampling_rate=16000, return_tensors="np"
-        ).input_features
-    }
-
-
-def transcript(encoded):
-    """What Whisper's decoder, in PyTorch, makes of its encoder's result."""
-    import torch
-    from transformers import AutoModelForSpeechSeq2Seq
-    from transformers.modeling_outputs import BaseModelOutput
-
-    model = AutoModelForSpeechSeq2Seq.from_pretrained(WHISPER)
-    heard = BaseModelOutput(last_hidden_state=torch.from_numpy(encoded))
-    (tokens,) = model.generate(encoder_outputs=heard, language="en")
-    return tokenizer(WHISPER).decode(tokens, skip_special_tokens=True).strip()
+    processor = AutoProcessor.from_pretrained(WHISPER)
+    heard = processor(list(recordings), sampling_rate=16000, return_tensors="pt").input_features
+    tokens = AutoModelForSpeechSeq2Seq.from_pretrained(WHISPER).generate(heard, language="en")
+    return [text.strip() for text in processor.batch_decode(tokens, skip_special_tokens=True)]
