@@ -78,7 +78,11 @@ def test_a_file_that_is_no_model_is_named_as_what_it_is(tmp_path, content, what)
 
 @pytest.mark.parametrize(
     ("start", "what"),
-    [(b"GGUF", "a GGUF file"), (b"\x08\x0a", "over 2 GiB"), (b"", "neither an ONNX model nor")],
+    [
+        (b"GGUF", "cut off or damaged"),
+        (b"\x08\x0a", "over 2 GiB"),
+        (b"", "neither an ONNX model nor"),
+    ],
 )
 def test_a_huge_file_that_is_no_model_is_not_read(tmp_path, start, what):
     with (tmp_path / "model.onnx").open("wb") as sparse_file:
