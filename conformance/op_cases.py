@@ -9,7 +9,7 @@ from hexir.dialect.packing import Packer
 from hexir.dialect.types import BF16, BOOL, F16, F32, F64, FLOATS, I8, I32, I64, U8, U32
 
 from conformance.framework import Case
-from conformance.tolerances import elementwise, mixed
+from conformance.tolerances import elementwise, mixed, normwise
 
 rng = np.random.default_rng(0)
 # For the elementwise ops whose attributes have no default.
@@ -23,7 +23,7 @@ SYMBOLIC_FAMILIES: dict[str, dict[str, Case]] = {}
 
 def case(family, name, build, *inputs, fixed=()):
     """`fixed` has the sizes that stay numbers when the others are made symbolic."""
-    tolerance = elementwise if family in ("f32", "f64") else mixed
+    tolerance = {"f32": elementwise, "f64": elementwise, "quantised": normwise}.get(family, mixed)
     # With folding, some of these ops would never reach a device.
     static = Case(build, inputs, tolerance=tolerance, folds=False)
     assert name not in FAMILIES.setdefault(family, {})
