@@ -13,6 +13,7 @@ from typing import NamedTuple
 from hexir import hxb, plan
 from hexir.budgets import fit_budget, require_bounds
 from hexir.dialect.graph import HOST, Program
+from hexir.dialect.sharing import mark_shared
 from hexir.errors import in_entry, warn
 from hexir.hardware import kind_of
 from hexir.options import Options
@@ -98,6 +99,7 @@ def prepare(programs: Sequence[Program], options: Options) -> None:
         _run([require_bounds], *programs)
     _run([undo_partition, *phases(options).simplify], *programs)
     rules.warn_of_absent_ops(programs, all_rules)
+    mark_shared(programs)
 
 
 def check_options(programs: Sequence[Program], options: Options) -> None:

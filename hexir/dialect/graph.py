@@ -272,6 +272,8 @@ class Program:
     metadata: dict[str, bytes] = field(default_factory=dict)
     # Its name among the entries of the module.
     entry: str = MAIN
+    # The weights that another entry has too.
+    shared: frozenset[Op] = frozenset()
 
     @staticmethod
     def create(inputs: Mapping[str, TensorType], *, imported: bool = False) -> Program:

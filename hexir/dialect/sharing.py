@@ -26,3 +26,10 @@ def weight_keys(programs: Sequence[Program]) -> list[dict[Op, Hashable]]:
         {op: key(program, op, entries_with[size] > 1) for op, size in own.items()}
         for program, own in zip(programs, sizes, strict=True)
     ]
+
+
+def mark_shared(programs: Sequence[Program]) -> None:
+    keys = weight_keys(programs)
+    entries_with = Counter(key for own in keys for key in set(own.values()))
+    for program, own in zip(programs, keys, strict=True):
+        program.shared = frozenset(op for op, key in own.items() if entries_with[key] > 1)

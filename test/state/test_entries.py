@@ -71,6 +71,26 @@ def test_one_row_and_many_share_their_weights_on_a_gpu(cuda_sim):
     assert_close(module.run({"x": x}, entry="many"), {"y": x @ weight})
 
 
+@pytest.mark.parametrize("quantize", [None, "q8_0"])
+def test_products_that_one_entry_could_merge_share_their_weights(cuda_sim, quantize):
+    both = parse(
+        f"""(float[1, {SIDE}] x, float[1, {SIDE}] old) => (new) {{
+          a = MatMul(x, v)
+          b = MatMul(x, w)
+          new = Sum(a, b, old)
+        }}""",
+        v=SHARED,
+        w=OWN,
+    )
+    options = {"placement": "*=cuda", "device": "cuda", "cpu": "native", "quantize": quantize}
+    uploaded = []
+    for entries in ({"both": both}, {"both": both, "one": pair()["first"]}):
+        cuda_sim.reset_counters()
+        hexir.compile(entries, state="old=new", **options)
+        uploaded.append(cuda_sim.counters()["htod_bytes"])
+    assert uploaded[0] == uploaded[1]
+
+
 def test_a_gpu_that_only_a_later_entry_uses(cuda_sim):
     module = hexir.compile(pair(), placement="name:three=cuda", device="cuda", cpu="native")
     assert cuda_sim.counters()["htod_bytes"] == OWN.nbytes

@@ -63,11 +63,11 @@ def _bias_add(program: Program, product: Node) -> Node | None:
 
 
 def _form(program: Program, value: Value, axis: int) -> Hashable | None:
-    """Equal for constants that can be joined along `axis`."""
+    """Equal for constants that can be joined along `axis`, and that no other entry has."""
     if isinstance(op := value.op, ops.Decode):
         parts = [_form(program, x, 0) for x in operands_of(value, ops.Decode)]
         return (_with_columns(op, 0), *parts) if all(parts) else None
-    if loader_of(program, value) is None:
+    if loader_of(program, value) is None or op in program.shared:
         return None
     rest = value.shape[:axis] + value.shape[axis + 1 :]
     return value.dtype, rest if value.rank else splat_of(value)
