@@ -181,6 +181,11 @@ def _copies(value: Value) -> Iterator[Value]:
 
 
 def _require_static(old: Value, new: Value | None, growing_axis: int | None) -> None:
+    # A size that only the result fixes hides whether the state grows, so it is asked for first.
+    for size, fixed in zip(old.shape, new.shape if new else (), strict=False):
+        if isinstance(name := dims.as_atom(size), dims.Symbol) and isinstance(fixed, int):
+            hint = f"compile it with -dim={name.name}={fixed}"
+            raise HexirError(f"the input is {old.type}, but the result fixes {name.name}; {hint}")
     sizes = [size for axis, size in enumerate(old.shape) if axis != growing_axis]
     if names := sorted(symbol.name for symbol in dims.symbols(sum(sizes))):
         flags = " ".join(f"-dim={name}=N" for name in names)

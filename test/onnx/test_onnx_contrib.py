@@ -73,6 +73,7 @@ def test_layer_normalization_before_opset_17():
 
 
 STORED, SIZES = n_bits(32, 4)
+TABLES = normal(2, 20, 8)
 HEADS = {"num_heads": 4, "kv_num_heads": 2}
 
 
@@ -109,6 +110,26 @@ def test_a_cache_with_unused_places_needs_a_fixed_length():
     with pytest.raises(HexirError, match=r"after the 6 places of the cache.*-dim"):
         numpy_meaning(model, inputs)
     check(cases, numpy_meaning(model, inputs, {"past6": 6}))
+
+
+@pytest.mark.slow
+def test_a_cache_that_grows_can_be_state():
+    def step(n, held):
+        inputs = *grouped([held + n], n, held), *TABLES
+        return model_of({"it": node("GroupQueryAttention", *inputs, **HEADS, **options)})
+
+    options = {"do_rotary": 1, "outputs": (0, 1, 2)}
+    model, state = step(2, 3)[0], "it.in3=it.1,it.in4=it.2"
+    for cache in model.graph.input[3:5]:
+        cache.type.tensor_type.shape.dim[3].dim_param = "head"  # As onnxruntime-genai writes it.
+    with pytest.raises(HexirError, match="the result fixes head; compile it with -dim=head=16"):
+        hexir.compile(model, state=state, dims={"batch1": 1})
+    module = hexir.compile(model, state=state, dims={"batch1": 1, "head": 16}, cpu="native")
+    session, past = module.session(), {}
+    for n, held in [(4, 0), (1, 4), (3, 5)]:
+        inputs = step(n, held)[1]
+        y, past["it.in3"], past["it.in4"] = onnx_runtime(model, inputs | past).values()
+        assert_close(session.run({k: x for k, x in inputs.items() if k not in past}), {"it.0": y})
 
 
 def blocked_weights():

@@ -188,3 +188,30 @@ def test_a_token_at_a_time_gives_what_the_whole_text_does(device):
         tokens.append(int(whole["logits"][0, -1].argmax()))
     module = hexir.compile(model, state=STATE, placement=f"*={device}", cpu="native")
     assert generate(module, tokens[:3], 8) == tokens[3:]
+
+
+def in_four_bits(source, path):
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    kinds = "MatMul", "Gather"
+    quantiser = MatMulNBitsQuantizer(onnx.load(source), block_size=32, op_types_to_quantize=kinds)
+    quantiser.process()
+    onnx.save(quantiser.model.model, path)
+
+
+def optimised(source, path):
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    optimize_model(str(source), "bert", 12, 384, opt_level=2).save_model_to_file(str(path))
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("rewrite", [in_four_bits, optimised])
+def test_minilm_as_onnx_runtime_rewrites_it(rewrite, model_path, tmp_path):
+    path, inputs = tmp_path / "m.onnx", sentences(3, 17)
+    rewrite(model_path("minilm"), path)
+    assert "com.microsoft" in {node.domain for node in onnx.load(path).graph.node}
+    module = hexir.compile(path, cpu="native")
+    assert_close(module.run(inputs), onnx_runtime(path, inputs), TOLERANCE)
+    module.save(tmp_path / "m.hxb")
+    assert (tmp_path / "m.hxb").stat().st_size < 1.1 * path.stat().st_size
