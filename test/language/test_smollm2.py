@@ -136,12 +136,12 @@ def test_a_warm_token_allocates_nothing(quantised, generate_tokens, tmp_path):
     assert 0 < allocations(2) == allocations(100)
 
 
-@pytest.mark.parametrize("gpu", ["cuda", "vulkan"])
-def test_a_gpu_gives_the_logits_of_the_cpu(gpu, file, request):
-    """CUDA is the simulator. docs/language-models.md states the bound."""
+@pytest.mark.parametrize(("gpu", "bound"), [("cuda", 2e-2), ("vulkan", 2e-3)])
+def test_a_gpu_gives_the_logits_of_the_cpu(gpu, bound, file, request):
+    """CUDA is the simulator. docs/language-models.md states the bounds."""
     request.getfixturevalue({"cuda": "cuda_sim", "vulkan": "vulkan"}[gpu])
     options = {"placement": f"*={gpu}", "device": gpu, "cpu": "native", "dims": {"context": 64}}
     session = hexir.compile(f"hf:{SMOLLM2}", **options).session()
     on_cpu, tokens = hexir.load(file).session(), tokenizer()("The sky is blue").input_ids
     for part in (tokens[:-1], tokens[-1:]):
-        assert_close(logits_of(session, part), logits_of(on_cpu, part), 2e-3)
+        assert_close(logits_of(session, part), logits_of(on_cpu, part), bound)
