@@ -89,5 +89,5 @@ def test_the_manual_has_all_of_it():
     pages = (CHECKOUT / "docs" / name for name in ("cli.md", "language-models.md", "python.md"))
     code = " ".join(re.findall(r"`+([^`]+)`+", "".join(page.read_text() for page in pages)))
     names = (re.split(r"[. ]", line.partition("(")[0])[-1] for line in surface())
-    missing = [name for name in names if not re.search(rf"(?<!\w){name}\b", code)]
+    missing = [name for name in names if not re.search(rf"(?<!\w){re.escape(name)}\b", code)]
     assert set(missing) <= set(PROTOCOLS)
