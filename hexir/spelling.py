@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable
 
-_MOST_LISTED = 8
+_MOST_LISTED = 10
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -18,6 +18,7 @@ from hexir.passes.layout.winograd import winograd
 from hexir.passes.prepare.appends import append_in_place
 from hexir.passes.prepare.branches import drop_unused_results
 from hexir.passes.prepare.checks import check_sizes
+from hexir.passes.prepare.embeddings import tie_embeddings
 from hexir.passes.prepare.integer_products import integer_products
 from hexir.passes.prepare.pack_blocks import pack_blocks
 from hexir.passes.prepare.simplify import simplify
@@ -32,6 +33,7 @@ BEFORE_PLACEMENT: list[Pass] = [
     pack_blocks,
     integer_products,
     simplify,
+    tie_embeddings,
     trim,
     append_in_place,
 ]

@@ -84,7 +84,7 @@ def test_a_flag_takes_one_dash_or_two(flags, hexir_main):
         ("-emit=hxb -dim=n=8", 1, "no input has a dimension 'n'"),
         ("-emit=hxb -input=x=x.npy", 2, "goes with -emit=jit or -verify"),
         ("-emit=hxb missing.onnx", 1, "cannot read missing.onnx: No such file"),
-        ("-emit=hxb .", 1, "cannot read .: Is a directory"),
+        ("-emit=hxb .", 1, "cannot read .: it is a directory"),
         ("-emit=mlir -o no/such/folder.mlir", 1, "cannot write no/such/folder.mlir"),
         ("-emit=mlir -o /dev/full", 1, "No space left"),
     ],

@@ -90,12 +90,13 @@ def test_rows_of_zeros_and_of_nan_in_an_f16_model():
     np.testing.assert_allclose(z[3], x[0, 3] @ weights[::-1].astype(np.float32), atol=0.2)
 
 
-def test_a_tied_table_is_stored_once(tmp_path):
+@pytest.mark.parametrize(("kind", "bytes_each"), [(None, 4.4), ("q4_0", 1.4)])
+def test_a_tied_table_is_stored_once(kind, bytes_each, tmp_path):
     table = random((2000, 64))
     text = "(int64[2, n] ids) => (y) { x = Gather(table, ids) y = MatMul(x, head) }"
-    module = hexir.compile(parse(text, table=table, head=table.T), quantize="q4_0", cpu="native")
+    module = hexir.compile(parse(text, table=table, head=table.T), quantize=kind, cpu="native")
     module.save(tmp_path / "tied.hxb")
-    assert (tmp_path / "tied.hxb").stat().st_size < 1.4 * table.size
+    assert (tmp_path / "tied.hxb").stat().st_size < bytes_each * table.size
     ids = np.array([[0, 1999, 17], [-1, 5, 5]])
     np.testing.assert_allclose(module.run({"ids": ids})["y"], table[ids] @ table.T, atol=0.5)
 

@@ -16,6 +16,7 @@ from hexir.dialect.weights import Loader
 from hexir.errors import warn
 from hexir.hardware import PANEL
 from hexir.options import QUANTIZATIONS
+from hexir.passes.prepare.embeddings import columns_as_rows
 from hexir.passes.prepare.simplify import simplify
 from hexir.passes.rewriting import loader_of, operands_of
 
@@ -31,12 +32,6 @@ class _Matrix:
     columns: Loader
     """Gives the transpose."""
     readers: list[Node] = field(default_factory=list)
-
-    def equals(self, other: _Matrix) -> bool:
-        if (self.k, self.n) != (other.k, other.n):
-            return False
-        a, b = self.columns(), other.columns()
-        return np.array_equal(a[-1], b[-1]) and np.array_equal(a, b)
 
 
 def quantise(program: Program, kind: str | None) -> None:
@@ -88,15 +83,12 @@ def _weights_of(node: Node) -> tuple[Value, int]:
 
 def _matrices(program: Program) -> list[_Matrix]:
     found: dict[tuple[Value, int], _Matrix] = {}
-    for node in [*program.main.find(ops.Linear), *program.main.find(ops.Gather)]:
-        value, axis = key = _weights_of(node)
-        if key not in found and (matrix := _matrix(program, value, axis)):
-            # Exporters write a tied embedding twice: as the table, and transposed for the product.
-            others = found.values() if isinstance(node.op, ops.Gather) else ()
-            found[key] = next(filter(matrix.equals, others), matrix)
+    for node in program.main.find(ops.Linear, ops.Gather):
+        if (key := _weights_of(node)) not in found and (matrix := _matrix(program, *key)):
+            found[key] = matrix
         if key in found:
             found[key].readers.append(node)
-    return list({id(matrix): matrix for matrix in found.values()}.values())
+    return list(found.values())
 
 
 def _matrix(program: Program, value: Value, axis: int) -> _Matrix | None:
@@ -124,10 +116,10 @@ def _bits(matrix: Value) -> int:
 
 def _read(g: Builder, node: Node, matrix: Value) -> Value:
     """What the node gives, from the quantised matrix."""
-    if isinstance(op := node.op, ops.Gather):
-        result = g(ops.Gather(1), matrix, node.operands[1])
-        if op.axis == 0:
-            result = g.transpose(result, (*range(1, result.rank), 0))
+    if node.op == ops.Gather(0):
+        result = columns_as_rows(g, matrix, node.operands[1])
+    elif isinstance(node.op, ops.Gather):
+        result = g(node.op, matrix, node.operands[1])
     else:
         result = g(ops.Linear(), g.cast(node.operands[0], F32), matrix)
     return g.cast(result, node.result.dtype)
