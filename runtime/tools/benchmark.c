@@ -70,17 +70,17 @@ static size_t tabulate(hx_timing *timings, size_t count, size_t runs, row *rows)
            (own->first->kernel != median->kernel || own->first->device != median->device))
       own++;
     if (!own->first) rows[row_count++].first = median;
-    double calls = (double)(end - first) / (double)runs;
-    own->calls += calls;
-    own->nanoseconds += calls * (double)median->duration;
-    own->flops += calls * (double)median->flops;
+    double share = (double)(end - first) / (double)runs; /* Of the runs that reached it. */
+    own->calls += share * (double)median->calls;
+    own->nanoseconds += share * (double)median->duration;
+    own->flops += share * (double)median->flops;
   }
   qsort(rows, row_count, sizeof *rows, slowest_first);
   return row_count;
 }
 
-static void print_rows(const row *rows, size_t count) {
-  row total = {0};
+static void print_rows(const row *rows, size_t count, double between) {
+  row total = {.nanoseconds = between};
   int width = (int)strlen("kernel");
   for (const row *r = rows; r < rows + count; r++) {
     total = (row){NULL, total.calls + r->calls, total.nanoseconds + r->nanoseconds,
@@ -93,18 +93,52 @@ static void print_rows(const row *rows, size_t count) {
     printf("%10.4f %5.1f%% %6.0f %8.1f  %-9s %-*s  %s\n", r->nanoseconds / 1e6,
            100 * r->nanoseconds / total.nanoseconds, r->calls, r->flops / r->nanoseconds,
            r->first->device->name, width, r->first->kernel, r->first->nodes);
+  printf("%10.4f %5.1f%% %6s %8s  between kernels: copies, checks and loops\n", between / 1e6,
+         100 * between / total.nanoseconds, "", "");
   printf("%10.4f %5.1f%% %6.0f %8.1f  in all\n", total.nanoseconds / 1e6, 100.0, total.calls,
          total.flops / total.nanoseconds);
 }
 
+/* Adds up the timings of each DISPATCH from `first` on, since a loop's steps may differ in length.
+   Returns the time of them all. */
+static int64_t merge_steps(hx_vector *timings, size_t first) {
+  size_t count = timings->size / sizeof(hx_timing) - first;
+  if (count == 0) return 0;
+  hx_timing *run = (hx_timing *)timings->data + first;
+  qsort(run, count, sizeof *run, by_word_then_duration);
+  int64_t total = run->duration;
+  hx_timing *last = run;
+  for (const hx_timing *next = run + 1; next < run + count; next++) {
+    total += next->duration;
+    if (next->word != last->word) {
+      *++last = *next;
+      continue;
+    }
+    last->calls += next->calls;
+    last->flops += next->flops;
+    last->duration += next->duration;
+  }
+  timings->size = (first + (size_t)(last - run) + 1) * sizeof *run;
+  return total;
+}
+
 static hexir_status profile(hx_runner *runner, size_t runs, hx_vector *timings,
                             hexir_error *error) {
-  for (size_t run = 0; run < runs; run++) HX_TRY(hx_time_kernels(runner, timings, error));
+  int64_t between[MOST_PROFILED_RUNS] = {0};
+  for (size_t run = 0; run < runs; run++) {
+    size_t first = timings->size / sizeof(hx_timing);
+    int64_t start = hx_nanoseconds();
+    HX_TRY(hx_time_kernels(runner, timings, error));
+    between[run] = hx_nanoseconds() - start;
+    between[run] -= merge_steps(timings, first);
+  }
+  qsort(between, runs, sizeof *between, by_value);
+  int64_t median = between[runs / 2];
   size_t count = timings->size / sizeof(hx_timing);
   if (count == 0) return HEXIR_OK;
   row *rows = calloc(count + 1, sizeof *rows);
   if (!rows) return hx_out_of_memory(error);
-  print_rows(rows, tabulate(timings->data, count, runs, rows));
+  print_rows(rows, tabulate(timings->data, count, runs, rows), (double)median);
   free(rows);
   return HEXIR_OK;
 }

@@ -12,6 +12,7 @@ static hexir_status time_kernel(void *timings, hexir_context *context, const hx_
       .kernel = hx_text(context->file, context->file->kernels.at[dispatch->kernel].name),
       .nodes = dispatch->nodes,
       .device = dispatch->binding->device,
+      .calls = 1,
       .flops = dispatch->flops,
       .start = hx_nanoseconds(),
   };

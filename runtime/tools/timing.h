@@ -8,7 +8,7 @@ typedef struct {
   uint32_t word; /* Tells one DISPATCH from another. */
   const char *kernel, *nodes;
   const hx_device *device;
-  int64_t flops;
+  int64_t calls, flops;
   int64_t start, duration; /* In nanoseconds. */
 } hx_timing;
 

@@ -310,6 +310,8 @@ def test_benchmark_reports_each_kernel_on_made_up_inputs(run_tool, files):
     assert re.match(r"median [\d.]+ ms, .* \(5 runs, 1 threads\)", done.stdout)
     for kernel in ("add", "gather"):
         assert re.search(rf"% +1 +[\d.]+ +cpu +{kernel} +the {kernel}\n", done.stdout)
+    *shares, total = map(float, re.findall(r"([\d.]+)%", done.stdout))
+    assert "between kernels" in done.stdout and sum(shares) == pytest.approx(total, abs=0.2)
     assert run_tool(*arguments, "--benchmark=1", "--quiet").stderr == ""
 
 
