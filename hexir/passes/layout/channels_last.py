@@ -13,7 +13,7 @@ from hexir.dialect import dims, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.op import Op
-from hexir.passes.rewriting import fold_constants, loader_of, operands_of, rewrite
+from hexir.passes.rewriting import fold_constants, loader_of, operands_of, rewrite, unshaped
 
 _Item = TypeVar("_Item")
 
@@ -23,7 +23,7 @@ _FEW_CHANNELS = 8
 
 def channels_last(program: Program) -> None:
     if any(isinstance(node.op, ops.Windowed) for node in program.main.walk()):
-        rewrite(program, _wrap, _sink, _fold_views)
+        rewrite(program, _wrap, _sink, _sink_gather, _sink_reshape, _split_channels, _fold_views)
 
 
 def _moved(items: tuple[_Item, ...]) -> tuple[_Item, ...]:
@@ -93,6 +93,49 @@ def _sink(g: Builder, node: Node) -> Value | None:
         case _:
             return None
     return g(_to_first(rank), g(moved, *(_to_last(g, x, rank) for x in node.operands)))
+
+
+def _sink_gather(g: Builder, node: Node) -> Value | None:
+    """A gather of pixels, as in a Resize, then copies whole vectors of channels."""
+    op, rank = node.op, node.result.rank
+    if not isinstance(op, ops.Gather) or op.axis < 2 or rank < 3:
+        return None
+    x, indices = node.operands
+    if x.op != _to_first(x.rank):
+        return None
+    return g(_to_first(rank), g(ops.Gather(op.axis - 1), _to_last(g, x, x.rank), indices))
+
+
+def _sink_reshape(g: Builder, node: Node) -> Value | None:
+    """Through a reshape that keeps the channels whole, as from an image to tokens and back."""
+    if not isinstance(node.op, ops.Reshape) or node.result.rank < 3:
+        return None
+    (x,), shape = node.operands, node.result.shape
+    if not isinstance(op := x.op, ops.Transpose):
+        return None
+    axis = op.perm.index(x.rank - 1)
+    if axis == x.rank - 1 or (dims.product(x.shape[:axis]), x.shape[axis]) != shape[:2]:
+        return None
+    (source,) = operands_of(x, ops.Transpose)
+    pixels = g.transpose(source, (*op.perm[:axis], *op.perm[axis + 1 :], x.rank - 1))
+    return g(_to_first(len(shape)), g.reshape(pixels, _moved(shape)))
+
+
+def _split_channels(g: Builder, node: Node) -> Value | None:
+    """Channels that are cut up and then transposed, as into heads or pixels, are cut where they lie."""
+    if not isinstance(op := node.op, ops.Transpose):
+        return None
+    (x,) = node.operands
+    image = unshaped(x)
+    if not 3 <= image.rank < x.rank or image.op != _to_first(image.rank):
+        return None
+    batch, _, *space = image.shape
+    parts = x.shape[1 : -len(space)]
+    if x.shape != (batch, *parts, *space):
+        return None
+    cut = g.reshape(_to_last(g, image, image.rank), (batch, *space, *parts))
+    place = (0, *range(1 + len(space), x.rank), *range(1, 1 + len(space)))
+    return g.transpose(cut, [place[axis] for axis in op.perm])
 
 
 def _fold_views(g: Builder, node: Node) -> Value | None:

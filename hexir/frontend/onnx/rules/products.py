@@ -114,17 +114,19 @@ def _spread(x: Tensor, filter: Tensor, window: Window, groups: int) -> Tensor:
         )
         row = row.pad([0], [taps * step - row.shape[-1]]).moveaxis(-1, 2 + axis)
         filter = row.unflatten(2 + axis, (taps, step)).flip(2 + axis)
-    # [group, in, out, tap, phase, tap, phase...] to [group * out * phases, in, taps...]
+    # [group, in, out, tap, phase, tap, phase...] to [group * phases * out, in, taps...]. With the
+    # channels last, the phases of a pixel are then neighbouring pixels as they lie.
     grouped = filter.unflatten(0, (groups, filter.shape[0] // groups))
-    phases = grouped.transpose(0, 2, *range(4, grouped.rank, 2), 1, *range(3, grouped.rank, 2))
+    phases = grouped.transpose(0, *range(4, grouped.rank, 2), 2, 1, *range(3, grouped.rank, 2))
     phases = phases.flatten(0, 2 + rank)
     overhang = tuple(taps - 1 for taps in phases.shape[2:])
     ones = (1,) * rank
     result = Window(phases.shape[2:], ones, ones, overhang, overhang).conv(x, phases, groups)
-    result = result.unflatten(1, (groups * filter.shape[1], *window.strides))
-    interleaved = result.transpose(0, 1, *(2 + i + k for i in range(rank) for k in (rank, 0)))
+    result = result.unflatten(1, (groups, *window.strides, filter.shape[1]))
+    pixels = (2 + i + k for i in range(rank) for k in (rank + 1, 0))
+    interleaved = result.transpose(0, 1, 2 + rank, *pixels)
     space = (n * step for n, step in zip(result.shape[-rank:], window.strides, strict=True))
-    return interleaved.reshape((*result.shape[:2], *space))
+    return interleaved.reshape((x.shape[0], groups * filter.shape[1], *space))
 
 
 @onnx_rule("Col2Im")

@@ -245,7 +245,10 @@ def _interpolate(
     weights = neighbour_weights(distance * (over.cast(x.dtype) / under.cast(x.dtype)), cubic)
     if exclude_outside:
         weights = where((places < 0) | (places > last), 0, weights)
-    weights, places = weights / weights.sum(0), clip(places, 0, last)
+    # A triangle's two weights add up to 1 as they are.
+    if radius != 1 or exclude_outside:
+        weights = weights / weights.sum(0)
+    places = clip(places, 0, last)
     if isinstance(radius, int) and radius <= 2:
         # Written out, the sum fuses with its neighbours like any elementwise work.
         return total(
