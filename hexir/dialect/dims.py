@@ -12,11 +12,12 @@ import keyword
 import math
 import operator
 import re
-from collections import Counter
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
-from typing import Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
+from weakref import WeakValueDictionary
 
 from hexir.errors import HexirError
 
@@ -24,17 +25,33 @@ from hexir.errors import HexirError
 _MOST_TERMS = 256
 _DEEPEST = 32
 _LONGEST = 50_000
+_EXAMPLE_SIZE = 1 << 12
 
 # What later stages call their own unknowns: a loop's index, and a register of the bytecode.
 RESERVED_NAME = re.compile(r"%\d+|<\w+ \d+>")
 
 
-@dataclass(frozen=True)
-class Symbol:
+class _Interned(type):
+    """Equal atoms are one object, so that hashing and comparing them never walks a formula."""
+
+    _made: ClassVar[WeakValueDictionary[tuple[object, ...], Any]] = WeakValueDictionary()
+    _lock = threading.RLock()
+
+    def __call__(cls, *fields: object) -> Any:
+        atom = super().__call__(*fields)
+        with cls._lock:
+            return cls._made.setdefault((cls, *vars(atom).values()), atom)
+
+
+@dataclass(frozen=True, eq=False)
+class Symbol(metaclass=_Interned):
     """An unknown that is at least 0 and, if it is a loop index, below its `limit`."""
 
     name: str
     limit: Dim | None = None
+
+    def __reduce__(self) -> tuple[type[Symbol], tuple[object, ...]]:
+        return Symbol, (self.name, self.limit)
 
     def __str__(self) -> str:
         return self.text
@@ -49,13 +66,16 @@ class Symbol:
         return 0 if self.limit is None else 1 + _depth(self.limit)
 
 
-@dataclass(frozen=True)
-class Apply:
+@dataclass(frozen=True, eq=False)
+class Apply(metaclass=_Interned):
     """What a polynomial cannot say. `floordiv` expects a positive divisor."""
 
     function: Literal["floordiv", "min", "max", "broadcast"]
     lhs: Dim
     rhs: Dim
+
+    def __reduce__(self) -> tuple[type[Apply], tuple[object, ...]]:
+        return Apply, (self.function, self.lhs, self.rhs)
 
     @cached_property
     def text(self) -> str:
@@ -100,21 +120,13 @@ class Expr:
         return isinstance(other, Expr) and self._hash == other._hash and self.terms == other.terms
 
     def __reduce__(self) -> tuple[type[Expr], tuple[tuple[Term, ...]]]:
-        return Expr, (self.terms,)  # Hashes of strings differ between processes.
+        return Expr, (self.terms,)  # Hashes differ between processes.
 
     def __add__(self, other: Dim) -> Dim:
-        return self if other == 0 else _collect((*self.terms, *terms(other)))
+        return _sum(self, other) if other else self
 
     def __mul__(self, other: Dim) -> Dim:
-        if other == 1:
-            return self
-        if isinstance(other, int) and other:
-            return Expr(tuple((monomial, factor * other) for monomial, factor in self.terms))
-        return _collect(
-            (tuple(sorted(left + right, key=_text)), a * b)
-            for left, a in self.terms
-            for right, b in terms(other)
-        )
+        return _product(self, other)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -149,6 +161,7 @@ def symbol(name: str, limit: Dim | None = None) -> Expr:
     return from_atom(Symbol(name, limit))
 
 
+@lru_cache(maxsize=1 << 14)
 def from_atom(atom: Atom) -> Expr:
     return Expr((((atom,), 1),))
 
@@ -209,10 +222,12 @@ FUNCTIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
 
 @lru_cache(maxsize=1 << 14)
 def symbols(dim: Dim) -> frozenset[Symbol]:
-    found: set[Symbol] = set()
-    for atom in _atoms(dim):
-        found |= {atom} if isinstance(atom, Symbol) else symbols(atom.lhs) | symbols(atom.rhs)
-    return frozenset(found)
+    return frozenset().union(*map(_symbols_of, _atoms(dim)))
+
+
+@lru_cache(maxsize=1 << 14)
+def _symbols_of(atom: Atom) -> frozenset[Symbol]:
+    return frozenset([atom]) if isinstance(atom, Symbol) else symbols(atom.lhs) | symbols(atom.rhs)
 
 
 def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
@@ -220,12 +235,15 @@ def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
     if not any(unknown.name in values for unknown in symbols(dim)):
         return dim
 
+    def is_named(atom: Atom) -> bool:
+        return any(unknown.name in values for unknown in _symbols_of(atom))
+
     def replace(atom: Atom) -> Dim:
         if isinstance(atom, Symbol):
-            return values.get(atom.name, from_atom(atom))
+            return values[atom.name]
         return FUNCTIONS[atom.function](substitute(atom.lhs, values), substitute(atom.rhs, values))
 
-    return map_atoms(dim, replace)
+    return map_atoms(dim, lambda atom: replace(atom) if is_named(atom) else from_atom(atom))
 
 
 def evaluate(dim: Dim, value_of: Callable[[str], int]) -> int:
@@ -240,7 +258,7 @@ def evaluate(dim: Dim, value_of: Callable[[str], int]) -> int:
 
 def map_atoms(dim: Dim, replace: Callable[[Atom], Dim]) -> Dim:
     parts = (factor * product(map(replace, monomial)) for monomial, factor in terms(dim))
-    return _collect(term for part in parts for term in terms(part))
+    return from_terms(term for part in parts for term in terms(part))
 
 
 def stride(dim: Dim, variable: Expr) -> Dim | None:
@@ -307,14 +325,35 @@ def parse(text: str) -> Dim:
         ) from None
 
 
-def _collect(summands: Iterable[Term]) -> Dim:
+def from_terms(summands: Iterable[Term]) -> Dim:
     factors: dict[Monomial, int] = {}
     for monomial, factor in summands:
         factors[monomial] = factors.get(monomial, 0) + factor
-    kept = [term for term in factors.items() if term[1]]
-    if not any(monomial for monomial, _ in kept):
+    kept = sorted([monomial for monomial, factor in factors.items() if factor], key=_order)
+    if not any(kept):
         return factors.get((), 0)
-    return Expr(tuple(sorted(kept, key=lambda term: (-len(term[0]), *map(_text, term[0])))))
+    return Expr(tuple([(monomial, factors[monomial]) for monomial in kept]))
+
+
+@lru_cache(maxsize=1 << 14)
+def _order(monomial: Monomial) -> tuple[int, tuple[str, ...]]:
+    return -len(monomial), tuple(map(_text, monomial))
+
+
+@lru_cache(maxsize=1 << 14, typed=True)
+def _sum(a: Expr, b: Dim) -> Dim:
+    return from_terms(a.terms + terms(b))
+
+
+@lru_cache(maxsize=1 << 14, typed=True)
+def _product(a: Expr, b: Dim) -> Dim:
+    if isinstance(b, int) and b:
+        return Expr(tuple([(monomial, factor * b) for monomial, factor in a.terms]))
+    return from_terms(
+        (tuple(sorted(left + right, key=_text)), m * n)
+        for left, m in a.terms
+        for right, n in terms(b)
+    )
 
 
 def _atoms(dim: Dim) -> list[Atom]:
@@ -345,18 +384,22 @@ def _grouped(dim: Dim) -> str:
 
 def _split(dim: Dim, atom: Atom) -> tuple[Dim, Dim]:
     """(a, b) such that dim is a * atom + b."""
-    slope = _exact_quotient(dim, ((atom,), 1))
-    return slope, dim - slope * from_atom(atom)
+    rest = from_terms(term for term in terms(dim) if atom not in term[0])
+    return _exact_quotient(dim, ((atom,), 1)), rest
 
 
 def _exact_quotient(dim: Dim, divisor: Term) -> Dim:
     """The quotient of just those terms that `divisor` divides."""
-    needed, size = Counter(divisor[0]), divisor[1]
-    return _collect(
-        (tuple((Counter(monomial) - needed).elements()), factor // size)
-        for monomial, factor in terms(dim)
-        if factor % size == 0 and needed <= Counter(monomial)
-    )
+    atoms, size = divisor
+    found = [(monomial, factor // size) for monomial, factor in terms(dim) if factor % size == 0]
+    for atom in atoms:
+        found = [(_without(monomial, atom), n) for monomial, n in found if atom in monomial]
+    return from_terms(found)
+
+
+def _without(monomial: Monomial, atom: Atom) -> Monomial:
+    place = monomial.index(atom)
+    return monomial[:place] + monomial[place + 1 :]
 
 
 def _is_below(dim: Dim, limit: Dim) -> bool:
@@ -391,11 +434,43 @@ def _floordiv(dividend: Dim, divisor: Dim) -> Dim:
     return whole + from_atom(Apply("floordiv", rest, divisor))
 
 
+def _example(dim: Dim, at_end: bool) -> int | None:
+    """With large sizes, and each loop index at its start or its end. None if that cannot be."""
+    total = 0
+    for monomial, term in terms(dim):
+        for atom in monomial:
+            if (value := _atom_example(atom, at_end)) is None:
+                return None
+            term *= value
+        total += term
+    return total
+
+
+@lru_cache(maxsize=1 << 14)
+def _atom_example(atom: Atom, at_end: bool) -> int | None:
+    if isinstance(atom, Symbol):
+        if atom.limit is None:
+            return _EXAMPLE_SIZE
+        limit = _example(atom.limit, at_end)
+        return None if limit is None or limit < 1 else (limit - 1) * at_end
+    lhs, rhs = _example(atom.lhs, at_end), _example(atom.rhs, at_end)
+    if lhs is None or rhs is None:
+        return None
+    if atom.function == "floordiv":
+        return lhs // rhs if rhs > 0 else None
+    if atom.function == "broadcast":
+        return lhs if lhs == rhs else None
+    return min(lhs, rhs) if atom.function == "min" else max(lhs, rhs)
+
+
 @lru_cache(maxsize=1 << 16)
 def _never_negative(dim: Dim) -> bool:
     """Replaces the most deeply nested atom by its worst case, until only sizes are left."""
     if _depth(dim) == 0:
         return all(factor > 0 for _, factor in terms(dim))
+    # Most claims are false, and one example shows that far sooner than a search for a proof ends.
+    if any((value := _example(dim, at_end)) is not None and value < 0 for at_end in (False, True)):
+        return False
     atom = max(_atoms(dim), key=lambda atom: atom.depth)
     slope, rest = _split(dim, atom)
     rising = _never_negative(slope)

@@ -8,6 +8,7 @@ from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from mlir import ir
@@ -97,13 +98,10 @@ class Loops:
         return self.variable(arith.index_cast(_index_type(number.lanes), number.value), limit)
 
     def less(self, a: Dim, b: Dim) -> Condition:
-        for left, right in ((a, b), (self.expand(a), self.expand(b))):
-            if dims.at_most(left + 1, right) or dims.at_most(right, left):
-                return dims.at_most(left + 1, right)
-        if self.lanes and not self.varies(block := (left - right) // self.lanes.width):
-            left, right = (block, 0) if self.varies(left - right) else (left, right)
-        values = _aligned(self.value(left), self.value(right))
-        return Scalar(arith.cmpi(arith.CmpIPredicate.slt, *values), BOOL)
+        if (key := ("<", a, b)) not in self.known:
+            self.known[key] = self._compare(a, b)
+        answer: Condition = self.known[key]
+        return answer
 
     @contextmanager
     def scope(self, block: ir.Block | None = None) -> Iterator[None]:
@@ -233,6 +231,15 @@ class Loops:
         """The op that divides an index, which is not negative."""
         return arith.divui  # type: ignore[no-any-return]
 
+    def _compare(self, a: Dim, b: Dim) -> Condition:
+        for left, right in ((a, b), (self.expand(a), self.expand(b))):
+            if dims.at_most(left + 1, right) or dims.at_most(right, left):
+                return dims.at_most(left + 1, right)
+        if self.lanes and not self.varies(block := (left - right) // self.lanes.width):
+            left, right = (block, 0) if self.varies(left - right) else (left, right)
+        values = _aligned(self.value(left), self.value(right))
+        return Scalar(arith.cmpi(arith.CmpIPredicate.slt, *values), BOOL)
+
     def _active(self, flag: Scalar) -> Scalar:
         return flag if self.mask is None else flag & self.mask
 
@@ -274,24 +281,21 @@ class Loops:
         return function(*_aligned(self.value(lhs), self.value(rhs)))
 
     def _polynomial(self, dim: Expr) -> ir.Value:
-        # Oldest symbols first, so that partial sums are invariant in the inner loops, and the
-        # constant last, where it becomes part of an address.
-        def age(term: dims.Term) -> float:
-            if not term[0]:
-                return math.inf
-            names = (name.name for atom in term[0] for name in dims.symbols(dims.from_atom(atom)))
-            return max((int(name[1:]) for name in names if name[1:].isdigit()), default=-1)
+        # Oldest symbols first, so that partial sums and products are shared, and invariant in the
+        # inner loops. The constant comes last, where it becomes part of an address.
+        *older, (monomial, factor) = sorted(dim.terms, key=lambda term: _age(term[0]))
+        if older:
+            last = dims.from_terms([(monomial, factor)])
+            return arith.addi(*_aligned(self.value(dims.from_terms(older)), self.value(last)))
+        *atoms, newest = map(dims.from_atom, sorted(monomial, key=lambda atom: _age((atom,))))
+        return arith.muli(*_aligned(self.value(newest), self.value(factor * dims.product(atoms))))
 
-        total = None
-        for monomial, factor in sorted(dim.terms, key=age):
-            factors = [self.value(dims.from_atom(atom)) for atom in monomial]
-            if factor != 1 or not factors:
-                factors.append(self.value(factor))
-            term = factors[0]
-            for other in factors[1:]:
-                term = arith.muli(*_aligned(term, other))
-            total = term if total is None else arith.addi(*_aligned(total, term))
-        return total
+
+@lru_cache(maxsize=1 << 14)
+def _age(monomial: dims.Monomial) -> float:
+    names = (name.name for atom in monomial for name in dims.symbols(dims.from_atom(atom)))
+    serials = (int(name[1:]) for name in names if name[1:].isdigit())
+    return max(serials, default=-1) if monomial else math.inf
 
 
 def linearize(index: Index, shape: Shape) -> Dim:

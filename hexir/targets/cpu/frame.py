@@ -138,7 +138,7 @@ class Frame:
 
     def useful_threads(self, work: Dim) -> Dim:
         """The threads that `work` instructions can keep busy."""
-        return self.at_least_one(dims.minimum(self.threads, work // TASK_WORK))
+        return self.at_least_one(dims.minimum(self.threads, self.loops.let(work) // TASK_WORK))
 
     def at_least_one(self, count: Dim) -> Dim:
         """`count` computed here, or 1 if it is less, in a form that shows that it is positive."""
@@ -147,12 +147,13 @@ class Frame:
     @contextmanager
     def parallel(self, units: Dim, work: Dim) -> Iterator[Dim]:
         """The kernel's outer loop, over independent units that take `work` instructions in all."""
-        loops = self.loops
+        # As names, these two cost the minima below no proofs about their formulas.
+        loops, work, count = self.loops, self.loops.let(work), self.loops.let(units)
         shares = self.useful_threads(work) * TASKS_PER_THREAD
-        wanted = dims.minimum(units, dims.maximum(shares, work // LONG_TASK_WORK))
+        wanted = dims.minimum(count, dims.maximum(shares, work // LONG_TASK_WORK))
         tasks = self.at_least_one(dims.minimum(wanted, work // TASK_WORK))
         self.task_count = tasks
-        start, stop = (loops.let(task * units // tasks) for task in (self._begin, self._end))
+        start, stop = (loops.let(task * count // tasks) for task in (self._begin, self._end))
         with loops.loop(stop, start=start, limit=units) as unit:
             yield 0 if units == 1 else unit
 
