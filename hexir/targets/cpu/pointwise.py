@@ -37,6 +37,8 @@ class ElementwiseConfig:
     """The elements of a row that make one unit of work."""
     cost: Dim
     """Instructions for each element, which decide how many threads are worth waking."""
+    rows: int = 1
+    """Neighbours along the axis before the row that make one unit of work."""
 
     def emit(self, frame: Frame) -> None:
         elements, root, axes = frame.elements, frame.kernel.root, self.vector_axes
@@ -45,8 +47,10 @@ class ElementwiseConfig:
         length = dims.product(inner)
         pieces = dims.ceildiv(length, self.piece)
 
-        with frame.parallel(dims.product(outer) * pieces, root.type.size * self.cost) as unit:
-            *row, number = position_in(frame, unit, (*outer, pieces))
+        units = (*outer[:-1], *(dims.ceildiv(size, self.rows) for size in outer[-1:]), pieces)
+
+        with frame.parallel(dims.product(units), root.type.size * self.cost) as unit:
+            *row, number = position_in(frame, unit, units)
 
             def compute(position: Dim) -> None:
                 for rest in unrolled:
@@ -54,7 +58,12 @@ class ElementwiseConfig:
                     elements.finish(index, elements.at(root, index))
 
             span = frame.piece(length, self.piece, number, self.width)
-            frame.sweep(span, length, self.width, compute)
+            if self.rows == 1:
+                frame.sweep(span, length, self.width, compute)
+                return
+            run = frame.piece(outer[-1], self.rows, row[-1], 1)
+            with frame.loops.loop(run.stop, start=run.start, limit=outer[-1]) as row[-1]:
+                frame.sweep(span, length, self.width, compute)
 
 
 def elementwise_candidates(frame: Frame) -> list[ElementwiseConfig]:
@@ -68,10 +77,21 @@ def elementwise_candidates(frame: Frame) -> list[ElementwiseConfig]:
     reducing = frame.kernel.structured.get(root)
     steps = dims.product(reducing.reduced) if reducing else 1
     cost = steps * (probe.instructions + len(probe.accesses))
-    # A long reduction takes wide strips, to use more of each page that it passes through.
-    is_long = frame.kernel.role == Role.REDUCTION
-    widths = _widths(frame, dims.product(root.shape[axes.start : axes.stop]), 8 if is_long else 2)
-    return [ElementwiseConfig(axes, width, width if is_long else _PIECE, cost) for width in widths]
+    length = dims.product(root.shape[axes.start : axes.stop])
+    if frame.kernel.role == Role.REDUCTION:
+        # Wide strips, to use more of each page that the reduction passes through.
+        return [ElementwiseConfig(axes, width, width, cost) for width in _widths(frame, length, 8)]
+    is_wide = frame.kernel.role == Role.WINDOW and length % (_ACCUMULATORS * frame.lanes(F32)) == 0
+    rows = _rows_per_unit(root.shape[: axes.start], length)
+    widths = _widths(frame, length, _ACCUMULATORS if is_wide else 2)
+    return [ElementwiseConfig(axes, width, _PIECE, cost, rows) for width in widths]
+
+
+def _rows_per_unit(outer: Shape, length: Dim) -> int:
+    """Finding a unit's place divides by the sizes, which is slow if they are dynamic."""
+    if not isinstance(length, int) or not outer or isinstance(outer[-1], int):
+        return 1
+    return max(_PIECE // max(length, 1), 1)
 
 
 @dataclass(frozen=True)
