@@ -59,7 +59,10 @@ class Yolo(nn.Module):
         self.halve = nn.ModuleList(_convolution(width, width, 3, 2) for width in (64, 128))
         self.down = nn.ModuleList([_CrossStage(192, 128), _CrossStage(384, 256)])
         self.heads = nn.ModuleList(
-            nn.Sequential(_convolution(width, 96), _convolution(96, 96), nn.Conv2d(96, 84, 1))
+            nn.Sequential(
+                *(_convolution(width, 96), _convolution(96, 96)),
+                *(nn.Conv2d(96, 84, 1), nn.BatchNorm2d(84)),
+            )
             for width in (64, 128, 256)
         )
 
@@ -141,7 +144,7 @@ ARCHITECTURES: dict[str, tuple[Callable[[], Any], dict[str, int]]] = {
     ),
     "upernet": (_upernet, _IMAGE),
     "detr_dynamic": (_detr, _IMAGE),
-    "yolo": (Yolo, _IMAGE),
+    "yolo": (Yolo, _IMAGE | {"batch": 1, "height": 384, "width": 640}),
     "wav2vec2": (_configured("CTC", "wav2vec2"), {"batch": 1, "samples": 4000}),
     "lstm": (lambda: Recurrent(nn.LSTM), _FRAMES),
     "gru": (lambda: Recurrent(nn.GRU), _FRAMES),

@@ -204,12 +204,15 @@ def untrained(architecture: str, path: Path) -> None:
 
 
 def suppressing_detector(architecture: str, path: Path) -> None:
-    """A network that gives scores and boxes, and then NonMaxSuppression."""
+    """A network that gives scores and boxes, and then NonMaxSuppression.
+
+    As in a trained detector, under 1% of the scores are over the threshold.
+    """
     untrained(architecture, path)
     model = onnx.load(path)
     graph, settings = (
         model.graph,
-        {"most": 100, "overlap": np.float32(0.5), "least": np.float32(0.8)},
+        {"most": 100, "overlap": np.float32(0.5), "least": np.float32(0.9)},
     )
     graph.initializer.extend(
         onnx.numpy_helper.from_array(np.array([value]), name) for name, value in settings.items()
