@@ -18,6 +18,8 @@ _SUPPLIED = "hexir.supplied"
 
 
 SIZE = "hexir.size"
+# Names an earlier kernel that differs only in what its sizes are called, so that their code can be one.
+TWIN_OF = "hexir.twin_of"
 Notes = Mapping[str, ir.Attribute]
 
 

@@ -168,11 +168,11 @@ def device_of(node: Node) -> str:
     return (owner.device if owner.mlir.name == ops.Region.name else node.device) or HOST
 
 
-def identity(node: Node) -> Hashable:
-    """Equal for nodes that compute the same from their operands."""
-    fields = vars(node.op).values()
+def identity(op: Op) -> Hashable:
+    """Equal for ops that compute the same from their operands."""
+    fields = vars(op).values()
     # In Python 0.0 equals -0.0, and NaN does not equal itself.
-    return node.op.name, *[x.hex() if isinstance(x, float) else x for x in fields]
+    return op.name, *[x.hex() if isinstance(x, float) else x for x in fields]
 
 
 def _share_equal_nodes(block: Block) -> None:
@@ -184,7 +184,7 @@ def _share_equal_nodes(block: Block) -> None:
         if _is_pure(node):
             operands = node.operands
             notes = map(node.annotation, ("device", "storage", "part_of"))
-            twin = first.setdefault((identity(node), *operands, *notes), node)
+            twin = first.setdefault((identity(node.op), *operands, *notes), node)
             if twin is not node:
                 if operands:
                     origins.setdefault(twin, [twin.mlir.location]).append(node.mlir.location)

@@ -14,14 +14,16 @@ from hexir.errors import HexirError
 
 # Starting LLVM takes about as long as compiling a small kernel.
 _KERNELS_PER_BATCH = 4
+# Batches grow if there would be more than this, which is enough for the cores to end together.
+_MOST_BATCHES = 24
 
 _Kernel = TypeVar("_Kernel")
 
 
 def batches(kernels: Sequence[_Kernel]) -> list[Sequence[_Kernel]]:
     """The kernels that each run of LLVM gets."""
-    starts = range(0, len(kernels), _KERNELS_PER_BATCH)
-    return [kernels[start : start + _KERNELS_PER_BATCH] for start in starts]
+    size = max(_KERNELS_PER_BATCH, -(-len(kernels) // _MOST_BATCHES))
+    return [kernels[start : start + size] for start in range(0, len(kernels), size)]
 
 
 @contextmanager

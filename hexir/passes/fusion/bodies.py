@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-from hexir.dialect import ops
+from hexir.dialect import dims, ops
+from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Node, Value
 from hexir.dialect.kernels import in_memory, rematerialised
 from hexir.dialect.types import FLOATS
@@ -43,15 +44,21 @@ class Body:
     def last(self) -> Node:
         return self.members[-1]
 
-    def key(self, ignored: Collection[int] = ()) -> Hashable:
-        """Equal for bodies that compute the same, but for the values of the `ignored` nodes."""
+    def key(self, ignored: Collection[int] = (), sizes: Mapping[str, Dim] = {}) -> Hashable:
+        """Equal for bodies that compute the same, but for the values of the `ignored` nodes, once
+        their named sizes are replaced by `sizes`."""
+
+        def kind(value: Value) -> Hashable:
+            return value.dtype, *(dims.substitute(size, sizes) for size in value.shape)
+
+        def step(node: Node) -> Hashable:
+            op = node.op.with_sizes(sizes) if sizes and node.op.symbols else node.op
+            return identity(op), *map(numbers.get, node.operands)
+
         values = [*self.inputs, *(node.result for node in self.nodes)]
         numbers = {value: n for n, value in enumerate(values)}
-        steps = (
-            node.result.type if n in ignored else (identity(node), *map(numbers.get, node.operands))
-            for n, node in enumerate(self.nodes)
-        )
-        return *self.notes.items(), *(value.type for value in self.inputs), tuple(steps)
+        steps = (kind(x.result) if n in ignored else step(x) for n, x in enumerate(self.nodes))
+        return *self.notes.items(), *map(kind, self.inputs), tuple(steps)
 
     def scalars(self) -> tuple[int, ...]:
         """Which nodes are numbers that no schedule needs to know, such as scales and zero points."""
@@ -72,7 +79,7 @@ def pass_differing_scalars(bodies: Sequence[Body]) -> None:
         if scalars := body.scalars():
             alike[scalars, body.key(scalars)].append(body)
     for (scalars, _), same in alike.items():
-        numbers = {tuple(identity(body.nodes[n]) for n in scalars) for body in same}
+        numbers = {tuple(identity(body.nodes[n].op) for n in scalars) for body in same}
         if len(numbers) <= _MOST_COPIES:
             continue
         differing = [n for n, *each in zip(scalars, *numbers, strict=True) if len(set(each)) > 1]

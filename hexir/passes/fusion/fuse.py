@@ -10,7 +10,7 @@ from mlir.dialects import func
 
 from hexir.dialect import attributes, dims, locations, ops
 from hexir.dialect.graph import Node, Program, Value
-from hexir.dialect.kernels import call_kernel, declare_kernel
+from hexir.dialect.kernels import TWIN_OF, call_kernel, declare_kernel
 from hexir.passes.fusion.bodies import Body, pass_differing_scalars
 from hexir.passes.fusion.grouping import find_groups
 from hexir.passes.placement.partition import dissolve_regions
@@ -37,6 +37,7 @@ class _Outliner:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.kernels: dict[Hashable, ops.Dispatch] = {}
+        self.originals: dict[Hashable, str] = {}
         self.first_origins: dict[Node, ir.Location] = {}
         self.numbers = itertools.count(len(program.module.body.operations) - 1)
 
@@ -46,7 +47,14 @@ class _Outliner:
         if (key := body.key()) not in self.kernels:
             name, sizes = f"{_title(members)}_{next(self.numbers)}", _sizes(inputs, nodes)
             self.kernels[key] = ops.Dispatch(name, sizes, sum(map(flops, members)), _written(last))
-            self.define(name, inputs, sizes, nodes, notes)
+            unnamed = {
+                unknown.name: dims.symbol(f"%{n}")
+                for n, size in enumerate(sizes)
+                for unknown in dims.symbols(size)
+            }
+            first = self.originals.setdefault(body.key(sizes=unnamed), name) if sizes else name
+            twin = {} if first == name else {TWIN_OF: ir.StringAttr.get(first)}
+            self.define(name, inputs, sizes, nodes, notes | twin)
 
         origin = locations.merged(list(map(self.origin, members)))
         with ir.InsertionPoint(last.mlir), origin:

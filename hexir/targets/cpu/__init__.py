@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 
 from mlir import ir
 
 from hexir.dialect.graph import Program
-from hexir.dialect.kernels import kernel_functions
+from hexir.dialect.kernels import TWIN_OF, kernel_functions
 from hexir.dialect.types import I8, U8
 from hexir.hardware import Cpu, resolve_cpus
 from hexir.hxb.module import Entry, Image, ImageFormat
@@ -39,7 +41,12 @@ def schedule(program: Program, options: Options) -> list[ir.Module]:
 
 def compile(program: Program, options: Options) -> Compiled:
     """Every kernel, wherever it is placed, so that the CPU can stand in for any device."""
-    kernels = list(map(Kernel, kernel_functions(program)))
+    kernels, twins = [], defaultdict(list)
+    for function in kernel_functions(program):
+        if TWIN_OF in function.attributes:
+            twins[function.attributes[TWIN_OF].value].append(function.name.value)
+        else:
+            kernels.append(Kernel(function))
     wanted: dict[Cpu, dict[Kernel, None]] = {}
     for cpu in resolve_cpus(options.cpus):
         for kernel in kernels:
@@ -53,6 +60,7 @@ def compile(program: Program, options: Options) -> Compiled:
         for batch, cpu in jobs:
             module, entries = schedule_kernels(batch, cpu, options)
             llvm_ir = codegen.to_llvm_ir(module, [entry.symbol for entry in entries])
+            entries += tuple(replace(x, kernel=twin) for x in entries for twin in twins[x.kernel])
             images.append(pool.submit(_image, llvm_ir, cpu, entries))
             images[-1].add_done_callback(lambda _: advance())
         return Compiled([image.result() for image in images])
