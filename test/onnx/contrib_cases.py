@@ -206,6 +206,9 @@ def _fused():
     inputs = ids(11), ids(2), *tables, normal(2, 8), *affine, mask, ids(6, 1)
     options = {"epsilon": 0.1, "mask_index_type": 1, "outputs": (0, 1, 2)}
     add("whole", "EmbedLayerNormalization", *inputs, **options)
+    tables = [integers(*shape) for shape in ((11, 8), (6, 8), (2, 8), (8,), (8,))]
+    inputs = ids(11), ids(2), *tables, mask, *positive(5), *integers(5)
+    add("", "QEmbedLayerNormalization", *inputs, epsilon=0.1, outputs=(0, 1))
 
 
 def _masks(total):

@@ -193,8 +193,12 @@ def test_a_token_at_a_time_gives_what_the_whole_text_does(device):
 def in_four_bits(source, path):
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
-    kinds = "MatMul", "Gather"
-    quantiser = MatMulNBitsQuantizer(onnx.load(source), block_size=32, op_types_to_quantize=kinds)
+    # It would raise the opset for a 4-bit table, but leave the nodes as they are.
+    model, kinds = (
+        onnx.version_converter.convert_version(onnx.load(source), 21),
+        ("MatMul", "Gather"),
+    )
+    quantiser = MatMulNBitsQuantizer(model, block_size=32, op_types_to_quantize=kinds)
     quantiser.process()
     onnx.save(quantiser.model.model, path)
 

@@ -180,6 +180,12 @@ def skip_simplified_layer_normalization(
     return rms_normalization(total, gamma, epsilon=epsilon), mean, inverse, total
 
 
+def sequence_lengths(ids: Tensor, mask: Tensor | None) -> Tensor:
+    """Zeros, if there is no mask."""
+    lengths = constant(ids.g, 0, I32) if mask is None else mask.equals(1).cast(I32).sum(1)
+    return lengths.broadcast(ids.shape[:1])
+
+
 @contrib_rule("EmbedLayerNormalization")
 def embed_layer_normalization(
     input_ids: Tensor,
@@ -201,6 +207,5 @@ def embed_layer_normalization(
     require((segment_ids is None) == (segment_embedding is None), "segments need ids and a table")
     if segment_ids is not None and segment_embedding is not None:
         total = total + segment_embedding.take(segment_ids)
-    lengths = constant(total.g, 0, I32) if mask is None else mask.equals(1).cast(I32).sum(1)
     normal = total.apply(ops.LayerNorm(epsilon), gamma, beta)
-    return normal, lengths.broadcast(total.shape[:1]), total
+    return normal, sequence_lengths(input_ids, mask), total

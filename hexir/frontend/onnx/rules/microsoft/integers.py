@@ -9,7 +9,7 @@ from hexir.dialect.types import F32
 from hexir.frontend.onnx.arguments import Single
 from hexir.frontend.onnx.registry import contrib_rule
 from hexir.frontend.onnx.rules import activations, pooling, quantization, recurrent
-from hexir.frontend.onnx.rules.microsoft.fused import plus
+from hexir.frontend.onnx.rules.microsoft.fused import plus, sequence_lengths
 from hexir.frontend.onnx.rules.quantization import dequantise, matmul_integer, rescale, to_integers
 from hexir.frontend.onnx.windows import AutoPad, PerAxis
 from hexir.frontend.tensorlib.tensor import Tensor, concat, where
@@ -121,6 +121,39 @@ def dynamic_quantize_lstm(
         clip=clip,
         input_forget=input_forget,
     )
+
+
+@contrib_rule("QEmbedLayerNormalization")
+def quantized_embed_layer_normalization(
+    input_ids: Tensor,
+    segment_ids: Tensor | None,
+    words: Tensor,
+    places: Tensor,
+    segments: Tensor | None,
+    gamma: Tensor,
+    beta: Tensor,
+    mask: Tensor | None,
+    word_scale: Single,
+    place_scale: Single,
+    segment_scale: Single | None,
+    gamma_scale: Single,
+    beta_scale: Single,
+    word_zero: Single,
+    place_zero: Single,
+    segment_zero: Zero,
+    gamma_zero: Single,
+    beta_zero: Single,
+    *,
+    epsilon: float = 1e-12,
+) -> tuple[Tensor, ...]:
+    """Rows are dequantised once they are gathered, so the tables stay in bytes."""
+    total = dequantise(words.take(input_ids), word_zero, word_scale)
+    total = total + dequantise(places.take(input_ids.positions(1)), place_zero, place_scale)
+    require((segment_ids is None) == (segments is None), "segments need ids and a table")
+    if segment_ids is not None and segments is not None:
+        total = total + dequantise(segments.take(segment_ids), segment_zero, segment_scale)
+    affine = dequantise(gamma, gamma_zero, gamma_scale), dequantise(beta, beta_zero, beta_scale)
+    return total.apply(ops.LayerNorm(epsilon), *affine), sequence_lengths(input_ids, mask)
 
 
 def _like(model: Tensor, real: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
