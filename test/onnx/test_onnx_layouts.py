@@ -25,6 +25,14 @@ NETWORKS = {
     "transposed convolution": """
         a = ConvTranspose<strides = [2, 3], pads = [1, 0, 0, 1]>(x, g)
         y = MaxPool<kernel_shape = [2, 2]>(a)""",
+    "instance norm": """
+        a = Conv(x, f)
+        b = InstanceNormalization(a, scale, scale)
+        y = MaxPool<kernel_shape = [2, 2]>(b)""",
+    "group norm": """
+        a = Conv(x, f)
+        b = GroupNormalization<num_groups = 4>(a, scale, scale)
+        y = MaxPool<kernel_shape = [2, 2]>(b)""",
     "depth to space": """
         a = Conv(x, f)
         y = DepthToSpace<blocksize = 2>(a)""",
@@ -37,6 +45,7 @@ def test_a_network_agrees_with_onnx_runtime(name):
         f"(float[n, 8, h, w] x) => (y) {{ {NETWORKS[name]} }}",
         f=random_array((20, 8, 1, 1)),
         g=random_array((8, 4, 3, 3)),
+        scale=random_array((20,)),
         tokens=[0, 0, -1],
     )
     module = hexir.compile(model, cpu="native")

@@ -13,7 +13,15 @@ from hexir.dialect import dims, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.op import Op
-from hexir.passes.rewriting import fold_constants, loader_of, operands_of, rewrite, unshaped
+from hexir.passes.layout.split_norms import norm_by_sums
+from hexir.passes.rewriting import (
+    fold_constants,
+    loader_of,
+    operands_of,
+    rewrite,
+    splat_of,
+    unshaped,
+)
 
 _Item = TypeVar("_Item")
 
@@ -23,7 +31,8 @@ _FEW_CHANNELS = 8
 
 def channels_last(program: Program) -> None:
     if any(isinstance(node.op, ops.Windowed) for node in program.main.walk()):
-        rewrite(program, _wrap, _sink, _sink_gather, _sink_reshape, _split_channels, _fold_views)
+        sinks = _sink, _sink_gather, _sink_norm, _sink_reshape, _split_channels
+        rewrite(program, _wrap, *sinks, _fold_views)
 
 
 def _moved(items: tuple[_Item, ...]) -> tuple[_Item, ...]:
@@ -106,6 +115,27 @@ def _sink_gather(g: Builder, node: Node) -> Value | None:
     return g(_to_first(rank), g(ops.Gather(op.axis - 1), _to_last(g, x, x.rank), indices))
 
 
+def _sink_norm(g: Builder, node: Node) -> Value | None:
+    """An instance or group norm, whose rows would be read a pixel apart."""
+    if not isinstance(op := node.op, ops.LayerNorm):
+        return None
+    rows, scale, bias = node.operands
+    image = unshaped(rows)
+    if min(image.rank, rows.rank) < 3 or image.op != _to_first(image.rank):
+        return None
+    (batch, channels, *space), groups = image.shape, rows.shape[1]
+    is_plain = (splat_of(scale), splat_of(bias)) == (1, 0) and rows.shape[:-1] == (batch, groups)
+    if not is_plain or not isinstance(groups, int) or not groups or channels % groups != 0:
+        return None
+    pixels = _to_last(g, image, image.rank)
+    if groups == channels:
+        normal = norm_by_sums(g, op, pixels, tuple(range(1, image.rank - 1)))
+    else:
+        grouped = g.reshape(pixels, (batch, dims.product(space), groups, channels // groups))
+        normal = g.reshape(norm_by_sums(g, op, grouped, (1, 3)), pixels.shape)
+    return g.reshape(g(_to_first(image.rank), normal), rows.shape)
+
+
 def _sink_reshape(g: Builder, node: Node) -> Value | None:
     """Through a reshape that keeps the channels whole, as from an image to tokens and back."""
     if not isinstance(node.op, ops.Reshape) or node.result.rank < 3:
@@ -139,4 +169,6 @@ def _split_channels(g: Builder, node: Node) -> Value | None:
 
 
 def _fold_views(g: Builder, node: Node) -> Value | None:
+    if isinstance(node.op, ops.Reshape) and (inner := operands_of(node.operands[0], ops.Reshape)):
+        return g.reshape(inner[0], node.result.shape)
     return fold_constants(g, node) if isinstance(node.op, ops.Reshape | ops.Transpose) else None

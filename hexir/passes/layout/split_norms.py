@@ -27,14 +27,25 @@ def _split(g: Builder, node: Node) -> Value | None:
     is_plain = (splat_of(scale), splat_of(bias)) == (1, 0) and rows.shape[:-1] == moved.shape[:kept]
     if not is_plain or moved.op != back.inverse() or moved.type != node.operands[0].type:
         return None
-    x = g.cast(operands_of(moved, ops.Transpose)[0], working_dtype(rows.dtype))
     axes = tuple(sorted(back.inverse().perm[kept:]))
+    return norm_by_sums(g, op, operands_of(moved, ops.Transpose)[0], axes)
+
+
+def norm_by_sums(g: Builder, op: ops.LayerNorm, source: Value, axes: tuple[int, ...]) -> Value:
+    """`op` over any axes, with no scale or bias."""
+    x = g.cast(source, working_dtype(source.dtype))
     count = g.cast(g(ops.Sizes((dims.product(x.shape[a] for a in axes),), ())), x.dtype)
 
     def mean(terms: Value) -> Value:
         shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
-        return g.reshape(g(ops.Div(), g(ops.Reduce("sum", axes), terms), count), shape)
+        total = terms
+        # A short last axis goes last, so that the long sum has whole rows for its vectors.
+        if outer := tuple(axis for axis in axes if axis < x.rank - 1):
+            total = g(ops.Reduce("sum", outer), total)
+        if x.rank - 1 in axes:
+            total = g(ops.Reduce("sum", (total.rank - 1,)), total)
+        return g.reshape(g(ops.Div(), total, count), shape)
 
     y = x if op.rms else g(ops.Sub(), x, mean(x))
     deviation = g(ops.Sqrt(), g(ops.Add(), mean(g(ops.Mul(), y, y)), op.epsilon))
-    return g.cast(g(ops.Div(), y, deviation), rows.dtype)
+    return g.cast(g(ops.Div(), y, deviation), source.dtype)
