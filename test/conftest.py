@@ -1,6 +1,7 @@
 """Fixtures for all tests. What they run is in `build/`, or in `$HEXIR_BUILD_DIR`."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -32,6 +33,8 @@ settings.load_profile("hexir")
 
 
 def pytest_sessionstart(session):
+    # A shell's background job ignores Ctrl-C, and some tests would then wait for it for ever.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     jit_cache = tempfile.TemporaryDirectory(prefix="hexir-cache-")
     session.config.add_cleanup(jit_cache.cleanup)
     os.environ["HEXIR_CACHE_DIR"] = jit_cache.name
