@@ -206,7 +206,7 @@ def untrained(architecture: str, path: Path) -> None:
 def suppressing_detector(architecture: str, path: Path) -> None:
     """A network that gives scores and boxes, and then NonMaxSuppression.
 
-    As in a trained detector, under 1% of the scores are over the threshold.
+    About 4% of the scores are over the threshold, which is more than in a trained detector.
     """
     untrained(architecture, path)
     model = onnx.load(path)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -39,7 +38,7 @@ class Loops:
     """Builds `scf` at the current insertion point, and knows the value of every index in reach."""
 
     def __init__(self) -> None:
-        self.known: ChainMap[Hashable, Any] = ChainMap()
+        self.known: dict[Hashable, Any] = {}
         """What is already computed in this block or one around it, for anyone to add to."""
         self.lanes: Lanes | None = None
         self._serial = itertools.count()
@@ -106,12 +105,12 @@ class Loops:
     @contextmanager
     def scope(self, block: ir.Block | None = None) -> Iterator[None]:
         """What becomes known inside is forgotten afterwards."""
-        self.known = self.known.new_child()
+        outer, self.known = self.known, self.known.copy()
         try:
             with ir.InsertionPoint(block) if block is not None else ExitStack():
                 yield
         finally:
-            self.known = self.known.parents
+            self.known = outer
 
     @contextmanager
     def loop(self, stop: Dim, *, start: Dim = 0, limit: Dim | None = None) -> Iterator[Dim]:
@@ -264,7 +263,9 @@ class Loops:
     def _compute(self, dim: Dim) -> ir.Value:
         if isinstance(dim, int):
             # Index arithmetic wraps, so a factor beyond 64 bits may too.
-            return arith.constant(ir.IndexType.get(), (dim + (1 << 63)) % (1 << 64) - (1 << 63))
+            kind = ir.IndexType.get()
+            number = ir.IntegerAttr.get(kind, (dim + (1 << 63)) % (1 << 64) - (1 << 63))
+            return ir.Operation.create("arith.constant", [kind], [], {"value": number}).result
         atom = dims.as_atom(dim)
         assert not isinstance(atom, dims.Symbol), f"{dim} has no value here"
         if atom is None:
@@ -286,9 +287,14 @@ class Loops:
         *older, (monomial, factor) = sorted(dim.terms, key=lambda term: _age(term[0]))
         if older:
             last = dims.from_terms([(monomial, factor)])
-            return arith.addi(*_aligned(self.value(dims.from_terms(older)), self.value(last)))
+            return self._apply("arith.addi", dims.from_terms(older), last)
         *atoms, newest = map(dims.from_atom, sorted(monomial, key=lambda atom: _age((atom,))))
-        return arith.muli(*_aligned(self.value(newest), self.value(factor * dims.product(atoms))))
+        return self._apply("arith.muli", newest, factor * dims.product(atoms))
+
+    def _apply(self, name: str, a: Dim, b: Dim) -> ir.Value:
+        # The bindings' own builders infer the result's type, which takes twice as long as the rest.
+        values = _aligned(self.value(a), self.value(b))
+        return ir.Operation.create(name, [values[0].type], values).result
 
 
 @lru_cache(maxsize=1 << 14)
