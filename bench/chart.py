@@ -30,6 +30,6 @@ def draw(ratios: dict[tuple[str, int], dict[str, float]], path: Path) -> None:
         if len(rows) > _MOST_LEVEL_NAMES:
             pyplot.setp(panel.get_xticklabels(), rotation=40, ha="right", rotation_mode="anchor")
         panel.set_title(f"{threads} thread{'s' * (threads > 1)}")
-    panels[0][0].set_ylabel("Hexir's time / peer's (lower is better)")
+    panels[0][0].set_ylabel("Hexir's time / peer's\n(lower is better)")
     figure.legend(*panels[0][0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     figure.savefig(path, metadata={"Date": None})
