@@ -117,7 +117,10 @@ class Expr:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Expr) and self._hash == other._hash and self.terms == other.terms
+        # Not by its name: weak references compare formulas while Python exits and clears globals.
+        if not isinstance(other, type(self)):
+            return False
+        return self._hash == other._hash and self.terms == other.terms
 
     def __reduce__(self) -> tuple[type[Expr], tuple[tuple[Term, ...]]]:
         return Expr, (self.terms,)  # Hashes differ between processes.

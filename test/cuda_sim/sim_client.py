@@ -6,7 +6,6 @@ import importlib
 import inspect
 import multiprocessing
 import os
-import re
 import shutil
 import subprocess
 from concurrent.futures import ProcessPoolExecutor
@@ -118,12 +117,6 @@ def compile_kernels(name, *flags):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def _driver_for(ptx):
-    """The driver of the CUDA release that the installed nvcc is from: PTX 9.0 came with 13.0."""
-    version = re.search(r"^\.version (\d+)\.(\d+)", ptx or "", re.MULTILINE)
-    return {"driver": (int(version[1]) + 4) * 1000 + int(version[2]) * 10} if version else {}
-
-
 def _run_here(module, name, settings, ptx, arguments):
     for variable in [variable for variable in os.environ if variable.startswith(simulator.PREFIX)]:
         del os.environ[variable]
@@ -150,7 +143,7 @@ def isolated(kernels=None, *nvcc_flags, **settings):
             if not simulator.library().exists():
                 pytest.skip(f"{simulator.library()} is not built")
             ptx = compile_kernels(kernels, *nvcc_flags) if kernels else None
-            all_settings = {"dir": simulator.directory(), **_driver_for(ptx), **settings}
+            all_settings = {"dir": simulator.directory(), **settings}
             context = multiprocessing.get_context("forkserver")
             context.set_forkserver_preload(["numpy", "pytest", "cuda.bindings.driver"])
             with ProcessPoolExecutor(1, context) as process:

@@ -107,8 +107,8 @@ def test_a_bounce_gets_a_warning_whose_advice_ends_it(hexir_main):
 
 def test_verify_passes_and_prints_nothing_of_the_programs(hexir_main, cuda_sim):
     done = hexir_main("-", "-verify", "-placement=*=cuda", input=EVERY_KIND_OF_RESULT)
-    assert done.stdout.startswith("3 kernel calls agree with NumPy")
-    assert cuda_sim.counters()["launches"] == 3
+    assert done.stdout.startswith("4 kernel calls agree with NumPy")
+    assert cuda_sim.counters()["launches"] == 4
 
 
 def test_verify_refuses_what_would_not_fit_in_memory(hexir_main, monkeypatch):

@@ -59,7 +59,8 @@ def program_with_every_kind_of_op():
     for definition in ops.OPS.values():
         if issubclass(definition, ops.Elementwise) and definition is not ops.Select:
             op = definition(*ATTRIBUTES.get(definition, []))
-            operand = x if F32 in op.accepts else whole
+            dtype = next(each for each in (F32, I32, *op.accepts) if each in op.accepts)
+            operand = x if dtype == F32 else g.cast(whole, dtype)
             g(op, *[operand] * len(operand_names(definition)))
     g(ops.Select(), flags, x, x)
     g(ops.Elu(float("inf")), g(ops.Gelu(approximate=True), x))

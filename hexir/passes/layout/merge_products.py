@@ -29,9 +29,9 @@ def merge_products(program: Program) -> None:
                 continue
             x, weights = node.operands
             pays = has_state or isinstance(weights.op, ops.Decode)
+            fits = weights.rank == 2 and weights.shape[1] % PANEL == 0
             # Weights with another user would then be stored twice.
-            fits = weights.rank == 2 and weights.shape[1] % PANEL == 0 and len(weights.users) == 1
-            if pays and fits and (form := _form(program, weights, 1)):
+            if pays and fits and (form := _form(program, weights, 1)) and len(weights.users) == 1:
                 groups[node.op, x, node.annotation("storage"), form].append(node)
         for products in groups.values():
             if len(products) > 1:

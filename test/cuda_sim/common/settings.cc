@@ -77,7 +77,7 @@ Settings Settings::from_environment() {
     settings.devices.push_back({parse_chip(entry_for_device("CHIP", "sm_86", device)),
                                 parse_memory(entry_for_device("MEMORY", "8GiB", device))});
   }
-  settings.driver_version = int(number("DRIVER", "13000"));
+  settings.driver_version = int(number("DRIVER", "13090"));
   settings.init_result = Status(number("INIT_RESULT", "0"));
   settings.failure = parse_failure(variable("FAIL"));
   settings.corrupt.text = variable("CORRUPT");
