@@ -190,6 +190,7 @@ def _reductions():
     masked[0], masked[1, :30] = -np.inf, -np.inf
     add("softmax", ops.Softmax(), masked)
     add("softmax_guarded", ops.Softmax(nan_to_zero=True), masked)
+    add("log_softmax", ops.LogSoftmax(), masked)
     add("softmax_long", ops.Softmax(), data(2, 1301, dtype=F64))
     add("layer_norm", ops.LayerNorm(), data(3, 5, 77), data(77), data(77))
     add("rms_norm", ops.LayerNorm(rms=True), data(3, 5, 77), data(77), data(77))

@@ -81,7 +81,7 @@ def operand_axes(node: Node, axis: int) -> list[int | None]:
             return aligned
         case ops.Scan(inner_axes=inner) if from_end != inner + 1:
             return aligned
-        case ops.Softmax() | ops.LayerNorm() | ops.ArgSort() if from_end > 1:
+        case ops.Softmax() | ops.LogSoftmax() | ops.LayerNorm() | ops.ArgSort() if from_end > 1:
             return aligned
         case ops.Transpose(perm):
             return [perm[axis]]

@@ -22,7 +22,7 @@ from hexir.passes.placement.rules import deciding_rule
 from hexir.spelling import suggest
 
 _POINTWISE = (ops.Elementwise, ops.Movement, ops.Gather, ops.Constant, ops.Sizes, ops.Iota)
-_IN_RUNS = (ops.Linear, ops.Windowed, ops.Reduce, ops.Softmax, ops.LayerNorm)
+_IN_RUNS = (ops.Linear, ops.Windowed, ops.Reduce, ops.Softmax, ops.LogSoftmax, ops.LayerNorm)
 # What every Vulkan and CUDA device allows.
 LARGEST_SIDE = 4096
 _CONVERSIONS = {

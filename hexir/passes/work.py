@@ -19,6 +19,6 @@ def flops(node: Node) -> Dim:
             return counted
         case ops.Reduce():
             return operands[0].type.size
-        case ops.Elementwise() | ops.Softmax() | ops.LayerNorm() | ops.Scan():
+        case ops.Elementwise() | ops.Softmax() | ops.LogSoftmax() | ops.LayerNorm() | ops.Scan():
             return size
     return 0

@@ -136,6 +136,20 @@ class Softmax(Op):
         return np.asarray(np.nan_to_num(result) if self.nan_to_zero else result, x.dtype)
 
 
+@op("hexir.log_softmax")
+class LogSoftmax(Op):
+    """Along the last axis."""
+
+    def infer(self, x: TensorType) -> TensorType:
+        return Softmax().infer(x)
+
+    def reference(self, x: Array) -> Array:
+        with np.errstate(all="ignore"):
+            shifted = widened(x) - widened(x).max(-1, keepdims=True, initial=-np.inf)
+            total = np.logaddexp.reduce(shifted, -1, keepdims=True, initial=-np.inf)
+        return np.asarray(shifted - total, x.dtype)
+
+
 @op("hexir.layer_norm")
 class LayerNorm(Op):
     """Brings the last axis to mean 0 and variance 1, then scales and shifts it."""

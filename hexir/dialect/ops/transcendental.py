@@ -116,3 +116,8 @@ class Atan2(Transcendental):
 @op("hexir.erf")
 class Erf(MathFunction):
     meaning = np.vectorize(math.erf, otypes=[np.float64])
+
+
+@op("hexir.erfc")
+class Erfc(MathFunction):
+    meaning = np.vectorize(math.erfc, otypes=[np.float64])

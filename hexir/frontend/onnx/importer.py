@@ -23,6 +23,7 @@ from hexir.dialect.limits import MAX_LOOP_NESTING, LimitError, check_op_count, e
 from hexir.dialect.op import Op, require
 from hexir.dialect.types import TensorType
 from hexir.errors import HexirError
+from hexir.frontend.constraints import constrain
 from hexir.frontend.onnx import preflight, schemas, signature, stored
 from hexir.frontend.onnx.arguments import NotConstantError
 from hexir.frontend.onnx.assumptions import Choices, assume
@@ -128,7 +129,7 @@ class _Importer:
                 declared.pop(value.name, None)
         ranks = set(map(signature.rank_key, declared))
         sizes = {key: size for key, size in dims.items() if key not in ranks}
-        types, bounds = signature.constrain(declared, {} if self.refusals else sizes)
+        types, bounds = constrain(declared, {} if self.refusals else sizes)
         program = Program.create(types, imported=True)
         program.bounds = bounds
         self.g = _LimitedBuilder(program)

@@ -1,4 +1,4 @@
-"""A model's inputs as tensor types, with the sizes that the user fixed or bounded."""
+"""A model's inputs as tensor types."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -6,16 +6,14 @@ from collections.abc import Collection, Mapping
 import onnx
 
 from hexir.dialect import dims
-from hexir.dialect.bounds import Bounds
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Program
 from hexir.dialect.op import require
 from hexir.dialect.types import TensorType
-from hexir.errors import HexirError, UnknownDimensionError
+from hexir.errors import HexirError
 from hexir.frontend.onnx.stored import dtype_from_onnx, initializers
 from hexir.hxb.dtypes import MAX_RANK
 from hexir.options import Extent
-from hexir.spelling import suggest
 
 # What exporters write for a size without a name, and the names that the compiler gives out.
 _NO_NAME = re.compile(rf"|\?|None|-1|_size\d+|{dims.RESERVED_NAME.pattern}")
@@ -56,57 +54,9 @@ def input_type(value: onnx.ValueInfoProto, given: Mapping[str, Extent]) -> Tenso
     return TensorType(tuple(size(axis, each) for axis, each in enumerate(declared)), dtype)
 
 
-def constrain(
-    inputs: Mapping[str, TensorType], given: Mapping[str, Extent]
-) -> tuple[dict[str, TensorType], Bounds]:
-    """The inputs with fixed sizes filled in, and the bounds of the rest."""
-    inputs = _set_apart(inputs, given)
-    names = _size_names(inputs)
-    bounds: dict[str, tuple[int, int]] = {}
-    for key, limits in given.items():
-        if key not in names:
-            message = f"no input has a dynamic dimension '{key}'{suggest(key, names)}"
-            raise UnknownDimensionError(message, key)
-        low, high = (limits, limits) if isinstance(limits, int) else limits
-        require(0 <= low <= high, f"no size lies in {low}..{high}, as '{key}' is asked to")
-        bounds[names[key]] = low, high
-    fixed = {name: low for name, (low, high) in bounds.items() if low == high}
-    types = {
-        name: kind.with_shape(tuple(dims.substitute(size, fixed) for size in kind.shape))
-        for name, kind in inputs.items()
-    }
-    return types, {name: limits for name, limits in bounds.items() if name not in fixed}
-
-
 def how_to_fix(program: Program, sizes: Collection[dims.Symbol]) -> str:
     """Advice for an error that sizes known when compiling would remove."""
     of_inputs = {s for x in program.main.inputs for size in x.shape for s in dims.symbols(size)}
     if not of_inputs.issuperset(sizes):
         return "a size depends on data, so the model itself must change"
     return "compile it with " + " ".join(sorted(f"-dim={size.name}=N" for size in sizes))
-
-
-def _set_apart(inputs: Mapping[str, TensorType], keys: Collection[str]) -> dict[str, TensorType]:
-    """An axis that is given as INPUT:AXIS gets a size of its own, if its name is given as well."""
-    names = _size_names(inputs)
-    taken, apart = set(keys), set()
-    for key in keys:
-        if (name := names.get(key, key)) != key and name in taken:
-            apart.add(key)
-        taken.add(name)
-
-    def renamed(name: str, kind: TensorType) -> TensorType:
-        sizes = {f"{name}:{axis}": size for axis, size in enumerate(kind.shape)}
-        return kind.with_shape(tuple(dims.symbol(k) if k in apart else n for k, n in sizes.items()))
-
-    return {name: renamed(name, kind) for name, kind in inputs.items()}
-
-
-def _size_names(inputs: Mapping[str, TensorType]) -> dict[str, str]:
-    """Each way to address a symbolic size, and the name that it stands for."""
-    names = {}
-    for input_name, kind in inputs.items():
-        for axis, size in enumerate(kind.shape):
-            for symbol in dims.symbols(size):
-                names[symbol.name] = names[f"{input_name}:{axis}"] = symbol.name
-    return names

@@ -7,13 +7,29 @@ from __future__ import annotations
 
 import math
 
-from hexir.dialect import ops
+from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.types import F64
-from hexir.frontend.tensorlib.tensor import Tensor, constant, iota, stack
+from hexir.frontend.tensorlib.tensor import Tensor, constant, iota, stack, where
 
 # A product with a table of this length takes about as long as a further step would.
 _LONGEST_DIRECT = 64
+
+
+def transform(x: Tensor, axis: int, length: Dim, *, inverse: bool, onesided: bool) -> Tensor:
+    """Along an axis that is cut or padded to `length`, and not divided by it.
+
+    If `onesided`, the signal is real and its spectrum has only the first half of the bins.
+    """
+    to_real, half = inverse and onesided, length // 2 + 1
+    given = dims.minimum(x.shape[axis], half if to_real else length)
+    signal = x.slice(axis, 0, given).moveaxis(axis, -2)
+    if to_real:
+        # Each bin also stands for its mirror image, unless that is the bin itself.
+        signal *= where((2 * signal.positions(-2) % length).equals(0), signal.like(1), 2)
+    signal = signal.pad([0, 0], [length - given, 0]).resized(-2, length)
+    result = fourier(signal, half if onesided and not inverse else length, inverse=inverse)
+    return (result.slice(-1, 0, 1) if to_real else result).moveaxis(-2, axis)
 
 
 def fourier(x: Tensor, bins: Dim, *, inverse: bool = False) -> Tensor:

@@ -7,10 +7,13 @@ from typing import Literal
 from hexir.dialect import dims, ops
 from hexir.dialect.dims import Shape
 from hexir.dialect.op import require
-from hexir.dialect.types import BOOL, I64
-from hexir.frontend.tensorlib.tensor import Tensor, concat, iota, total, where
+from hexir.dialect.types import BOOL, F32, I32, I64
+from hexir.frontend.tensorlib.tensor import Tensor, concat, iota, minimum, total, where
 
 Update = Literal["replace", "sum", "product", "max", "min"]
+
+_LONGEST_COUNTED = 128
+_F32_INFINITY = 0x7F800000
 
 
 def arg_extreme(x: Tensor, combine: Literal["max", "min"], axis: int, last: bool = False) -> Tensor:
@@ -39,7 +42,7 @@ def top_indices(
     *outer, length = x.shape
     least = 4 * (k if isinstance(k, int) else 1)
     if not (chunks := [size for size in chunks if not dims.at_most(length, least * size)]):
-        return argsort(x, -1, descending).slice(-1, 0, k)
+        return _first_of_order(x, k, descending)
     size, count = chunks[0], length // chunks[0]
     # NaN comes last in a rising order, but would win a minimum.
     numbers = where(x.is_nan(), math.inf, x) if x.is_float and not descending else x
@@ -51,8 +54,22 @@ def top_indices(
     places = (chosen.unsqueeze(-1) * size + iota(x.g, size)).flatten(x.rank - 1)
     rest = (iota(x.g, length % size) + count * size).broadcast((*outer, length % size))
     places = concat([places, rest], -1)
-    order = argsort(take_along_axis(x, places, -1), -1, descending)
-    return take_along_axis(places, order.slice(-1, 0, k), -1)
+    order = _first_of_order(take_along_axis(x, places, -1), k, descending)
+    return take_along_axis(places, order, -1)
+
+
+def _first_of_order(x: Tensor, k: dims.Dim, descending: bool) -> Tensor:
+    """In a short row, an element's rank is a count of those before it, which vectors do quickly."""
+    if x.dtype != F32 or not dims.at_most(x.shape[-1], _LONGEST_COUNTED):
+        return argsort(x, -1, descending).slice(-1, 0, k)
+    # Integers in the same order, with the two zeros equal and NaN the largest.
+    size = minimum(abs(x).apply(ops.Bitcast(I32)), _F32_INFINITY + 1)
+    keys = where(x < 0, size, -size) if descending else where(x < 0, -size, size)
+    place = iota(x.g, x.shape[-1]).cast(I32)
+    is_earlier = (place.unsqueeze(1) < place).cast(I32)
+    ranks = (keys.unsqueeze(-1) < keys.unsqueeze(-2) + is_earlier).cast(I32).sum(-2)
+    wanted = iota(x.g, k).cast(I32).unsqueeze(1)
+    return where(ranks.unsqueeze(-2).equals(wanted), place, 0).sum(-1).cast(I64)
 
 
 def flat_nonzero(x: Tensor) -> Tensor:

@@ -40,6 +40,7 @@ _ROOTS = (
     ops.Windowed,
     ops.Reduce,
     ops.Softmax,
+    ops.LogSoftmax,
     ops.LayerNorm,
     *_TRANSFORMS,
     *_IN_PLACE,

@@ -190,6 +190,36 @@ def _softmax(op: ops.Softmax, e: Emitter, result: TensorType, x: Value) -> Value
 
 
 @lower.register
+def _log_softmax(op: ops.LogSoftmax, e: Emitter, result: TensorType, x: Value) -> Value:
+    """The peak's own 1 stays out of the sum, where it would round a small rest away."""
+    (rows, dtype), row = _rows(x), x.shape[-1:]
+    peak = e.reduce(
+        rows, row, "max", lambda i, k: [(x, i + k)], lambda a: a.convert(dtype), Role.STATISTIC
+    )
+
+    def total(term: Callable[[Scalar], Scalar]) -> Value:
+        def shifted(element: Scalar, largest: Scalar) -> Scalar:
+            return term(element.convert(dtype) - largest)
+
+        return e.reduce(
+            rows, row, "sum", lambda i, k: _row_reads(x, i + k, peak), shifted, Role.STATISTIC
+        )
+
+    def finish(element: Scalar, largest: Scalar, log: Scalar) -> Scalar:
+        return (element.convert(dtype) - largest - log).convert(x.dtype)
+
+    rest = total(lambda a: a.equals(0).select(0, a.apply("math.exp")))
+    peaks = total(lambda a: a.equals(0).convert(dtype))
+    log = e.map(
+        rows,
+        lambda i: [(rest, i), (peaks, i)],
+        lambda a, count: (a + (count - 1)).apply("math.log1p"),
+        Role.STATISTIC,
+    )
+    return e.map(result, lambda i: _row_reads(x, i, peak, log), finish, Role.ROWS)
+
+
+@lower.register
 def _layer_norm(
     op: ops.LayerNorm, e: Emitter, result: TensorType, x: Value, scale: Value, bias: Value
 ) -> Value:

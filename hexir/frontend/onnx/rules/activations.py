@@ -6,6 +6,7 @@ from typing import Literal
 from hexir.dialect import ops
 from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.tensorlib.indexing import arg_extreme
+from hexir.frontend.tensorlib.norms import log_shares
 from hexir.frontend.tensorlib.tensor import Tensor, clip, where
 
 
@@ -73,12 +74,7 @@ def softmax(x: Tensor, *, axis: int = -1) -> Tensor:
 
 @onnx_rule("LogSoftmax", since=13)
 def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
-    shifted = x - x.max(axis, keepdims=True)
-    # The peak's own 1 stays out of the sum, where it would round a small rest away.
-    is_peak = shifted.equals(0)
-    rest = where(is_peak, 0, shifted.apply(ops.Exp())).sum(axis, keepdims=True)
-    ties = is_peak.cast(x.dtype).sum(axis, keepdims=True) - 1
-    return shifted - (rest + ties).apply(ops.Log1p())
+    return log_shares(x, axis)
 
 
 @onnx_rule("Hardmax", since=13)

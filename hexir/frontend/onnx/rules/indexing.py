@@ -125,6 +125,11 @@ def one_hot(indices: Tensor, depth: Size, values: Tensor, *, axis: int = -1) -> 
 def reverse_sequence(
     x: Tensor, lengths: Tensor, *, batch_axis: Literal[0, 1] = 1, time_axis: Literal[0, 1] = 0
 ) -> Tensor:
-    time, length = x.positions(time_axis), lengths.cast(I64).along(batch_axis, x.rank)
-    source = where(time < length, length - 1 - time, time)
-    return take_along_axis(x, source.broadcast(x.shape), time_axis)
+    require(batch_axis != time_axis, "batch_axis and time_axis must differ")
+    x = x.resized(batch_axis, lengths.size)
+    time, batch = (iota(x.g, x.shape[axis]).along(axis, 2) for axis in (time_axis, batch_axis))
+    length = lengths.cast(I64).along(batch_axis, 2)
+    source = checked(where(time < length, length - 1 - time, time), x.shape[time_axis])
+    return x.flatten(0, 2).take(
+        ravel([batch, source] if time_axis else [source, batch], x.shape[:2])
+    )

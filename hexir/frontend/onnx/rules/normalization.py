@@ -9,25 +9,14 @@ from hexir.dialect.op import require
 from hexir.dialect.types import F64
 from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.onnx.stored import dtype_from_onnx
-from hexir.frontend.onnx.windows import Window
+from hexir.frontend.tensorlib.norms import moments, standardised
 from hexir.frontend.tensorlib.tensor import Tensor, where
+from hexir.frontend.tensorlib.windows import Window
 
 
 def _stashed(x: Tensor, stash_type: int) -> Tensor:
     """In at least the precision that the model asks for."""
     return x.cast(F64) if stash_type == TensorProto.DOUBLE else x.widen()
-
-
-def _moments(x: Tensor, *axes: int) -> tuple[Tensor, Tensor]:
-    mean = x.mean(*axes, keepdims=True)
-    centred = x - mean
-    return mean, (centred * centred).mean(*axes, keepdims=True)
-
-
-def _standardised(x: Tensor, first_axis: int, epsilon: float) -> Tensor:
-    """Mean 0 and variance 1 over the axes from `first_axis` on."""
-    rows = x.flatten(first_axis)
-    return rows.apply(ops.LayerNorm(epsilon), x.like(1), x.like(0)).reshape(x.shape)
 
 
 def _channelwise(x: Tensor, parameter: Tensor) -> Tensor:
@@ -56,7 +45,7 @@ def batch_normalization(
 
     if not training_mode:
         return normalised(mean, variance)
-    current = [moment.flatten() for moment in _moments(x, 0, *range(2, x.rank))]
+    current = [moment.flatten() for moment in moments(x, 0, *range(2, x.rank))]
     pairs = zip((mean, variance), current, strict=True)
     running = (old * momentum + new.cast(old.dtype) * (1 - momentum) for old, new in pairs)
     return normalised(*current), *running
@@ -81,10 +70,10 @@ def layer_normalization(
         affine = (p.flatten() if p.rank else p for p in (scale, bias))
         result = wide.flatten(axis).apply(ops.LayerNorm(epsilon), *affine).reshape(x.shape)
     else:
-        result = _standardised(wide, axis, epsilon) * scale + bias
+        result = standardised(wide, axis, epsilon) * scale + bias
     if outputs < 2:
         return result.cast(x.dtype)
-    mean, variance = _moments(wide.widen(), *range(axis, x.rank))
+    mean, variance = moments(wide.widen(), *range(axis, x.rank))
     statistics = mean, 1 / (variance + epsilon).apply(ops.Sqrt())
     return result.cast(x.dtype), *(s.cast(dtype_from_onnx(stash_type)) for s in statistics)
 
@@ -102,7 +91,7 @@ def rms_normalization(
 def instance_normalization(
     x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5
 ) -> Tensor:
-    return _standardised(x, 2, epsilon) * _channelwise(x, scale) + _channelwise(x, bias)
+    return standardised(x, 2, epsilon) * _channelwise(x, scale) + _channelwise(x, bias)
 
 
 def _in_groups(x: Tensor, groups: int) -> Tensor:
@@ -127,7 +116,7 @@ def group_normalization(
     epsilon: float = 1e-5,
     stash_type: int = 1,
 ) -> Tensor:
-    grouped = _standardised(_in_groups(_stashed(x, stash_type), num_groups), 2, epsilon)
+    grouped = standardised(_in_groups(_stashed(x, stash_type), num_groups), 2, epsilon)
     return grouped.reshape(x.shape).cast(x.dtype) * _channelwise(x, scale) + _channelwise(x, bias)
 
 
@@ -135,7 +124,7 @@ def group_normalization(
 def mean_variance_normalization(
     x: Tensor, *, axes: tuple[int, ...] = (0, 2, 3), epsilon: float = 1e-9
 ) -> Tensor:
-    mean, variance = _moments(x, *(axes or range(x.rank)))
+    mean, variance = moments(x, *(axes or range(x.rank)))
     return (x - mean) / (variance.apply(ops.Sqrt()) + epsilon)
 
 

@@ -1,15 +1,14 @@
 """Pooling."""
 
-from dataclasses import replace
 from typing import Literal
 
 from hexir.dialect import dims
-from hexir.dialect.op import require
 from hexir.frontend.onnx.arguments import Sizes
 from hexir.frontend.onnx.registry import onnx_rule
-from hexir.frontend.onnx.windows import AutoPad, PerAxis, Window, place_window, rounded_up
+from hexir.frontend.onnx.windows import AutoPad, place_window
 from hexir.frontend.tensorlib.indexing import put_rows, ravel, unravel
-from hexir.frontend.tensorlib.tensor import Tensor, iota, where
+from hexir.frontend.tensorlib.tensor import Tensor
+from hexir.frontend.tensorlib.windows import PerAxis, Window, peak_places, rounded_up, window_mean
 
 POOL = "hexir.pool"
 
@@ -36,11 +35,7 @@ def max_pool(
     peaks = window.pool(x, "max")
     if outputs < 2:
         return peaks
-    tap_axes = range(3, 2 * x.rank - 2, 2)
-    seen = window.patches(x, 0)
-    places = window.patches(iota(x.g, x.size).reshape(x.shape), x.size)
-    is_peak = seen.equals(peaks.unsqueeze(*tap_axes)) | seen.is_nan()
-    indices = where(is_peak, places, x.size).min(*tap_axes)
+    indices = peak_places(x, window, peaks, x.shape)
     if storage_order:
         image, *space = unravel(indices, x.flatten(0, 2).shape)
         indices = ravel([image, *space[::-1]], (x.shape[0] * x.shape[1], *x.shape[:1:-1]))
@@ -61,20 +56,7 @@ def average_pool(
 ) -> Tensor:
     asked = place_window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
     window = _with_ceil_mode(asked, x, auto_pad, ceil_mode)
-    sums = window.pool(x, "sum")
-    if not window.is_padded or (count_include_pad and window == asked):
-        return sums / dims.product(kernel_shape)
-    ones = x.like(1).broadcast((1, 1, *x.shape[2:]))
-    if count_include_pad:
-        # The padding that was asked for counts; what ceil_mode adds beyond it does not.
-        counted = tuple(map(dims.minimum, asked.high, window.high))
-        beyond = tuple(a - b for a, b in zip(window.high, counted, strict=True))
-        require(
-            not any(beyond) or max(window.dilations) == 1,
-            "implementations disagree on count_include_pad with both dilations and ceil_mode",
-        )
-        ones, window = ones.pad(asked.low, counted, 1), replace(window.unpadded(), high=beyond)
-    return sums / window.pool(ones, "sum")
+    return window_mean(x, window, asked, bool(count_include_pad))
 
 
 @onnx_rule("LpPool", part_of=POOL)

@@ -6,10 +6,12 @@ from hexir.dialect.op import require
 from hexir.dialect.types import F64
 from hexir.frontend.onnx.arguments import Sizes
 from hexir.frontend.onnx.registry import onnx_rule
-from hexir.frontend.onnx.windows import AutoPad, PerAxis, Window, place_window, share_padding
+from hexir.frontend.onnx.windows import AutoPad, place_window, share_padding
+from hexir.frontend.tensorlib.determinant import determinant
 from hexir.frontend.tensorlib.einsum import einsum
 from hexir.frontend.tensorlib.indexing import put_rows
 from hexir.frontend.tensorlib.tensor import Tensor, iota
+from hexir.frontend.tensorlib.windows import PerAxis, conv_transpose, with_bias
 
 
 @onnx_rule("MatMul", part_of="hexir.linear")
@@ -39,6 +41,11 @@ def gemm(
     return (result if c is None or beta == 0 else result + scaled(c, beta)).cast(a.dtype)
 
 
+@onnx_rule("Det")
+def det(x: Tensor) -> Tensor:
+    return determinant(x)
+
+
 @onnx_rule("Einsum", part_of="hexir.linear")
 def einsum_(*operands: Tensor, equation: str) -> Tensor:
     return einsum(equation, *operands)
@@ -48,10 +55,6 @@ def filter_taps(filter: Tensor, kernel_shape: PerAxis) -> Shape:
     fits = kernel_shape in ((), filter.shape[2:]) or not filter.type.is_static
     require(fits, f"kernel_shape={list(kernel_shape)} is not that of the filter {filter}")
     return filter.shape[2:]
-
-
-def with_bias(x: Tensor, bias: Tensor | None) -> Tensor:
-    return x if bias is None else x + bias.along(1, x.rank)
 
 
 @onnx_rule("Conv", part_of="hexir.conv")
@@ -73,7 +76,7 @@ def conv(
 
 
 @onnx_rule("ConvTranspose", part_of="hexir.conv")
-def conv_transpose(
+def conv_transpose_(
     x: Tensor,
     filter: Tensor,
     bias: Tensor | None = None,
@@ -98,35 +101,7 @@ def conv_transpose(
         window = share_padding(window, cuts, auto_pad)
     else:
         wanted = [n - a - b for n, a, b in zip(full, window.low, window.high, strict=True)]
-    spread = _spread(x, filter, window, group)
-    ends = [n + a - have for n, a, have in zip(wanted, window.low, spread.shape[2:], strict=True)]
-    return with_bias(spread.pad([-cut for cut in window.low], ends), bias)
-
-
-def _spread(x: Tensor, filter: Tensor, window: Window, groups: int) -> Tensor:
-    """A transposed convolution, uncut: a plain one for each phase of the stride, interleaved."""
-    rank = len(window.taps)
-    for axis in reversed(range(rank)):
-        step, gap, reach = window.strides[axis], window.dilations[axis], window.reach[axis]
-        taps = dims.ceildiv(reach, step)
-        row = (
-            filter.moveaxis(2 + axis, -1).unsqueeze(-1).pad([0], [gap - 1]).flatten(filter.rank - 1)
-        )
-        row = row.pad([0], [taps * step - row.shape[-1]]).moveaxis(-1, 2 + axis)
-        filter = row.unflatten(2 + axis, (taps, step)).flip(2 + axis)
-    # [group, in, out, tap, phase, tap, phase...] to [group * phases * out, in, taps...]. With the
-    # channels last, the phases of a pixel are then neighbouring pixels as they lie.
-    grouped = filter.unflatten(0, (groups, filter.shape[0] // groups))
-    phases = grouped.transpose(0, *range(4, grouped.rank, 2), 2, 1, *range(3, grouped.rank, 2))
-    phases = phases.flatten(0, 2 + rank)
-    overhang = tuple(taps - 1 for taps in phases.shape[2:])
-    ones = (1,) * rank
-    result = Window(phases.shape[2:], ones, ones, overhang, overhang).conv(x, phases, groups)
-    result = result.unflatten(1, (groups, *window.strides, filter.shape[1]))
-    pixels = (2 + i + k for i in range(rank) for k in (rank + 1, 0))
-    interleaved = result.transpose(0, 1, 2 + rank, *pixels)
-    space = (n * step for n, step in zip(result.shape[-rank:], window.strides, strict=True))
-    return interleaved.reshape((x.shape[0], groups * filter.shape[1], *space))
+    return with_bias(conv_transpose(x, filter, window, group, tuple(wanted)), bias)
 
 
 @onnx_rule("Col2Im")

@@ -7,10 +7,11 @@ from hexir.dialect.ops.quantised import BLOCK
 from hexir.dialect.types import F32, I32, INTEGERS, U8, DType
 from hexir.frontend.onnx.arguments import Single
 from hexir.frontend.onnx.registry import onnx_rule
-from hexir.frontend.onnx.rules.products import filter_taps, with_bias
+from hexir.frontend.onnx.rules.products import filter_taps
 from hexir.frontend.onnx.stored import dtype_from_onnx
-from hexir.frontend.onnx.windows import AutoPad, PerAxis, Window, place_window
+from hexir.frontend.onnx.windows import AutoPad, place_window
 from hexir.frontend.tensorlib.tensor import Tensor, constant, elementwise, maximum, minimum, where
+from hexir.frontend.tensorlib.windows import PerAxis, Window, with_bias
 
 
 def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:

@@ -1,20 +1,18 @@
 """RNN, GRU and LSTM: one product for all the inputs, then a loop over time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
 from hexir.dialect import ops
 from hexir.dialect.op import require
-from hexir.dialect.types import I64
 from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.onnx.rules import activations as unary
-from hexir.frontend.tensorlib.loops import Tensors, scan
-from hexir.frontend.tensorlib.tensor import Tensor, clip, stack, where
+from hexir.frontend.tensorlib.loops import Tensors
+from hexir.frontend.tensorlib.recurrent import Activation, Cell, through_time
+from hexir.frontend.tensorlib.tensor import Tensor, stack
 
 Direction = Literal["forward", "reverse", "bidirectional"]
-Activation = Callable[[Tensor], Tensor]
 Numbers = tuple[float, ...]
 
 
@@ -49,73 +47,6 @@ def _activations(names: Sequence[str], alphas: Numbers, betas: Numbers) -> Itera
         require(name.lower() in _ACTIVATIONS, f"the activation '{name}' is not supported")
         function, count = _ACTIVATIONS[name.lower()]
         yield partial(function, **{k: supply[k].pop(0) for k in list(supply)[:count] if supply[k]})
-
-
-@dataclass(frozen=True)
-class _Cell:
-    """One direction's recurrent weights, as [hidden, gates * hidden], and its functions."""
-
-    recurrence: Tensor
-    bias: Tensor
-    peepholes: Tensor | None
-    activations: list[Activation]
-    limit: float | None
-    input_forget: bool
-    linear_before_reset: bool
-
-    def activate(self, which: int, x: Tensor) -> Tensor:
-        return self.activations[which](
-            x if self.limit is None else clip(x, -self.limit, self.limit)
-        )
-
-    def rnn(self, fed: Tensor, hidden: Tensor) -> Tensors:
-        return [self.activate(0, fed + (hidden @ self.recurrence + self.bias))]
-
-    def gru(self, fed: Tensor, hidden: Tensor) -> Tensors:
-        size = hidden.shape[1]
-        fed_update, fed_reset, fed_new = fed.split(1, 3)
-        width = 3 * size if self.linear_before_reset else 2 * size
-        mixed = hidden @ self.recurrence.slice(1, 0, width) + self.bias.slice(0, 0, width)
-        update = self.activate(0, fed_update + mixed.slice(1, 0, size))
-        reset = self.activate(0, fed_reset + mixed.slice(1, size, size))
-        if self.linear_before_reset:
-            kept = reset * mixed.slice(1, 2 * size, size)
-        else:
-            kept = (reset * hidden) @ self.recurrence.split(1, 3)[2] + self.bias.split(0, 3)[2]
-        return [(1 - update) * self.activate(1, fed_new + kept) + update * hidden]
-
-    def lstm(self, fed: Tensor, hidden: Tensor, memory: Tensor) -> Tensors:
-        *gates, candidate = (fed + (hidden @ self.recurrence + self.bias)).split(1, 4)
-
-        def gate(which: int, seen: Tensor) -> Tensor:
-            if self.peepholes is None:
-                return self.activate(0, gates[which])
-            return self.activate(0, gates[which] + self.peepholes.split(0, 3)[which] * seen)
-
-        admit = gate(0, memory)
-        forget = 1 - admit if self.input_forget else gate(2, memory)
-        memory = forget * memory + admit * self.activate(1, candidate)
-        return gate(1, memory) * self.activations[2](memory), memory
-
-
-def _through_time(
-    step: Callable[..., Tensors], fed: Tensor, state: Tensors, lengths: Tensor | None, reverse: bool
-) -> list[Tensor]:
-    """Every hidden state, and the last state. Past its length, a row rests and gives zeros."""
-    count = fed.shape[0]
-
-    # The loop carries 16-bit floats as f32, or it would round them at each step.
-    def body(index: Tensor, *old: Tensor) -> tuple[Tensors, Tensors]:
-        time = -index + (count - 1) if reverse else index
-        new = [x.widen() for x in step(fed.take(time), *(x.cast(fed.dtype) for x in old))]
-        if lengths is None:
-            return new, new[:1]
-        active = time < lengths.cast(I64).unsqueeze(1)
-        kept = [where(active, a, b) for a, b in zip(new, old, strict=True)]
-        return kept, [where(active, new[0], 0)]
-
-    last, (every,) = scan(fed.g, [x.widen() for x in state], body, count)
-    return [x.cast(fed.dtype) for x in (every.flip(0) if reverse else every, *last)]
 
 
 def _recurrent(
@@ -159,24 +90,24 @@ def _recurrent(
         runs = []
         for side, reverse in enumerate(reverses):
             input_bias, hidden_bias = bias.at(0, side).split(0, 2)
-            cell = _Cell(
+            cell = Cell(
                 recurrence.at(0, side).T,
                 hidden_bias,
-                None if peepholes is None else peepholes.at(0, side),
                 functions[side * len(defaults) :],
+                None if peepholes is None else peepholes.at(0, side),
                 clip,
                 bool(input_forget),
                 bool(linear_before_reset),
             )
             fed = x @ weights.at(0, side).T + input_bias
             state = [each.at(0, side) for each in initial]
-            runs.append(_through_time(partial(advance, cell), fed, state, lengths, reverse))
+            runs.append(through_time(partial(advance, cell), fed, state, lengths, reverse))
         every, *last = zip(*runs, strict=True)
         return stack(every, 1).moveaxis(2, 0 if layout else 2), *(stack(s, layout) for s in last)
 
     return rule
 
 
-onnx_rule("RNN")(_recurrent(_Cell.rnn, 1, ("Tanh",)))
-onnx_rule("GRU")(_recurrent(_Cell.gru, 1, ("Sigmoid", "Tanh")))
-lstm = onnx_rule("LSTM")(_recurrent(_Cell.lstm, 2, ("Sigmoid", "Tanh", "Tanh")))
+onnx_rule("RNN")(_recurrent(Cell.rnn, 1, ("Tanh",)))
+onnx_rule("GRU")(_recurrent(Cell.gru, 1, ("Sigmoid", "Tanh")))
+lstm = onnx_rule("LSTM")(_recurrent(Cell.lstm, 2, ("Sigmoid", "Tanh", "Tanh")))

@@ -13,6 +13,7 @@ from hexir.dialect.op import require
 from hexir.dialect.types import F32, I64
 from hexir.frontend.onnx.arguments import Sizes
 from hexir.frontend.onnx.registry import onnx_rule
+from hexir.frontend.tensorlib.interpolation import neighbour_weights
 from hexir.frontend.tensorlib.tensor import (
     Tensor,
     clip,
@@ -215,16 +216,6 @@ def _from_sizes(x: Tensor, before: list[Dim], after: list[Dim], policy: str) -> 
     return [
         _Scaling(n, ((2 * over * n + under) / (2 * under)).as_size(), over, under) for n in before
     ]
-
-
-def neighbour_weights(distance: Tensor, cubic: float | None) -> Tensor:
-    """A triangle, or Keys' cubic with that coefficient."""
-    d = abs(distance)
-    if cubic is None:
-        return maximum(1 - d, 0)
-    near = ((cubic + 2) * d - (cubic + 3)) * d * d + 1
-    far = (((d - 5) * d + 8) * d - 4) * cubic
-    return where(d <= 1, near, where(d < 2, far, 0))
 
 
 def _interpolate(

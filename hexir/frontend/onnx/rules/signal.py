@@ -1,13 +1,13 @@
 """Fourier transforms, and the mel filter bank."""
 
-from hexir.dialect import dims, ops
+from hexir.dialect import ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.op import require
 from hexir.dialect.types import F64
 from hexir.frontend.onnx.arguments import Int, Single, Size
 from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.onnx.stored import dtype_from_onnx
-from hexir.frontend.tensorlib.fourier import fourier
+from hexir.frontend.tensorlib.fourier import transform
 from hexir.frontend.tensorlib.tensor import Tensor, iota, maximum, where
 
 
@@ -24,19 +24,10 @@ def dft(
 ) -> Tensor:
     axis, parts = x.axis(axis), x.shape[-1]
     require(axis < x.rank - 1 and parts in (1, 2), f"needs real or complex signals, got {x}")
-    to_real = inverse and onesided
     if length is None:
-        length = 2 * (x.shape[axis] - 1) if to_real else x.shape[axis]
-    half = length // 2 + 1
-    given = dims.minimum(x.shape[axis], half if to_real else length)
-    signal = x.widen().slice(axis, 0, given).moveaxis(axis, -2)
-    if to_real:
-        # Each bin also stands for its mirror image, unless that is the bin itself.
-        signal *= where((2 * signal.positions(-2) % length).equals(0), signal.like(1), 2)
-    signal = signal.pad([0, 0], [length - given, 0]).resized(-2, length)
-    result = fourier(signal, half if onesided and not inverse else length, inverse=bool(inverse))
-    result = result.slice(-1, 0, 1) if to_real else result
-    return (result / length if inverse else result).cast(x.dtype).moveaxis(-2, axis)
+        length = 2 * (x.shape[axis] - 1) if inverse and onesided else x.shape[axis]
+    result = transform(x.widen(), axis, length, inverse=bool(inverse), onesided=bool(onesided))
+    return (result / length if inverse else result).cast(x.dtype)
 
 
 @onnx_rule("STFT")

@@ -1,19 +1,17 @@
 """Operators that sort or search. How much some of them give depends on the data."""
 
-from hexir.dialect import ops
-from hexir.dialect.types import I64
-from hexir.frontend.onnx.arguments import Size
+from typing import Literal
+
+from hexir.frontend.onnx.arguments import Single, Size
 from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.tensorlib.indexing import (
-    argsort,
-    flat_nonzero,
     nonzero,
-    put_rows,
     take_along_axis,
     top_indices,
 )
-from hexir.frontend.tensorlib.loops import Tensors, fold
-from hexir.frontend.tensorlib.tensor import Tensor, constant, iota
+from hexir.frontend.tensorlib.suppression import suppress_overlaps
+from hexir.frontend.tensorlib.tensor import Tensor
+from hexir.frontend.tensorlib.unique import unique
 
 
 @onnx_rule("TopK")
@@ -37,31 +35,19 @@ def non_zero(x: Tensor) -> Tensor:
 
 
 @onnx_rule("Unique")
-def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Tensor, ...]:
-    x, axis = (x.flatten(), 0) if axis is None else (x, axis)
-    rows = x.moveaxis(axis, 0).flatten(1)
-    length = rows.shape[0]
-    order = _lexical_order(rows)
-    ranked = rows.take(order)
-    differs = (~ranked.equals(ranked.pad([1, 0], [-1, 0]))).max(1)
-    is_first = differs | order.positions(0).equals(0)
-    starts = flat_nonzero(is_first)
-    first, counts = order.take(starts), starts.pad([-1], [1], length) - starts
-    inverse = put_rows(order, order, is_first.cast(I64).apply(ops.Scan()) - 1)
-    if not sorted:
-        appearance = argsort(first, 0)
-        first, counts = first.take(appearance), counts.take(appearance)
-        inverse = argsort(appearance, 0).take(inverse)
-    return x.take(first, axis), first, inverse, counts
+def unique_(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Tensor, ...]:
+    return unique(x, axis, "sorted" if sorted else "first")
 
 
-def _lexical_order(rows: Tensor) -> Tensor:
-    """Stable sorts by each column, the last first."""
-    length, width = rows.shape
-    if width == 1:
-        return argsort(rows.flatten(), 0)
-
-    def refine(index: Tensor, order: Tensor) -> Tensors:
-        return [order.take(argsort(rows.take(-1 - index, 1).take(order), 0))]
-
-    return fold(constant(rows.g, 0).like(width), [iota(rows.g, length)], refine)[0]
+@onnx_rule("NonMaxSuppression")
+def non_max_suppression(
+    boxes: Tensor,
+    scores: Tensor,
+    most_per_class: Single | None = None,
+    iou_threshold: Single | None = None,
+    score_threshold: Single | None = None,
+    *,
+    center_point_box: Literal[0, 1] = 0,
+) -> Tensor:
+    limits = most_per_class, iou_threshold, score_threshold
+    return suppress_overlaps(boxes, scores, *limits, are_centred=bool(center_point_box))

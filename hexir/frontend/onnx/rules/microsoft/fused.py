@@ -10,8 +10,9 @@ from hexir.frontend.onnx.registry import NEWEST_OPSET, contrib_rule, find_rule
 from hexir.frontend.onnx.rules.activations import gelu, swish
 from hexir.frontend.onnx.rules.normalization import layer_normalization, rms_normalization
 from hexir.frontend.onnx.rules.products import conv, gemm
-from hexir.frontend.onnx.windows import AutoPad, PerAxis
+from hexir.frontend.onnx.windows import AutoPad
 from hexir.frontend.tensorlib.tensor import Tensor, clip, constant
+from hexir.frontend.tensorlib.windows import PerAxis
 
 NORM = "hexir.layer_norm"
 

@@ -11,8 +11,9 @@ from hexir.frontend.onnx.registry import contrib_rule
 from hexir.frontend.onnx.rules import activations, pooling, quantization, recurrent
 from hexir.frontend.onnx.rules.microsoft.fused import plus, sequence_lengths
 from hexir.frontend.onnx.rules.quantization import dequantise, matmul_integer, rescale, to_integers
-from hexir.frontend.onnx.windows import AutoPad, PerAxis
+from hexir.frontend.onnx.windows import AutoPad
 from hexir.frontend.tensorlib.tensor import Tensor, concat, where
+from hexir.frontend.tensorlib.windows import PerAxis
 
 Flag = Literal[0, 1]
 Zero = Single | None

@@ -1,17 +1,14 @@
-"""NonMaxSuppression. Tensors are [batch, class, candidate], and all classes advance together."""
+"""Non-maximum suppression. Tensors are [batch, class, candidate], and all classes advance together."""
 
 import math
-from typing import Literal
 
 from hexir.dialect import dims, ops
 from hexir.dialect.types import BOOL, I32, I64
-from hexir.frontend.onnx.arguments import Single
-from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.tensorlib.indexing import (
-    argsort,
     flat_nonzero,
     put_rows,
     take_along_axis,
+    top_indices,
     unravel,
 )
 from hexir.frontend.tensorlib.loops import Tensors, repeat
@@ -27,49 +24,52 @@ from hexir.frontend.tensorlib.tensor import (
 )
 
 
-@onnx_rule("NonMaxSuppression")
-def non_max_suppression(
+def suppress_overlaps(
     boxes: Tensor,
     scores: Tensor,
-    most_per_class: Single | None = None,
-    iou_threshold: Single | None = None,
-    score_threshold: Single | None = None,
+    most_per_class: Tensor | None,
+    iou_threshold: Tensor | None,
+    score_threshold: Tensor | None,
     *,
-    center_point_box: Literal[0, 1] = 0,
+    are_centred: bool = False,
 ) -> Tensor:
-    """The best few candidates usually give all the boxes wanted. If not, four times as many try."""
+    """The batch, class and number of each box that is kept.
+
+    The best few candidates usually give all the boxes wanted. If not, four times as many try.
+    """
     scores = scores.resized(0, boxes.shape[0]).resized(2, boxes.shape[1])
-    order, counts = _candidates(scores, score_threshold)
-    width = order.shape[2]
+    numbers, keys, counts = _candidates(scores, score_threshold)
+    width = keys.shape[2]
     limit = constant(boxes.g, 0) if most_per_class is None else minimum(most_per_class, width)
     overlap = 0 if iou_threshold is None else iou_threshold
 
     def attempt(_: Tensor, reach: Tensor, __: Tensor) -> Tensors:
         length = minimum(reach, width).as_size(limit=width)
-        best = order.slice(2, 0, length)
+        best = take_along_axis(numbers, top_indices(keys, length, True, chunks=[8]), 2)
         a, b = (
             boxes.flatten(0, 2)
             .take(best + best.positions(0) * boxes.shape[1])
             .moveaxis(3, 0)
             .split(0, 2)
         )
-        corners = (a - b / 2, a + b / 2) if center_point_box else (minimum(a, b), maximum(a, b))
+        corners = (a - b / 2, a + b / 2) if are_centred else (minimum(a, b), maximum(a, b))
         kept = _suppress(*corners, best.positions(2) < counts, limit, overlap)
         is_short = (kept.cast(I64).sum(2, keepdims=True) < limit) & (counts > length)
-        whole = kept.pad([0], [width - length], False).resized(2, width)
+        whole = where(kept, best, -1).pad([0], [width - length], -1).resized(2, width)
         return is_short.max(0, 1, 2), reach * 4, whole
 
-    nothing = constant(boxes.g, False, BOOL).broadcast(order.shape)
-    chosen = flat_nonzero(repeat([limit > 0, 2 * limit, nothing], attempt)[2])
-    return stack([*unravel(chosen, order.shape)[:2], order.flatten().take(chosen)], 1)
+    found = repeat([limit > 0, 2 * limit, constant(boxes.g, -1).broadcast(keys.shape)], attempt)[2]
+    chosen = flat_nonzero(found >= 0)
+    return stack([*unravel(chosen, keys.shape)[:2], found.flatten().take(chosen)], 1)
 
 
-def _candidates(scores: Tensor, threshold: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Each class's boxes by falling score, and how many of them are over the threshold."""
+def _candidates(scores: Tensor, threshold: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    """The numbers and the scores of each class's boxes that are over the threshold, and how many."""
     if threshold is None:
-        return argsort(scores, 2, descending=True), constant(scores.g, 0).like(scores.shape[2])
+        numbers = scores.positions(2).broadcast(scores.shape)
+        return numbers, scores, numbers.like(scores.shape[2])
     # Detectors put few of their boxes over it, so the rest are dropped before the sort.
-    boxes = flat_nonzero((scores > threshold).max(0, 1))
+    boxes = flat_nonzero(~(scores.max(0, 1) <= threshold))
     passes = (scores := scores.take(boxes, 2)) > threshold
     counts = passes.cast(I64).sum(2, keepdims=True)
     width = maximum(counts.max(0, 1, 2), 0).as_size(limit=scores.shape[2])
@@ -80,7 +80,7 @@ def _candidates(scores: Tensor, threshold: Tensor | None) -> tuple[Tensor, Tenso
     packed = put_rows(empty, rows * (width + 1) + slots, scores.positions(2))
     packed = packed.reshape((*counts.shape[:2], width + 1)).slice(2, 0, width)
     keys = where(packed.positions(2) < counts, take_along_axis(scores, packed, 2), -math.inf)
-    return boxes.take(take_along_axis(packed, argsort(keys, 2, descending=True), 2)), counts
+    return boxes.take(packed), keys, counts
 
 
 def _suppress(

@@ -1,12 +1,10 @@
 """The determinant, by Gaussian elimination with row pivoting."""
 
-from hexir.frontend.onnx.registry import onnx_rule
 from hexir.frontend.tensorlib.indexing import arg_extreme, take_along_axis
 from hexir.frontend.tensorlib.loops import Tensors, fold
 from hexir.frontend.tensorlib.tensor import Tensor, where
 
 
-@onnx_rule("Det")
 def determinant(x: Tensor) -> Tensor:
     # A loop would round the 16-bit floats that it carries at each step.
     x, dtype = x.widen().resized(-1, x.shape[-2]), x.dtype
