@@ -15,8 +15,10 @@ from hexir.targets.llvm import run_llvm
 
 _SYMTAB = 2
 
+# One round of canonicalize takes under half the time of all, and LLVM finds the rest.
 _TO_LLVM = """builtin.module(
-    canonicalize, cse, arith-expand, convert-vector-to-llvm, convert-scf-to-cf,
+    cse, canonicalize{max-iterations=1 region-simplify=disabled}, arith-expand,
+    convert-vector-to-llvm, convert-scf-to-cf,
     finalize-memref-to-llvm, convert-math-to-llvm,
     convert-func-to-llvm{use-bare-ptr-memref-call-conv}, convert-arith-to-llvm, convert-cf-to-llvm,
     convert-ub-to-llvm, reconcile-unrealized-casts)"""

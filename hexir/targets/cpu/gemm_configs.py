@@ -39,8 +39,10 @@ def candidates(frame: Frame) -> list[Config]:
         dot = dot_product(frame.cpu, weights)
         gemms = _quantised_gemms(frame.cpu, weights) if dot.rounds else _gemms(x)
         return _by_rows(rows, 1 if dot.rounds else 2, _quantised_gemvs(weights), gemms)
-    if x.prepacked and x.prepacked.dtype in HALVES and not isinstance(rows, int):
-        # One row has no use for a converted copy of the weights.
+    # One row has no use for a converted copy of the weights, and needs a wide tile to hide the
+    # latency of its sums. That is likely where one name counts the rows, as a batch or new tokens.
+    is_half = x.prepacked and x.prepacked.dtype in HALVES and not isinstance(rows, int)
+    if is_half or (x.prepacked and x.prepacked.dtype == F32 and dims.as_atom(rows)):
         tiles = register_tiles(frame.cpu, x.dtype, 1, x.product.n)
         gemvs = [_gemv_by_panels(x, replace(tile, mr=1)) for tile in tiles]
         return _by_rows(rows, 1, gemvs, _gemms(x))
