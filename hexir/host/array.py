@@ -134,10 +134,9 @@ class DeviceArray:
 
 def from_dlpack(source: Any, stream: int) -> Array | DeviceArray:
     """Shares another library's tensor, for use on `stream`."""
-    # The legacy stream is ordered with the per-thread one, so it serves for either default.
-    foreign = dlpack.import_tensor(
-        source, Stream.LEGACY if stream == Stream.DEFAULT else int(stream)
-    )
+    # The legacy stream is ordered with the per-thread one, which PyTorch refuses, as it does an enum.
+    is_default = stream in (Stream.DEFAULT, Stream.PER_THREAD)
+    foreign = dlpack.import_tensor(source, int(Stream.LEGACY if is_default else stream))
     if foreign.device == "cpu" and 0 in foreign.shape:
         return np.empty(foreign.shape, foreign.dtype)
     if foreign.device == "cpu":

@@ -211,6 +211,7 @@ class Exporter:
         return self.array.__dlpack_device__()
 
     def __dlpack__(self, stream=None):
+        assert type(stream) is int and stream != 2, "PyTorch would refuse this stream"
         self.streams.append(stream)
         return self.array.__dlpack__(stream=stream)
 
@@ -220,7 +221,7 @@ def test_dlpack_tensors_on_the_gpu_are_used_in_place(on_gpu):
     simulator.reset_counters()
     for stream in (None, 0, Stream.PER_THREAD):
         np.testing.assert_array_equal(on_gpu.run(inputs, stream=stream)["y"], EXPECTED)
-    assert inputs["x"].streams == [1, 1, 2]
+    assert inputs["x"].streams == [1, 1, 1]
     counters = simulator.counters()
     assert (counters["htod_bytes"], counters["dtod_bytes"]) == (0, 0)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ctypes as c
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
 import hexir
@@ -45,3 +46,12 @@ def own_stream() -> Iterator[c.c_void_p]:
             yield stream
         finally:
             call("cuStreamDestroy_v2", stream)
+
+
+@cache
+def torch_with_cuda() -> Any:
+    with suppress(ImportError):
+        import torch
+
+        return torch if torch.cuda.is_available() else None
+    return None

@@ -26,6 +26,7 @@ def check_streams(report: Report) -> None:
     for stream in hexir.Stream:
         report.check(f"Stream.{stream.name}", partial(_on_named_stream, stream))
     report.check("after the caller's work on its stream", _after_other_work)
+    report.check("PyTorch's tensors, on its current stream", _torch_tensors)
     report.check("eight threads with their own streams", _eight_threads)
     report.check("a module on two GPUs", _two_gpus)
     report.check(f"{VARIABLE}=1", partial(run_demo, "demo", "--device=cuda", **{VARIABLE: "1"}))
@@ -54,6 +55,19 @@ def _after_other_work() -> None:
         ends = map(driver.address_of, (given, source))
         driver.call("cuMemcpyDtoDAsync_v2", *ends, c.c_size_t(x.nbytes), stream)
         _verify(module.run({"y.0": given, "y.1": WEIGHTS}, stream=stream.value, wait=False)["y"], x)
+
+
+def _torch_tensors() -> None:
+    """As under `torch.compile`. The input is right only once PyTorch's queued work is done."""
+    if (torch := driver.torch_with_cuda()) is None:
+        raise Skipped("PyTorch is not installed for CUDA")
+    module, x = load("streams"), random(2, 40, 64)
+    for stream in (torch.cuda.default_stream(), torch.cuda.Stream()):
+        with torch.cuda.stream(stream):
+            halved, weights = (torch.from_numpy(array).cuda() for array in (x / 2, WEIGHTS))
+            inputs = {"y.0": halved * 2, "y.1": weights}
+            y = module.run(inputs, stream=torch.cuda.current_stream(), keep_on_device=True)["y"]
+            _verify(torch.from_dlpack(y).cpu(), x)
 
 
 def _eight_threads() -> None:

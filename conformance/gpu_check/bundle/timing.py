@@ -94,17 +94,8 @@ def _narrowed(array: Array, dtype: np.dtype[Any]) -> Array:
 
 
 @cache
-def _torch() -> Any:
-    with suppress(ImportError):
-        import torch
-
-        return torch if torch.cuda.is_available() else None
-    return None
-
-
-@cache
 def _cublas() -> c.CDLL | None:
-    _torch()  # It loads the cuBLAS of its own wheels.
+    driver.torch_with_cuda()  # It loads the cuBLAS of its own wheels.
     for version in (13, 12, 11):
         with suppress(OSError):
             return c.CDLL(f"libcublas.so.{version}")
@@ -137,7 +128,7 @@ def _layer(
     expected = load(f"{layer}-f32", "cpu").run({"y.0": x})["y"]
     duration, found = _time_module(load(name), [x], seconds)
     require_close(found, expected, tolerance)
-    ours, torch = duration * 1e3, _torch()
+    ours, torch = duration * 1e3, driver.torch_with_cuda()
     if torch is None:
         return f"{ours:.3g}", "not installed for CUDA"
 
