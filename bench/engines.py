@@ -88,7 +88,7 @@ def _generation(step: Callable[[Arrays], Arrays], inputs: Arrays) -> Run:
     return generate
 
 
-def _turn(run: Run) -> float:
+def turn(run: Run) -> float:
     run()  # Another engine has had the caches.
     times: list[float] = []
     while sum(times) < TURN_SECONDS or len(times) < 2:
@@ -105,7 +105,7 @@ def main() -> None:
     np.save(Path(job["result"]), run())
     print("ready", flush=True)
     for _ in sys.stdin:
-        print(_turn(run), flush=True)
+        print(turn(run), flush=True)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import onnx
 from models import EXPORTED, fetch
 
 MODELS = ("minilm", "resnet50", "vit", "distilgpt2")
-_PRETRAINED = {
+PRETRAINED = {
     "minilm": ("AutoModel", "sentence-transformers/all-MiniLM-L6-v2"),
     "resnet50": ("AutoModelForImageClassification", EXPORTED["resnet50"][0]),
     "vit": ("AutoModelForImageClassification", EXPORTED["vit"][0]),
@@ -59,7 +59,7 @@ def models(folder: Path) -> Iterator[Workload]:
             inputs.get(name, image),
             ("onnxruntime", "openvino", "pytorch"),
             sizes if name == "minilm" else {},
-            pretrained=_PRETRAINED[name],
+            pretrained=PRETRAINED[name],
         )
 
 

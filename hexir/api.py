@@ -84,14 +84,15 @@ def _reader(source: Any) -> Reader:
     if isinstance(source, bytes):
         return partial(detect.read_bytes, source, "<bytes>")
 
+    if type(source).__module__.startswith("torch."):
+        from hexir.frontend.pytorch.exported import import_exported
+
+        return partial(import_exported, source)
+
     import onnx
 
     from hexir.frontend.onnx import import_model
 
-    if type(source).__module__.startswith("torch."):
-        from hexir.frontend.pytorch import to_onnx
-
-        source = to_onnx(source)
     if not isinstance(source, onnx.ModelProto):
         given = type(source).__name__
         raise HexirError(

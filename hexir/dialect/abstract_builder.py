@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -49,6 +50,10 @@ class AbstractBuilder(ABC, Generic[V]):
     @abstractmethod
     def bind(self, size: V, limit: Dim = -1) -> Dim:
         """A size that is read from an i64 scalar when the program runs."""
+
+    @abstractmethod
+    def source(self, origin: str, part_of: str | None = None) -> AbstractContextManager[None]:
+        """Says which source node the ops built inside come from, and which op rules see."""
 
     @property
     def bounds(self) -> Bounds:

@@ -53,7 +53,6 @@ class Builder(AbstractBuilder[Value]):
 
     @contextmanager
     def source(self, origin: str | ir.Location, part_of: str | None = None) -> Iterator[None]:
-        """Says which source node the nodes built inside come from, and which op rules see."""
         saved = self._location, self._annotations
         self._location = ir.Location.name(origin) if isinstance(origin, str) else origin
         if part_of:

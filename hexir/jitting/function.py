@@ -19,7 +19,7 @@ from hexir.frontend.tracing.tape import RECORDING, Tape
 from hexir.frontend.tracing.tracer import Signature, parameters_of, trace_function
 from hexir.frontend.tracing.trees import ARRAY, Outline, flatten, static, unflatten
 from hexir.host import Module, load
-from hexir.jitting.cache import cached
+from hexir.jitting.modules import compiled
 from hexir.jitting.settings import read_settings
 from hexir.options import Options, UsageError
 
@@ -82,7 +82,7 @@ class JitFunction:
 
     def save(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
         """Writes an .hxb for arguments like these, or else like those of the latest call."""
-        module = _compiled(self._trace_example(args, kwargs), self._settings.for_files)
+        module = compiled(self._trace_example(args, kwargs), self._settings.for_files)
         with replacing(path) as file:
             file.write(module)
 
@@ -142,17 +142,7 @@ class JitFunction:
 
     def _load(self, tape: Tape, options: Options) -> Module:
         settings = self._settings
-        return load(_compiled(tape, options), device=settings.device, threads=settings.threads)
-
-
-def _compiled(tape: Tape, options: Options) -> bytes:
-    def compile_now() -> bytes:
-        from hexir.jitting import compiler
-
-        return compiler.module_bytes(tape, options)
-
-    costs = options.costs.read_bytes() if options.costs and options.costs.is_file() else None
-    return cached(repr((tape, options, costs, os.environ.get("HEXIR_PTXAS"))), compile_now)
+        return load(compiled(tape, options), device=settings.device, threads=settings.threads)
 
 
 class _Call:

@@ -9,12 +9,11 @@ import shutil
 import subprocess
 import sys
 
-import entry_points
 import numpy as np
 import onnx
 import pytest
 
-from support import simulator
+from support import entry_points, simulator
 from support.paths import CHECKOUT
 
 # They need arguments.

@@ -1,4 +1,4 @@
-"""PyTorch's fused transformer ops, which its exporter does not know, in terms of plain ones.
+"""PyTorch's fused transformer ops, for which it has no decompositions, in terms of plain ones.
 
 `torch.nn` uses them in place of its layers when no gradients are needed.
 """

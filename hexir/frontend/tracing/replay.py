@@ -15,10 +15,10 @@ def replay(tape: Tape) -> Program:
     program = Program.create({x.label: x.type for x in tape.inputs}, imported=True)
     g, inputs = Builder(program), iter(program.main.inputs)
     values: dict[int, Value] = {}
-    for position, (op, sources, origin) in enumerate(tape.records):
+    for position, (op, sources, origin, part_of) in enumerate(tape.records):
         operands = [values[source] for source in sources]
         try:
-            with g.source(origin):
+            with g.source(origin, part_of):
                 match op:
                     case Input():
                         values[position] = next(inputs)
@@ -33,6 +33,7 @@ def replay(tape: Tape) -> Program:
                         values[position] = g(op, *operands)
         except HexirError as error:
             raise HexirError(f"{origin}: {error}" if origin else str(error)) from None
+    program.source_names.update(record.origin for record in tape.records if record.origin)
     program.set_outputs({name: values[position] for name, position in tape.outputs.items()})
     program.remove_dead_code()
     return program

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -33,7 +36,8 @@ class Record(NamedTuple):
     operands: tuple[int, ...]
     """Positions of earlier records."""
     origin: str
-    """The function and line that asked for the op."""
+    """The function and line that asked for the op, unless `source` named it."""
+    part_of: str | None = None
 
 
 class TapeValue(NamedTuple):
@@ -52,9 +56,9 @@ class IntRange(NamedTuple):
 
 
 class Tape(AbstractBuilder[TapeValue]):
-    strict_sizes = True
-
-    def __init__(self) -> None:
+    def __init__(self, *, strict_sizes: bool = True) -> None:
+        self.strict_sizes = strict_sizes
+        self._source: tuple[str, str | None] | None = None
         self.records: list[Record] = []
         self.constants: dict[Op, Array] = {}
         self.outputs: dict[str, int] = {}
@@ -71,7 +75,7 @@ class Tape(AbstractBuilder[TapeValue]):
         result = infer(op, [x.type for x in operands])
         assert result is not None
         require_supported(result.dtype)
-        self.records.append(Record(op, tuple(x.position for x in operands), current_origin()))
+        self._record(op, *operands)
         return TapeValue(len(self.records) - 1, op, result)
 
     def constant(self, array: Array) -> TapeValue:
@@ -84,14 +88,37 @@ class Tape(AbstractBuilder[TapeValue]):
         return self.constants[value.op] if isinstance(value.op, ops.Weight) else None
 
     def check_at_run_time(self, size: Dim, complaint: Complaint) -> None:
-        self.records.append(Record(ops.Require(size, *complaint.flattened()), (), current_origin()))
+        self._record(ops.Require(size, *complaint.flattened()))
 
     def bind(self, size: TapeValue, limit: Dim = -1) -> Dim:
         raise HexirError("a shape cannot depend on a traced value")
 
+    @contextmanager
+    def source(self, origin: str, part_of: str | None = None) -> Iterator[None]:
+        saved, self._source = self._source, (origin, part_of)
+        try:
+            yield
+        finally:
+            self._source = saved
+
     @property
     def inputs(self) -> list[Input]:
-        return [op for op, _, _ in self.records if isinstance(op, Input)]
+        return [record.op for record in self.records if isinstance(record.op, Input)]
+
+    def with_constants(self, arrays: Mapping[str, Array]) -> Tape:
+        """A copy in which these arrays stand for the inputs of their names."""
+        tape = copy.copy(self)
+        tape.records, tape.constants = list(self.records), dict(self.constants)
+        for position, record in enumerate(self.records):
+            if isinstance(record.op, Input) and record.op.label in arrays:
+                array = arrays[record.op.label]
+                op = ops.Weight(record.op.label, array.shape, array.dtype)
+                tape.records[position], tape.constants[op] = record._replace(op=op), array
+        return tape
+
+    def _record(self, op: Op, *operands: TapeValue) -> None:
+        source = self._source or (current_origin(), None)
+        self.records.append(Record(op, tuple(x.position for x in operands), *source))
 
 
 RECORDING: ContextVar[Tape | None] = ContextVar("recording", default=None)

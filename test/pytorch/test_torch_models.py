@@ -1,6 +1,5 @@
 """PyTorch models against eager PyTorch."""
 
-import entry_points
 import numpy as np
 import pytest
 
@@ -8,14 +7,6 @@ import hexir
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(autouse=True)
-def fresh_torch(tmp_path, monkeypatch):
-    entry_points.declare_in(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    torch.manual_seed(0)
-    torch.compiler.reset()
 
 
 def small_cnn():
@@ -104,15 +95,40 @@ def test_constants_near_0_and_1_are_kept(run):
     assert results == np.float32([1e-8, -1e-9, 0, 1.000001]).tolist()
 
 
-def test_a_program_that_changes_its_state_is_refused():
-    training = torch.export.export(torch.nn.BatchNorm1d(3), (torch.randn(4, 3),))
-    with pytest.raises(hexir.HexirError, match="in place; is the model in eval"):
-        hexir.compile(training)
+def test_after_two_sequence_lengths_a_third_compiles_nothing(tapes):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 4, "vocab_size": 99}
+    configs = (
+        transformers.BertConfig(num_hidden_layers=1, **sizes),
+        transformers.LlamaConfig(
+            num_hidden_layers=1, num_key_value_heads=2, use_cache=False, **sizes
+        ),
+    )
+    for config in configs:
+        torch.compiler.reset()
+        model = transformers.AutoModel.from_config(config).eval()
+        compiled, counts = torch.compile(model, backend="hexir"), []
+        for length in (5, 9, 14):
+            ids = torch.randint(99, (2, length))
+            mask = torch.arange(length) < torch.tensor([[length], [3]])
+            assert_close(compiled(ids, mask.long())[0], model(ids, mask.long())[0])
+            counts.append(len(tapes))
+        assert counts[0] < counts[1] == counts[2]
 
 
-def test_a_model_must_be_exported_first():
-    with pytest.raises(hexir.HexirError, match=r"torch\.export\.export, not a ReLU"):
-        hexir.compile(torch.nn.ReLU())
+@pytest.mark.parametrize("run", [through_torch_compile, through_torch_export])
+def test_a_wholly_masked_row_attends_to_nothing_and_nan_still_spreads(run):
+    class Masked(torch.nn.Module):
+        def forward(self, x):
+            mask = torch.arange(4)[:, None] > torch.arange(4)
+            return (torch.nn.functional.scaled_dot_product_attention(x, x, x, mask),)
+
+    x = torch.randn(2, 2, 4, 8)
+    x[1, 1, 2, 3] = torch.nan
+    (got,), (expected,) = run(Masked(), x), Masked()(x)
+    assert not got[0, :, 0].any()
+    assert got[1, 1, 3, 0] != got[1, 1, 3, 0]
+    assert_close(torch.as_tensor(got)[0], expected[0])
 
 
 def test_jit_takes_tensors():
