@@ -240,3 +240,51 @@ def test_rules_name_modules_by_their_paths(path, cuda_sim):
 def test_an_unknown_option_is_named():
     with pytest.raises(Exception, match="no option 'thread'; did you mean 'threads'"):
         compiled(lambda x: x + 1, thread=1)(torch.ones(1))
+
+
+class OnGpu:
+    """As much of a CUDA tensor as the back end uses. The simulator cannot run PyTorch's own."""
+
+    is_cuda = True
+
+    def __init__(self, array):
+        self.array, self.streams = array, []
+        self.__dlpack_device__ = array.__dlpack_device__
+
+    def __dlpack__(self, stream=None):
+        self.streams.append(stream)
+        return self.array.__dlpack__(stream=stream)
+
+    def contiguous(self):
+        return self
+
+    detach = contiguous
+
+    def to(self, device):
+        assert str(device) == self.array.device
+        return torch.from_numpy(self.array.numpy())
+
+
+def test_cuda_tensors_are_used_in_place_on_the_current_stream(cuda_sim, monkeypatch):
+    from cuda.core import Device
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    from hexir.torch_backend.partition import partition
+    from hexir.torch_backend.settings import Settings
+
+    with torch._subclasses.FakeTensorMode():
+        examples = [torch.empty(shape, device="cuda:0") for shape in ((4, 8), (8, 20))]
+        graph = make_fx(lambda x, w: (torch.mm(x, w).relu(),))(*examples)
+    device = Device(0)
+    device.set_current()
+    stream = device.create_stream()
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8, 6))
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: stream)
+    monkeypatch.setattr(torch, "from_dlpack", OnGpu)
+    run = partition(graph, graph.graph.find_nodes(op="placeholder")[1:], Settings({}))
+    x, w = torch.randn(4, 8), torch.randn(8, 20)
+    given = [OnGpu(hexir.DeviceArray.from_numpy(each.numpy(), "cuda")) for each in (x, w)]
+    cuda_sim.reset_counters()
+    torch.testing.assert_close(run(*given)[0], (x @ w).relu())
+    assert [each.streams for each in given] == [[int(stream.handle)]] * 2
+    assert (cuda_sim.counters()["launches"], cuda_sim.counters()["htod_bytes"]) == (1, 0)
