@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from fractions import Fraction
 from numbers import Integral
 from operator import itemgetter
@@ -23,6 +24,7 @@ PRECISIONS = ("f32", "tf32", "f16", "bf16")
 QUANTIZATIONS = {"q8_0": 8, "q4_0": 4}
 """Each with its bits."""
 STORAGES = ("buffer", "texture2d")
+BY_NAME = "name:"
 
 _UNITS = {
     "B": 1,
@@ -49,6 +51,10 @@ class Rule:
 
     def __str__(self) -> str:
         return f"{self.selector}={self.choice}"
+
+    def matches_a_name(self, names: Iterable[str]) -> bool:
+        glob = self.selector.removeprefix(BY_NAME)
+        return any(name == glob or fnmatchcase(name, glob) for name in names)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from functorch.compile import make_boxed_func
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.exc import RestartAnalysis
+from torch.autograd import forward_ad
 
 from hexir.errors import warn
 from hexir.frontend.pytorch.decompositions import decompositions
@@ -26,8 +27,9 @@ def backend(
     graph: fx.GraphModule,
     example_inputs: Sequence[Any],
     options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
 ) -> Callable[..., Any]:
-    """`options` are those of `hexir.compile`."""
+    """`options` are those of `hexir.compile`. A `mode` is Inductor's, and changes nothing."""
     settings = Settings(options or {})
 
     def in_eager(reason: str) -> Callable[..., Any]:
@@ -48,7 +50,14 @@ def backend(
     except (AssertionError, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
         return in_eager(f"PyTorch cannot decompose this graph, so it runs in eager: {cause}")
-    return compiled
+
+    def run(*arguments: Any) -> Any:
+        # Dynamo does not guard on forward-mode differentiation.
+        if forward_ad._current_level >= 0:
+            return in_eager("this call may carry tangents, so it runs in eager")(*arguments)
+        return compiled(*arguments)
+
+    return run
 
 
 def _needs_gradients(graph: fx.GraphModule) -> bool:
@@ -62,6 +71,8 @@ def _needs_gradients(graph: fx.GraphModule) -> bool:
 def _weights(graph: fx.GraphModule) -> set[fx.Node]:
     """The constants, and the parameters and buffers that the graph does not change."""
     facts = torch._guards.TracingContext.get().fw_metadata
-    inputs = graph.graph.find_nodes(op="placeholder")[len(facts.tokens) :]
-    places = set(facts.static_input_indices) - set(facts.mutated_inp_runtime_indices)
+    inputs = graph.graph.find_nodes(op="placeholder")
+    # Tokens for the operators with effects come first. Only one of these two lists counts them.
+    changed = {len(facts.tokens) + place for place in facts.mutated_inp_runtime_indices}
+    places = set(facts.static_input_indices) - changed
     return {*graph.graph.find_nodes(op="get_attr"), *(inputs[place] for place in places)}

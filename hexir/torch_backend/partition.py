@@ -28,7 +28,8 @@ def partition(
     """The same function, which calls a `Segment` for each run of nodes that Hexir has."""
     plan = _Plan(list(module.graph.nodes))
     if lacking := sorted({operator_name(x) for x in plan.eager if _computes_tensors(x)}):
-        warn(f"these operators run in eager, since Hexir lacks them: {', '.join(lacking)}")
+        warn(f"Hexir cannot compile these operators, so they run in eager: {', '.join(lacking)}")
+    settings.warn_of_idle_rules(plan.names.values())
     tracers = {stage: plan.trace(nodes) for stage, nodes in plan.segments.items()}
     fed = [feed.node for tracer in tracers.values() for feed in tracer.feeds]
     leaving = plan.compiled_behind([*fed, *plan.eager, module.graph.output_node()])
@@ -61,7 +62,7 @@ class _Plan:
     """Each stage is some nodes in eager, in their order, and then one segment."""
 
     def __init__(self, nodes: list[fx.Node]) -> None:
-        self._names, self._sources = node_names(nodes), size_sources(nodes)
+        self.names, self._sources = node_names(nodes), size_sources(nodes)
         self._views: set[fx.Node] = set()
         self._compiled: set[fx.Node] = set()
         self.eager: list[fx.Node] = []
@@ -73,7 +74,7 @@ class _Plan:
                 self._assign(node)
 
     def trace(self, nodes: Collection[fx.Node]) -> Tracer:
-        tracer = Tracer(_Either(set(nodes), self._views), self._names, self._sources)
+        tracer = Tracer(_Either(set(nodes), self._views), self.names, self._sources)
         for node in nodes:
             tracer.value(node)
         return tracer

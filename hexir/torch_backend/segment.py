@@ -42,7 +42,9 @@ class Segment:
         self._receivers = [_receiver(node.meta["val"]) for node in results]
         examples = (node.meta["val"] for node in (*results, *(feed.node for feed in tracer.feeds)))
         self._gpu = next((x.device for x in examples if torch.is_tensor(x) and x.is_cuda), None)
-        self._options = settings.options(self._gpu)
+        self._options = settings.options(
+            self._gpu, {record.origin for record in self._tape.records}
+        )
 
         # A table that is only looked up gains nothing from packing, unless it is to move or shrink.
         changes_tables = self._options.rules or self._options.auto or self._options.quantize

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
 
+from hexir.errors import warn
 from hexir.host import Module, load
-from hexir.options import GPU_CHIPS, Options, UsageError
+from hexir.options import BY_NAME, GPU_CHIPS, Options, Rule, UsageError
 from hexir.spelling import suggest
 
 
@@ -25,14 +27,34 @@ class Settings:
         if Options.parse(**self._given).state:
             raise UsageError("under torch.compile a model keeps its own state, in its buffers")
 
-    def options(self, gpu: torch.device | None) -> Options:
-        """For tensors on that GPU, or on the CPU. Ops go where their tensors are, unless placed."""
-        if gpu is None:
-            return Options.parse(**self._given)
-        major, minor = torch.cuda.get_device_capability(gpu)
-        usable = [chip for chip in GPU_CHIPS if int(chip[3:]) <= major * 10 + minor]
-        chip = max(usable, key=lambda chip: int(chip[3:]), default=GPU_CHIPS[0])
-        return Options.parse(**{"placement": f"*={gpu}", "gpu_chip": chip, **self._given})
+    def warn_of_idle_rules(self, names: Collection[str]) -> None:
+        """It is no error, since a model may be several graphs."""
+        options = Options.parse(**self._given)
+        for rule in (*options.rules, *options.storage):
+            if not _may_apply(rule, names):
+                hint = suggest(rule.selector.removeprefix(BY_NAME), dict.fromkeys(names))
+                warn(f"the rule '{rule}' matches no node of this graph{hint}")
+
+    def options(self, gpu: torch.device | None, names: Collection[str]) -> Options:
+        """For a segment with nodes of these names, whose tensors are on that GPU or on the CPU."""
+        options = Options.parse(**{**(_defaults_on(gpu) if gpu else {}), **self._given})
+        rules, storage = (
+            tuple(rule for rule in each if _may_apply(rule, names))
+            for each in (options.rules, options.storage)
+        )
+        return replace(options, rules=rules, storage=storage)
 
     def load(self, module: bytes) -> Module:
         return load(module, device=self._device, threads=self.threads)
+
+
+def _may_apply(rule: Rule, names: Collection[str]) -> bool:
+    return not rule.selector.startswith(BY_NAME) or rule.matches_a_name(filter(None, names))
+
+
+def _defaults_on(gpu: torch.device) -> dict[str, str]:
+    """Ops go where their tensors are."""
+    major, minor = torch.cuda.get_device_capability(gpu)
+    usable = [chip for chip in GPU_CHIPS if int(chip[3:]) <= major * 10 + minor]
+    chip = max(usable, key=lambda chip: int(chip[3:]), default=GPU_CHIPS[0])
+    return {"placement": f"*={gpu}", "gpu_chip": chip}

@@ -20,6 +20,7 @@ from hexir.frontend.pytorch.types import (
     dtype_of,
     formula_of,
     is_atom,
+    is_never_negative,
     memory_order,
 )
 from hexir.frontend.tensorlib.tensor import Tensor
@@ -47,7 +48,7 @@ def size_sources(nodes: Iterable[fx.Node]) -> dict[Any, Source]:
     for node in nodes:
         example = node.meta.get("val")
         if isinstance(example, torch.SymInt):
-            if example.node.shape_env.bound_sympy(formula_of(example)).lower >= 0:
+            if is_never_negative(example):
                 found.setdefault(formula_of(example), Source(node))
         elif torch.is_tensor(example) and not example.is_nested:
             for axis, size in enumerate(example.shape):

@@ -157,6 +157,31 @@ def test_a_call_that_needs_gradients_gets_them_from_eager(tapes):
     assert len(tapes) == 1
 
 
+def test_tangents_come_from_eager_too():
+    fast, dual = compiled(lambda x: x * x), torch.autograd.forward_ad
+    fast(torch.ones(2))
+    with dual.dual_level(), pytest.warns(hexir.HexirWarning, match="tangents"):
+        result = fast(dual.make_dual(torch.full((2,), 3.0), torch.ones(2)))
+        assert dual.unpack_dual(result).tangent.tolist() == [6, 6]
+
+
+def test_weights_are_found_beside_operators_with_effects(tapes):
+    layer, x = torch.nn.Linear(2, 2), torch.eye(2) * 2
+    with pytest.warns(hexir.HexirWarning):
+        assert_same(compiled(lambda x: layer(torch.linalg.inv(x)))(x), layer(x / 4))
+    assert [len(tape.inputs) for tape in tapes] == [1]
+
+
+def test_a_view_of_memory_sees_what_lies_before_its_tensor():
+    fast, x = compiled(lambda x: x.as_strided((2,), (1,), 1) + 1), torch.arange(8.0)
+    assert [fast(part).tolist() for part in (x[:4], x[4:])] == [[2, 3]] * 2
+
+
+def test_nested_tensors():
+    x = torch.nested.nested_tensor([torch.ones(2, 2), torch.ones(3, 2)], layout=torch.jagged)
+    assert_same(compiled(lambda x: x * 2)(x).values(), x.values() * 2)
+
+
 def test_a_bad_index_is_an_error():
     fast = compiled(torch.nn.Embedding(4, 2))
     for index in (4, -1):
@@ -224,17 +249,23 @@ class Blocks(torch.nn.Module):
         self.heads = torch.nn.ModuleDict({"main": torch.nn.Linear(8, 2)})
 
     def forward(self, x):
-        return self.heads["main"](self.layers(x).polygamma(2))
+        return self.heads["main"](self.layers(x).sort()[0].nextafter(x))
 
 
 @pytest.mark.parametrize("path", ["layers.1", "heads.main"])
 def test_rules_name_modules_by_their_paths(path, cuda_sim):
     model, x = Blocks(), torch.randn(4, 8)
-    with pytest.warns(hexir.HexirWarning):
+    with pytest.warns(hexir.HexirWarning, match="nextafter"):
         assert_same(
             compiled(model, placement=f"name:{path}=cuda")(x), model(x), rtol=1e-4, atol=1e-4
         )
     assert cuda_sim.counters()["launches"] == 1
+
+
+def test_a_rule_that_matches_nothing_is_a_warning():
+    with pytest.warns(hexir.HexirWarning, match="did you mean 'layers.0'"):
+        model = torch.nn.ModuleDict({"layers": torch.nn.Sequential(torch.nn.Linear(2, 2))})
+        compiled(lambda m, x: m["layers"](x), placement="name:layer.0=cuda")(model, torch.ones(2))
 
 
 def test_an_unknown_option_is_named():

@@ -74,6 +74,26 @@ def test_buffers_that_change_are_state_with_their_first_values():
         np.testing.assert_array_equal(fresh.run({"x": batches[0].numpy()})["result1"], seen[0][1])
 
 
+def test_a_copy_into_a_buffer_casts_and_broadcasts():
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.counts = torch.nn.Buffer(torch.zeros(3, 2, dtype=torch.long))
+
+        def forward(self, x):
+            return self.counts.copy_(x) + 0.5
+
+    assert_agrees(Model(), torch.tensor([1.7, 2.2]))
+
+
+def test_an_index_from_data_may_be_negative():
+    def function(x):
+        index = x[0].long().item()
+        return x[index], x[:index]
+
+    assert_agrees(function, torch.tensor([2.0, 5, 6, 7]), torch.tensor([-1.0, 5, 6, 7]))
+
+
 def test_a_program_that_changes_an_input_is_refused():
     with pytest.raises(hexir.HexirError, match="changes its input 'x' in place"):
         hexir.compile(export(lambda x: x.add_(1) * 2, torch.ones(2)))

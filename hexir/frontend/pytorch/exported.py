@@ -25,10 +25,17 @@ from hexir.frontend.pytorch.importer import Importer, UnknownSizeError, node_nam
 from hexir.frontend.pytorch.program_rules import PROGRAM_RULES
 from hexir.frontend.pytorch.registry import Complex, aten, lift
 from hexir.frontend.pytorch.rules.complex import as_complex, as_real
-from hexir.frontend.pytorch.types import SYMBOLIC, dtype_of, formula_of, is_atom, to_array
+from hexir.frontend.pytorch.types import (
+    SYMBOLIC,
+    dtype_of,
+    formula_of,
+    is_atom,
+    is_never_negative,
+    to_array,
+)
 from hexir.frontend.tensorlib.random import Generator
 from hexir.frontend.tensorlib.state import FixedState
-from hexir.frontend.tensorlib.tensor import Tensor, constant, where
+from hexir.frontend.tensorlib.tensor import Tensor, constant, maximum, where
 from hexir.frontend.tensorlib.weights import stored
 from hexir.options import Extent
 
@@ -64,7 +71,7 @@ def import_exported(exported: Any, extents: Mapping[str, Extent]) -> Program:
     tensors = {**exported.constants, **exported.state_dict}
     changed = {*signature.buffers_to_mutate.values(), *signature.parameters_to_mutate.values()}
     for node, spec in specs.items():
-        if node.name not in given:
+        if node.name not in given and (node.users or spec.target in changed):
             require(torch.is_tensor(tensors.get(spec.target)), f"'{node.name}' is not a tensor")
             importer.read_weight(node, spec.target, tensors[spec.target], spec.target in changed)
 
@@ -83,10 +90,15 @@ def import_exported(exported: Any, extents: Mapping[str, Extent]) -> Program:
 
 
 def _decomposed(exported: Any) -> Any:
+    def copy(old: Any, new: Any, non_blocking: bool = False) -> Any:
+        """PyTorch would put the source in a copy's place, with no cast and no broadcast."""
+        return new.to(old.dtype).expand(old.shape).clone(memory_format=torch.contiguous_format)
+
+    table = {**decompositions(PROGRAM_RULES), aten.copy.default: copy}
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)  # Of PyTorch's use of older functions.
-            return exported.run_decompositions(decompositions(PROGRAM_RULES))
+            return exported.run_decompositions(table)
     except (AssertionError, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
         raise HexirError(f"PyTorch cannot decompose the program: {cause}") from error
@@ -114,7 +126,7 @@ class _ProgramImporter(Importer):
         super().__init__(g, node_names(node for x in graphs for node in x.nodes), PROGRAM_RULES)
         self.context["random"] = Generator(g)
         self.states: dict[str, FixedState] = {}
-        self._numbers: dict[Any, Tensor] = {}
+        self._numbers: dict[Any, tuple[Any, Tensor]] = {}
         """Integers that are computed as tensors, and may yet be needed as sizes."""
         self._refusals: dict[tuple[str, str], list[str]] = {}
         g.program.source_names.update(self.names.values())
@@ -127,7 +139,10 @@ class _ProgramImporter(Importer):
     def new_size(self, atom: Any) -> Dim:
         if atom not in self._numbers:
             raise UnknownSizeError(f"the size {atom} follows from no input")
-        return self._numbers[atom].as_size()
+        example, x = self._numbers[atom]
+        if is_never_negative(example):
+            return x.as_size()
+        return maximum(x, 0).as_size() - maximum(-x, 0).as_size()
 
     def read_inputs(self, arguments: Mapping[fx.Node, Any]) -> None:
         tensors = {node: Tensor(self.g, argument) for node, argument in arguments.items()}
@@ -145,7 +160,7 @@ class _ProgramImporter(Importer):
         for node, x in tensors.items():
             example = node.meta["val"]
             if isinstance(example, torch.SymInt):
-                self._numbers[formula_of(example)] = x
+                self._numbers[formula_of(example)] = example, x
             with self.g.source(node.name):
                 for axis, size in enumerate(getattr(example, "shape", ())):
                     x = x.resized(axis, self.size(size))
@@ -219,7 +234,8 @@ class _ProgramImporter(Importer):
         formula = formula_of(example)
         if self._is_size(formula) or self.table.find(node.target) is None:
             return self.size(example)
-        self._numbers[formula] = number = self.build(node)
+        number = self.build(node)
+        self._numbers[formula] = example, number
         return number
 
     def _is_size(self, formula: Any) -> bool:

@@ -1,4 +1,5 @@
-"""Rules that only an exported program uses, since they need branches, loops or a session.
+"""Rules that only an exported program uses, since they need loops, a session, or inputs that own
+their memory.
 
 Under `torch.compile` these operators run in eager, or are decomposed before Hexir sees them.
 """
@@ -11,20 +12,23 @@ from typing import Any
 
 import torch
 
-from hexir.dialect import ops
+from hexir.dialect import dims, ops
 from hexir.dialect.abstract_builder import AnyBuilder
+from hexir.dialect.dims import Dim
 from hexir.dialect.op import require
 from hexir.dialect.types import BOOL, F32, I64
 from hexir.frontend.pytorch import rules  # noqa: F401  Fills the table that is copied.
 from hexir.frontend.pytorch.registry import RULES, Rules, aten, lift, ranked
 from hexir.frontend.pytorch.rules.layers import attend
 from hexir.frontend.pytorch.rules.reductions import log_sums_doubled
+from hexir.frontend.pytorch.rules.shapes import scattered
+from hexir.frontend.pytorch.types import is_dense, memory_order
 from hexir.frontend.tensorlib import loops
 from hexir.frontend.tensorlib.determinant import determinant
 from hexir.frontend.tensorlib.random import Generator
 from hexir.frontend.tensorlib.recurrent import Activation, Cell, through_time
 from hexir.frontend.tensorlib.suppression import suppress_overlaps
-from hexir.frontend.tensorlib.tensor import Tensor, TensorLike, concat, stack, where
+from hexir.frontend.tensorlib.tensor import Tensor, TensorLike, concat, iota, stack, total, where
 from hexir.frontend.tensorlib.unique import unique
 
 Body = Callable[..., list[Tensor]]
@@ -77,6 +81,31 @@ def any_attention(
     enable_gqa: bool = False,
 ) -> Tensor:
     return attend(q, k, v, mask, dropout, causal, scale)
+
+
+def _storage_places(
+    x: Tensor, example: Any, shape: Sequence[Dim], strides: Sequence[Dim], offset: Dim | None
+) -> Tensor:
+    """Where in x, made flat in the order of its memory, each element of a view of it lies."""
+    last = (offset or 0) + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
+    is_own = is_dense(example) and isinstance(start := example.storage_offset(), int) and not start
+    require(is_own and not dims.at_most(x.size, last), "it reads memory outside its tensor")
+    steps = (iota(x.g, n).along(i, len(shape)) * strides[i] for i, n in enumerate(shape))
+    return total([lift(x.g, offset or 0, I64), *steps])
+
+
+@rule(aten.as_strided, by_parts=True)
+def as_strided(
+    x: Tensor, shape: Sequence[Dim], strides: Sequence[Dim], offset: Dim | None = None, *, node: Any
+) -> Tensor:
+    example = node.args[0].meta["val"]
+    places = _storage_places(x, example, shape, strides, offset)
+    return x.transpose(*memory_order(example)).flatten().take(places)
+
+
+@rule(aten.as_strided_scatter, by_parts=True)
+def as_strided_scatter(x: Tensor, part: Tensor, *which: Any, node: Any) -> Tensor:
+    return scattered(lambda y: as_strided(y, *which, node=node), x, part)
 
 
 rule(aten._linalg_det)(lambda x: (determinant(x),))

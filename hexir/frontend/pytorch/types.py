@@ -71,6 +71,12 @@ def formula_of(number: Any) -> Any:
     return number.node.expr
 
 
+def is_never_negative(number: Any) -> bool:
+    if number.node.is_nested_int():  # The ragged size of a nested tensor.
+        return False
+    return bool(number.node.shape_env.bound_sympy(formula_of(number)).lower >= 0)
+
+
 def to_dim(formula: Any, unknown: Callable[[Any], Dim]) -> Dim:
     """`unknown` gives the value of each symbol, and of each function that sizes lack."""
     if formula.is_Integer:

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Sequence
 
 from hexir.dialect import ops
 from hexir.dialect.graph import Node, Program
 from hexir.errors import HexirError, warn
-from hexir.options import Rule, UsageError
+from hexir.options import BY_NAME, Rule, UsageError
 from hexir.spelling import suggest
-
-BY_NAME = "name:"
 
 
 def source_op(node: Node) -> str:
@@ -39,7 +36,7 @@ def check_names(programs: Sequence[Program], rules: Sequence[Rule]) -> None:
         built = (name for each in programs for node in each.main.walk() for name in node.names)
         given = (name for each in programs for name in sorted(each.source_names))
         names = dict.fromkeys([*built, *given])
-        if not _matches_a_name(rule, names):
+        if not rule.matches_a_name(names):
             hint = suggest(rule.selector.removeprefix(BY_NAME), names)
             raise HexirError(f"the rule '{rule}' matches no node{hint}")
 
@@ -54,9 +51,4 @@ def warn_of_absent_ops(programs: Sequence[Program], rules: Sequence[Rule]) -> No
 def _matches(rule: Rule, node: Node) -> bool:
     if not rule.selector.startswith(BY_NAME):
         return rule.selector in ("*", source_op(node))
-    return _matches_a_name(rule, node.names)
-
-
-def _matches_a_name(rule: Rule, names: Iterable[str]) -> bool:
-    glob = rule.selector.removeprefix(BY_NAME)
-    return any(name == glob or fnmatchcase(name, glob) for name in names)
+    return rule.matches_a_name(node.names)

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from hexir.dialect import dims, ops
 from hexir.dialect.abstract_builder import AnyBuilder
 from hexir.dialect.dims import Dim
-from hexir.dialect.op import require
 from hexir.dialect.types import F64, I64, TensorType
 from hexir.frontend.pytorch.registry import aten, lift, prims, ranked, rule
-from hexir.frontend.pytorch.types import is_dense, memory_order
 from hexir.frontend.tensorlib.indexing import put_rows
-from hexir.frontend.tensorlib.tensor import Tensor, TensorLike, concat, iota, total, where
+from hexir.frontend.tensorlib.tensor import Tensor, TensorLike, concat, iota, where
 
 
 class Reshaped(Tensor):
@@ -124,7 +121,7 @@ def slice_scatter(
     step: int = 1,
 ) -> Tensor:
     if step != 1:
-        return _through(lambda y: slice_(y, axis, start, end, step), x, part)
+        return scattered(lambda y: slice_(y, axis, start, end, step), x, part)
     axis, low = x.axis(axis), _first_place(start, x.shape[axis])
     length, others = part.shape[axis], [0] * (x.rank - 1 - axis)
     padded = part.cast(x.dtype).pad([low, *others], [x.shape[axis] - low - length, *others])
@@ -149,38 +146,13 @@ def diagonal(x: Tensor, offset: int = 0, first: int = 0, second: int = 1) -> Ten
 
 @rule(aten.diagonal_scatter, by_parts=True)
 def diagonal_scatter(x: Tensor, part: Tensor, *which: int) -> Tensor:
-    return _through(lambda y: diagonal(y, *which), x, part)
+    return scattered(lambda y: diagonal(y, *which), x, part)
 
 
-def _through(view: Callable[[Tensor], Tensor], x: Tensor, part: Tensor) -> Tensor:
+def scattered(view: Callable[[Tensor], Tensor], x: Tensor, part: Tensor) -> Tensor:
     """x, with `part` in place of what `view` shows of it."""
     places = view(iota(x.g, x.size).reshape(x.shape))
     return put_rows(x.flatten(), places, part.cast(x.dtype))
-
-
-def _storage_places(
-    x: Tensor, example: Any, shape: Sequence[Dim], strides: Sequence[Dim], offset: Dim | None
-) -> Tensor:
-    """Where in x, made flat in the order of its memory, each element of a view of it lies."""
-    last = (offset or 0) + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
-    is_own = is_dense(example) and isinstance(start := example.storage_offset(), int) and not start
-    require(is_own and not dims.at_most(x.size, last), "it reads memory outside its tensor")
-    steps = (iota(x.g, n).along(i, len(shape)) * strides[i] for i, n in enumerate(shape))
-    return total([lift(x.g, offset or 0, I64), *steps])
-
-
-@rule(aten.as_strided, by_parts=True)
-def as_strided(
-    x: Tensor, shape: Sequence[Dim], strides: Sequence[Dim], offset: Dim | None = None, *, node: Any
-) -> Tensor:
-    example = node.args[0].meta["val"]
-    places = _storage_places(x, example, shape, strides, offset)
-    return x.transpose(*memory_order(example)).flatten().take(places)
-
-
-@rule(aten.as_strided_scatter, by_parts=True)
-def as_strided_scatter(x: Tensor, part: Tensor, *which: Any, node: Any) -> Tensor:
-    return _through(lambda y: as_strided(y, *which, node=node), x, part)
 
 
 @rule(aten.unfold, by_parts=True)
