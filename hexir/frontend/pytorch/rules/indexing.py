@@ -113,6 +113,8 @@ def _run_numbers(starts: Tensor, length: Dim) -> Tensor:
 @rule(aten.gather, by_parts=True)
 def gather(x: Tensor, axis: int, indices: Tensor, *, sparse_grad: bool = False) -> Tensor:
     x = ranked(x)
+    if indices.size == 0:  # Then it may have any rank.
+        return indices
     return take_along_axis(x, _not_negative(ranked(indices), x.shape[axis]), axis)
 
 
