@@ -34,7 +34,7 @@ typedef struct hexir_buffer {
   hx_device *device;
   hx_extent extent;
   uint32_t used_width;  /* A texture's tensor lies in its top left corner, in rows this wide. */
-  uint64_t serial;      /* Never used twice, unlike the struct's own address. */
+  uint64_t serial;      /* Names it in recordings, since the struct's own address may be reused. */
   _Atomic size_t users; /* Of a user's tensor: the user, and each context at work on it. */
   bool is_reusable;
 } hx_memory;

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -75,6 +76,8 @@ def simulate(folder, hexir_run, cuda_sim, tmp_path):
         ({"fail": "cuModuleLoadDataEx:2:222"}, "update the driver"),
         ({"fail": "cuModuleLoadDataEx:2:221"}, "compile with ptxas and -gpu-chip=sm_86"),
         ({"fault": 2}, "restart the process"),
+        ({"fail": "cuLaunchKernel:1:721"}, "restart the process"),
+        ({"fail": "cuLaunchKernel:1:911"}, "restart the process"),
     ],
     ids=str,
 )
@@ -196,6 +199,21 @@ def test_a_warm_call_replays_a_graph_and_allocates_nothing(folder, cuda_sim):
     assert (counters["allocations"], counters["pinned_allocations"]) == (0, 0)
     assert (counters["graph_launches"], counters["launches"]) == (1, 2)
     assert "cuLaunchKernel" not in counters["calls"]
+
+
+def test_another_librarys_tensors_replay_a_graph_while_they_stay_in_place(folder, cuda_sim):
+    def foreign(values):
+        array = hexir.DeviceArray.from_numpy(values, "cuda")
+        return SimpleNamespace(
+            __dlpack__=array.__dlpack__, __dlpack_device__=array.__dlpack_device__
+        )
+
+    module, w = load(folder / "one.hxb"), foreign(W)
+    for values, x in [(X, foreign(X)), (-X, foreign(-X))]:
+        for _ in range(4):
+            cuda_sim.reset_counters()
+            assert_close(module.run({"y.0": x, "y.1": w})["y"], expected(values))
+        assert cuda_sim.counters()["graph_launches"] == 1
 
 
 def test_copies_larger_and_more_than_the_staging_holds(cuda_sim):
