@@ -74,7 +74,8 @@ class _Plan:
                 self._assign(node)
 
     def trace(self, nodes: Collection[fx.Node]) -> Tracer:
-        tracer = Tracer(_Either(set(nodes), self._views), self.names, self._sources)
+        own = set(nodes)
+        tracer = Tracer(lambda x: x in own or x in self._views, self.names, self._sources)
         for node in nodes:
             tracer.value(node)
         return tracer
@@ -96,7 +97,7 @@ class _Plan:
         is_view = getattr(node.target, "is_view", False)
         reads = self._reads(group, is_view) if is_call and _computes_tensors(node) else None
         if reads is not None and not is_view:
-            stage = max((self._ready(x) - (x in self._compiled) for x in reads), default=0)
+            stage = max((self.stages[x] for x in reads), default=0)
             self._compiled.update(group)
             self.segments[stage] += group
         else:
@@ -123,16 +124,6 @@ class _Plan:
             return [feed.node for feed in self.trace(group).feeds]
         except HexirError:
             return None
-
-
-class _Either:
-    """A union that copies neither set."""
-
-    def __init__(self, first: set[fx.Node], second: set[fx.Node]) -> None:
-        self._sets = first, second
-
-    def __contains__(self, node: object) -> bool:
-        return any(node in each for each in self._sets)
 
 
 def _computes_tensors(node: fx.Node) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import torch
@@ -59,22 +59,25 @@ def size_sources(nodes: Iterable[fx.Node]) -> dict[Any, Source]:
 
 class Tracer(Importer):
     def __init__(
-        self, inside: Container[fx.Node], names: Mapping[fx.Node, str], sources: dict[Any, Source]
+        self,
+        is_inside: Callable[[fx.Node], bool],
+        names: Mapping[fx.Node, str],
+        sources: dict[Any, Source],
     ) -> None:
         self.tape = Tape(strict_sizes=False)
         super().__init__(self.tape, names)
         self.feeds: list[Feed] = []
-        self._inside, self._sources = inside, sources
+        self._is_inside, self._sources = is_inside, sources
         self._symbols = 0
 
     def value(self, node: fx.Node) -> Any:
         if node not in self.values:
-            self.values[node] = self.build(node) if node in self._inside else self._read(node)
+            self.values[node] = self.build(node) if self._is_inside(node) else self._read(node)
         return self.values[node]
 
     def new_size(self, atom: Any) -> Dim:
         source = self._sources.get(atom)
-        if source is None or source.node in self._inside:
+        if source is None or self._is_inside(source.node):
             raise UnknownSizeError(f"the size {atom} may be negative, or is not at hand")
         size = self._new_symbol()
         self._add_input(Feed(source.node, source), TensorType((size, 0), BOOL))

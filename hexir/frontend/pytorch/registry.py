@@ -79,6 +79,6 @@ def lift(g: AnyBuilder, x: TensorLike, dtype: DType) -> Tensor:
     return x.cast(dtype) if isinstance(x, Tensor) else Tensor(g, g.scalar(x, dtype))
 
 
-def ranked(x: Tensor) -> Tensor:
-    """PyTorch gives a scalar the axes 0 and -1."""
-    return x if x.rank else x.unsqueeze(0)
+def ranked(x: Tensor, rank: int = 1) -> Tensor:
+    """With leading axes of 1 up to `rank`. PyTorch gives even a scalar the axes 0 and -1."""
+    return x if x.rank >= rank else x.unsqueeze(*range(rank - x.rank))

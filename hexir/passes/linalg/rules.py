@@ -166,6 +166,13 @@ def _row_reads(x: Value, index: Index, *statistics: Value) -> list[Read]:
     return [(x, index), *((statistic, index[:-1]) for statistic in statistics)]
 
 
+def _peaks(e: Emitter, x: Value) -> Value:
+    (rows, dtype), row = _rows(x), x.shape[-1:]
+    return e.reduce(
+        rows, row, "max", lambda i, k: [(x, i + k)], lambda a: a.convert(dtype), Role.STATISTIC
+    )
+
+
 @lower.register
 def _softmax(op: ops.Softmax, e: Emitter, result: TensorType, x: Value) -> Value:
     (rows, dtype), row = _rows(x), x.shape[-1:]
@@ -177,9 +184,7 @@ def _softmax(op: ops.Softmax, e: Emitter, result: TensorType, x: Value) -> Value
         value = power(element, largest) * scale
         return (scale.is_nan().select(0, value) if op.nan_to_zero else value).convert(x.dtype)
 
-    peak = e.reduce(
-        rows, row, "max", lambda i, k: [(x, i + k)], lambda a: a.convert(dtype), Role.STATISTIC
-    )
+    peak = _peaks(e, x)
     total = e.reduce(
         rows, row, "sum", lambda i, k: _row_reads(x, i + k, peak), power, Role.STATISTIC
     )
@@ -193,9 +198,7 @@ def _softmax(op: ops.Softmax, e: Emitter, result: TensorType, x: Value) -> Value
 def _log_softmax(op: ops.LogSoftmax, e: Emitter, result: TensorType, x: Value) -> Value:
     """The peak's own 1 stays out of the sum, where it would round a small rest away."""
     (rows, dtype), row = _rows(x), x.shape[-1:]
-    peak = e.reduce(
-        rows, row, "max", lambda i, k: [(x, i + k)], lambda a: a.convert(dtype), Role.STATISTIC
-    )
+    peak = _peaks(e, x)
 
     def total(term: Callable[[Scalar], Scalar]) -> Value:
         def shifted(element: Scalar, largest: Scalar) -> Scalar:

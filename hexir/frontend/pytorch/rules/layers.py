@@ -10,7 +10,7 @@ from hexir.dialect import ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.op import require
 from hexir.dialect.types import BF16, BOOL, F16, I32, TensorType
-from hexir.frontend.pytorch.registry import Lazy, aten, lift, rule
+from hexir.frontend.pytorch.registry import Lazy, aten, lift, ranked, rule
 from hexir.frontend.pytorch.rules.pointwise import scaled
 from hexir.frontend.pytorch.rules.shapes import Reshaped
 from hexir.frontend.tensorlib.attention import attention
@@ -167,10 +167,10 @@ def attend(
 ) -> Tensor:
     """A query that may see no key gives zeros. A causal mask starts from the top left."""
     require(dropout == 0, "it has dropout; is the model in eval() mode?")
-    q, k, v = (x.widen().reshape((1,) * max(3 - x.rank, 0) + x.shape) for x in (q, k, v))
+    q, k, v = (ranked(x.widen(), 3) for x in (q, k, v))
     if mask is not None:
         mask = where(mask, q.like(0), -math.inf) if mask.dtype == BOOL else mask.cast(q.dtype)
-        mask = mask.reshape((1,) * max(2 - mask.rank, 0) + mask.shape)
+        mask = ranked(mask, 2)
     start = lift(q.g, 0, I32)
     result = attention(q, k, v, scale=scale, causal=causal, start=start, bias=mask)
     if mask is None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.op import require
-from hexir.frontend.pytorch.registry import Lazy, aten, rule
+from hexir.frontend.pytorch.registry import Lazy, aten, ranked, rule
 from hexir.frontend.pytorch.rules.layers import Ints, window_of
 from hexir.frontend.tensorlib.indexing import arg_extreme, take_along_axis
 from hexir.frontend.tensorlib.interpolation import neighbour_weights
@@ -17,12 +17,9 @@ from hexir.frontend.tensorlib.windows import peak_places, rounded_up, window_mea
 POOL = ops.Pool.name
 
 
-def _images(x: Tensor, rank: int) -> Tensor:
-    """With a batch, which pooling lets a single image leave out."""
-    return x.reshape((1,) * (rank + 2 - x.rank) + x.shape)
-
-
 def _register_pools(rank: int) -> None:
+    """A single image may come with no batch."""
+
     @rule(getattr(aten, f"max_pool{rank}d_with_indices"), part_of=POOL)
     def max_pool(
         x: Tensor,
@@ -32,7 +29,7 @@ def _register_pools(rank: int) -> None:
         gaps: Ints = (1,),
         ceil_mode: bool = False,
     ) -> tuple[Tensor, Lazy]:
-        x, window = _images(x, rank), window_of(rank, taps, strides, pads, gaps)
+        x, window = ranked(x, rank + 2), window_of(rank, taps, strides, pads, gaps)
         window = rounded_up(window, x.shape[2:]) if ceil_mode else window
         peaks = window.pool(x, "max")
         return peaks, lambda: peak_places(x, window, peaks, x.shape[2:])
@@ -48,7 +45,7 @@ def _register_pools(rank: int) -> None:
         divisor: int | None = None,
     ) -> Tensor:
         require(x.is_float, "it averages only floats")
-        x, asked = _images(x.widen(), rank), window_of(rank, taps, strides, pads, [1])
+        x, asked = ranked(x.widen(), rank + 2), window_of(rank, taps, strides, pads, [1])
         window = rounded_up(asked, x.shape[2:]) if ceil_mode else asked
         if divisor is not None:
             return window.pool(x, "sum") / divisor

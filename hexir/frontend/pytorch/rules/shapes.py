@@ -74,7 +74,7 @@ def split(x: Tensor, sizes: Sequence[Dim], axis: int = 0) -> list[Tensor]:
 
 @rule(aten.repeat, by_parts=True)
 def repeat(x: Tensor, counts: Sequence[Dim]) -> Tensor:
-    x = x.reshape((1,) * (len(counts) - x.rank) + x.shape)
+    x = ranked(x, len(counts))
     for axis, count in enumerate(counts):
         if count != 1:
             shape = (*x.shape[:axis], count, *x.shape[axis:])
