@@ -135,6 +135,15 @@ def test_branches_and_loops():
     assert_agrees(function, torch.ones(3), -torch.ones(5), dynamic=[0])
 
 
+def test_a_scan():
+    from torch._higher_order_ops.scan import scan
+
+    def function(x):
+        return scan(lambda total, row: (total + row, total * row), torch.ones(3), x)
+
+    assert_agrees(function, torch.randn(4, 3))
+
+
 @pytest.mark.parametrize("kind", ["RNN", "GRU", "LSTM"])
 def test_recurrent_layers_are_loops(kind):
     model = getattr(torch.nn, kind)(5, 6, 2, batch_first=True, bidirectional=True).eval()

@@ -39,7 +39,7 @@ from hexir.frontend.tensorlib.tensor import Tensor, constant, maximum, where
 from hexir.frontend.tensorlib.weights import stored
 from hexir.options import Extent
 
-# Checks of what tracing assumed. The module makes its own, of every size and index that it uses.
+# Checks of what tracing assumed, which are dropped. A module checks only the sizes and indices it uses.
 _CHECKS = {
     aten._assert_async,
     aten._assert_scalar,

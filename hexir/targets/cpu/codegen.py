@@ -15,7 +15,7 @@ from hexir.targets.llvm import run_llvm
 
 _SYMTAB = 2
 
-# One round of canonicalize takes under half the time of all, and LLVM finds the rest.
+# One round of canonicalize takes under half the time of all, and leaves about as much code.
 _TO_LLVM = """builtin.module(
     cse, canonicalize{max-iterations=1 region-simplify=disabled}, arith-expand,
     convert-vector-to-llvm, convert-scf-to-cf,
