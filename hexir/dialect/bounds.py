@@ -16,6 +16,18 @@ Bounds: TypeAlias = Mapping[str, tuple[int, int]]
 
 # A proof by cases takes three for each name.
 _MOST_NAMES = 4
+# The guess for a size with no bound. If it has several unbounded factors, this is their product.
+_USUAL_SIZE = 512
+# Bounds may multiply to more than any tensor has, or than a float holds.
+_LARGEST_SIZE = 1 << 48
+
+
+def estimated(size: Dim, bounds: Bounds) -> int:
+    """The size with each name at its upper bound, and at least 1."""
+    names = {symbol.name for symbol in dims.symbols(size)}
+    usual = round(_USUAL_SIZE ** (1 / max(len(names - bounds.keys()), 1)))
+    guess = dims.evaluate(size, lambda name: max(bounds.get(name, (0, usual))[1], 1))
+    return min(max(guess, 1), _LARGEST_SIZE)
 
 
 def bounded(size: Dim, bounds: Bounds) -> Dim:

@@ -11,7 +11,8 @@ from mlir import ir
 from mlir.dialects import func
 
 from hexir.dialect import attributes, locations, mlir_types, ops
-from hexir.dialect.dims import Shape
+from hexir.dialect.bounds import estimated
+from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.op import Op
 from hexir.dialect.types import Array, DType, TensorType
 from hexir.dialect.weights import Weights
@@ -324,6 +325,10 @@ class Program:
         }
         if pairs:
             self.module.operation.attributes["hexir.bounds"] = ir.DictAttr.get(pairs)
+
+    def estimate(self, size: Dim) -> int:
+        """A size to tune for. No result may depend on it."""
+        return estimated(size, self.bounds)
 
     @property
     def states(self) -> list[ops.State]:

@@ -92,7 +92,7 @@ def build_launch(
         loops = new_loops()
         buffers = [memory(loops, position) for position in range(len(dtypes))]
         elements = Elements(kernel, loops, buffers, target.arithmetic)
-        return Workgroup(target, launch, elements, program.bounds)
+        return Workgroup(target, launch, elements, program)
 
     with ir.InsertionPoint(function.entry_block):
         host = new_loops()

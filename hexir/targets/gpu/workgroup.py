@@ -11,9 +11,8 @@ from typing import Protocol
 from mlir.dialects import gpu
 
 from hexir.dialect import dims
-from hexir.dialect.bounds import Bounds
 from hexir.dialect.dims import Dim, Shape
-from hexir.dialect.graph import Value
+from hexir.dialect.graph import Program, Value
 from hexir.dialect.types import U32, U64, DType
 from hexir.kernel_lang.elements import Elements
 from hexir.kernel_lang.loops import Index, delinearize
@@ -26,10 +25,6 @@ from hexir.targets.gpu.vectors import pack, unpack
 SHARED_ALIGNMENT = 128
 # With no shuffles, how many threads' values are combined between two barriers.
 _PEERS = 4
-# The guess for a size with no bound. If it has several unbounded factors, this is their product.
-_USUAL_SIZE = 512
-# Bounds may multiply to more than any tensor has, or than a float holds.
-_LARGEST_SIZE = 1 << 48
 
 
 class Config(Protocol):
@@ -40,7 +35,7 @@ class Config(Protocol):
 
 class Workgroup:
     def __init__(
-        self, target: GpuTarget, launch: gpu.LaunchOp, elements: Elements, bounds: Bounds
+        self, target: GpuTarget, launch: gpu.LaunchOp, elements: Elements, program: Program
     ) -> None:
         self.target, self.launch, self.elements = target, launch, elements
         self.kernel, self.loops = elements.kernel, elements.loops
@@ -50,7 +45,7 @@ class Workgroup:
         self.shared_bytes = 0
         self.resident_blocks = 1
         """How many blocks a processor should have the registers for."""
-        self._bounds = bounds
+        self.estimate = program.estimate
 
     @contextmanager
     def grid(self, shape: Shape, threads: int) -> Iterator[Index]:
@@ -93,13 +88,6 @@ class Workgroup:
         yield
         for memory in inputs:
             memory.prefetching = False
-
-    def estimate(self, size: Dim) -> int:
-        """A size to tune for. It is never relied on."""
-        names = {symbol.name for symbol in dims.symbols(size)}
-        usual = round(_USUAL_SIZE ** (1 / max(len(names - self._bounds.keys()), 1)))
-        guess = dims.evaluate(size, lambda name: max(self._bounds.get(name, (0, usual))[1], 1))
-        return min(max(guess, 1), _LARGEST_SIZE)
 
     def widest(self, *tensors: Value) -> int:
         return min(self.target.widest(stored_dtype(tensor.dtype)) for tensor in tensors)
