@@ -21,10 +21,18 @@ _FROM_OPERAND = -(1 << 31)  # Stands among the constant indices of a getelementp
 
 class Pointer(GpuMemory):
     def __init__(
-        self, loops: Loops, dtype: DType, widest: int, base: ir.Value, *, read_only: bool = False
+        self,
+        loops: Loops,
+        dtype: DType,
+        widest: int,
+        base: ir.Value,
+        *,
+        read_only: bool = False,
+        is_volatile: bool = False,
     ) -> None:
+        """A volatile access goes past the cache that each processor has to itself."""
         super().__init__(loops, dtype, widest)
-        self.base, self.read_only = base, read_only
+        self.base, self.read_only, self.is_volatile = base, read_only, is_volatile
 
     def address(self, offset: Dim) -> ir.Value:
         """The offset's constant is added last, so that it becomes part of the instruction."""
@@ -43,13 +51,18 @@ class Pointer(GpuMemory):
         alignment = width * self.dtype.itemsize
         # ptxas moves an invariant load past stores, which is good, and past barriers too.
         invariant = self.read_only and not self.prefetching
-        loaded = llvm.load(kind, self.address(offset), alignment=alignment, invariant=invariant)
+        loaded = llvm.load(
+            kind,
+            self.address(offset),
+            alignment=alignment,
+            invariant=invariant,
+            volatile_=self.is_volatile,
+        )
         return Scalar(loaded, self.dtype)
 
     def write(self, offset: Dim, vector: Scalar) -> None:
-        llvm.store(
-            vector.value, self.address(offset), alignment=(vector.lanes or 1) * self.dtype.itemsize
-        )
+        address, alignment = self.address(offset), (vector.lanes or 1) * self.dtype.itemsize
+        llvm.store(vector.value, address, alignment=alignment, volatile_=self.is_volatile)
 
 
 class Surface(Texture):

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import llvm
 
-from hexir.dialect.types import BF16, F16, F32, I8, U16, DType
+from hexir.dialect.dims import Dim
+from hexir.dialect.types import BF16, F16, F32, I8, I32, U16, DType
 from hexir.hardware import AMPERE, Gpu
+from hexir.kernel_lang import scalar
 from hexir.kernel_lang.loops import Loops
 from hexir.kernel_lang.math import Arithmetic
 from hexir.kernel_lang.scalar import Scalar
@@ -49,6 +51,18 @@ class Nvvm(GpuTarget):
         self, loops: Loops, argument: ir.Value, dtype: DType, *, read_only: bool
     ) -> GpuMemory:
         return Pointer(loops, dtype, self.widest(dtype), argument, read_only=read_only)
+
+    def coherent_memory(self, loops: Loops, argument: ir.Value, dtype: DType) -> GpuMemory:
+        return Pointer(loops, dtype, self.widest(dtype), argument, is_volatile=True)
+
+    def fence(self) -> None:
+        llvm.fence(llvm.AtomicOrdering.acq_rel, syncscope="device")
+
+    def increment(self, memory: GpuMemory, offset: Dim) -> Scalar:
+        assert isinstance(memory, Pointer)
+        address, one = memory.address(offset), scalar.constant(1, I32).value
+        add, relaxed = llvm.AtomicBinOp.add, llvm.AtomicOrdering.monotonic
+        return Scalar(llvm.atomicrmw(add, address, one, relaxed, syncscope="device"), I32)
 
     def texture(
         self, loops: Loops, argument: ir.Value, dtype: DType, width: int, *, read_only: bool

@@ -41,6 +41,21 @@ class GpuTarget(ABC):
     ) -> GpuMemory: ...
 
     @abstractmethod
+    def coherent_memory(self, loops: Loops, argument: ir.Value, dtype: DType) -> GpuMemory:
+        """A view of a buffer through which blocks hand values to each other, between fences.
+
+        A buffer may have several, of different types, but is then used in no other way.
+        """
+
+    @abstractmethod
+    def fence(self) -> None:
+        """Orders a thread's accesses to coherent memory, as every block sees them."""
+
+    @abstractmethod
+    def increment(self, memory: GpuMemory, offset: Dim) -> Scalar:
+        """Adds 1 atomically to an i32 of coherent memory, and gives what it held."""
+
+    @abstractmethod
     def texture(
         self, loops: Loops, argument: ir.Value, dtype: DType, width: int, *, read_only: bool
     ) -> GpuMemory:

@@ -14,7 +14,7 @@ from mlir.dialects import gpu
 from hexir.dialect.types import I32
 from hexir.kernel_lang import scalar
 from hexir.kernel_lang.loops import Loops
-from hexir.targets.vulkan.memory import Interface, StorageBuffer
+from hexir.targets.vulkan.memory import Access, Interface, StorageBuffer
 
 _MOST_ITERATIONS = 65535
 _LOOP_CUT_SHORT = 2  # For the fault flag.
@@ -29,7 +29,7 @@ def add_loop_check(launch: gpu.LaunchOp, interface: Interface, flag_binding: int
         two = loops.variable(body.arguments[8]) + 1  # The grid's depth is 1, but no driver knows.
         (count,) = loops.fold((two,), [scalar.constant(0, I32)], lambda _, now: [now[0] + 1])
         with loops.when(count < 2):
-            flag = StorageBuffer(loops, I32, interface, flag_binding, read_only=False)
+            flag = StorageBuffer(loops, I32, interface, flag_binding, Access.WRITE)
             flag.store(0, scalar.constant(_LOOP_CUT_SHORT, I32))
 
 

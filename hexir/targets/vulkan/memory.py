@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from enum import Enum, auto
 
 from mlir import ir
 from mlir.dialects import spirv
@@ -20,23 +21,30 @@ _FORMATS = {1: "Rgba8ui", 2: "Rgba16ui", 4: "Rgba32ui"}
 WIDEST = 4
 
 
+class Access(Enum):
+    READ = auto()
+    WRITE = auto()
+    COHERENT = auto()
+    """A thread may read what others stored, after a barrier or a fence."""
+
+
 class Interface:
     """Declares each variable in the module when it is first used, and gives pointers into it."""
 
-    def __init__(self, module: ir.Module, *, is_coherent: bool) -> None:
-        """`is_coherent` lets a thread read what the others of its workgroup stored in a buffer."""
-        self._module, self._is_coherent = module, is_coherent
+    def __init__(self, module: ir.Module) -> None:
+        self._module = module
         self._declared: set[str] = set()
 
     def buffer_element(
-        self, binding: int, dtype: DType, width: int, index: ir.Value, *, read_only: bool
+        self, binding: int, dtype: DType, width: int, index: ir.Value, access: Access
     ) -> ir.Value:
-        """A buffer has a variable for each width of access, since a pointer cannot be cast."""
+        """A buffer has a variable for each type of access, since a pointer cannot be cast."""
+        read_only = access is Access.READ
         element = vector_type(dtype, width)
         array = f"!spirv.rtarray<{element}, stride={width * dtype.itemsize}>"
         block = f"!spirv.struct<({array} [0{', NonWritable' * read_only}]), Block>"
-        name = f"buffer{binding}_by{width}"
-        traits = {} if read_only else {"aliased": True, "coherent": self._is_coherent}
+        name = f"buffer{binding}_{dtype.name}_by{width}"
+        traits = {} if read_only else {"aliased": True, "coherent": access is Access.COHERENT}
         base = self._address(name, block, "StorageBuffer", binding, **traits)
         return _access(base, [_number(0), index], element, "StorageBuffer")
 
@@ -94,23 +102,21 @@ def _access(base: ir.Value, indices: list[ir.Value], element: ir.Type, storage: 
 
 class StorageBuffer(GpuMemory):
     def __init__(
-        self, loops: Loops, dtype: DType, interface: Interface, binding: int, *, read_only: bool
+        self, loops: Loops, dtype: DType, interface: Interface, binding: int, access: Access
     ) -> None:
         super().__init__(loops, dtype, WIDEST)
-        self._interface, self._binding, self._read_only = interface, binding, read_only
+        self._interface, self._binding, self._access = interface, binding, access
 
     def read(self, offset: Dim, width: int) -> Scalar:
         kind = vector_type(self.dtype, width)
-        return Scalar(load(self._pointer(offset, width), kind), self.dtype)
+        return Scalar(load(self.pointer(offset, width), kind), self.dtype)
 
     def write(self, offset: Dim, vector: Scalar) -> None:
-        spirv.StoreOp(self._pointer(offset, vector.lanes or 1), vector.value)
+        spirv.StoreOp(self.pointer(offset, vector.lanes or 1), vector.value)
 
-    def _pointer(self, offset: Dim, width: int) -> ir.Value:
+    def pointer(self, offset: Dim, width: int) -> ir.Value:
         index = self.loops.number(offset // width, I32).value
-        return self._interface.buffer_element(
-            self._binding, self.dtype, width, index, read_only=self._read_only
-        )
+        return self._interface.buffer_element(self._binding, self.dtype, width, index, self._access)
 
 
 class StorageImage(Texture):

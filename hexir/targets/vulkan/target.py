@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from mlir import ir
-from mlir.dialects import arith, gpu
+from mlir.dialects import arith, gpu, spirv
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.types import DType
+from hexir.dialect.types import I32, DType
 from hexir.hardware import VULKAN
 from hexir.kernel_lang import scalar
 from hexir.kernel_lang.contract import Role
 from hexir.kernel_lang.loops import Loops
+from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.mma import Mma
 from hexir.targets.gpu.target import GpuTarget
 from hexir.targets.vulkan.arithmetic import ShaderArithmetic
 from hexir.targets.vulkan.memory import (
     WIDEST,
+    Access,
     Interface,
     StorageBuffer,
     StorageImage,
@@ -46,7 +48,7 @@ class Vulkan(GpuTarget):
 
     def __init__(self, module: ir.Module, role: Role | None) -> None:
         self.barrier_orders_global_memory = role in (Role.SEQUENTIAL, Role.COLUMNS)
-        self.interface = Interface(module, is_coherent=self.barrier_orders_global_memory)
+        self.interface = Interface(module)
 
     def widest(self, dtype: DType) -> int:
         return WIDEST
@@ -57,7 +59,21 @@ class Vulkan(GpuTarget):
     def global_memory(
         self, loops: Loops, argument: ir.Value, dtype: DType, *, read_only: bool
     ) -> GpuMemory:
-        return StorageBuffer(loops, dtype, self.interface, argument.arg_number, read_only=read_only)
+        written = Access.COHERENT if self.barrier_orders_global_memory else Access.WRITE
+        access = Access.READ if read_only else written
+        return StorageBuffer(loops, dtype, self.interface, argument.arg_number, access)
+
+    def coherent_memory(self, loops: Loops, argument: ir.Value, dtype: DType) -> GpuMemory:
+        return StorageBuffer(loops, dtype, self.interface, argument.arg_number, Access.COHERENT)
+
+    def fence(self) -> None:
+        spirv.MemoryBarrierOp(_scope("Device"), _semantics("AcquireRelease|UniformMemory"))
+
+    def increment(self, memory: GpuMemory, offset: Dim) -> Scalar:
+        assert isinstance(memory, StorageBuffer)
+        pointer = memory.pointer(offset, 1)
+        old = spirv.AtomicIIncrementOp(pointer, _scope("Device"), _semantics("None"))
+        return Scalar(old.result, I32)
 
     def texture(
         self, loops: Loops, argument: ir.Value, dtype: DType, width: int, *, read_only: bool
@@ -75,3 +91,11 @@ class Vulkan(GpuTarget):
     def block_index(self, launch: gpu.LaunchOp) -> ir.Value:
         column, row, *_, columns = launch.body.blocks[0].arguments[:7]
         return arith.addi(arith.muli(row, columns), column)
+
+
+def _scope(name: str) -> ir.Attribute:
+    return ir.Attribute.parse(f"#spirv.scope<{name}>")
+
+
+def _semantics(names: str) -> ir.Attribute:
+    return ir.Attribute.parse(f"#spirv.memory_semantics<{names}>")
