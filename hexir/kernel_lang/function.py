@@ -14,9 +14,12 @@ from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Value
 from hexir.dialect.kernels import size_arguments
 from hexir.dialect.ops.reductions import Combiner
+from hexir.dialect.types import BOOL
 from hexir.kernel_lang import contract
 from hexir.kernel_lang.contract import Role, role_of
 from hexir.kernel_lang.loops import Index, delinearize, linearize
+
+_MASKING = {"arith.select", "arith.addf", "arith.extf", "arith.truncf", "linalg.yield"}
 
 
 class Structured:
@@ -210,6 +213,24 @@ class Kernel:
         scores, shares, output = marked
         nan_to_zero = bool(shares.operation.attributes[contract.NAN_TO_ZERO].value)
         return Attention(scores, shares.inputs[0], output, nan_to_zero)
+
+    @cached_property
+    def unmasked_logits(self) -> Value | None:
+        """What attention's last selections and additions before the softmax work on, if any."""
+        assert self.attention is not None
+        value, derived = self.attention.logits, [self.attention.scores.result]
+        for source in derived:
+            users = (Value(contract.consumer(use).result) for use in source.mlir.uses)
+            derived += [] if source == value else [x for x in users if x not in derived]
+        found = None
+        while (op := self.structured.get(value)) and op.combine is None:
+            inner = [x for x in op.inputs if x in derived]
+            names = {view.operation.name for view in op.body.operations}
+            if len(inner) != 1 or inner[0].dtype == BOOL or not names <= _MASKING:
+                break
+            value = inner[0]
+            found = value if len(op.inputs) > 1 else found
+        return found
 
     @cached_property
     def stretches(self) -> dict[Value, StretchedAxis]:

@@ -13,8 +13,8 @@ from hexir.dialect.ops.quantised import QUAD
 from hexir.dialect.types import F32, I8, I16, I32, DType
 from hexir.hardware import Cpu
 from hexir.kernel_lang import scalar
+from hexir.kernel_lang.quantised import QuantisedWeights
 from hexir.kernel_lang.scalar import Scalar
-from hexir.targets.cpu.quantised_operands import QuantisedWeights
 
 Tile: TypeAlias = list[list[Scalar]]
 """A register for each row and each vector of columns."""

@@ -10,6 +10,7 @@ from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.types import F32, HALVES
 from hexir.hardware import CACHE_LINE, PAGE, PANEL, Cpu
+from hexir.kernel_lang.quantised import QuantisedWeights, quantised_matrix
 from hexir.targets.cpu.dot_products import dot_product
 from hexir.targets.cpu.frame import Config, Frame, Variants
 from hexir.targets.cpu.gemm import GemmConfig
@@ -17,7 +18,6 @@ from hexir.targets.cpu.gemm_operands import Operands
 from hexir.targets.cpu.microkernel import RegisterTile, register_tiles
 from hexir.targets.cpu.packing import K_ALIGNMENT
 from hexir.targets.cpu.quantised_gemm import QuantisedGemmConfig
-from hexir.targets.cpu.quantised_operands import QuantisedWeights
 
 # A task with this many columns, or rows, spends little of its time packing the other operand.
 _NC = 1024
@@ -35,7 +35,8 @@ _GEMV_PREFETCH_BYTES = 8192, 2048
 def candidates(frame: Frame) -> list[Config]:
     x = Operands(frame)
     rows = x.product.m
-    if weights := QuantisedWeights.find(frame):
+    if quantised_matrix(frame.kernel):
+        weights = QuantisedWeights(frame.elements)
         dot = dot_product(frame.cpu, weights)
         gemms = _quantised_gemms(frame.cpu, weights) if dot.rounds else _gemms(x)
         return _by_rows(rows, 1 if dot.rounds else 2, _quantised_gemvs(weights), gemms)

@@ -26,8 +26,8 @@ from hexir.targets.cpu.microkernel import RegisterTile, Split
 from hexir.targets.cpu.quantised_operands import (
     BlockedA,
     DecodedStrip,
-    QuantisedWeights,
     StoredStrip,
+    StoredWeights,
     Strip,
 )
 
@@ -50,8 +50,7 @@ class QuantisedGemmConfig:
 
 class _QuantisedLoops:
     def __init__(self, frame: Frame, config: QuantisedGemmConfig) -> None:
-        weights = QuantisedWeights.find(frame)
-        assert weights is not None
+        weights = StoredWeights(frame)
         self.frame, self.loops, self.config, self.b = frame, frame.loops, config, weights
         self.product = Contraction(frame.kernel.structured[frame.kernel.root])
         self.tile, self.lanes = config.tile, frame.lanes(F32)

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, reduce
 from typing import NamedTuple, TypeAlias
 
 from mlir.dialects import vector
 
 from hexir.dialect.dims import Dim
-from hexir.dialect.graph import Value
-from hexir.dialect.ops.quantised import BLOCK, QUAD, bit_planes
+from hexir.dialect.ops.quantised import BLOCK, QUAD
 from hexir.dialect.types import F32, I8, I32, U32
 from hexir.hardware import CACHE_LINE, PANEL
-from hexir.kernel_lang import contract, scalar
-from hexir.kernel_lang.function import Structured
+from hexir.kernel_lang import scalar
+from hexir.kernel_lang.quantised import QuantisedWeights
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cpu.frame import Frame
 from hexir.targets.cpu.lanes import across_lanes, split_lanes
@@ -27,97 +25,25 @@ _ROUNDER, _ROUNDER_BITS = 1.5 * 2**23, 0x4B400000
 _LEAST_PEAK_BITS = 27 << 23
 
 
-@dataclass(frozen=True)
-class QuantisedWeights:
-    """The inputs of `hexir.dequantize`. A column is named by the first of a register's worth."""
+class StoredWeights(QuantisedWeights):
+    """A column is named by the first of a register's worth."""
 
-    frame: Frame
-    matrix: Structured
-
-    @staticmethod
-    def find(frame: Frame) -> QuantisedWeights | None:
-        kernel = frame.kernel
-        matrix = kernel.structured.get(kernel.structured[kernel.root].inputs[1])
-        if matrix is None or contract.INT8_PRODUCTS not in matrix.operation.attributes:
-            return None
-        return QuantisedWeights(frame, matrix) if matrix.inputs[0] in kernel.inputs else None
-
-    @property
-    def allows_int8(self) -> bool:
-        return bool(self.matrix.operation.attributes[contract.INT8_PRODUCTS].value)
-
-    @property
-    def blocks(self) -> int:
-        return self.matrix.inputs[0].type.static_shape[1]
-
-    @property
-    def bits(self) -> int:
-        return self.matrix.inputs[0].type.static_shape[2]
-
-    @cached_property
-    def groups(self) -> int:
-        """In a block: the runs that have a scale, a zero or an offset of their own."""
-        return 2 if any(x.rank and x.shape[1] == 2 * self.blocks for x in self._factors) else 1
-
-    @cached_property
-    def whole_zero(self) -> int | None:
-        """The zero, if all share one that is a code."""
-        zero = _splat(self._factors[0])
-        return int(zero) if zero is not None and zero in range(1 << self.bits) else None
-
-    @property
-    def has_offsets(self) -> bool:
-        return _splat(self._factors[2]) != 0
+    def __init__(self, frame: Frame) -> None:
+        super().__init__(frame.elements)
+        self.frame = frame
 
     def quad(self, column: Dim, block: Dim, quad: int) -> Scalar:
-        """Four codes of each column, in the bytes of its word."""
-        codes, lanes = self.frame.buffers[self.matrix.inputs[0]], self.frame.lanes(I32)
-        start = (column // PANEL * self.blocks + block) * self.bits * PANEL + column % PANEL
-
-        def parts() -> Iterator[Scalar]:
-            for plane in bit_planes(self.bits):
-                word = codes.load_vector(start + plane.word(quad) * PANEL, lanes).bitcast(U32)
-                down = plane.shift(quad) - plane.low
-                yield (word >> down if down >= 0 else word << -down) & plane.mask << plane.low
-
-        return reduce(Scalar.__or__, parts())
-
-    def factors(self, column: Dim, block: Dim, group: int) -> list[Scalar]:
-        """Each column's zero, scale and offset."""
-        loops, position = self.frame.loops, block * BLOCK + group * BLOCK // self.groups
-
-        def read(x: Value, lane: Dim) -> Scalar:
-            run = self.blocks * BLOCK // x.shape[1] if x.rank else 1
-            index = (column // PANEL, position // run, lane) if x.rank else ()
-            return loops.spread(self.frame.elements.number(x, index, F32))
-
-        with loops.vector(column % PANEL, self.frame.lanes(F32), PANEL) as lane:
-            return [read(x, lane) for x in self._factors]
+        codes, lanes = self.frame.buffers[self.codes], self.frame.lanes(I32)
+        start = self.start(column, block)
+        return self.unpack(lambda word: codes.load_vector(start + word * PANEL, lanes), quad)
 
     def prefetch(self, column: Dim, block: Dim) -> None:
         """`block` may lie in a later panel."""
-        for x in self._stored(self.matrix):
+        for x in self.stored:
             per_panel = math.prod(x.type.static_shape[1:])
             start = column // PANEL * per_panel + block * per_panel // self.blocks
             for offset in range(0, -(-per_panel // self.blocks), CACHE_LINE // x.dtype.itemsize):
                 self.frame.buffers[x].prefetch(start + offset, locality=2)
-
-    @property
-    def _factors(self) -> list[Value]:
-        return self.matrix.inputs[-3:]
-
-    def _stored(self, op: Structured) -> Iterator[Value]:
-        for x in dict.fromkeys(op.inputs):
-            if x.rank and x in self.frame.buffers:
-                yield x
-            elif inner := self.frame.kernel.structured.get(x):
-                yield from self._stored(inner)
-
-
-def _splat(x: Value) -> float | None:
-    owner = x.mlir.owner
-    is_fill = x.producer and owner.name == "linalg.fill"
-    return float(owner.operands[0].owner.attributes["value"].value) if is_fill else None
 
 
 class Factors(NamedTuple):
@@ -130,7 +56,7 @@ class Factors(NamedTuple):
 class StoredStrip:
     """NR columns of B, as vectors that are decoded in registers."""
 
-    weights: QuantisedWeights
+    weights: StoredWeights
     columns: list[Dim]
     blocks_ahead: int
     zeros_are_offsets: bool
@@ -139,7 +65,8 @@ class StoredStrip:
         return self.weights.quad(self.columns[vector], block, quad)
 
     def factors(self, vector: int, block: Dim, group: int) -> Factors:
-        zero, scale, offset = self.weights.factors(self.columns[vector], block, group)
+        lanes = self.weights.frame.lanes(F32)
+        zero, scale, offset = self.weights.factors(self.columns[vector], block, group, lanes)
         if self.zeros_are_offsets:
             return Factors(zero, scale, offset - zero * scale)
         return Factors(zero, scale, offset if self.weights.has_offsets else None)
@@ -196,7 +123,7 @@ class BlockedA:
     """
 
     def __init__(
-        self, weights: QuantisedWeights, mr: int, tiles: int, *, zero: int | None, sums: bool
+        self, weights: StoredWeights, mr: int, tiles: int, *, zero: int | None, sums: bool
     ) -> None:
         """`zero` is None if the elements stay f32. Without `sums`, those are left unwritten."""
         self.frame, self.mr, self.zero, self.keeps_sums = weights.frame, mr, zero, sums

@@ -1,4 +1,4 @@
-"""Attention's operands, with the query heads that share their keys seen as one taller matrix."""
+"""Attention's operands in a CPU kernel."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.hardware import CACHE_LINE
-from hexir.kernel_lang.function import Structured
+from hexir.kernel_lang import heads
 from hexir.kernel_lang.loops import Index
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cpu.frame import Frame
@@ -16,66 +16,10 @@ Operand = Callable[[Index, Dim, Dim], Scalar]
 """`Heads.key` or `Heads.value`."""
 
 
-class Heads:
-    """Each `group` neighbours along the last batch axis become one item of `batch_shape`.
-
-    Its rows are their queries, interleaved, so that neighbouring rows have much the same mask.
-    """
-
+class Heads(heads.Heads):
     def __init__(self, frame: Frame, group: int = 1) -> None:
-        assert frame.kernel.attention is not None
-        self.frame, self.loops, self.elements = frame, frame.loops, frame.elements
-        self.parts = parts = frame.kernel.attention
-        self.dtype, self.group = parts.output.result.dtype, group
-        *batch, self.queries, self.keys = parts.scores.result.shape
-        self.batch_shape = (*batch[:-1], *(size // group for size in batch[-1:]))
-        self.rows = self.queries * group
-        self.depth, self.features = (
-            size
-            for size in (*parts.scores.reduced, parts.output.result.shape[-1])
-            if isinstance(size, int)
-        )
-
-    @property
-    def work(self) -> Dim:
-        products = self.rows * (self.keys + 1) * (self.depth + self.features)
-        return dims.product(self.batch_shape) * products
-
-    def largest_group(self) -> int:
-        """How many neighbouring heads read the same keys and values, by broadcasts or views."""
-        count = self.batch_shape[-1] if self.batch_shape else 1
-        sizes = range(count, 1, -1) if isinstance(count, int) else ()
-        return next((size for size in sizes if count % size == 0 and self._is_shared(size)), 1)
-
-    def row_index(self, batch: Index, row: Dim) -> Index:
-        """The row's index in the scores and the output, but for their last axis."""
-        query = self.loops.let(row // self.group, self.queries)
-        return (*self._head(batch, self.loops.let(row % self.group, self.group)), query)
-
-    def query(self, row_index: Index, k: Dim) -> Scalar:
-        return self._operand(self.parts.scores, 0, (*row_index, 0, k))
-
-    def key(self, batch: Index, position: Dim, k: Dim, member: Dim = 0) -> Scalar:
-        return self._operand(self.parts.scores, 1, (*self._head(batch, member), 0, position, k))
-
-    def value(self, batch: Index, position: Dim, feature: Dim, member: Dim = 0) -> Scalar:
-        index = (*self._head(batch, member), 0, feature, position)
-        return self._operand(self.parts.output, 1, index)
-
-    def clamped(self, position: Dim) -> Dim:
-        """For reading past the last key, where the result is not used."""
-        return self.loops.let(dims.minimum(position, self.keys - 1), self.keys)
-
-    def has_contiguous_keys(self) -> bool:
-        """Whether the elements of one key are neighbours in memory."""
-        with self.elements.probe() as probe:
-            *batch, position, k = self.elements.variables(
-                (*self.batch_shape, self.keys, self.depth)
-            )
-            self.key(tuple(batch), position, k)
-        return isinstance(position, dims.Expr) and all(
-            dims.stride(offset, position) != 1 for _, offset in probe.accesses
-        )
+        super().__init__(frame.elements, group)
+        self.frame = frame
 
     def prefetch(self, operand: Operand, size: int, batch: Index, position: Dim) -> None:
         """Of one key or value, of `size` elements, if they are neighbours in memory."""
@@ -90,20 +34,3 @@ class Heads:
                 for offset in range(0, size, CACHE_LINE // tensor.dtype.itemsize):
                     # Into L2: fetches into L1 would hold up the loads of the block at hand.
                     self.frame.buffers[tensor].prefetch(first + offset, locality=2)
-
-    def _is_shared(self, group: int) -> bool:
-        grouped = Heads(self.frame, group)
-        with self.elements.probe() as probe:
-            shape = (*grouped.batch_shape, group, self.keys, self.depth, self.features)
-            *batch, member, position, k, feature = self.elements.variables(shape)
-            grouped.key(tuple(batch), position, k, member)
-            grouped.value(tuple(batch), position, feature, member)
-        used = [offset for _, offset in probe.accesses] + probe.comparisons
-        return all(dims.symbols(member).isdisjoint(dims.symbols(dim)) for dim in used)
-
-    def _head(self, batch: Index, member: Dim) -> Index:
-        return (*batch[:-1], *(item * self.group + member for item in batch[-1:]))
-
-    def _operand(self, op: Structured, position: int, loops: Index) -> Scalar:
-        index = op.input_index(position, loops)
-        return self.elements.number(op.inputs[position], index, self.dtype)

@@ -15,10 +15,8 @@ from mlir.dialects import scf
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.graph import Value
 from hexir.dialect.types import BOOL
-from hexir.kernel_lang import contract, scalar
-from hexir.kernel_lang.function import Kernel
+from hexir.kernel_lang import scalar
 from hexir.kernel_lang.loops import Index, Loops
 from hexir.kernel_lang.memory import held_dtype
 from hexir.kernel_lang.scalar import Scalar
@@ -26,31 +24,11 @@ from hexir.targets.cpu.attention.heads import Heads
 from hexir.targets.cpu.frame import Span
 from hexir.targets.cpu.lanes import across_lanes
 
-_MASKING = {"arith.select", "arith.addf", "arith.extf", "arith.truncf", "linalg.yield"}
-
-
-def unmasked_logits(kernel: Kernel) -> Value | None:
-    """What the last selections and additions before the softmax work on, if there are any."""
-    assert kernel.attention is not None
-    value, derived = kernel.attention.logits, [kernel.attention.scores.result]
-    for source in derived:
-        users = (Value(contract.consumer(use).result) for use in source.mlir.uses)
-        derived += [] if source == value else [x for x in users if x not in derived]
-    found = None
-    while (op := kernel.structured.get(value)) and op.combine is None:
-        inner = [x for x in op.inputs if x in derived]
-        names = {view.operation.name for view in op.body.operations}
-        if len(inner) != 1 or inner[0].dtype == BOOL or not names <= _MASKING:
-            break
-        value = inner[0]
-        found = value if len(op.inputs) > 1 else found
-    return found
-
 
 def visible_keys(heads: Heads, batch: Index, rows: Span, keys: Span, width: int) -> Span:
     """`keys`, less the vectors of `width` keys at either end that are hidden from all `rows`."""
     loops, elements = heads.loops, heads.elements
-    unmasked = unmasked_logits(heads.frame.kernel)
+    unmasked = heads.frame.kernel.unmasked_logits
     if unmasked is None:
         return keys
 

@@ -10,7 +10,7 @@ from hexir.dialect.types import I64
 from hexir.kernel_lang.loops import Index, delinearize
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cpu.attention.heads import Heads
-from hexir.targets.cpu.attention.masks import unmasked_logits, visible_keys
+from hexir.targets.cpu.attention.masks import visible_keys
 from hexir.targets.cpu.attention.softmax import OnlineSoftmax
 from hexir.targets.cpu.frame import Frame, Span
 from hexir.targets.cpu.microkernel import Microkernel, RegisterTile, Split
@@ -41,7 +41,7 @@ class _PackedLoops:
         self.frame, self.loops = frame, frame.loops
         self.row_tiles = Split(heads.rows, dims.ceildiv(heads.rows, tile.mr))
         self.feature_tiles = -(-heads.features // tile.nr)
-        self.is_masked = unmasked_logits(frame.kernel) is not None
+        self.is_masked = frame.kernel.unmasked_logits is not None
 
         rows, columns = config.tiles * tile.mr, self.feature_tiles * tile.nr
         self.q = PackedRows(frame, rows, heads.depth, heads.dtype)
