@@ -169,6 +169,5 @@ CUDA_CHIPS = {
     )
 }
 
-# One shader serves every device, so this is the least of them. Neither a subgroup's size nor its
-# threads are known ahead. Of 32 KiB of shared memory, threads exchange their sums through the rest.
-VULKAN = Gpu("vulkan", 16, generation=0, subgroup=1, max_threads=256, max_shared_bytes=24 * KIB)
+# One shader serves every device, so this is the least of them: it may have no subgroups.
+VULKAN = Gpu("vulkan", 16, generation=0, subgroup=1, max_threads=256, max_shared_bytes=16 * KIB)

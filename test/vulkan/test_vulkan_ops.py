@@ -41,11 +41,11 @@ def test_schedules(vulkan, cases):
 
 
 @pytest.mark.parametrize("tile", TILES, ids=str)
-def test_products_are_tiled_in_32_kib_of_workgroup_memory(vulkan, tile):
+def test_products_are_tiled_in_16_kib_of_workgroup_memory(vulkan, tile):
     with forcing(tile) as choose:
         check_cases({"y": Case(dense(136), [(130, 40)])}, "vulkan", choose_config=choose)
     (image,) = vulkan
-    assert sum(tile) * 4 < image.entries[0].scratch_bytes <= 32 << 10
+    assert sum(tile) * 4 < image.entries[0].scratch_bytes <= 16 << 10
     assert "OpControlBarrier" in disassemble(image)
 
 

@@ -40,8 +40,9 @@ def candidates(group: Workgroup, found: Attention, mma_for: MmaForType) -> list[
     rows_per_warp = WARP // Mma.threads_per_row if mma is Mma else mma.multiple
 
     def fits(config: AttentionConfig) -> bool:
-        rows, keys = config.queries + _TILE_PADDING, config.keys + _TILE_PADDING
-        shared = (rows + keys) * depth + config.keys * (columns + _TILE_PADDING + rows)
+        padding = mma.is_padded * _TILE_PADDING
+        rows, keys = config.queries + padding, config.keys + padding
+        shared = (rows + keys) * depth + config.keys * (columns + padding + rows)
         return config.keys >= mma.multiple and shared * itemsize <= chip.max_shared_bytes - 1024
 
     def is_good(config: AttentionConfig) -> bool:

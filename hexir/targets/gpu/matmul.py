@@ -64,7 +64,7 @@ def _tilings(group: Workgroup, product: Contraction, mma_for: MmaForType) -> lis
 
     def fits(config: GemmConfig) -> bool:
         held = mma.tile_dtype(dtype)
-        padded = sum(config.tile) + 2 * group.target.widest(held)
+        padded = sum(config.tile) + 2 * mma.is_padded * group.target.widest(held)
         return (
             mma.stages * config.depth * padded * held.itemsize <= chip.max_shared_bytes
             and math.prod(config.warps) * WARP <= chip.max_threads

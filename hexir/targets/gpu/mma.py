@@ -34,6 +34,8 @@ class Mma:
     """How many steps along a tile's depth are unrolled."""
     stages: ClassVar[int] = 2
     """How many tiles of each operand are in shared memory at once."""
+    is_padded: ClassVar[bool] = True
+    """A vector more in each line of a tile spreads an operand's transposing stores over all banks."""
 
     def __init__(
         self, group: Workgroup, dtype: DType, shape: tuple[int, int], warps: tuple[int, int]
@@ -72,7 +74,8 @@ class Mma:
 
     def tile(self, outer: int, depth: int, stages: int, *, along_k: bool) -> SharedTile:
         """A tile for an operand that is contiguous in global memory as `along_k` says."""
-        return SharedTile(self.group, self.dtype, outer, depth, stages)
+        padding = self.is_padded * self.group.target.widest(self.dtype)
+        return SharedTile(self.group, self.dtype, outer, depth, stages, padding)
 
     def operand(self, vector: Scalar) -> Scalar:
         """Converts sums to the type of a tile, to be the operand of another product."""

@@ -63,17 +63,19 @@ class SharedTile:
 
     along_k = False
 
-    def __init__(self, group: Workgroup, dtype: DType, outer: int, depth: int, stages: int) -> None:
+    def __init__(
+        self, group: Workgroup, dtype: DType, outer: int, depth: int, stages: int, padding: int = 0
+    ) -> None:
         self.group, self.dtype, self.outer, self.depth = group, dtype, outer, depth
         self.widest = group.target.widest(dtype)
+        self.pitch = outer + padding
         self.memory = group.shared(dtype, stages * self.stage_size())
 
     def stage_size(self) -> int:
-        # The padding spreads over all banks the stores of an operand that arrives along k.
-        return self.depth * (self.outer + self.widest)
+        return self.depth * self.pitch
 
     def offset(self, stage: Dim, outer: Dim, k: Dim) -> Dim:
-        return stage * self.stage_size() + k * (self.outer + self.widest) + outer
+        return stage * self.stage_size() + k * self.pitch + outer
 
     def store(self, stage: Dim, outer: Dim, k: Dim, vector: Scalar, *, along_k: bool) -> None:
         if along_k == self.along_k:

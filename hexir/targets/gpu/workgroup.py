@@ -46,6 +46,7 @@ class Workgroup:
         self.resident_blocks = 1
         """How many blocks a processor should have the registers for."""
         self.estimate = program.estimate
+        self._exchanges: dict[tuple[DType, int], int] = {}
 
     @contextmanager
     def grid(self, shape: Shape, threads: int) -> Iterator[Index]:
@@ -123,12 +124,23 @@ class Workgroup:
             stride *= 2
         if stride == span:
             return value
-        exchange = self.shared(stored_dtype(value.dtype), self.threads * (value.lanes or 1))
+        exchange = self._exchange_memory(
+            stored_dtype(value.dtype), self.threads * (value.lanes or 1)
+        )
         while stride < span:
             reach = min(span, stride * max(self.target.chip.subgroup, _PEERS))
             value = reduce(combine, self._exchange(exchange, value, reach, stride))
             stride = reach
         return value
+
+    def _exchange_memory(self, dtype: DType, count: int) -> GpuMemory:
+        """One array serves all exchanges of its size, since each ends with a barrier."""
+        if (dtype, count) in self._exchanges:
+            return self.target.shared_memory(
+                self.loops, self._exchanges[dtype, count], dtype, count
+            )
+        self._exchanges[dtype, count] = self.shared_bytes
+        return self.shared(dtype, count)
 
     def _exchange(self, exchange: GpuMemory, value: Scalar, span: int, stride: int) -> list[Scalar]:
         """The values of every `stride`th of the `span` threads around this one, by shared memory."""

@@ -31,8 +31,9 @@ _MOST_BLOCKS = 65535
 
 
 class ShaderMma(Mma):
-    """With shallow tiles, so that two stages of the largest fit in shared memory."""
+    """With shallow tiles and no padding, so that two stages of the largest fit in shared memory."""
 
+    is_padded = False
     unrolled = 1  # The driver knows better how much of this pays.
 
     @classmethod
