@@ -127,8 +127,11 @@ def test_bit_operations(gpu):
         picks = [(byte(b << 32 | a, c >> 4 * i & 7), c >> 4 * i & 8) for i in range(4)]
         return sum((x // 128 * 255 if sign else x) << 8 * i for i, (x, sign) in enumerate(picks))
 
-    def dot(a, b, c):
-        return c + sum(signed(byte(a, i), 8) * byte(b, i) for i in range(4))
+    def dot(p, q):
+        def bytes_of(value, kind):
+            return [signed(byte(value, i), 8) if kind == "s" else byte(value, i) for i in range(4)]
+
+        return lambda a, b, c: c + int(np.dot(bytes_of(a, p), bytes_of(b, q)))
 
     for code, types, meaning in [
         ("not.b64 d, a", "u64 u64", lambda a: ~a),
@@ -144,7 +147,13 @@ def test_bit_operations(gpu):
         ("shf.r.clamp.b32 d, a, b, c", "u32 " * 4, lambda a, b, c: (b << 32 | a) >> min(c, 32)),
         ("lop3.b32 d, a, b, c, 0x6a", "u32 " * 4, lambda a, b, c: a & b ^ c),
         ("prmt.b32 d, a, b, c", "u32 " * 4, permute),
-        ("dp4a.s32.u32 d, a, b, c", "s32 s32 u32 s32", dot),
+        *((f"dp4a.{p}32.{q}32 d, a, b, c", "s32 " * 4, dot(p, q)) for p in "su" for q in "su"),
+        ("prefetch.global.L2 [%arg1]; st.volatile.global.u32 [%arg1], b; fence.acq_rel.gpu;"
+         "ld.global.cg.u32 v, [%arg1]; membar.gl; ld.relaxed.gpu.global.u32 w, [%arg1];"
+         "ld.volatile.global.u32 d, [%arg1]; mad.lo.u32 d, v, w, d", "u32 " * 3,
+         lambda a, b: b * b + b),
+        ("atom.acq_rel.gpu.global.inc.u32 v, [%arg1], b; atom.relaxed.sys.global.add.u32 d, [%arg1], 1",
+         "u32 " * 3, lambda a, b: 0 if a >= b else a + 1),
         ("mul24.lo.s32 d, a, b", "s32 " * 3, lambda a, b: signed(a, 24) * signed(b, 24)),
         ("add.sat.s32 d, a, b", "s32 " * 3, lambda a, b: max(-(2**31), min(a + b, 2**31 - 1))),
         ("add.cc.u32 v, a, b; addc.u32 d, 0, 0", "u32 " * 3, lambda a, b: (a + b) >> 32),
@@ -229,6 +238,13 @@ def test_float_modifiers_and_conversions(gpu):
          "f32 " * 3, lambda a, b: b * b),
         ("fma.rn.f32.f16 d, a, b, c", "f32 f16 f16 f32", lambda a, b, c: a * b + c),
         ("cvt.rn.f16x2.f32 v, a, b; mov.b32 {d, x}, v", "f16 f32 f32", lambda a, b: b),
+        ("cvt.rn.bf16x2.f32 v, a, b; mov.b32 {x, d}, v", "bf16 f32 f32", lambda a, b: a),
+        *((f"mov.b32 v, {{a, b}}; mov.b32 w, {{b, c}}; {code}; mov.b32 {{x, d}}, v", f"{t} " * 4, meaning)
+          for t in ("f16", "bf16")
+          for code, meaning in [(f"fma.rn.{t}x2 v, v, w, v", lambda a, b, c: b * c + b),
+                                (f"mul.rn.{t}x2 v, v, w", lambda a, b, c: b * c),
+                                (f"sub.rn.{t}x2 v, v, w", lambda a, b, c: b - c)]),
+        ("cvt.rni.sat.s8.f32 d, a", "s8 f32", lambda a: np.clip(to_s32(np.rint(a)), -128, 127)),
         ("cvt.rn.relu.f16.f32 d, a", "f16 f32", lambda a: np.maximum(a, 0)),
         ("cvt.rn.f16.f64 d, a", "f16 f64", lambda a: a),
         ("cvt.rn.bf16.f32 d, a", "bf16 f32", lambda a: a),
@@ -244,3 +260,16 @@ def test_float_modifiers_and_conversions(gpu):
         ("testp.finite.f32 p, a; selp.u32 d, 1, 0, p", "u32 f32", np.isfinite),
     ]:  # fmt: skip
         check_floats(gpu, code, types, meaning)
+
+
+@isolated(chip="sm_100")
+def test_approximate_instructions(gpu):
+    x = rng.uniform(-20, 20, COUNT).astype(np.float32)
+    for opcode, meaning in [
+        ("ex2.approx", np.exp2),
+        ("ex2.approx.ftz", np.exp2),
+        ("rcp.approx.ftz", np.reciprocal),
+        ("tanh.approx", np.tanh),
+    ]:
+        found = execute(gpu, f"{opcode}.f32 d, a", ["f32", "f32"], [x])
+        np.testing.assert_allclose(found, meaning(x.astype(float)), rtol=1e-6)

@@ -1,4 +1,6 @@
-"""mma, ldmatrix and cp.async, against the fragment layouts in the PTX ISA."""
+"""mma, ldmatrix, stmatrix and cp.async, against the fragment layouts in the PTX ISA."""
+
+from itertools import product
 
 import numpy as np
 import pytest
@@ -25,6 +27,18 @@ TF32_K8 = (
     [(GROUP, MEMBER), (GROUP + 8, MEMBER), (GROUP, MEMBER + 4), (GROUP + 8, MEMBER + 4)],
     [(MEMBER, GROUP), (MEMBER + 4, GROUP)],
 )
+BYTE_K32 = (
+    [
+        (GROUP + (0 if i < 4 or 8 <= i < 12 else 8), MEMBER * 4 + (i & 3) + (16 if i >= 8 else 0))
+        for i in range(16)
+    ],
+    [(MEMBER * 4 + (i & 3) + (16 if i >= 4 else 0), GROUP) for i in range(8)],
+)
+BYTE_K16 = (
+    [(GROUP + (0 if i < 4 else 8), MEMBER * 4 + (i & 3)) for i in range(8)],
+    [(MEMBER * 4 + i, GROUP) for i in range(4)],
+)
+BYTE_M8 = [(GROUP, MEMBER * 4 + i) for i in range(4)], BYTE_K16[1]
 DTYPES = {"f16": np.float16, "bf16": bfloat16, "tf32": np.float32, "f32": np.float32}
 
 
@@ -78,6 +92,22 @@ def test_mma_fragments(gpu):
 
 
 @isolated()
+def test_integer_mma_fragments(gpu):
+    shapes = [(16, 32, BYTE_K32), (16, 16, BYTE_K16), (8, 16, BYTE_M8)]
+    kinds = {"s8": np.int8, "u8": np.uint8}
+    for (rows, depth, layouts), p, q, mode in product(shapes, kinds, kinds, ["", ".satfinite"]):
+        a = rng.integers(0, 256, (rows, depth)).astype(kinds[p])
+        b = rng.integers(0, 256, (depth, 8)).astype(kinds[q])
+        c = rng.choice(np.int32([-5, 7, 2**31 - 1, -(2**31)]), (rows, 8))
+        exact = a.astype(np.int64) @ b + c
+        expected = (np.clip(exact, -(2**31), 2**31 - 1) if mode else exact).astype(np.int32)
+        sums = ACCUMULATOR[: rows // 4]
+        opcode = f"mma.sync.aligned.m{rows}n8k{depth}.row.col{mode}.s32.{p}.{q}.s32"
+        result = run_mma(gpu, opcode, *map(fragments, (a, b, c), (*layouts, sums)))
+        np.testing.assert_array_equal(result, fragments(expected, sums), err_msg=opcode)
+
+
+@isolated()
 def test_tf32_drops_the_low_bits(gpu):
     a = np.full((32, 4), 1 + 2**-10 + 2**-11, np.float32)
     b, c = np.ones((32, 2), np.float32), np.zeros((32, 4), np.float32)
@@ -85,7 +115,7 @@ def test_tf32_drops_the_low_bits(gpu):
     np.testing.assert_array_equal(result, 8 * (1 + 2**-10))
 
 
-def staging_kernel(source_size, rest):
+def staging_kernel(source_size, rest, target="sm_86"):
     """Copies 16 bytes a lane from %arg0 to `row` in shared memory; `rest` sets r0 to r3."""
     body = f""".shared .align 16 .b8 rows[512]; .reg .b32 row, r<4>;
         mov.u32 row, rows; mad.lo.u32 row, %t, 16, row;
@@ -94,7 +124,7 @@ def staging_kernel(source_size, rest):
         cp.async.wait_all; bar.sync 0;
         {rest}
         st.global.v4.b32 [%arg1], {registers("r", 4)};"""
-    return ptx_kernel(body, parameters=2)
+    return ptx_kernel(body, parameters=2, target=target)
 
 
 @isolated()
@@ -109,6 +139,21 @@ def test_ldmatrix_fragments(gpu):
         for index, matrix in enumerate(matrices[:count]):
             expected = fragments(matrix.T if transposed else matrix, layout)
             np.testing.assert_array_equal(out.read()[:, index], expected)
+
+
+@isolated(chip="sm_90")
+def test_stmatrix_fragments(gpu):
+    matrices = np.arange(256, dtype=np.uint16).reshape(4, 8, 8)
+    layout = [(GROUP, MEMBER * 2), (GROUP, MEMBER * 2 + 1)]
+    held = np.stack([fragments(matrix, layout) for matrix in matrices], axis=1)
+    out, load = gpu.empty((4, 8, 8), np.uint16), f"ld.shared.v4.b32 {registers('r', 4)}, [row];"
+    for count, transposed in [(1, ""), (4, ""), (2, ".trans")]:
+        store = f"stmatrix.sync.aligned.m8n8.x{count}{transposed}.shared.b16"
+        body = f"{load} {store} [row], {registers('r', count)}; {load}"
+        gpu.load(staging_kernel(16, body, "sm_90a"))
+        gpu.run("k", gpu.upload(held), out)
+        expected = matrices.transpose(0, 2, 1) if transposed else matrices
+        np.testing.assert_array_equal(out.read()[:count], expected[:count])
 
 
 @isolated()

@@ -34,6 +34,8 @@ void check_header(const ptx::Header &header, const Chip &chip) {
   const Chip *target = find_chip(header.sm);
   require(!target || header.version >= target->first_ptx_version, kInvalidPtx,
           "this .version does not know sm_", header.sm);
+  require(!header.exact_chip || header.version >= 80, kInvalidPtx,
+          "a target that ends in a needs .version 8.0");
 }
 
 void create_global(Module &module, const ptx::Variable &variable) {

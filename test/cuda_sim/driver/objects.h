@@ -57,9 +57,13 @@ struct KernelCall {
   void **arguments, **extra;
 };
 
+using KernelAction = std::function<void(bool starts_early)>;
+
 struct GraphNode {
+  Handle handle;
   std::vector<Handle> after;
-  Action action;
+  KernelAction action;
+  bool starts_early = false;  // An edge into it is programmatic.
 };
 
 struct Graph {
@@ -69,7 +73,8 @@ struct Graph {
 
 struct ExecutableGraph {
   int device;
-  std::shared_ptr<const std::vector<Action>> steps;
+  Handle source;
+  std::shared_ptr<std::vector<GraphNode>> steps;  // Shared with the launches that are queued.
   Marker last_launch = {};
 };
 

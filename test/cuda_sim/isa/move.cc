@@ -136,7 +136,7 @@ void decode_fence(Decoder &d) {
 
 void decode_prefetch(Decoder &d) {
   d.take_space();
-  d.take_one({"L1", "L2"});
+  d.take_one({"L1", "L2", "L2::evict_last", "L2::evict_normal"});
 }
 
 }  // namespace

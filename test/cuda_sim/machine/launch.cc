@@ -34,7 +34,10 @@ void run_warp(Warp &warp, const Dim3 &index) {
 
 void run_block(Block &block, std::vector<Warp> &warps, const Dim3 &index) {
   block.shared.begin_block();
-  for (Warp &warp : warps) warp.begin_block(index);
+  for (Warp &warp : warps) {
+    warp.begin_block(index);
+    warp.early_lanes = block.launch.starts_early ? kAllLanes : 0;
+  }
   for (bool any_live = true; any_live;) {
     any_live = false;
     for (Warp &warp : warps) {
@@ -45,6 +48,7 @@ void run_block(Block &block, std::vector<Warp> &warps, const Dim3 &index) {
     block.shared.pass_block_barrier();
     block.closed_tally = std::exchange(block.open_tally, {});
   }
+  ++block.launch.counters.blocks;
   block.launch.counters.instructions += std::exchange(block.steps, 0);
 }
 
@@ -67,6 +71,9 @@ void run_grid(Launch &launch) {
       for (unsigned x = 0; x < shape.grid[0]; ++x) run_block(block, warps, {x, y, z});
     }
   }
+  // The next kernel waits only for this one, so this one must not end before the last.
+  require(!launch.starts_early || block.has_waited, kLaunchFailed, "kernel ", kernel.name,
+          " follows a programmatic edge, but ends with no griddepcontrol.wait");
 }
 
 }  // namespace sim
