@@ -1,35 +1,13 @@
 #include "device/queues.h"
 
 #include "device/devices.h"
+#include "device/history.h"
 #include "hal/memory.h"
-
-enum { MAX_REMEMBERED_BATCHES = 256 }; /* A loop could submit any number. */
-
-typedef struct {
-  hx_vector key;
-  hx_recording *recording;
-  bool is_stale; /* The key has changed, but the recording may still be running. */
-} past_batch;
 
 static const hx_driver *driver_of(const hx_queue *queue) { return queue->device->driver; }
 
-static size_t history_length(const hx_queue *queue) {
-  return queue->history.size / sizeof(past_batch);
-}
-
-static void discard(hx_queue *queue, past_batch *batch) {
-  if (batch->recording) driver_of(queue)->discard(queue, batch->recording);
-  batch->recording = NULL;
-  batch->is_stale = false;
-}
-
 static void close_queue(hx_queue *queue, bool only_copied) {
-  past_batch *history = queue->history.data;
-  for (size_t i = 0; i < history_length(queue); i++) {
-    discard(queue, &history[i]);
-    free(history[i].key.data);
-  }
-  free(history);
+  hx_history_free(queue);
   free(queue->key.data);
   free(queue->sizes.data);
   free(queue->buffers.data);
@@ -51,6 +29,7 @@ static hexir_status append_launch(hx_queue *queue, const hx_launch *launch, uint
   HX_TRY(hx_vector_append(&queue->buffers, launch->buffers, buffer_count * sizeof(hx_span), error));
   HX_TRY(hx_vector_append(&queue->sizes, launch->sizes, size_count * sizeof(int64_t), error));
 
+  if (driver_of(queue)->update) return HEXIR_OK;
   HX_TRY(hx_vector_append(&queue->key, &entry, sizeof entry, error));
   for (uint32_t i = 0; i < buffer_count; i++) {
     hx_span buffer = launch->buffers[i];
@@ -67,27 +46,6 @@ hexir_status hx_queue_enqueue(hx_queue *queue, const hx_launch *launch, uint32_t
   return status;
 }
 
-/* Gives a recording of the batch if the last run submitted the same batch at this point. */
-static hexir_status find_recording(hx_queue *queue, size_t count, hx_recording **recording,
-                                   hexir_error *error) {
-  if (!driver_of(queue)->record || queue->batches_submitted == MAX_REMEMBERED_BATCHES)
-    return HEXIR_OK;
-  if (queue->batches_submitted == history_length(queue))
-    HX_TRY(hx_vector_append(&queue->history, &(past_batch){0}, sizeof(past_batch), error));
-  past_batch *past = (past_batch *)queue->history.data + queue->batches_submitted++;
-  if (past->key.size != queue->key.size ||
-      memcmp(past->key.data, queue->key.data, queue->key.size) != 0) {
-    past->is_stale = past->recording != NULL;
-    past->key.size = 0;
-    return hx_vector_append(&past->key, queue->key.data, queue->key.size, error);
-  }
-  if (!past->recording)
-    HX_TRY(driver_of(queue)->record(queue, queue->launches.data, count, recording, error));
-  if (*recording) past->recording = *recording;
-  if (!past->is_stale) *recording = past->recording;
-  return HEXIR_OK;
-}
-
 static hexir_status submit_batch(hx_queue *queue, hexir_error *error) {
   hx_launch *launches = queue->launches.data;
   size_t count = queue->launches.size / sizeof *launches;
@@ -97,7 +55,7 @@ static hexir_status submit_batch(hx_queue *queue, hexir_error *error) {
     launch->sizes = (const int64_t *)((uintptr_t)queue->sizes.data + (uintptr_t)launch->sizes);
   }
   hx_recording *recording = NULL;
-  HX_TRY(find_recording(queue, count, &recording, error));
+  HX_TRY(hx_history_find(queue, launches, count, &recording, error));
   queue->is_busy = queue->has_launched = true;
   if (recording) return driver_of(queue)->replay(queue, recording, error);
   return driver_of(queue)->launch(queue, launches, count, error);
@@ -118,9 +76,7 @@ hexir_status hx_queue_wait(hx_queue *queue, hx_wait what, hexir_error *error) {
   queue->has_downloads = false;
   if (what == HX_WAIT_ALL) {
     queue->is_busy = false;
-    past_batch *history = queue->history.data;
-    for (size_t i = 0; i < history_length(queue); i++)
-      if (history[i].is_stale) discard(queue, &history[i]);
+    hx_history_discard_stale(queue);
   }
   return flushed != HEXIR_OK ? flushed : waited;
 }

@@ -1,7 +1,6 @@
 /* One thread's work across devices: a queue on each, opened when it is first needed.
  *
- * Launches are collected and submitted to the driver in batches. A batch that repeats from one run
- * to the next is recorded, as a CUDA graph or a Vulkan command buffer, and replayed. */
+ * Launches are collected and submitted to the driver in batches. */
 #ifndef HX_DEVICE_QUEUES_H
 #define HX_DEVICE_QUEUES_H
 

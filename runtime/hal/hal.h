@@ -80,8 +80,8 @@ typedef struct {
   uint32_t threads;                          /* Of the CPU. */
   bool is_busy, has_downloads, has_launched; /* Since the last wait that covers each. */
   hx_vector launches, buffers, sizes;        /* The batch of launches that is not yet submitted. */
-  hx_vector key;                             /* All that a recording of that batch depends on. */
-  hx_vector history;                         /* The batches of the last run, in order. */
+  hx_vector key;                             /* Its arguments, unless recordings can be updated. */
+  hx_vector history;                         /* See device/history.h. */
   size_t batches_submitted;                  /* In this run. */
 } hx_queue;
 
@@ -140,6 +140,9 @@ struct hx_driver {
                          hexir_error *);
   hexir_status (*replay)(hx_queue *, hx_recording *, hexir_error *);
   void (*discard)(hx_queue *, hx_recording *);
+  /* Optional. With it, only a batch's kernels need stay the same: before each later replay, this
+   * gives the recording its grids, buffers and sizes. Pending replays keep their own. */
+  hexir_status (*update)(hx_queue *, hx_recording *, const hx_launch *launches, hexir_error *);
 };
 
 #endif

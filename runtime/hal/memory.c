@@ -31,8 +31,6 @@ hexir_status hx_wrap(hx_device *device, uint64_t address, size_t bytes, hx_memor
   hx_memory *wrapped = NULL;
   HX_TRY(device->driver->wrap(device, address, bytes, &wrapped, error));
   label(wrapped, device, (hx_extent){.bytes = bytes});
-  /* A recording holds only its address, so another wrap of that address can replay it. */
-  wrapped->serial = address | UINT64_C(1) << 63;
   *memory = wrapped;
   return HEXIR_OK;
 }

@@ -198,7 +198,7 @@ def test_a_warm_call_replays_a_graph_and_allocates_nothing(folder, cuda_sim):
     assert (counters["htod_bytes"], counters["dtoh_bytes"]) == (X.nbytes + W.nbytes, X.nbytes)
     assert (counters["allocations"], counters["pinned_allocations"]) == (0, 0)
     assert (counters["graph_launches"], counters["launches"]) == (1, 2)
-    assert "cuLaunchKernel" not in counters["calls"]
+    assert not {"cuLaunchKernel", "cuGraphExecKernelNodeSetParams"} & set(counters["calls"])
 
 
 def test_another_librarys_tensors_replay_a_graph_while_they_stay_in_place(folder, cuda_sim):

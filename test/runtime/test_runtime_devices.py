@@ -2,15 +2,27 @@
 
 import gc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from handmade import cpu_image, gpu_image, lookup, lookup_case, lookup_plan
+from handmade import (
+    R3,
+    TABLE,
+    N,
+    cpu_image,
+    dispatch,
+    gpu_image,
+    lookup,
+    lookup_case,
+    lookup_plan,
+    op,
+)
 
 from hexir import host
 from hexir.errors import HexirError, HexirWarning
 from hexir.host import DeviceArray, Stream
-from hexir.hxb import ImageFormat
+from hexir.hxb import ImageFormat, Label
 
 from support import simulator
 
@@ -135,11 +147,62 @@ def test_a_warm_call_moves_only_inputs_and_results(on_gpu):
     assert [counters[key] for key in keys] == [6 * (4 + 8), 6 * 4, 0, 0, 1]
 
 
-def test_a_recording_is_not_replayed_for_other_sizes(on_gpu):
-    for n in [5, 5, 5, 3, 3, 3, 5, 200, 200, 200, 0, 5]:
-        inputs, expected = lookup_case(n)
-        np.testing.assert_array_equal(on_gpu.run(inputs)["y"], expected)
-    assert simulator.counters()["violations"] == []
+@pytest.mark.parametrize("wait", [True, False])
+def test_one_graph_serves_every_size(on_gpu, wait):
+    simulator.reset_counters()
+    cases = [lookup_case(n) for n in [5, 4, 5, 3, 3, 3, 5, 200, 200, 200, 0, 5]]
+    results = [on_gpu.run(inputs, wait=wait)["y"] for inputs, _ in cases]
+    for found, (_, expected) in zip(results, cases, strict=True):
+        np.testing.assert_array_equal(found, expected)
+    counters = simulator.counters()
+    assert counters["violations"] == []
+    assert counters["kernels"]["add"]["blocks"] == sum(expected.size for _, expected in cases)
+    if wait:  # Otherwise the runs take turns on several contexts.
+        assert (counters["calls"]["cuGraphCreate"], counters["graph_launches"]) == (1, 10)
+
+
+def test_each_variant_keeps_its_graph_and_only_changed_nodes_are_updated(load):
+    """Every run first gathers one element. Those of more than 7 elements do so twice."""
+    plan, small = lookup_plan("cuda"), Label("small")
+    at = plan.code.index(dispatch("gather", (5, 0, 1), (len(TABLE), N), "cuda"))
+    one = dispatch("gather", (5, 0, 1), (len(TABLE), 1), "cuda")
+    extra = [one, op("FLOOR_DIV", R3, N, 8), op("JUMP_IF_ZERO", R3, small), one, small]
+    module = load(lookup(replace(plan, code=[*plan.code[:at], *extra, *plan.code[at:]])))
+
+    def calls(*sizes):
+        simulator.reset_counters()
+        for inputs, expected in map(lookup_case, sizes):
+            np.testing.assert_array_equal(module.run(inputs)["y"], expected)
+        names = "cuLaunchKernel", "cuGraphCreate", "cuGraphExecKernelNodeSetParams", "cuGraphLaunch"
+        return [simulator.counters()["calls"].get(name, 0) for name in names]
+
+    assert calls(20, 2, 19, 3) == [4 + 3, 2, 0, 2]
+    assert calls(18, 4, 4, 18) == [0, 0, 2 + 2, 4]
+
+
+def hopper_image(start="griddepcontrol.launch_dependents; griddepcontrol.wait;"):
+    image = gpu_image(target="sm_90a")
+    text = image.data.decode().replace("6.3", "8.0").replace("sm_75", "sm_90a")
+    return replace(image, data=text.replace("\n{\n", f"\n{{ {start}\n").encode())
+
+
+@pytest.mark.parametrize(
+    ("settings", "early"),
+    [({"chip": "sm_90"}, 1), ({"chip": "sm_90", "driver": 12020}, 0), ({"chip": "sm_100"}, 0)],
+)
+def test_kernels_for_sm_90a_start_early_on_that_chip_alone(simulate, settings, early):
+    module = lookup(lookup_plan("cuda"), images=[gpu_image(target="sm_90"), hopper_image()])
+    _, counters = simulate(module, "--benchmark=3", **settings)
+    (image,) = counters["images"]
+    assert image["chip"] == ("sm_90" if settings["chip"] == "sm_90" else "sm_75")
+    assert counters["graph_launches"] > 0
+    assert bool(counters["early_launches"]) == early
+
+
+def test_the_simulator_sees_an_early_kernel_that_does_not_wait(run_tool, files):
+    arguments = files(lookup(lookup_plan("cuda"), images=[hopper_image("")]), **INPUTS)
+    done = run_tool(*arguments, "--benchmark=3", status=1, env=simulator.environment(chip="sm_90"))
+    assert "accessed before griddepcontrol.wait" in done.stderr
 
 
 def test_a_bad_index_is_an_error_and_the_next_call_works(on_gpu):

@@ -1,84 +1,11 @@
 /* CUDA's table of functions, and its queue: a stream with staging pages and a fault flag. */
 #include <stdlib.h>
 
+#include "hal/cuda/launch.h"
 #include "hal/cuda/memory.h"
 #include "hal/cuda/program.h"
 #include "hal/cuda/staging.h"
-#include "hal/cuda/stream.h"
-#include "hal/gpu/limits.h"
 #include "hal/memory.h"
-
-/* A launch as the driver takes it. It holds pointers to itself, so it must not move. */
-typedef struct {
-  CUDA_KERNEL_NODE_PARAMS_v1 node;
-  uint64_t values[HX_CUDA_MAX_ARGUMENTS];
-  void *arguments[HX_CUDA_MAX_ARGUMENTS];
-} call;
-
-static hexir_status spell_out(const hx_cuda_device *device, CUdeviceptr fault_flag,
-                              const hx_launch *launch, call *spelled, hexir_error *error) {
-  const hx_entry *entry = &launch->kernel->entry;
-  HX_TRY(hx_limit_grid(&device->base, entry, launch->grid, device->max_grid, error));
-  size_t count = 0;
-  for (uint32_t i = 0; i < entry->buffer_count; i++)
-    spelled->values[count++] = hx_cuda_argument(launch->buffers[i]);
-  spelled->values[count++] = fault_flag;
-  for (uint32_t i = 0; i < entry->size_count; i++)
-    spelled->values[count++] = (uint64_t)launch->sizes[i];
-  for (size_t i = 0; i < count; i++) spelled->arguments[i] = &spelled->values[i];
-
-  spelled->node = (CUDA_KERNEL_NODE_PARAMS_v1){.func = launch->kernel->function,
-                                               .gridDimX = (unsigned)launch->grid[0],
-                                               .gridDimY = (unsigned)launch->grid[1],
-                                               .gridDimZ = (unsigned)launch->grid[2],
-                                               .blockDimX = entry->block[0],
-                                               .blockDimY = entry->block[1],
-                                               .blockDimZ = entry->block[2],
-                                               .sharedMemBytes = (unsigned)entry->scratch_bytes,
-                                               .kernelParams = spelled->arguments};
-  return HEXIR_OK;
-}
-
-static hexir_status start_kernels(hx_cuda_stream *stream, CUdeviceptr fault_flag,
-                                  const hx_launch *launches, size_t count, hexir_error *error) {
-  call next;
-  const CUDA_KERNEL_NODE_PARAMS_v1 *node = &next.node;
-  for (size_t i = 0; i < count; i++) {
-    HX_TRY(spell_out(stream->device, fault_flag, &launches[i], &next, error));
-    HX_TRY(HX_CUDA_CALL(stream->device, error, cuLaunchKernel, node->func, node->gridDimX,
-                        node->gridDimY, node->gridDimZ, node->blockDimX, node->blockDimY,
-                        node->blockDimZ, node->sharedMemBytes, stream->handle, node->kernelParams,
-                        NULL));
-  }
-  return HEXIR_OK;
-}
-
-/* Each kernel follows the one before it. */
-static hexir_status add_nodes(hx_cuda_device *device, CUgraph graph, CUdeviceptr fault_flag,
-                              const hx_launch *launches, size_t count, hexir_error *error) {
-  call next;
-  CUgraphNode last = NULL;
-  for (size_t i = 0; i < count; i++) {
-    CUgraphNode before = last;
-    HX_TRY(spell_out(device, fault_flag, &launches[i], &next, error));
-    HX_TRY(HX_CUDA_CALL(device, error, cuGraphAddKernelNode, &last, graph, before ? &before : NULL,
-                        before ? 1 : 0, &next.node));
-  }
-  return HEXIR_OK;
-}
-
-/* Node by node. Capturing a stream would make another thread's cudaDeviceSynchronize fail. */
-static hexir_status build_graph(hx_cuda_device *device, CUdeviceptr fault_flag,
-                                const hx_launch *launches, size_t count, CUgraphExec *executable,
-                                hexir_error *error) {
-  CUgraph graph = NULL;
-  HX_TRY(HX_CUDA_CALL(device, error, cuGraphCreate, &graph, 0));
-  hexir_status status = add_nodes(device, graph, fault_flag, launches, count, error);
-  if (status == HEXIR_OK)
-    status = HX_CUDA_CALL(device, error, cuGraphInstantiateWithFlags, executable, graph, 0);
-  hx_cuda.cuGraphDestroy(graph);
-  return status;
-}
 
 typedef struct {
   hx_queue base;
@@ -93,7 +20,8 @@ static cuda_queue *queue_of(hx_queue *base) { return (cuda_queue *)base; }
 static hexir_status equip(cuda_queue *queue, hexir_error *error) {
   hx_cuda_device *device = queue->stream.device;
   HX_TRY(hx_cuda_stream_select(&queue->stream, HEXIR_STREAM_DEFAULT, error));
-  HX_TRY(hx_cuda_create_event(device, &queue->stream.last, error));
+  HX_TRY(hx_cuda_create_event(device, &queue->stream.end, error));
+  queue->stream.last = queue->stream.end;
   void *flag = NULL;
   HX_TRY(HX_CUDA_CALL(device, error, cuMemHostAlloc, &flag, sizeof(int32_t),
                       CU_MEMHOSTALLOC_DEVICEMAP));
@@ -108,7 +36,7 @@ static void close_queue(hx_queue *base) {
   if (hx_cuda_enter_to_release(queue->stream.device)) {
     if (queue->stream.last) {
       hx_cuda.cuEventSynchronize(queue->stream.last);
-      hx_cuda.cuEventDestroy(queue->stream.last);
+      hx_cuda.cuEventDestroy(queue->stream.end);
     }
     hx_cuda_staging_release(&queue->staging);
     if (queue->fault_flag) hx_cuda.cuMemFreeHost(queue->fault_flag);
@@ -167,7 +95,7 @@ static hexir_status launch_kernels(hx_queue *base, const hx_launch *launches, si
   cuda_queue *queue = queue_of(base);
   HX_TRY(hx_cuda_stream_begin(&queue->stream, error));
   hexir_status status =
-      start_kernels(&queue->stream, queue->fault_flag_address, launches, count, error);
+      hx_cuda_launch(&queue->stream, queue->fault_flag_address, launches, count, error);
   return hx_cuda_stream_end(&queue->stream, status, error);
 }
 
@@ -198,11 +126,9 @@ static hexir_status take_fault(hx_queue *base, bool *faulted, hexir_error *error
 static hexir_status record(hx_queue *base, const hx_launch *launches, size_t count,
                            hx_recording **recording, hexir_error *error) {
   cuda_queue *queue = queue_of(base);
-  CUgraphExec executable = NULL;
   HX_TRY(hx_cuda_enter(queue->stream.device, error));
-  hexir_status status = build_graph(queue->stream.device, queue->fault_flag_address, launches,
-                                    count, &executable, error);
-  if (status == HEXIR_OK) *recording = (hx_recording *)executable;
+  hexir_status status = hx_cuda_graph_create(queue->stream.device, queue->fault_flag_address,
+                                             launches, count, recording, error);
   /* The kernels can run without one. */
   return hx_cuda_leave(status == HEXIR_OUT_OF_MEMORY ? HEXIR_OK : status);
 }
@@ -210,15 +136,19 @@ static hexir_status record(hx_queue *base, const hx_launch *launches, size_t cou
 static hexir_status replay(hx_queue *base, hx_recording *recording, hexir_error *error) {
   hx_cuda_stream *stream = &queue_of(base)->stream;
   HX_TRY(hx_cuda_stream_begin(stream, error));
-  hexir_status status =
-      HX_CUDA_CALL(stream->device, error, cuGraphLaunch, (CUgraphExec)recording, stream->handle);
-  return hx_cuda_stream_end(stream, status, error);
+  return hx_cuda_stream_end(stream, hx_cuda_graph_launch(recording, stream->handle, error), error);
 }
 
 static void discard(hx_queue *base, hx_recording *recording) {
-  if (!hx_cuda_enter_to_release(queue_of(base)->stream.device)) return;
-  hx_cuda.cuGraphExecDestroy((CUgraphExec)recording);
-  hx_cuda_leave(HEXIR_OK);
+  bool has_context = hx_cuda_enter_to_release(queue_of(base)->stream.device);
+  hx_cuda_graph_destroy(recording, has_context);
+  if (has_context) hx_cuda_leave(HEXIR_OK);
+}
+
+static hexir_status update(hx_queue *base, hx_recording *recording, const hx_launch *launches,
+                           hexir_error *error) {
+  HX_TRY(hx_cuda_enter(queue_of(base)->stream.device, error));
+  return hx_cuda_leave(hx_cuda_graph_update(recording, launches, error));
 }
 
 /* NOLINTNEXTLINE(misc-use-internal-linkage): device/devices.h declares it. */
@@ -247,4 +177,5 @@ const hx_driver hx_cuda_driver = {
     .record = record,
     .replay = replay,
     .discard = discard,
+    .update = update,
 };

@@ -57,6 +57,8 @@ hexir_status hx_cuda_stream_mark(hx_cuda_stream *stream, CUevent event, hexir_er
   hexir_status status = HX_CUDA_CALL(stream->device, error, cuEventRecord, event, stream->handle);
   /* Without the event, later waits would miss this work, so wait for it now. */
   if (status != HEXIR_OK) hx_cuda.cuStreamSynchronize(stream->handle);
+  stream->last = event;
+  stream->is_marked = true;
   return status;
 }
 
@@ -69,6 +71,7 @@ hexir_status hx_cuda_stream_wait(hx_cuda_stream *stream, hexir_error *error) {
 
 hexir_status hx_cuda_stream_begin(hx_cuda_stream *stream, hexir_error *error) {
   HX_TRY(hx_cuda_enter(stream->device, error));
+  stream->is_marked = false;
   if ((hexir_stream)stream->handle != HEXIR_STREAM_PER_THREAD) return HEXIR_OK;
   /* The last submission may have come from another thread. */
   hexir_status status =
@@ -77,6 +80,7 @@ hexir_status hx_cuda_stream_begin(hx_cuda_stream *stream, hexir_error *error) {
 }
 
 hexir_status hx_cuda_stream_end(hx_cuda_stream *stream, hexir_status status, hexir_error *error) {
-  hexir_status marked = hx_cuda_stream_mark(stream, stream->last, status ? NULL : error);
+  if (stream->is_marked) return hx_cuda_leave(status);
+  hexir_status marked = hx_cuda_stream_mark(stream, stream->end, status ? NULL : error);
   return hx_cuda_leave(status ? status : marked);
 }

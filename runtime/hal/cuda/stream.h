@@ -9,12 +9,15 @@
 typedef struct {
   hx_cuda_device *device;
   CUstream handle;
-  CUevent last; /* Follows all that was submitted. */
+  CUevent end;    /* For a submission that does not end with a mark of its own. */
+  CUevent last;   /* The latest mark, which follows all that was submitted. */
+  bool is_marked; /* In this submission. */
 } hx_cuda_stream;
 
 /* These need the device's context to be current. */
 hexir_status hx_cuda_stream_select(hx_cuda_stream *stream, hexir_stream choice, hexir_error *error);
 hexir_status hx_cuda_create_event(hx_cuda_device *device, CUevent *event, hexir_error *error);
+/* Records the event, which must outlive the work. A submission that does so must end with it. */
 hexir_status hx_cuda_stream_mark(hx_cuda_stream *stream, CUevent event, hexir_error *error);
 /* Even if this fails, the work has ended, unless the error is sticky. */
 hexir_status hx_cuda_stream_wait(hx_cuda_stream *stream, hexir_error *error);
