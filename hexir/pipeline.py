@@ -31,6 +31,7 @@ from hexir.passes.placement.state import settle_states
 from hexir.passes.prepare.checks import check_limits
 from hexir.passes.prepare.quantise import quantise
 from hexir.passes.storage import assign_storage
+from hexir.passes.variants import add_variants, share_kernels
 from hexir.targets import cpu, cuda, vulkan
 from hexir.targets.backend import Backend
 
@@ -71,8 +72,8 @@ def phases(options: Options) -> Phases:
         simplify=[*BEFORE_PLACEMENT, partial(quantise, kind=options.quantize)],
         place=[partial(_place, options=options)],
         partition=[partial(lower_precision, precision=options.precision), partition],
-        fuse=[*BEFORE_FUSION, fuse, partial(assign_storage, rules=options.storage)],
-        lower=[lower_to_linalg, verify_linalg],
+        fuse=[*BEFORE_FUSION, add_variants, fuse, partial(assign_storage, rules=options.storage)],
+        lower=[share_kernels, lower_to_linalg, verify_linalg],
     )
 
 
@@ -165,7 +166,11 @@ def lower(fused: Program, options: Options) -> None:
 def build(lowered: Sequence[PlacedPlan], options: Options) -> hxb.Module:
     def compiled(program: Program, label: str) -> plan.CompiledPlan:
         with in_entry(program.entry):
-            parts = [backend.compile(program, options) for backend in BACKENDS.values()]
+            parts = [
+                backend.compile(variant, options)
+                for kind, backend in BACKENDS.items()
+                for variant in ([program] if kind == HOST else program.variants)
+            ]
         images = [image for part in parts for image in part.images]
         grids = {name: grid for part in parts for name, grid in part.grids.items()}
         return plan.CompiledPlan(program, images, grids, label)
@@ -187,7 +192,8 @@ def _run(passes: Sequence[Pass], *programs: Program) -> None:
     for program in programs:
         with in_entry(program.entry):
             for run in passes:
-                run(program)
+                for variant in program.variants:
+                    run(variant)
 
 
 def _place(program: Program, options: Options) -> None:

@@ -67,10 +67,13 @@ def command(
         printed = []
         for name, program in programs.items():
             for run in chosen:
-                run(program)
-            if name:
-                ir.SymbolTable.set_symbol_name(_main(program), name)
-            printed.append(format_program(program))
+                for variant in program.variants:
+                    run(variant)
+            for variant in reversed(program.variants):
+                if name:
+                    ir.SymbolTable.set_symbol_name(_main(variant), name)
+                printed += [f"// If {variant.size_class}\n"] if variant.size_class else []
+                printed.append(format_program(variant))
     write_output("".join(printed), output)
 
 

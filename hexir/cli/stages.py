@@ -76,8 +76,8 @@ def _report(job: Job) -> str:
     return write_report(plans[0], job.options, job.title, job.trace)
 
 
-# With several budgets, all but `placement` show the plan for the largest, and with several
-# entries the first.
+# With several budgets, all but `placement` show the plan for the largest, with several
+# entries the first, and of its variants the largest.
 TEXT_STAGES: dict[str, Callable[[Job], str]] = {
     "mlir": _graph,
     "mlir-hetero": _regions,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -20,6 +21,28 @@ _MOST_NAMES = 4
 _USUAL_SIZE = 512
 # Bounds may multiply to more than any tensor has, or than a float holds.
 _LARGEST_SIZE = 1 << 48
+
+
+@dataclass(frozen=True)
+class SizeClass:
+    """The runs in which `size`, a formula of the inputs' dimensions, is at most `most`."""
+
+    size: Dim
+    most: int
+    typical: Mapping[str, int]
+    """A value to tune for, for each name in `size`."""
+
+    def __str__(self) -> str:
+        typical = ", ".join(f"{name} = {value}" for name, value in self.typical.items())
+        return f"{self.size} <= {self.most}, tuned for {typical}"
+
+    def narrowed(self, bounds: Bounds) -> Bounds:
+        """A factor of a product is at most `most`, unless another factor may be 0."""
+        names = [symbol.name for symbol in dims.symbols(self.size)]
+        is_product = self.size == dims.product(map(dims.symbol, names))
+        if not is_product or any(bounds.get(name, (0, 0))[0] < 1 for name in names):
+            return bounds
+        return {**bounds, **{x: (bounds[x][0], min(bounds[x][1], self.most)) for x in names}}
 
 
 def estimated(size: Dim, bounds: Bounds) -> int:

@@ -11,7 +11,7 @@ from mlir import ir
 from mlir.dialects import func
 
 from hexir.dialect import attributes, locations, mlir_types, ops
-from hexir.dialect.bounds import estimated
+from hexir.dialect.bounds import SizeClass, estimated
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.op import Op
 from hexir.dialect.types import Array, DType, TensorType
@@ -275,6 +275,10 @@ class Program:
     entry: str = MAIN
     # The weights that another entry has too.
     shared: frozenset[Op] = frozenset()
+    # Copies that are tuned for smaller inputs, the smallest first. They add no weights.
+    smaller: list[Program] = field(default_factory=list)
+    # In such a copy, the runs that it takes, unless an earlier one does.
+    size_class: SizeClass | None = None
 
     @staticmethod
     def create(inputs: Mapping[str, TensorType], *, imported: bool = False) -> Program:
@@ -328,7 +332,13 @@ class Program:
 
     def estimate(self, size: Dim) -> int:
         """A size to tune for. No result may depend on it."""
-        return estimated(size, self.bounds)
+        typical = self.size_class.typical if self.size_class else {}
+        return estimated(size, self.bounds | {name: (n, n) for name, n in typical.items()})
+
+    @property
+    def variants(self) -> list[Program]:
+        """Each computes the same, for any sizes. This one is the last."""
+        return [*self.smaller, self]
 
     @property
     def states(self) -> list[ops.State]:
@@ -388,7 +398,8 @@ class Program:
             module.operation.attributes[key] = attribute
         for function in self.module.body.operations:
             function.operation.clone(ir.InsertionPoint(module.body))
-        return replace(self, module=module, weights=self.weights.copy())
+        smaller = [variant.copy() for variant in self.smaller]
+        return replace(self, module=module, weights=self.weights.copy(), smaller=smaller)
 
     def _names(self, key: str, prefix: str, count: int) -> list[str]:
         found = self.function.attributes

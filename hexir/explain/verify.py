@@ -54,8 +54,9 @@ def verify_kernels(
     return "\n".join(lines)
 
 
-def _verify_plan(fused: Program, label: str, options: Options, inputs: Mapping[str, Array]) -> str:
-    pipeline.run_to_fused(fused, options)
+def _verify_plan(placed: Program, label: str, options: Options, inputs: Mapping[str, Array]) -> str:
+    pipeline.run_to_fused(placed, options)
+    fused = _variant_for(placed, _choose_sizes(placed, inputs))
     exposed = _expose_results(fused)
     lowered = fused.copy()
     pipeline.lower(lowered, options)
@@ -75,6 +76,16 @@ def _verify_plan(fused: Program, label: str, options: Options, inputs: Mapping[s
         f"call{'s agree' if checker.calls != 1 else ' agrees'} with NumPy; "
         f"the largest relative difference is {checker.worst:.1e}"
     )
+
+
+def _variant_for(program: Program, sizes: Mapping[str, int]) -> Program:
+    """The one that a run with these dimensions takes, by itself."""
+    for variant in program.smaller:
+        if (each := variant.size_class) and dims.evaluate(
+            each.size, sizes.__getitem__
+        ) <= each.most:
+            return variant
+    return replace(program, smaller=[])
 
 
 def _expose_results(fused: Program) -> list[Value]:

@@ -12,9 +12,10 @@ from hexir.dialect import dims
 from hexir.dialect.complaints import Complaint
 from hexir.dialect.dims import Atom, Dim, Expr, Symbol
 from hexir.hxb import Instruction, Label, Opcode, Register, bytecode
-from hexir.plan.allocation import AllocatedProgram, BufferArena, TextureArena
+from hexir.plan.allocation import AllocatedProgram, Arena, BufferArena, TextureArena
 from hexir.plan.flatten import Constant
 from hexir.plan.steps import Argument, Buffer, Scope, Step, ValueArena
+from hexir.plan.variants import AllocatedEntry
 
 Integer: TypeAlias = int | Register
 
@@ -24,30 +25,45 @@ _IDENTITIES = {Opcode.ADD: 0, Opcode.MUL: 1}
 
 
 def emit(
-    allocated: AllocatedProgram,
+    entry: AllocatedEntry,
     dimensions: Sequence[str],
     weights: Mapping[Constant, int],
     kernels: Mapping[str, str],
     lengths: Mapping[str, str],
 ) -> list[bytecode.Line]:
     """The last three give the numbers and the names that the module has for them."""
-    emitter = _Emitter(allocated, dimensions, {"k": kernels, "l": lengths})
-    for (constant, device), buffer in allocated.weights.items():
-        emitter.add(Step(Opcode.WEIGHT, (buffer, weights[constant], device)))
-    for statement in allocated.statements:
-        if isinstance(statement, Label):
-            emitter.add_label(statement)
-        elif isinstance(statement, Scope):
-            emitter.reserve(statement)
-        else:
-            emitter.add(statement)
-    return emitter.code
+    code: list[bytecode.Line] = []
+    registers = _Registers(code, dimensions)
+    starts = [Label(f"<up to {each.most}>") for each in entry.size_classes]
+    for each, start in zip(entry.size_classes, starts, strict=True):
+        excess = registers.larger(registers.add(registers.size(each.size), -each.most), 0)
+        code.append(Instruction(Opcode.JUMP_IF_ZERO, (excess, start)))
+
+    def add_variant(variant: AllocatedProgram) -> None:
+        emitter = _Emitter(variant, entry.arena_numbers, dimensions, {"k": kernels, "l": lengths})
+        for (constant, device), buffer in variant.weights.items():
+            emitter.add(Step(Opcode.WEIGHT, (buffer, weights[constant], device)))
+        for statement in variant.statements:
+            if isinstance(statement, Label):
+                emitter.add_label(statement)
+            elif isinstance(statement, Scope):
+                emitter.reserve(statement)
+            else:
+                emitter.add(statement)
+        code.extend(emitter.code)
+
+    add_variant(entry.largest)
+    for start, variant in zip(starts, entry.variants, strict=False):
+        code.append(start)
+        add_variant(variant)
+    return code
 
 
 class _Emitter:
     def __init__(
         self,
         allocated: AllocatedProgram,
+        arena_numbers: Mapping[Arena, int],
         dimensions: Sequence[str],
         names: Mapping[str, Mapping[str, str]],
     ) -> None:
@@ -55,7 +71,7 @@ class _Emitter:
         self._registers = _Registers(self.code, dimensions)
         self._names = names  # By the kind of operand.
         self._capacities = allocated.capacities
-        self._arena_numbers = {arena: number for number, arena in enumerate(allocated.arenas)}
+        self._arena_numbers = arena_numbers
         self._buffers: dict[Buffer, int] = {}
         self._slices: dict[Buffer, tuple[int, Integer]] = {}
         self._buffer_arenas: dict[Scope, list[BufferArena]] = {}

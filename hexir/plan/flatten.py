@@ -74,7 +74,10 @@ class _Flattener:
         self._grid_of = grid_of
         self._capacities = program.capacities
         lengths = {name: (0, capacity) for name, capacity in self._capacities.items()}
-        self._ranges = SizeRanges({**program.bounds, **lengths})
+        bounds = (
+            program.size_class.narrowed(program.bounds) if program.size_class else program.bounds
+        )
+        self._ranges = SizeRanges({**bounds, **lengths})
         self._states = States(program.main.find(ops.State))
         self._statements: list[Statement] = []
         self._frames: list[_Frame] = []
@@ -242,6 +245,11 @@ class _Flattener:
     def _fresh(self, stem: str) -> str:
         return f"<{stem} {next(self._numbers)}>"
 
+    def _labels(self, *stems: str) -> list[Label]:
+        """They differ from those of other variants, which stand in the same code."""
+        suffix = f" up to {x.most}" if (x := self._program.size_class) else ""
+        return [Label(self._fresh(stem) + suffix) for stem in stems]
+
     def _jump_unless(self, condition: Value, target: Label) -> None:
         flag = self._load(condition, self._fresh("flag"))
         self._add(Step(Opcode.JUMP_IF_ZERO, (flag, target)))
@@ -273,7 +281,7 @@ class _Flattener:
         return sizes
 
     def _branch(self, node: Node, op: ops.If) -> None:
-        otherwise, end = Label(self._fresh("else")), Label(self._fresh("end"))
+        otherwise, end = self._labels("else", "end")
         arenas = [ValueArena() for _ in node.results]
         self._jump_unless(node.operands[0], otherwise)
         arms, states, forks = [], self._states, [self._states.fork() for _ in node.bodies]
@@ -294,7 +302,7 @@ class _Flattener:
     def _loop(self, node: Node, op: ops.While) -> None:
         """The body reads a value from one arena and fills another, unless it writes in place."""
         (body,) = node.bodies
-        head, end = Label(self._fresh("loop")), Label(self._fresh("end"))
+        head, end = self._labels("loop", "end")
         current = [ValueArena() for _ in node.results]
         following = [ValueArena(arena.sizes) for arena in current]
         self._store(node.operands, current)

@@ -10,6 +10,7 @@ from hexir.dialect.op import Op
 from hexir.hxb import Opcode
 from hexir.plan.allocation import AllocatedProgram, BufferArena, TextureArena, padded
 from hexir.plan.steps import Buffer, Scope, Step
+from hexir.plan.variants import AllocatedEntry
 
 
 @dataclass(frozen=True)
@@ -51,19 +52,19 @@ class DeviceMemory:
 
 
 def measure(
-    entries: Sequence[AllocatedProgram], keys: Sequence[Mapping[Op, Hashable]]
+    entries: Sequence[AllocatedEntry], keys: Sequence[Mapping[Op, Hashable]]
 ) -> dict[str, DeviceMemory]:
     """Entries share their states, and the weights whose keys are equal. Each has its own arenas."""
     weights: dict[Hashable, tuple[str, int]] = {}
     states: dict[Hashable, tuple[str, int]] = {}
     for entry, own in zip(entries, keys, strict=True):
         for (constant, device), buffer in entry.weights.items():
-            weights[own.get(constant, constant), device] = _lasting(entry, buffer)
-        for step in entry.statements:
+            weights[own.get(constant, constant), device] = _lasting(entry.largest, buffer)
+        for step in entry.largest.statements:
             if isinstance(step, Step) and step.opcode in (Opcode.STATE, Opcode.NEXT_STATE):
                 state, key, _ = step.operands
                 assert isinstance(state, Buffer)
-                states[step.opcode, key] = _lasting(entry, state)
+                states[step.opcode, key] = _lasting(entry.largest, state)
     devices = {arena.device for entry in entries for arena in entry.arenas}
     devices |= {device for device, _ in (*weights.values(), *states.values())}
     return {
@@ -80,25 +81,32 @@ def _total(buffers: Mapping[Hashable, tuple[str, int]], device: str) -> int:
     return sum(size for home, size in buffers.values() if home == device)
 
 
+def _least_bytes(variant: AllocatedProgram, device: str) -> int:
+    outermost = next(x for x in variant.statements if isinstance(x, Scope))
+    return sum(
+        arena.nbytes(variant.ranges.least)
+        for arena in variant.arenas
+        if isinstance(arena, BufferArena) and arena.scope is outermost and arena.device == device
+    )
+
+
 def _with_arenas(
-    entries: Sequence[AllocatedProgram], device: str, weight_bytes: int, state_bytes: int
+    entries: Sequence[AllocatedEntry], device: str, weight_bytes: int, state_bytes: int
 ) -> DeviceMemory:
     peaks: list[int | None] = []
     buffers: list[BufferUse] = []
     least = texture_bytes = texture_arena_bytes = 0
     for entry in entries:
-        ranges = entry.ranges
-        outermost = next(x for x in entry.statements if isinstance(x, Scope))
-        for arena in (arena for arena in entry.arenas if arena.device == device):
-            peaks.append(entry.peak_bytes(arena))
-            if isinstance(arena, BufferArena) and arena.scope is outermost:
-                least += arena.nbytes(ranges.least)
-            elif isinstance(arena, TextureArena):
+        peaks += [arena.peak_bytes for arena in entry.arenas if arena.device == device]
+        least += _least_bytes(entry.variants[0], device)
+        ranges = entry.largest.ranges
+        for arena in entry.largest.arenas:
+            if isinstance(arena, TextureArena) and arena.device == device:
                 texture_bytes += sum(ranges.typical(buffer.nbytes) for buffer in arena.textures)
                 texture_arena_bytes += arena.nbytes(ranges.typical)
         buffers += [
             BufferUse(buffer.names, ranges.most(buffer.nbytes), *lifetime)
-            for buffer, lifetime in entry.lifetimes.items()
+            for buffer, lifetime in entry.largest.lifetimes.items()
             if buffer.device == device
         ]
     peak = None if None in peaks else sum(size or 0 for size in peaks)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 
 from mlir import ir
 
@@ -23,6 +23,7 @@ from hexir.plan.flatten import Constant, GridOf, flatten, input_dimensions, port
 from hexir.plan.memory import DeviceMemory, measure
 from hexir.plan.ordering import add_results, add_waits, reorder
 from hexir.plan.state import module_states
+from hexir.plan.variants import AllocatedEntry
 
 # Weights of more bytes are written first, so that packing one does not add to a module in memory.
 _HUGE = 64 << 20
@@ -30,7 +31,7 @@ _HUGE = 64 << 20
 
 @dataclass(frozen=True)
 class CompiledPlan:
-    """One placement of one entry, with the compiled code of its kernels."""
+    """One placement of one entry, with the compiled code of the kernels of all its variants."""
 
     program: Program
     images: Sequence[hxb.Image]
@@ -68,7 +69,8 @@ def build_module(compiled: Sequence[Sequence[CompiledPlan]]) -> hxb.Module:
 
 def memory_use(*programs: Program) -> dict[str, DeviceMemory]:
     """For the CPU and each GPU in use. The entries are fused; their kernels need not be lowered."""
-    return measure([_allocated(x, lambda _: (1, 1, 1)) for x in programs], weight_keys(programs))
+    entries = [_allocated(program, lambda _: lambda _: (1, 1, 1)) for program in programs]
+    return measure(entries, weight_keys(programs))
 
 
 class _Linker:
@@ -83,7 +85,7 @@ class _Linker:
 
     def add(self, entries: Sequence[CompiledPlan]) -> list[hxb.Plan]:
         """The entries of one placement. The runtime uploads a weight once for each number."""
-        allocated = [_allocated(entry.program, _grid_finder(entry)) for entry in entries]
+        allocated = [_allocated(x.program, partial(_grid_finder, x.grids)) for x in entries]
         keys = weight_keys([entry.program for entry in entries])
         memory = measure(allocated, keys)
         needs = [hxb.Need(device, x.least_bytes, x.peak_bytes) for device, x in memory.items()]
@@ -101,8 +103,7 @@ class _Linker:
             dimensions = [dimension.name for dimension in input_dimensions(entry.program)]
             weights = {x: numbers[own.get(x, x)] for x, _ in each.weights}
             code = emit(each, dimensions, weights, self._add_kernels(entry), lengths)
-            arenas = [hxb.Arena(arena.device, each.peak_bytes(arena)) for arena in each.arenas]
-            plans.append(hxb.Plan(code, arenas, needs, entry.label))
+            plans.append(hxb.Plan(code, each.arenas, needs, entry.label))
         return plans
 
     def _add_kernels(self, entry: CompiledPlan) -> dict[str, str]:
@@ -114,7 +115,12 @@ class _Linker:
         return names
 
 
-def _allocated(program: Program, grid_of: GridOf) -> AllocatedProgram:
+def _allocated(entry: Program, grids: Callable[[Program], GridOf]) -> AllocatedEntry:
+    variants = [_allocated_variant(variant, grids(variant)) for variant in entry.variants]
+    return AllocatedEntry(variants, [x.size_class for x in entry.smaller if x.size_class])
+
+
+def _allocated_variant(program: Program, grid_of: GridOf) -> AllocatedProgram:
     with in_entry(program.entry):
         flat = flatten(program, grid_of)
     ordered = add_waits(add_results(reorder(flat.statements), flat.outputs))
@@ -129,7 +135,8 @@ def _ports(names: Sequence[str], values: Sequence[Value]) -> list[hxb.Port]:
 def _kernels(program: Program) -> dict[str, hxb.Kernel]:
     return {
         op.kernel: hxb.Kernel(op.kernel, node.result.dtype, len(node.operands) + 1, len(op.sizes))
-        for node in program.main.find(ops.Dispatch)
+        for variant in reversed(program.variants)
+        for node in variant.main.find(ops.Dispatch)
         if isinstance(op := node.op, ops.Dispatch)
     }
 
@@ -139,14 +146,14 @@ def _renamed(image: hxb.Image, names: Mapping[str, str]) -> hxb.Image:
     return replace(image, entries=tuple(entries))
 
 
-def _grid_finder(plan: CompiledPlan) -> GridOf:
-    functions = ir.SymbolTable(plan.program.module.operation)
+def _grid_finder(grids: Mapping[str, Shape], program: Program) -> GridOf:
+    functions = ir.SymbolTable(program.module.operation)
 
     @cache
     def grid_of(call: ops.Dispatch) -> Shape:
         parameters = port_shape(tuple(size_arguments(functions[call.kernel])))
         arguments = dict(zip(map(str, parameters), call.sizes, strict=True))
-        return tuple(dims.substitute(size, arguments) for size in plan.grids[call.kernel])
+        return tuple(dims.substitute(size, arguments) for size in grids[call.kernel])
 
     return grid_of
 

@@ -14,7 +14,7 @@ from string import Template
 from hexir import pipeline
 from hexir.explain.placement import Placement, describe
 from hexir.explain.report.pictures import draw_graph, draw_memory
-from hexir.explain.report.steps import ReportStep, kernel_texts, list_steps, read_trace
+from hexir.explain.report.steps import ReportStep, kernel_texts, list_steps, timed_steps
 from hexir.options import Options, format_size
 from hexir.passes.placement.costs import format_time
 
@@ -23,9 +23,9 @@ def write_report(
     plan: pipeline.PlacedPlan, options: Options, title: str, trace: Path | None
 ) -> str:
     (placement,) = describe(pipeline.PlacedPlan([plan.program], plan.label), options)
-    steps = list_steps(plan.program)
-    if trace:
-        read_trace(trace, steps)
+    shown, steps = (
+        timed_steps(plan.program, trace) if trace else (plan.program, list_steps(plan.program))
+    )
     data = {
         "steps": [
             {
@@ -38,7 +38,7 @@ def write_report(
             for step in steps
         ],
         "ops": placement.ops,
-        "kernels": kernel_texts(plan.program, options),
+        "kernels": kernel_texts(shown, options),
     }
     script = _asset("page.js")
     return Template(_asset("page.html")).substitute(

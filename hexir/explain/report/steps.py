@@ -82,8 +82,25 @@ def list_steps(fused: Program) -> list[ReportStep]:
     return steps
 
 
-def read_trace(path: Path, steps: Sequence[ReportStep]) -> None:
-    """Gives the steps their times from a file that `hexir-run --trace` wrote."""
+def timed_steps(fused: Program, path: Path) -> tuple[Program, list[ReportStep]]:
+    """The variant that a file from `hexir-run --trace` is of, and its steps with their times."""
+    durations = _read_trace(path)
+    for variant in reversed(fused.variants):
+        steps = list_steps(variant)
+        calls: dict[str, list[ReportStep]] = defaultdict(list)
+        for step in (step for step in steps if step.kernel):
+            calls[", ".join(step.names)].append(step)
+        if durations.keys() <= calls.keys():
+            for nodes, times in durations.items():
+                # Calls for the same nodes take turns; in a loop, each has several times.
+                for turn, step in enumerate(calls[nodes]):
+                    step.microseconds = sum(times[turn :: len(calls[nodes])])
+            return variant, steps
+    raise HexirError(f"{path} is a trace of another module; give the flags that compiled it")
+
+
+def _read_trace(path: Path) -> dict[str, list[float]]:
+    """The times of the kernels, by the nodes that they compute."""
     durations: dict[str, list[float]] = defaultdict(list)
     try:
         for event in json.loads(path.read_text("utf-8-sig", "replace"))["traceEvents"]:
@@ -95,15 +112,7 @@ def read_trace(path: Path, steps: Sequence[ReportStep]) -> None:
         raise HexirError(f"cannot read {path}: {error.strerror}") from None
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
         raise HexirError(f"{path} is not a trace from hexir-run --trace") from None
-    calls: dict[str, list[ReportStep]] = defaultdict(list)
-    for step in (step for step in steps if step.kernel):
-        calls[", ".join(step.names)].append(step)
-    if not durations.keys() <= calls.keys():
-        raise HexirError(f"{path} is a trace of another module; give the flags that compiled it")
-    for nodes, times in durations.items():
-        # Calls for the same nodes take turns; in a loop, each has several times.
-        for turn, step in enumerate(calls[nodes]):
-            step.microseconds = sum(times[turn :: len(calls[nodes])])
+    return durations
 
 
 def kernel_texts(fused: Program, options: Options) -> dict[str, dict[str, str]]:

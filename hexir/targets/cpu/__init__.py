@@ -40,9 +40,9 @@ def schedule(program: Program, options: Options) -> list[ir.Module]:
 
 
 def compile(program: Program, options: Options) -> Compiled:
-    """Every kernel, wherever it is placed, so that the CPU can stand in for any device."""
+    """Every kernel of every variant, wherever it is placed, so that the CPU can stand in."""
     kernels, twins = [], defaultdict(list)
-    for function in kernel_functions(program):
+    for function in (x for variant in program.variants for x in kernel_functions(variant)):
         if TWIN_OF in function.attributes:
             twins[function.attributes[TWIN_OF].value].append(function.name.value)
         else:

@@ -1,0 +1,136 @@
+"""Variants: copies of a program that are tuned for different sizes, of which a run takes one.
+
+A GPU's tiles are fixed when a kernel is compiled, and those for many rows leave most of the chip
+idle on few. The copies are made once the weights are laid out, so that they all read the same ones.
+"""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Hashable
+
+from mlir import ir
+from mlir.dialects import func
+
+from hexir.dialect import dims, ops
+from hexir.dialect.bounds import SizeClass
+from hexir.dialect.dims import Dim
+from hexir.dialect.graph import HOST, Node, Program
+from hexir.dialect.kernels import TWIN_OF, drop_body, size_arguments
+from hexir.hardware import GPU_GEMV_ROWS
+from hexir.passes.rewriting import device_of
+from hexir.passes.work import flops
+
+# The end of each range of sizes, and the size in it to tune for. The program itself takes the rest.
+_RANGES = {GPU_GEMV_ROWS: 1, 32: 16, 256: 128, 2048: 1024}
+# How far the search for a typical value goes, for a dimension with no bound.
+_LONGEST_AXIS = 1 << 12
+
+
+def add_variants(program: Program) -> None:
+    """Only for a program that has products of varying size on a GPU."""
+    if (size := _deciding_size(program)) is None:
+        return
+    least = dims.evaluate(size, _spread(program, size, 0).__getitem__)
+    ends = [most for most in _RANGES if least <= most < program.estimate(size)]
+    copies = [program.copy() for _ in ends]
+    for variant, most in zip(copies, ends, strict=True):
+        variant.size_class = SizeClass(size, most, _spread(program, size, _RANGES[most]))
+    program.smaller = copies
+
+
+def _deciding_size(program: Program) -> Dim | None:
+    """What the products that do most of the work grow with, such as `batch * sequence`."""
+    given = set(_dimensions(program))
+    work: Counter[Dim] = Counter()
+    for node in program.main.find(ops.Product):
+        size = _varying_side(node)
+        names = {symbol.name for symbol in dims.symbols(size)}
+        if device_of(node) != HOST and names and names <= given:
+            work[size // math.gcd(*(n for _, n in dims.terms(size)))] += program.estimate(
+                flops(node)
+            )
+    return max(work, key=work.__getitem__, default=None)
+
+
+def _varying_side(product: Node) -> Dim:
+    """All its rows or, if their number is fixed, its columns."""
+    *leading, columns = shape = product.result.shape
+    if isinstance(op := product.op, ops.Conv):
+        batch, columns, space = op.split(shape)
+        leading = [batch, *space]
+    return columns if isinstance(rows := dims.product(leading), int) else rows
+
+
+def _dimensions(program: Program) -> list[str]:
+    """The names in the inputs' shapes, those of outer axes first."""
+    axes = (
+        (axis, symbol.name)
+        for value in program.main.inputs
+        for axis, size in enumerate(value.shape)
+        for symbol in dims.symbols(size)
+    )
+    return list(dict.fromkeys(name for _, name in sorted(axes)))
+
+
+def _spread(program: Program, size: Dim, goal: int) -> dict[str, int]:
+    """Dimensions that bring `size` close to `goal`. Inner axes grow first: a sequence, then its batch."""
+    used = {symbol.name for symbol in dims.symbols(size)}
+    ends = {x: program.bounds.get(x, (1, _LONGEST_AXIS)) for x in _dimensions(program) if x in used}
+    values = {name: max(low, 1) for name, (low, _) in ends.items()}
+
+    def largest(name: str) -> int:
+        def reached(value: int) -> int:
+            return dims.evaluate(size, {**values, name: value}.__getitem__)
+
+        larger = range(values[name] + 1, min(ends[name][1], _LONGEST_AXIS) + 1)
+        return values[name] + bisect_right(larger, goal, key=reached)
+
+    for name in reversed(ends):
+        values[name] = largest(name)
+    return values
+
+
+def share_kernels(program: Program) -> None:
+    """Gives each kernel of the fused variants one name among them all.
+
+    One that an earlier variant has, tuned for the same sizes, is left as a declaration. One that it
+    has for other sizes becomes its twin, since the CPU's code is not tuned.
+    """
+    if not program.smaller:
+        return
+    tuned: dict[Hashable, str] = {}
+    originals: dict[str, str] = {}  # By a kernel's text, the one that has the CPU's code.
+    for variant in reversed(program.variants):
+        suffix = f"_to{variant.size_class.most}" if variant.size_class else ""
+        functions = [x for x in variant.module.body.operations if "device" in x.attributes]
+        texts = {function.name.value: _text(function) for function in functions}
+        names: dict[str, str] = {}
+        for function in functions:
+            found, old = function.attributes, function.name.value
+            sizes = () if found["device"].value == HOST else size_arguments(function)
+            name = tuned.setdefault((texts[old], *map(variant.estimate, sizes)), old + suffix)
+            twin = originals[texts[found[TWIN_OF].value]] if TWIN_OF in found else name
+            if (original := originals.setdefault(texts[old], twin)) != name:
+                found[TWIN_OF] = ir.StringAttr.get(original)
+            found["sym_name"] = ir.StringAttr.get(name)
+            if name in names.values():
+                function.erase()
+            elif name != old + suffix:
+                del found["device"]  # No back end then takes it for its own.
+                drop_body(function)
+            names[old] = name
+        for call in variant.main.find(ops.Dispatch):
+            found = call.mlir.attributes
+            found["callee"] = ir.FlatSymbolRefAttr.get(names[found["callee"].value])
+
+
+def _text(function: func.FuncOp) -> str:
+    """Equal for kernels that differ only in their names."""
+    copy = function.operation.clone(False)
+    copy.attributes["sym_name"] = copy.attributes[TWIN_OF] = ir.StringAttr.get("kernel")
+    text: str = copy.get_asm(print_generic_op_form=True, assume_verified=True)
+    copy.erase()
+    return text
