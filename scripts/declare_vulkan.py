@@ -14,7 +14,7 @@ from xml.etree.ElementTree import Element, parse
 
 HAL = Path(__file__).resolve().parents[1] / "runtime/hal/vulkan"
 REGISTRY = "/usr/share/vulkan/registry/vk.xml"
-NAME = re.compile(r"\b(?:(?:Vk|vk|PFN_vk)[A-Z][A-Za-z0-9]+|VK_\w+)\b")
+NAME = re.compile(r"\b(?:(?:Vk|vk|PFN_vk)[A-Z][A-Za-z0-9]+|VK_[A-Z0-9_x]+)\b")
 # The runtime passes only NULL for these.
 OPAQUE = {"VkAllocationCallbacks", "VkBufferMemoryBarrier", "VkCopyDescriptorSet"}
 OPAQUE |= {"VkSpecializationInfo"}
@@ -87,8 +87,14 @@ def _code(element: Element) -> str:
 
 
 def _constants(registry: Element) -> Iterator[tuple[str, str]]:
-    for item in (*_find(registry, "enums/enum"), *_find(registry, "feature/require/enum")):
-        name, facts = item.attrib["name"], item.attrib
+    core = (*_find(registry, "enums/enum"), *_find(registry, "feature/require/enum"))
+    added = (
+        {"extnumber": extension.attrib["number"], **item.attrib}
+        for extension in _find(registry, "extensions/extension")
+        for item in _find(extension, "require/enum")
+    )
+    for facts in (*(item.attrib for item in core), *added):
+        name = facts["name"]
         if "bitpos" in facts:
             yield name, hex(1 << int(facts["bitpos"]))
         elif "offset" in facts:

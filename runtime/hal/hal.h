@@ -20,6 +20,7 @@ typedef struct {
   const hx_driver *driver; /* The caller of `open` sets these three. */
   int index;
   char name[16];
+  uint64_t largest_allocation; /* In bytes; 0 if only its memory limits that. */
 } hx_device;
 
 /* A buffer, or a texture if `width` is not 0. A texture's texels are four `dtype`s each. */
@@ -70,6 +71,7 @@ typedef struct {
   const hx_span *buffers;
   const int64_t *sizes;
   int64_t grid[3]; /* Not yet checked against the device's limits. */
+  int64_t flops;   /* The compiler's estimate. */
   hx_stop *stop;   /* A driver that can leave a kernel half done then gives HEXIR_CANCELLED. */
 } hx_launch;
 

@@ -20,6 +20,10 @@ static inline hx_memory hx_borrow(hx_device *cpu, const void *data, size_t bytes
 
 static inline bool hx_is_cpu(const hx_device *device) { return device->driver->is_cpu; }
 
+static inline bool hx_can_allocate(const hx_device *device, uint64_t bytes) {
+  return device->largest_allocation == 0 || bytes <= device->largest_allocation;
+}
+
 static inline hx_span hx_whole(hx_memory *memory) {
   return (hx_span){memory, 0, memory->extent.bytes};
 }

@@ -13,7 +13,7 @@ static hexir_status time_kernel(void *timings, hexir_context *context, const hx_
       .nodes = dispatch->nodes,
       .device = dispatch->binding->device,
       .calls = 1,
-      .flops = dispatch->flops,
+      .flops = dispatch->launch.flops,
       .start = hx_nanoseconds(),
   };
   HX_TRY(hx_dispatch_start(context, dispatch, error));

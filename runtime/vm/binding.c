@@ -124,24 +124,37 @@ static hexir_status scan_code(hx_binding *binding, const hx_plan_record *plan, u
   return HEXIR_OK;
 }
 
-/* Moves the weights from the file into one allocation on the device. */
-static hexir_status upload_weights(hx_binding *binding, hx_queues *queues, hexir_error *error) {
-  hx_span *end = binding->weights + binding->file->weights.count;
-  size_t total = 0;
-  for (hx_span *weight = binding->weights; weight < end; weight++)
-    total += hx_round_up(weight->size, HX_GPU_ALIGNMENT);
+/* Moves those weights from the file into one allocation on the device. */
+static hexir_status upload_together(hx_binding *binding, hx_span *first, const hx_span *end,
+                                    size_t total, hx_queues *queues, hexir_error *error) {
   if (total == 0) return HEXIR_OK;
-  HX_TRY(hx_allocate(binding->device, (hx_extent){.bytes = total}, &binding->uploaded, error));
-
+  hx_memory **memory = &binding->uploaded[first - binding->weights];
+  HX_TRY(hx_allocate(binding->device, (hx_extent){.bytes = total}, memory, error));
   size_t offset = 0;
-  for (hx_span *weight = binding->weights; weight < end; weight++) {
+  for (hx_span *weight = first; weight < end; weight++) {
     if (weight->size == 0) continue;
-    hx_span uploaded = {binding->uploaded, offset, weight->size};
+    hx_span uploaded = {*memory, offset, weight->size};
     HX_TRY(hx_queues_copy(queues, uploaded, *weight, error));
     *weight = uploaded;
     offset += hx_round_up(weight->size, HX_GPU_ALIGNMENT);
   }
   return HEXIR_OK;
+}
+
+/* In as few allocations as the device allows. */
+static hexir_status upload_weights(hx_binding *binding, hx_queues *queues, hexir_error *error) {
+  hx_span *first = binding->weights, *end = first + binding->file->weights.count;
+  size_t total = 0;
+  for (hx_span *weight = first; weight < end; weight++) {
+    size_t bytes = hx_round_up(weight->size, HX_GPU_ALIGNMENT);
+    if (!hx_can_allocate(binding->device, total + bytes)) {
+      HX_TRY(upload_together(binding, first, weight, total, queues, error));
+      first = weight;
+      total = 0;
+    }
+    total += bytes;
+  }
+  return upload_together(binding, first, end, total, queues, error);
 }
 
 hexir_status hx_binding_load(hx_binding *binding, const hx_file *file, size_t plan, uint32_t slots,
@@ -154,9 +167,11 @@ hexir_status hx_binding_load(hx_binding *binding, const hx_file *file, size_t pl
       .kernels = (hx_kernel **)calloc(file->kernels.count + 1, sizeof(hx_kernel *)),
       .is_refused = calloc(file->kernels.count + 1, sizeof(bool)),
       .weights = calloc(file->weights.count + 1, sizeof(hx_span)),
+      .uploaded = (hx_memory **)calloc(file->weights.count + 1, sizeof(hx_memory *)),
       .mapped = hx_borrow(cpu, file->weight_bytes.at, file->weight_bytes.count),
   };
-  if (!binding->images || !binding->kernels || !binding->is_refused || !binding->weights)
+  if (!binding->images || !binding->kernels || !binding->is_refused || !binding->weights ||
+      !binding->uploaded)
     return hx_out_of_memory(error);
   for (size_t i = 0; i < hx_function_count(file); i++)
     HX_TRY(scan_code(binding, hx_function_view(file, i).plans.at + plan, slots, may_refuse, error));
@@ -173,7 +188,9 @@ hexir_status hx_binding_load(hx_binding *binding, const hx_file *file, size_t pl
 void hx_binding_unload(hx_binding *binding) {
   for (size_t i = 0; binding->images && i < binding->file->images.count; i++)
     if (binding->images[i].program) binding->device->driver->unload(binding->images[i].program);
-  hx_release(binding->uploaded);
+  for (size_t i = 0; binding->uploaded && i < binding->file->weights.count; i++)
+    hx_release(binding->uploaded[i]);
+  free((void *)binding->uploaded);
   free(binding->weights);
   free(binding->is_refused);
   free((void *)binding->kernels);

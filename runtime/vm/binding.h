@@ -13,11 +13,11 @@ typedef struct {
 typedef struct {
   const hx_file *file;
   hx_device *device;
-  hx_loaded_image *images; /* These four are indexed as the file's tables are. */
+  hx_loaded_image *images; /* These five are indexed as the file's tables are. */
   hx_kernel **kernels;
   bool *is_refused; /* Kernels that the CPU runs in the device's place. */
   hx_span *weights;
-  hx_memory *uploaded;                /* The weights on a GPU. */
+  hx_memory **uploaded;               /* The allocation on a GPU that starts with a weight. */
   hx_memory mapped;                   /* The weights in the file, which the CPU uses in place. */
   const char *ptx_target;             /* The target of PTX that was taken because no CUBIN fits. */
   size_t loaded_count, refused_count; /* Of kernels. */

@@ -12,7 +12,6 @@ typedef struct {
   uint32_t kernel;
   hx_binding *binding;
   const char *nodes; /* The source nodes that it computes. */
-  int64_t flops;
   hx_launch launch;
 } hx_dispatch;
 

@@ -5,9 +5,9 @@
 
 /* A weight's copy in the file, which spares a download. Empty for any other buffer. */
 static hx_span in_file(hx_binding *binding, hx_span buffer) {
-  if (buffer.memory != binding->uploaded) return (hx_span){0};
   for (size_t i = 0; i < binding->file->weights.count; i++)
-    if (binding->weights[i].offset == buffer.offset && binding->weights[i].size == buffer.size)
+    if (binding->weights[i].memory == buffer.memory &&
+        binding->weights[i].offset == buffer.offset && binding->weights[i].size == buffer.size)
       return (hx_span){&binding->mapped, binding->file->weights.at[i].offset, buffer.size};
   return (hx_span){0};
 }

@@ -164,7 +164,7 @@ hexir_status hx_dispatch_start(hexir_context *context, const hx_dispatch *dispat
   if (!hx_is_cpu(device)) {
     if (grid[0] <= 0 || grid[1] <= 0 || grid[2] <= 0) return HEXIR_OK;
     context->backlog.kernels++;
-    context->backlog.flops += (double)dispatch->flops;
+    context->backlog.flops += (double)dispatch->launch.flops;
     return hx_queue_enqueue(queue, &dispatch->launch, kernel->buffer_count, kernel->size_count,
                             error);
   }
@@ -202,11 +202,11 @@ static hexir_status dispatch(hexir_context *context, uint32_t word,
       .kernel = operands->kernel,
       .binding = binding,
       .nodes = hx_text(context->file, operands->nodes),
-      .flops = registers[operands->flops],
       .launch = {.kernel = binding->kernels[operands->kernel],
                  .buffers = context->argument_buffers,
                  .sizes = context->argument_sizes,
                  .grid = {registers[grid[0]], registers[grid[1]], registers[grid[2]]},
+                 .flops = registers[operands->flops],
                  .stop = &context->stop},
   };
   if (!binding->is_refused[call.kernel]) return start_observed(context, &call, error);

@@ -17,6 +17,8 @@ typedef struct {
   const hx_file *file;     /* As its first function sees it, whose plans state the needs of all. */
   hx_device_name required; /* Its driver is NULL under "auto". */
   candidate candidates[HX_MAX_SLOTS];
+  bool
+      has_next_plan; /* If so, a GPU that fails to load does not fall back: the plan is given up. */
 } placer;
 
 static hexir_status probe(candidate *slot, hx_device **device) {
@@ -84,34 +86,43 @@ static bool meets_requirement(const placer *p, const hx_plan_record *plan) {
   return false;
 }
 
+/* Each arena is one allocation. */
+static bool can_allocate_arenas(const placer *p, size_t plan, uint32_t slot) {
+  for (size_t function = 0; function < hx_function_count(p->file); function++) {
+    const hx_plan_record *own = &p->module->functions[function].plans.at[plan];
+    const hx_arena_record *arenas = p->file->arenas.at + own->arenas.first;
+    for (const hx_arena_record *arena = arenas; arena < arenas + own->arenas.count; arena++)
+      if (arena->slot == slot && arena->peak_bytes > 0 &&
+          !hx_can_allocate(p->module->devices[slot], (uint64_t)arena->peak_bytes))
+        return false;
+  }
+  return true;
+}
+
 /* At least one of its GPUs must be usable, and each usable one must have room for it. */
-static bool fits(const placer *p, const hx_plan_record *plan) {
+static bool fits(const placer *p, size_t index) {
+  const hx_plan_record *plan = &p->file->plans.at[index];
   uint32_t slots = gpu_slots(p, plan);
   bool has_device = slots == 0;
   for (uint32_t slot = 1; slot < p->file->slots.count; slot++) {
     if (!(slots >> slot & 1) || p->candidates[slot].status != HEXIR_OK) continue;
     if (bytes_needed(p, plan, slot, true) > p->candidates[slot].free_bytes) return false;
+    if (!can_allocate_arenas(p, index, slot)) return false;
     has_device = true;
   }
   return has_device;
 }
 
-/* Plans are stored best first. If none fits, the smallest is tried. */
-static hexir_status choose_plan(placer *p, hexir_error *error) {
-  bool is_chosen = false;
-  for (size_t i = 0; i < p->file->plans.count; i++) {
-    const hx_plan_record *plan = &p->file->plans.at[i];
-    if (!meets_requirement(p, plan)) continue;
-    p->module->plan = i;
-    is_chosen = true;
-    if (fits(p, plan)) break;
+/* Among the plans from `first` on, which are stored best first. If none fits, the smallest is
+ * tried. Gives the number of plans if none meets the requirement. */
+static size_t choose_plan(const placer *p, size_t first) {
+  size_t chosen = p->file->plans.count;
+  for (size_t i = first; i < p->file->plans.count; i++) {
+    if (!meets_requirement(p, &p->file->plans.at[i])) continue;
+    chosen = i;
+    if (fits(p, i)) break;
   }
-  if (is_chosen) return HEXIR_OK;
-  const char *name = p->required.driver ? p->required.driver->name : "";
-  return hx_fail(error, HEXIR_UNAVAILABLE,
-                 "%s is required, but nothing in the module is placed on it; compile with "
-                 "-placement=OP=%s",
-                 name, name);
+  return chosen;
 }
 
 static hexir_status notify(hexir_module *module, const hexir_error *notice, hexir_error *error) {
@@ -180,7 +191,12 @@ static hexir_status bind_gpu_slot(placer *p, uint32_t slot, hexir_error *error) 
     return HEXIR_OK;
   }
   candidate *wanted = &p->candidates[slot];
-  if (wanted->status == HEXIR_OK) wanted->status = load_onto_gpu(p, slot, &wanted->problem);
+  if (wanted->status == HEXIR_OK) {
+    if (p->has_next_plan)
+      HX_TRY(load_onto_gpu(p, slot, error));
+    else
+      wanted->status = load_onto_gpu(p, slot, &wanted->problem);
+  }
   if (wanted->status != HEXIR_OK) return fall_back(p, slot, error);
 
   hx_binding *binding = &module->bindings[slot];
@@ -209,20 +225,55 @@ static hexir_status load_refused_kernels(hexir_module *module, const hx_binding 
   return notify(module, &notice, error);
 }
 
+static hexir_status bind_gpu_slots(placer *p, hexir_error *error) {
+  for (uint32_t slot = 0; slot < p->file->slots.count; slot++) {
+    p->module->slots[slot] = &p->module->bindings[0];
+    if (gpu_slots(p, hx_module_plan(p->module, 0)) >> slot & 1)
+      HX_TRY(bind_gpu_slot(p, slot, error));
+  }
+  return HEXIR_OK;
+}
+
+/* Tries plans from the chosen one down, until one loads. */
+static hexir_status load_best_plan(placer *p, hexir_error *error) {
+  hexir_module *module = p->module;
+  for (;;) {
+    size_t next = choose_plan(p, module->plan + 1), notices = module->notices.size;
+    p->has_next_plan = next < p->file->plans.count;
+    hexir_status status = bind_gpu_slots(p, error);
+    bool is_devices_fault = status == HEXIR_OUT_OF_MEMORY || status == HEXIR_UNAVAILABLE ||
+                            status == HEXIR_DEVICE_ERROR;
+    if (!is_devices_fault || !p->has_next_plan) return status;
+
+    for (int slot = 0; slot < HX_MAX_SLOTS; slot++) hx_binding_unload(&module->bindings[slot]);
+    module->has_fallen_back = false;
+    module->notices.size = notices;
+    hexir_error notice;
+    hx_explain(&notice, "the plan %s could not be loaded, so a smaller one is used: %s",
+               hexir_module_plan(module), error->message);
+    HX_TRY(notify(module, &notice, error));
+    module->plan = next;
+  }
+}
+
 hexir_status hx_module_place(hexir_module *module, const char *device, hexir_error *error) {
   placer p = {.module = module, .file = &module->functions[0]};
   if (strcmp(device, "auto") != 0) HX_TRY(hx_parse_device(device, &p.required, error));
   find_devices(&p);
-  HX_TRY(choose_plan(&p, error));
+  module->plan = choose_plan(&p, 0);
+  if (module->plan == p.file->plans.count) {
+    const char *name = p.required.driver ? p.required.driver->name : "";
+    return hx_fail(error, HEXIR_UNAVAILABLE,
+                   "%s is required, but nothing in the module is placed on it; compile with "
+                   "-placement=OP=%s",
+                   name, name);
+  }
+  HX_TRY(load_best_plan(&p, error));
 
   hx_binding *cpu = &module->bindings[0];
   uint32_t cpu_slots = 0;
-  for (uint32_t slot = 0; slot < p.file->slots.count; slot++) {
-    module->slots[slot] = cpu;
-    if (gpu_slots(&p, hx_module_plan(module, 0)) >> slot & 1)
-      HX_TRY(bind_gpu_slot(&p, slot, error));
+  for (uint32_t slot = 0; slot < p.file->slots.count; slot++)
     if (module->slots[slot] == cpu) cpu_slots |= 1U << slot;
-  }
   hx_device *host = hx_module_cpu(module);
   HX_TRY(hx_binding_load(cpu, &module->file, module->plan, cpu_slots, host, host, false, error));
   for (size_t slot = 1; slot < p.file->slots.count; slot++)

@@ -102,6 +102,12 @@ def test_one_file_has_a_plan_for_a_large_a_small_and_no_gpu(
         uploads.append(counters["htod_bytes"])
     assert uploads[0] > weight_bytes > uploads[1] > uploads[2] == 0
 
+    # Another process takes the memory between the loader's look and its allocation.
+    result, counters, said = simulate({"arg0": graph.input}, fail="cuMemAlloc:1")
+    assert "the plan cuda=8MiB could not be loaded" in said
+    assert counters["htod_bytes"] == uploads[1]
+    assert_close(result, graph.expected)
+
 
 def test_a_budget_holds_at_the_upper_bound(explain, hexir_main, simulate):
     flags = ["-", "-placement=*=cuda", "-memory=cuda=1MiB", "-cpu=native"]

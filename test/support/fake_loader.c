@@ -107,9 +107,17 @@ static void GetPhysicalDeviceProperties2(VkPhysicalDevice device,
   if (fakes("few buffers")) about->limits.maxPerStageDescriptorStorageBuffers = 2;
   about->limits.maxStorageBufferRange = 1 << 27;
   for (VkBaseOutStructure *more = out->pNext; more; more = more->pNext) {
-    if (more->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES &&
-        fakes("loose doubles"))
-      ((VkPhysicalDeviceFloatControlsProperties *)more)->shaderSignedZeroInfNanPreserveFloat64 = 0;
+    if (more->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES) {
+      VkPhysicalDeviceFloatControlsProperties *floats = (void *)more;
+      if (fakes("loose doubles")) floats->shaderSignedZeroInfNanPreserveFloat64 = false;
+      if (fakes("no rounding")) floats->shaderRoundingModeRTEFloat32 = false;
+    }
+    if (more->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES) {
+      VkPhysicalDeviceSubgroupProperties *subgroups = (void *)more;
+      if (fakes("narrow subgroups")) subgroups->subgroupSize = 2;
+      if (fakes("wide subgroups")) subgroups->subgroupSize = 1024;
+      if (fakes("no shuffles")) subgroups->supportedOperations = VK_SUBGROUP_FEATURE_BASIC_BIT;
+    }
     if (more->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES &&
         fakes("small allocations"))
       ((VkPhysicalDeviceMaintenance3Properties *)more)->maxMemoryAllocationSize = 1 << 20;
@@ -122,15 +130,38 @@ static void GetPhysicalDeviceFeatures2(VkPhysicalDevice device, VkPhysicalDevice
     out->features.shaderFloat64 = out->features.shaderInt64 = out->features.shaderInt16 = false;
 }
 
+static VkResult EnumerateDeviceExtensionProperties(VkPhysicalDevice device, const char *layer,
+                                                   uint32_t *count, VkExtensionProperties *out) {
+  VkResult result = REAL(vkEnumerateDeviceExtensionProperties)(real(device), layer, count, out);
+  if (fakes("no extensions") || fakes("budget")) *count = 0;
+  if (fakes("budget")) out[(*count)++] = (VkExtensionProperties){"VK_EXT_memory_budget", 1};
+  return result;
+}
+
+/* All families are the real device's first. */
 static void GetPhysicalDeviceQueueFamilyProperties(VkPhysicalDevice device, uint32_t *count,
                                                    VkQueueFamilyProperties *out) {
   REAL(vkGetPhysicalDeviceQueueFamilyProperties)(real(device), count, out);
+  if (!fakes("three families")) return;
+  *count = 3;
+  out[1].queueFlags = VK_QUEUE_TRANSFER_BIT;
+  out[2].queueFlags = VK_QUEUE_TRANSFER_BIT | VK_QUEUE_COMPUTE_BIT;
+}
+
+static void GetDeviceQueue(VkDevice device, uint32_t family, uint32_t index, VkQueue *out) {
+  note(family == 2 ? "GetDeviceQueue(compute)" : "GetDeviceQueue(other)");
+  REAL(vkGetDeviceQueue)(device, 0, index, out);
 }
 
 static VkResult CreateDevice(VkPhysicalDevice device, const VkDeviceCreateInfo *info,
                              const VkAllocationCallbacks *allocator, VkDevice *out) {
   if (fails(is_twin(device) ? "CreateDevice(discrete)" : "CreateDevice(cpu)")) return spoil(out);
-  return counted(REAL(vkCreateDevice)(real(device), info, allocator, out));
+  VkDeviceQueueCreateInfo queue = *info->pQueueCreateInfos;
+  VkDeviceCreateInfo possible = *info;
+  queue.queueFamilyIndex = 0;
+  possible.pQueueCreateInfos = &queue;
+  if (fakes("budget")) possible.enabledExtensionCount = 0;
+  return counted(REAL(vkCreateDevice)(real(device), &possible, allocator, out));
 }
 
 static void DestroyDevice(VkDevice device, const VkAllocationCallbacks *allocator) {
@@ -163,6 +194,16 @@ static void GetPhysicalDeviceMemoryProperties(VkPhysicalDevice device,
   for (int i = 0; i < KINDS; i++) out->memoryTypes[i] = kinds[i].type;
 }
 
+/* Other processes leave this one 3 MiB, of which it has used 2. */
+static void GetPhysicalDeviceMemoryProperties2(VkPhysicalDevice device,
+                                               VkPhysicalDeviceMemoryProperties2 *out) {
+  REAL(vkGetPhysicalDeviceMemoryProperties2)(real(device), out);
+  if (!fakes("budget")) return;
+  VkPhysicalDeviceMemoryBudgetPropertiesEXT *budget = out->pNext;
+  budget->heapBudget[0] = 3 << 20;
+  budget->heapUsage[0] = 2 << 20;
+}
+
 #define REQUIREMENTS(name, Handle)                                              \
   static void name(VkDevice device, Handle handle, VkMemoryRequirements *out) { \
     REAL(vk##name)(device, handle, out);                                        \
@@ -188,11 +229,32 @@ static VkResult CreatePipelineCache(VkDevice device, const VkPipelineCacheCreate
   return counted(REAL(vkCreatePipelineCache)(device, info, allocator, out));
 }
 
+static VkResult CreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo *info,
+                                   const VkAllocationCallbacks *allocator, VkShaderModule *out) {
+  enum { EXECUTION_MODE = 4 << 16 | 16, CAPABILITY = 2 << 16 | 17 };
+  if (fails("CreateShaderModule")) return spoil(out);
+  const uint32_t *end = info->pCode + info->codeSize / 4;
+  for (const uint32_t *at = info->pCode + 5; at < end; at += *at >> 16)
+    if ((*at == EXECUTION_MODE && at[2] == 4462) || (*at == CAPABILITY && at[1] == 4467))
+      note("RoundingModeRTE");
+  return counted(REAL(vkCreateShaderModule)(device, info, allocator, out));
+}
+
+static VkResult CreateCommandPool(VkDevice device, const VkCommandPoolCreateInfo *info,
+                                  const VkAllocationCallbacks *allocator, VkCommandPool *out) {
+  if (fails("CreateCommandPool")) return spoil(out);
+  VkCommandPoolCreateInfo first = *info;
+  first.queueFamilyIndex = 0;
+  return counted(REAL(vkCreateCommandPool)(device, &first, allocator, out));
+}
+
 static VkResult CreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32_t count,
                                        const VkComputePipelineCreateInfo *info,
                                        const VkAllocationCallbacks *allocator, VkPipeline *out) {
   *out = VK_NULL_HANDLE;
   if (fails("CreateComputePipelines")) return failure;
+  if (info->stage.flags & VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT)
+    note("FullSubgroups");
   return counted(REAL(vkCreateComputePipelines)(device, cache, count, info, allocator, out));
 }
 
@@ -216,11 +278,23 @@ static void CmdDispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32
   REAL(vkCmdDispatch)(commands, x, y, z);
 }
 
+static void CmdPipelineBarrier(VkCommandBuffer commands, VkPipelineStageFlags from,
+                               VkPipelineStageFlags to, VkDependencyFlags flags, uint32_t count,
+                               const VkMemoryBarrier *memory, uint32_t buffer_count,
+                               const VkBufferMemoryBarrier *buffers, uint32_t image_count,
+                               const VkImageMemoryBarrier *images) {
+  if (fakes("no barriers")) return;
+  if (to & VK_PIPELINE_STAGE_HOST_BIT) note("HostBarrier");
+  PFN_vkCmdPipelineBarrier record = REAL(vkCmdPipelineBarrier);
+  record(commands, from, to, flags, count, memory, buffer_count, buffers, image_count, images);
+}
+
 /* clang-format off */
 #define PLAIN_OBJECTS(X) \
-  X(Buffer) X(Image) X(ImageView) X(ShaderModule) X(DescriptorSetLayout) X(PipelineLayout) \
-  X(DescriptorPool) X(CommandPool) X(Fence)
-#define OTHER_DESTROYERS(X) X(DestroyPipeline) X(DestroyPipelineCache) X(FreeMemory)
+  X(Buffer) X(Image) X(ImageView) X(DescriptorSetLayout) X(PipelineLayout) X(DescriptorPool) X(Fence)
+#define OTHER_DESTROYERS(X) \
+  X(DestroyShaderModule) X(DestroyCommandPool) X(DestroyPipeline) X(DestroyPipelineCache) \
+  X(FreeMemory)
 #define OTHER_FALLIBLE(X) \
   X(MapMemory) X(BindBufferMemory) X(BindImageMemory) X(GetPipelineCacheData) X(ResetFences) \
   X(AllocateDescriptorSets) X(ResetCommandPool) X(AllocateCommandBuffers) X(BeginCommandBuffer)
@@ -255,8 +329,6 @@ static VkResult EndCommandBuffer(VkCommandBuffer commands) {
   return fails("EndCommandBuffer") ? failure : result;
 }
 
-static void ignore(void) {}
-
 PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance self, const char *name) {
   if (!find) find = (PFN_vkGetInstanceProcAddr)dlsym(dlopen(REAL_LOADER, RTLD_NOW), __func__);
 #define REPLACE(function) \
@@ -268,9 +340,10 @@ PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance self, const char *name) {
   REPLACE(GetPhysicalDeviceMemoryProperties) REPLACE(GetPhysicalDeviceQueueFamilyProperties)
   REPLACE(GetBufferMemoryRequirements) REPLACE(GetImageMemoryRequirements) REPLACE(AllocateMemory)
   REPLACE(CreatePipelineCache) REPLACE(CreateComputePipelines) REPLACE(EndCommandBuffer)
-  REPLACE(QueueSubmit) REPLACE(WaitForFences) REPLACE(CmdDispatch)
+  REPLACE(QueueSubmit) REPLACE(WaitForFences) REPLACE(CmdDispatch) REPLACE(CmdPipelineBarrier)
+  REPLACE(EnumerateDeviceExtensionProperties) REPLACE(GetPhysicalDeviceMemoryProperties2)
+  REPLACE(GetDeviceQueue) REPLACE(CreateShaderModule) REPLACE(CreateCommandPool)
   PLAIN_OBJECTS(REPLACE_BOTH) OTHER_DESTROYERS(REPLACE) OTHER_FALLIBLE(REPLACE)
-  if (fakes("no barriers") && strcmp(name, "vkCmdPipelineBarrier") == 0) return ignore;
   return find(self, name);
   /* clang-format on */
 }

@@ -12,16 +12,18 @@ import pytest
 import hexir
 from hexir.dialect import ops
 from hexir.dialect.types import F16, F32, F64, I64
+from hexir.passes.fusion import fuse
 from hexir.targets.vulkan import kernels
 
-from conformance.framework import Case, compile_cases, expected_of, inputs_of
-from conformance.graphs import dense
+from conformance.framework import Case, compile_cases, expected_of, inputs_of, random
+from conformance.graphs import dense, linear
 from conformance.tolerances import assert_close
 from support.needs import need
 from support.paths import CHECKOUT
 from support.vulkan import HEADER, VALIDATION, assert_valid
 
 RUNTIME = CHECKOUT / "runtime"
+BUDGETS = ["vulkan=8MiB", "vulkan=6MiB"]
 
 
 @pytest.fixture
@@ -43,6 +45,29 @@ def faked(vulkan, fake_loader, build_dir):
         return done
 
     return run
+
+
+@pytest.fixture
+def checked(faked, tmp_path):
+    """Compiles a case. Gives a function like `faked` that runs it and checks its result."""
+
+    def compile_case(case, placement="*=vulkan", **options):
+        cases = {"y": case}
+        inputs = inputs_of(cases)
+        (tmp_path / "m.hxb").write_bytes(compile_cases(cases, placement=placement, **options))
+        np.save(tmp_path / "x.npy", inputs["y.0"])
+        files = tmp_path / "m.hxb", f"--input=y.0={tmp_path}/x.npy", f"--output-dir={tmp_path}"
+
+        def run(fake, *flags):
+            done = faked(fake, *files, *flags)
+            assert done.returncode == 0, done.stderr
+            assert_close(np.load(tmp_path / "y.npy"), expected_of(cases, inputs)["y"])
+            (tmp_path / "y.npy").unlink()
+            return done
+
+        return run
+
+    return compile_case
 
 
 @pytest.fixture
@@ -132,14 +157,9 @@ def partly_in_doubles(g, x):
 
 
 @pytest.mark.parametrize("options", [{}, {"storage": "*=texture2d"}], ids=str)
-def test_only_the_kernels_that_a_device_refuses_go_to_the_cpu(faked, tmp_path, options):
-    cases = {"y": Case(partly_in_doubles, [(2, 4)])}
-    inputs = inputs_of(cases)
-    (tmp_path / "m.hxb").write_bytes(compile_cases(cases, placement="*=vulkan", **options))
-    np.save(tmp_path / "x.npy", inputs["y.0"])
+def test_only_the_kernels_that_a_device_refuses_go_to_the_cpu(faked, checked, tmp_path, options):
+    done = checked(Case(partly_in_doubles, [(2, 4)]), **options)("no types")
     arguments = tmp_path / "m.hxb", f"--input=y.0={tmp_path}/x.npy"
-    done = faked("no types", *arguments, f"--output-dir={tmp_path}")
-    assert_close(np.load(tmp_path / "y.npy"), expected_of(cases, inputs)["y"])
     counts = re.search(r"vulkan:0 leaves (\d) of its (\d) kernels to run on the CPU", done.stderr)
     assert "needs f64" in done.stderr
     assert done.calls["CmdDispatch"] >= int(counts[2]) - int(counts[1]) >= 2
@@ -199,11 +219,86 @@ def test_tensors_share_device_local_memory_and_only_coherent_memory_is_mapped(fa
     assert calls["CreateBuffer"] > 2
 
 
-def test_weights_over_the_largest_allocation_are_refused_at_load(faked, tmp_path):
+def layers(g, x):
+    """Five weights of 400 KiB."""
+    for seed in range(5):
+        x = linear(g, x, g.constant(random((320, 320), seed=seed) / 16))
+    return x
+
+
+def test_weights_are_spread_over_allocations(checked):
+    checked(Case(layers, [(1, 320)]))("small allocations", "--device=vulkan")
+
+
+def test_a_plan_must_fit_the_budget_that_the_driver_gives(checked):
+    run = checked(Case(layers, [(1, 320)]), memory=BUDGETS)
+    assert re.search(r"plan '?vulkan=8MiB", run("").stderr)
+    done = run("budget")
+    assert re.search(r"plan '?cpu", done.stderr)
+    assert not done.calls["AllocateMemory(local)"]
+
+
+def test_a_plan_must_have_arenas_that_can_be_allocated(checked):
+    case = Case(lambda g, x: g(ops.Scan(), g(ops.Scan("max"), x)), [(600, 500)])
+    done = checked(case, memory=BUDGETS)("small allocations")
+    assert re.search(r"plan '?cpu", done.stderr)
+
+
+def test_a_plan_that_fails_to_load_gives_way_to_the_next(checked):
+    done = checked(Case(dense(600), [(1, 600)]), memory=BUDGETS)("small allocations")
+    assert "the plan vulkan=8MiB could not be loaded" in done.stderr
+    assert re.search(r"plan '?cpu", done.stderr)
+
+
+def test_a_weight_over_the_largest_allocation_is_refused_at_load(faked, tmp_path):
     case = Case(dense(600), [(1, 600)])
     (tmp_path / "m.hxb").write_bytes(compile_cases({"y": case}, placement="*=vulkan"))
     done = faked("small allocations", tmp_path / "m.hxb", "--device=vulkan")
     assert "in one piece, and allows 1.0 MiB" in done.stderr
+
+
+def scans(g, x):
+    for _ in range(6):
+        x = g(ops.Scan(), x)
+    return x
+
+
+@pytest.mark.parametrize("flags", [[], ["--benchmark=4"]], ids=["once", "replayed"])
+def test_a_long_run_is_several_submissions(checked, monkeypatch, flags):
+    def calls(flops):
+        monkeypatch.setattr(fuse, "flops", lambda _: flops)
+        return checked(Case(scans, [(2, 4)]))("", *flags).calls
+
+    light, heavy, enormous = (calls(n)["QueueSubmit"] for n in (1, 4 * 10**9, 10**12))
+    # They have one, three and six submissions of kernels in a run.
+    assert light < heavy
+    assert (enormous - light) * 2 == (heavy - light) * 5
+
+
+def test_a_submission_has_one_barrier_for_the_host(checked):
+    calls = checked(Case(scans, [(2, 4)]))("").calls
+    assert calls["HostBarrier"] == calls["QueueSubmit"] < calls["CmdDispatch"]
+
+
+def test_a_queue_for_compute_alone_is_preferred(faked, negation):
+    done = faked("three families", *negation())
+    assert negates(done)
+    assert done.calls["GetDeviceQueue(compute)"]
+
+
+def test_rounding_to_even_is_ordered_only_where_the_device_takes_that_order(faked, negation):
+    arguments = *negation(), "--device=vulkan"
+    usual, without = faked("", *arguments), faked("no rounding", *arguments)
+    assert negates(without)
+    assert usual.calls["RoundingModeRTE"] == 2 * usual.calls["CreateShaderModule"]
+    assert not without.calls["RoundingModeRTE"]
+
+
+def test_shuffles_are_used_only_in_full_subgroups_that_are_wide_enough(checked):
+    run = checked(Case(ops.Softmax(), [(5, 64)]))
+    assert run("", "--device=vulkan").calls["FullSubgroups"] == 1
+    for fake in ("no extensions", "no shuffles", "narrow subgroups", "wide subgroups"):
+        assert not run(fake, "--device=vulkan").calls["FullSubgroups"], fake
 
 
 def test_pipelines_are_cached_in_a_file_that_may_be_damaged(faked, negation, tmp_path):

@@ -1,5 +1,7 @@
 """Every op, and each path through the schedules, against the ops' NumPy meaning."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import onnx
 import pytest
@@ -7,7 +9,9 @@ import pytest
 import hexir
 from hexir.dialect import ops
 from hexir.dialect.types import BOOL, F16, F32, F64, I8, I16, I32, I64, U8
+from hexir.targets.gpu import launch
 from hexir.targets.gpu.matmul import TILES
+from hexir.targets.vulkan import kernels
 
 from conformance.framework import Case, check_cases, compile_cases
 from conformance.graphs import attention, dense
@@ -54,18 +58,46 @@ def test_products_are_tiled_in_16_kib_of_workgroup_memory(vulkan, tile):
 )
 def test_attention_is_fused_only_where_it_can_be_tiled(vulkan, dtype, head):
     check_cases({"y": Case(attention, [(9, head)] * 3, dtype)}, "vulkan")
-    is_fused = len(vulkan) == 1
+    is_fused = len({image.entries[0].kernel for image in vulkan}) == 1
     assert is_fused == ((dtype, head) in ((F16, 128), (F64, 64)))
-    assert not is_fused or vulkan[0].entries[0].scratch_bytes > 0
+    assert not is_fused or 0 < vulkan[0].entries[0].scratch_bytes <= 16 << 10
+
+
+@dataclass(frozen=True)
+class Greedy:
+    def emit(self, group):
+        with group.grid((1,), 1):
+            group.shared(F32, 4097)
+
+
+def test_a_schedule_that_turns_out_too_large_is_no_candidate(vulkan, monkeypatch):
+    usual = launch.candidates
+    monkeypatch.setattr(launch, "candidates", lambda *given: [Greedy(), *usual(*given)])
+    check_cases({"y": Case(ops.Neg(), [(9,)])}, "vulkan")
+    assert vulkan[0].entries[0].scratch_bytes == 0
+
+
+@pytest.mark.parametrize("subgroup", [1, 4])
+def test_reductions_with_and_without_shuffles(vulkan, monkeypatch, subgroup):
+    monkeypatch.setattr(kernels, "_SUBGROUP", subgroup)  # Lavapipe's have 4 or 8 threads.
+    sums = ops.Reduce("sum", (1,))
+    cases = {str(dtype): Case(sums, [(3, 1100)], dtype) for dtype in (F32, F64, U8)}
+    cases["columns"] = Case(ops.Reduce("max", (0,)), [(700, 2)])
+    cases["attention"] = Case(attention, [(9, 8)] * 3)
+    check_cases(cases, "vulkan")
+    shuffling = [image for image in vulkan if "OpGroupNonUniformShuffleXor" in disassemble(image)]
+    assert shuffling == [image for image in vulkan if image.target.endswith("+subgroup=4")]
+    assert len(shuffling) == (subgroup > 1) * len(cases)
+    assert not any("BuiltIn LocalInvocationId" in disassemble(image) for image in shuffling)
 
 
 def test_f32_kernels_need_no_optional_type(vulkan):
     compile_cases(
         {"y": Case(lambda g, x: g(ops.Softmax(), g(ops.Sin(), x)), [("n5", "n77")])}, **ON_VULKAN
     )
-    lines = [line.split() for image in vulkan for line in disassemble(image).splitlines()]
+    lines = [line.split() for line in disassemble(vulkan[0]).splitlines()]
     capabilities = {words[1] for words in lines if words[0] == "OpCapability"}
-    assert capabilities == {"Matrix", "Shader", "SignedZeroInfNanPreserve"}
+    assert capabilities == {"Matrix", "Shader", "SignedZeroInfNanPreserve", "RoundingModeRTE"}
 
 
 @pytest.mark.parametrize(("dtype", "widths"), [(F32, ["32"]), (F64, ["32", "64"])])

@@ -41,6 +41,9 @@ class GpuLaunch:
     shared_bytes: int
     resident_blocks: int
     index_bits: int
+    config: Config | None = None
+    exchanges: bool = False
+    """Whether its threads reduce through shared memory."""
 
     @property
     def entry(self) -> Entry:
@@ -105,9 +108,10 @@ def build_launch(
     with ir.InsertionPoint(launch.body.blocks[0]):
         # Outlining orders a kernel's parameters by their first use, and leaves out the unused.
         builtin.UnrealizedConversionCastOp([ir.NoneType.get()], arguments)
-        group = new_group()
+        group, config = new_group(), None
         if kernel.output.type.size != 0:
-            options.choose_config(_legal_configs(new_group, mma_for)).emit(group)
+            config = options.choose_config(_legal_configs(new_group, mma_for))
+            config.emit(group)
         gpu.TerminatorOp()
 
     legalise(launch.operation, {"vector.step": _lane_numbers})
@@ -117,7 +121,15 @@ def build_launch(
             launch.operands[position] = host.value(size)
     bits = index_bits(kernel, program.bounds)
     return GpuLaunch(
-        kernel.name, function, grid, group.threads, group.shared_bytes, group.resident_blocks, bits
+        kernel.name,
+        function,
+        grid,
+        group.threads,
+        group.shared_bytes,
+        group.resident_blocks,
+        bits,
+        config,
+        bool(group.exchanges),
     )
 
 

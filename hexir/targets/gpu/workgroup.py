@@ -46,7 +46,8 @@ class Workgroup:
         self.resident_blocks = 1
         """How many blocks a processor should have the registers for."""
         self.estimate = program.estimate
-        self._exchanges: dict[tuple[DType, int], int] = {}
+        self.exchanges: dict[tuple[DType, int], int] = {}
+        """Where the arrays start through which threads reduce what they cannot shuffle."""
 
     @contextmanager
     def grid(self, shape: Shape, threads: int) -> Iterator[Index]:
@@ -135,11 +136,9 @@ class Workgroup:
 
     def _exchange_memory(self, dtype: DType, count: int) -> GpuMemory:
         """One array serves all exchanges of its size, since each ends with a barrier."""
-        if (dtype, count) in self._exchanges:
-            return self.target.shared_memory(
-                self.loops, self._exchanges[dtype, count], dtype, count
-            )
-        self._exchanges[dtype, count] = self.shared_bytes
+        if (dtype, count) in self.exchanges:
+            return self.target.shared_memory(self.loops, self.exchanges[dtype, count], dtype, count)
+        self.exchanges[dtype, count] = self.shared_bytes
         return self.shared(dtype, count)
 
     def _exchange(self, exchange: GpuMemory, value: Scalar, span: int, stride: int) -> list[Scalar]:

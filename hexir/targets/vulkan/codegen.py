@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import reduce
+from itertools import product
 
 from mlir import ir
 from mlir.dialects import arith, gpu, spirv
@@ -20,13 +21,14 @@ from hexir.targets.vulkan.arithmetic import extend_sign
 # What a shader may use. It ends up declaring only what it does use, which the runtime then checks.
 _ENVIRONMENT = """#spirv.target_env<#spirv.vce<v1.5,
     [Shader, Float64, Int64, Int16, Int8, StorageBuffer16BitAccess, StorageBuffer8BitAccess,
-     SignedZeroInfNanPreserve],
+     SignedZeroInfNanPreserve, RoundingModeRTE, GroupNonUniformShuffle],
     [SPV_KHR_storage_buffer_storage_class, SPV_KHR_16bit_storage, SPV_KHR_8bit_storage,
      SPV_KHR_float_controls]>, api=Vulkan, #spirv.resource_limits<>>"""
 _OUTLINE = "builtin.module(gpu-kernel-outlining, gpu.module(canonicalize, cse, arith-expand))"
 _TO_SPIRV = """builtin.module(
     gpu.module(convert-math-to-spirv), convert-gpu-to-spirv{{use-64bit-index={is_wide}}},
     reconcile-unrealized-casts, spirv.module(spirv-lower-abi-attrs))"""
+_FLOAT_MODES = ("SignedZeroInfNanPreserve", "RoundingModeRTE")
 _ROUNDING = ("spirv.FAdd", "spirv.FSub", "spirv.FMul", "spirv.FDiv", "spirv.GL.Fma")
 
 
@@ -90,15 +92,16 @@ def _allow_no_iterations(loop: ir.Operation) -> None:
 
 
 def _keep_floats_exact(shader: ir.Operation) -> None:
-    """A driver is otherwise free to reassociate, and to assume that nothing is NaN or infinite."""
+    """A driver is otherwise free to reassociate, to assume that nothing is NaN or infinite, and
+    to round toward zero. The runtime drops the last of these orders if the device takes none."""
     for operation in _named(shader, *_ROUNDING):
         operation.attributes["no_contraction"] = ir.UnitAttr.get()
     kinds = {result.type for operation in operations(shader) for result in operation.results}
     has_doubles = any("f64" in str(kind) for kind in kinds)
-    for bits in (32, 64) if has_doubles else (32,):
+    for mode, bits in product(_FLOAT_MODES, (32, 64) if has_doubles else (32,)):
         spirv.ExecutionModeOp(
             _only(shader, "spirv.func").attributes["sym_name"].value,
-            ir.Attribute.parse("#spirv.execution_mode<SignedZeroInfNanPreserve>"),
+            ir.Attribute.parse(f"#spirv.execution_mode<{mode}>"),
             ir.Attribute.parse(f"[{bits} : i32]"),
             ip=ir.InsertionPoint(shader.regions[0].blocks[0]),
         )

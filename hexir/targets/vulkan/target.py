@@ -1,6 +1,8 @@
-"""Vulkan as the schedules see it. One shader serves every device, so it assumes little."""
+"""Vulkan as the schedules see it. Each kernel has a shader for every device, so it assumes little."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 from mlir import ir
 from mlir.dialects import arith, gpu, spirv
@@ -44,10 +46,12 @@ class ShaderMma(Mma):
 class Vulkan(GpuTarget):
     """For one kernel, whose variables go in `module`."""
 
-    chip = VULKAN
     arithmetic = ShaderArithmetic()
 
-    def __init__(self, module: ir.Module, role: Role | None) -> None:
+    def __init__(self, module: ir.Module, role: Role | None, subgroup: int = 1) -> None:
+        self.chip = replace(VULKAN, subgroup=subgroup)
+        self.least_subgroup = 1
+        """How many threads a subgroup needs for the shuffles so far."""
         self.barrier_orders_global_memory = role in (Role.SEQUENTIAL, Role.COLUMNS)
         self.interface = Interface(module)
 
@@ -92,6 +96,23 @@ class Vulkan(GpuTarget):
     def block_index(self, launch: gpu.LaunchOp) -> ir.Value:
         column, row, *_, columns = launch.body.blocks[0].arguments[:7]
         return arith.addi(arith.muli(row, columns), column)
+
+    def shuffle(self, word: Scalar, distance: int) -> Scalar:
+        self.least_subgroup = max(self.least_subgroup, 2 * distance)
+        mask = scalar.constant(distance, I32).value
+        shuffled = spirv.GroupNonUniformShuffleXorOp(_scope("Subgroup"), word.value, mask)
+        return Scalar(shuffled.result, word.dtype)
+
+
+def number_threads_by_subgroup(launch: gpu.LaunchOp) -> None:
+    """Vulkan does not say which threads make a subgroup, so the subgroups say which is which thread.
+
+    Each number is taken once only if they are full, which the runtime sees to.
+    """
+    body = launch.body.blocks[0]
+    with ir.InsertionPoint.at_block_begin(body):
+        first = arith.muli(gpu.subgroup_id(), gpu.subgroup_size())
+        body.arguments[3].replace_all_uses_with(arith.addi(first, gpu.lane_id()))
 
 
 def _scope(name: str) -> ir.Attribute:

@@ -59,11 +59,13 @@ typedef PFN_vkVoidFunction (*PFN_vkGetInstanceProcAddr)(VkInstance instance, con
 #define VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU 2
 #define VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU 1
 #define VK_PIPELINE_BIND_POINT_COMPUTE 1
+#define VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT 0x2
 #define VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT 0x800
 #define VK_PIPELINE_STAGE_HOST_BIT 0x4000
 #define VK_PIPELINE_STAGE_TRANSFER_BIT 0x1000
 #define VK_QUEUE_COMPUTE_BIT 0x2
 #define VK_QUEUE_FAMILY_IGNORED (~0U)
+#define VK_QUEUE_GRAPHICS_BIT 0x1
 #define VK_SAMPLE_COUNT_1_BIT 0x1
 #define VK_SHADER_STAGE_COMPUTE_BIT 0x20
 #define VK_STRUCTURE_TYPE_APPLICATION_INFO 0
@@ -87,8 +89,11 @@ typedef PFN_vkVoidFunction (*PFN_vkGetInstanceProcAddr)(VkInstance instance, con
 #define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2 1000059000
 #define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES 1000197000
 #define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES 1000168000
+#define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT 1000237000
+#define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2 1000059006
 #define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2 1000059001
 #define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES 1000094000
+#define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES 1000225002
 #define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES 49
 #define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES 51
 #define VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO 17
@@ -105,6 +110,7 @@ typedef PFN_vkVoidFunction (*PFN_vkGetInstanceProcAddr)(VkInstance instance, con
 #define VK_SUBGROUP_FEATURE_SHUFFLE_RELATIVE_BIT 0x20
 #define VK_SUBGROUP_FEATURE_VOTE_BIT 0x2
 #define VK_SUCCESS 0
+typedef VkFlags VkAccessFlags;
 typedef struct VkBuffer_T *VkBuffer;
 typedef uint64_t VkDeviceSize;
 typedef struct { VkDeviceSize srcOffset; VkDeviceSize dstOffset; VkDeviceSize size; } VkBufferCopy;
@@ -210,6 +216,9 @@ typedef struct { VkStructureType sType; const void* pNext; VkDeviceCreateFlags f
   char* const* ppEnabledExtensionNames; const VkPhysicalDeviceFeatures* pEnabledFeatures; }
   VkDeviceCreateInfo;
 typedef struct VkDeviceMemory_T *VkDeviceMemory;
+#define VK_MAX_EXTENSION_NAME_SIZE 256
+typedef struct { char extensionName[VK_MAX_EXTENSION_NAME_SIZE]; uint32_t specVersion; }
+  VkExtensionProperties;
 typedef struct VkFence_T *VkFence;
 typedef VkFlags VkFenceCreateFlags;
 typedef struct { VkStructureType sType; const void* pNext; VkFenceCreateFlags flags; }
@@ -228,7 +237,6 @@ typedef struct { VkStructureType sType; const void* pNext; VkImageCreateFlags fl
   VkSampleCountFlagBits samples; VkImageTiling tiling; VkImageUsageFlags usage; VkSharingMode
   sharingMode; uint32_t queueFamilyIndexCount; const uint32_t* pQueueFamilyIndices; VkImageLayout
   initialLayout; } VkImageCreateInfo;
-typedef VkFlags VkAccessFlags;
 typedef struct { VkImageAspectFlags aspectMask; uint32_t baseMipLevel; uint32_t levelCount; uint32_t
   baseArrayLayer; uint32_t layerCount; } VkImageSubresourceRange;
 typedef struct { VkStructureType sType; const void* pNext; VkAccessFlags srcAccessMask;
@@ -313,15 +321,19 @@ typedef struct { uint32_t maxImageDimension1D; uint32_t maxImageDimension2D; uin
   optimalBufferCopyRowPitchAlignment; VkDeviceSize nonCoherentAtomSize; } VkPhysicalDeviceLimits;
 typedef struct { VkStructureType sType; void* pNext; uint32_t maxPerSetDescriptors; VkDeviceSize
   maxMemoryAllocationSize; } VkPhysicalDeviceMaintenance3Properties;
+#define VK_MAX_MEMORY_HEAPS 16
+typedef struct { VkStructureType sType; void* pNext; VkDeviceSize heapBudget[VK_MAX_MEMORY_HEAPS];
+  VkDeviceSize heapUsage[VK_MAX_MEMORY_HEAPS]; } VkPhysicalDeviceMemoryBudgetPropertiesEXT;
 typedef VkFlags VkMemoryPropertyFlags;
 typedef struct { VkMemoryPropertyFlags propertyFlags; uint32_t heapIndex; } VkMemoryType;
 #define VK_MAX_MEMORY_TYPES 32
 typedef VkFlags VkMemoryHeapFlags;
 typedef struct { VkDeviceSize size; VkMemoryHeapFlags flags; } VkMemoryHeap;
-#define VK_MAX_MEMORY_HEAPS 16
 typedef struct { uint32_t memoryTypeCount; VkMemoryType memoryTypes[VK_MAX_MEMORY_TYPES]; uint32_t
   memoryHeapCount; VkMemoryHeap memoryHeaps[VK_MAX_MEMORY_HEAPS]; }
   VkPhysicalDeviceMemoryProperties;
+typedef struct { VkStructureType sType; void* pNext; VkPhysicalDeviceMemoryProperties
+  memoryProperties; } VkPhysicalDeviceMemoryProperties2;
 typedef uint32_t VkPhysicalDeviceType;
 #define VK_MAX_PHYSICAL_DEVICE_NAME_SIZE 256
 #define VK_UUID_SIZE 16
@@ -338,6 +350,8 @@ typedef VkFlags VkSubgroupFeatureFlags;
 typedef struct { VkStructureType sType; void* pNext; uint32_t subgroupSize; VkShaderStageFlags
   supportedStages; VkSubgroupFeatureFlags supportedOperations; VkBool32 quadOperationsInAllStages; }
   VkPhysicalDeviceSubgroupProperties;
+typedef struct { VkStructureType sType; void* pNext; VkBool32 subgroupSizeControl; VkBool32
+  computeFullSubgroups; } VkPhysicalDeviceSubgroupSizeControlFeatures;
 typedef struct { VkStructureType sType; void* pNext; VkBool32 storageBuffer16BitAccess; VkBool32
   uniformAndStorageBuffer16BitAccess; VkBool32 storagePushConstant16; VkBool32 storageInputOutput16;
   VkBool32 multiview; VkBool32 multiviewGeometryShader; VkBool32 multiviewTessellationShader;
@@ -383,6 +397,7 @@ typedef struct { VkStructureType sType; const void* pNext; VkPipelineLayoutCreat
   uint32_t setLayoutCount; const VkDescriptorSetLayout* pSetLayouts; uint32_t
   pushConstantRangeCount; const VkPushConstantRange* pPushConstantRanges; }
   VkPipelineLayoutCreateInfo;
+typedef VkFlags VkPipelineStageFlags;
 typedef struct VkQueue_T *VkQueue;
 typedef VkFlags VkQueueFlags;
 typedef struct { VkQueueFlags queueFlags; uint32_t queueCount; uint32_t timestampValidBits;
@@ -391,7 +406,6 @@ typedef VkFlags VkShaderModuleCreateFlags;
 typedef struct { VkStructureType sType; const void* pNext; VkShaderModuleCreateFlags flags; size_t
   codeSize; const uint32_t* pCode; } VkShaderModuleCreateInfo;
 typedef struct VkSemaphore_T *VkSemaphore;
-typedef VkFlags VkPipelineStageFlags;
 typedef struct { VkStructureType sType; const void* pNext; uint32_t waitSemaphoreCount; const
   VkSemaphore* pWaitSemaphores; const VkPipelineStageFlags* pWaitDstStageMask; uint32_t
   commandBufferCount; const VkCommandBuffer* pCommandBuffers; uint32_t signalSemaphoreCount; const
@@ -491,6 +505,8 @@ typedef void (*PFN_vkDestroyPipelineLayout)(VkDevice device, VkPipelineLayout pi
 typedef void (*PFN_vkDestroyShaderModule)(VkDevice device, VkShaderModule shaderModule, const
   VkAllocationCallbacks* pAllocator);
 typedef VkResult (*PFN_vkEndCommandBuffer)(VkCommandBuffer commandBuffer);
+typedef VkResult (*PFN_vkEnumerateDeviceExtensionProperties)(VkPhysicalDevice physicalDevice, const
+  char* pLayerName, uint32_t* pPropertyCount, VkExtensionProperties* pProperties);
 typedef VkResult (*PFN_vkEnumeratePhysicalDevices)(VkInstance instance, uint32_t*
   pPhysicalDeviceCount, VkPhysicalDevice* pPhysicalDevices);
 typedef void (*PFN_vkFreeMemory)(VkDevice device, VkDeviceMemory memory, const
@@ -505,6 +521,8 @@ typedef void (*PFN_vkGetPhysicalDeviceFeatures2)(VkPhysicalDevice physicalDevice
   VkPhysicalDeviceFeatures2* pFeatures);
 typedef void (*PFN_vkGetPhysicalDeviceMemoryProperties)(VkPhysicalDevice physicalDevice,
   VkPhysicalDeviceMemoryProperties* pMemoryProperties);
+typedef void (*PFN_vkGetPhysicalDeviceMemoryProperties2)(VkPhysicalDevice physicalDevice,
+  VkPhysicalDeviceMemoryProperties2* pMemoryProperties);
 typedef void (*PFN_vkGetPhysicalDeviceProperties2)(VkPhysicalDevice physicalDevice,
   VkPhysicalDeviceProperties2* pProperties);
 typedef void (*PFN_vkGetPhysicalDeviceQueueFamilyProperties)(VkPhysicalDevice physicalDevice,

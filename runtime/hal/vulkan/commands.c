@@ -44,9 +44,22 @@ hexir_status hx_vulkan_begin(hx_vulkan_commands *commands, VkCommandBufferUsageF
   return HEXIR_OK;
 }
 
-hexir_status hx_vulkan_end(hx_vulkan_commands *commands, hexir_error *error) {
+static void show_writes(VkCommandBuffer buffer, VkPipelineStageFlags stages, VkAccessFlags access) {
+  VkMemoryBarrier barrier = {.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
+                             .srcAccessMask = HX_VULKAN_WRITES,
+                             .dstAccessMask = access};
+  hx_vulkan.vkCmdPipelineBarrier(buffer, HX_VULKAN_STAGES, stages, 0, 1, &barrier, 0, NULL, 0,
+                                 NULL);
+}
+
+static hexir_status end(hx_vulkan_commands *commands, hexir_error *error) {
   commands->state = HX_VULKAN_IDLE;
   return HX_VULKAN_CALL(commands->device, error, vkEndCommandBuffer, commands->buffer);
+}
+
+hexir_status hx_vulkan_end(hx_vulkan_commands *commands, hexir_error *error) {
+  show_writes(commands->buffer, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
+  return end(commands, error);
 }
 
 hexir_status hx_vulkan_submit(hx_vulkan_commands *commands, VkCommandBuffer replayed,
@@ -56,7 +69,7 @@ hexir_status hx_vulkan_submit(hx_vulkan_commands *commands, VkCommandBuffer repl
   VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                        .commandBufferCount = replayed ? 2 : 1,
                        .pCommandBuffers = buffers};
-  HX_TRY(hx_vulkan_end(commands, error));
+  HX_TRY(replayed ? end(commands, error) : hx_vulkan_end(commands, error));
   HX_TRY(HX_VULKAN_CALL(device, error, vkResetFences, device->handle, 1, &commands->fence));
   pthread_mutex_lock(&device->mutex);
   hexir_status status =
@@ -127,11 +140,5 @@ hexir_status hx_vulkan_new_set(hx_vulkan_commands *commands, VkDescriptorSetLayo
 }
 
 void hx_vulkan_barrier(VkCommandBuffer buffer) {
-  VkMemoryBarrier barrier = {
-      .sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
-      .srcAccessMask = HX_VULKAN_WRITES,
-      .dstAccessMask = HX_VULKAN_READS | HX_VULKAN_WRITES | VK_ACCESS_HOST_READ_BIT};
-  hx_vulkan.vkCmdPipelineBarrier(buffer, HX_VULKAN_STAGES,
-                                 HX_VULKAN_STAGES | VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &barrier, 0,
-                                 NULL, 0, NULL);
+  show_writes(buffer, HX_VULKAN_STAGES, HX_VULKAN_READS | HX_VULKAN_WRITES);
 }

@@ -35,7 +35,8 @@ hexir_status hx_vulkan_end(hx_vulkan_commands *commands, hexir_error *error);
 hexir_status hx_vulkan_submit(hx_vulkan_commands *commands, VkCommandBuffer replayed,
                               hexir_error *error);
 
-/* Waits, if they are pending. Even after a failure they no longer are. */
+/* Waits, if they are pending, and the host then sees all that they wrote. Even after a failure they
+ * are no longer pending. */
 hexir_status hx_vulkan_finish(hx_vulkan_commands *commands, hexir_error *error);
 void hx_vulkan_destroy_commands(hx_vulkan_commands *commands);
 
@@ -43,7 +44,7 @@ void hx_vulkan_destroy_commands(hx_vulkan_commands *commands);
 hexir_status hx_vulkan_new_set(hx_vulkan_commands *commands, VkDescriptorSetLayout layout,
                                uint32_t binding_count, VkDescriptorSet *set, hexir_error *error);
 
-/* Later commands, and the host after a fence, see all that the earlier ones wrote. */
+/* Later commands see all that the earlier ones wrote. */
 void hx_vulkan_barrier(VkCommandBuffer buffer);
 
 #endif

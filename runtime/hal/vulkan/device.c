@@ -45,20 +45,22 @@ hexir_status hx_vulkan_count(int *count, hexir_error *error) {
   return HEXIR_OK;
 }
 
-static hexir_status find_family(hx_vulkan_device *device, VkPhysicalDevice physical,
-                                hexir_error *error) {
+/* A queue with no graphics does not hold up the display, and often has a more patient watchdog. */
+static hexir_status find_family(hx_vulkan_device *device, hexir_error *error) {
   VkQueueFamilyProperties families[MAX_FAMILIES];
   uint32_t count = MAX_FAMILIES;
-  hx_vulkan.vkGetPhysicalDeviceQueueFamilyProperties(physical, &count, families);
-  for (device->family = 0; device->family < count; device->family++)
-    if (families[device->family].queueFlags & VK_QUEUE_COMPUTE_BIT) return HEXIR_OK;
+  hx_vulkan.vkGetPhysicalDeviceQueueFamilyProperties(device->physical, &count, families);
+  const VkQueueFlags masks[] = {VK_QUEUE_COMPUTE_BIT | VK_QUEUE_GRAPHICS_BIT, VK_QUEUE_COMPUTE_BIT};
+  for (const VkQueueFlags *mask = masks; mask < masks + 2; mask++)
+    for (device->family = 0; device->family < count; device->family++)
+      if ((families[device->family].queueFlags & *mask) == VK_QUEUE_COMPUTE_BIT) return HEXIR_OK;
   return hx_fail(error, HEXIR_UNAVAILABLE, "%s cannot run compute shaders",
                  device->properties.deviceName);
 }
 
-static hexir_status query(hx_vulkan_device *device, VkPhysicalDevice physical, hexir_error *error) {
+static hexir_status query(hx_vulkan_device *device, hexir_error *error) {
   VkPhysicalDeviceProperties2 about = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
-  hx_vulkan.vkGetPhysicalDeviceProperties2(physical, &about);
+  hx_vulkan.vkGetPhysicalDeviceProperties2(device->physical, &about);
   device->properties = about.properties;
   if (about.properties.apiVersion < HX_VULKAN_1_2)
     return hx_fail(error, HEXIR_UNAVAILABLE, "the driver of %s is older than Vulkan 1.2: update it",
@@ -66,16 +68,15 @@ static hexir_status query(hx_vulkan_device *device, VkPhysicalDevice physical, h
   VkPhysicalDeviceMaintenance3Properties more = {
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
   about.pNext = &more;
-  hx_vulkan.vkGetPhysicalDeviceProperties2(physical, &about);
-  device->largest_allocation = more.maxMemoryAllocationSize;
-  hx_vulkan.vkGetPhysicalDeviceMemoryProperties(physical, &device->memory);
-  hx_vulkan_query_features(physical, &device->features);
-  return find_family(device, physical, error);
+  hx_vulkan.vkGetPhysicalDeviceProperties2(device->physical, &about);
+  device->base.largest_allocation = more.maxMemoryAllocationSize;
+  hx_vulkan.vkGetPhysicalDeviceMemoryProperties(device->physical, &device->memory);
+  HX_TRY(hx_vulkan_query_features(device->physical, &device->features, error));
+  return find_family(device, error);
 }
 
-static hexir_status create(hx_vulkan_device *device, VkPhysicalDevice physical,
-                           hexir_error *error) {
-  HX_TRY(query(device, physical, error));
+static hexir_status create(hx_vulkan_device *device, hexir_error *error) {
+  HX_TRY(query(device, error));
   VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                    .queueFamilyIndex = device->family,
                                    .queueCount = 1,
@@ -83,9 +84,11 @@ static hexir_status create(hx_vulkan_device *device, VkPhysicalDevice physical,
   VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                              .pNext = &device->features.v10,
                              .queueCreateInfoCount = 1,
-                             .pQueueCreateInfos = &queue};
+                             .pQueueCreateInfos = &queue,
+                             .enabledExtensionCount = device->features.extension_count,
+                             .ppEnabledExtensionNames = device->features.extensions};
   VkDevice handle = NULL;
-  HX_TRY(HX_VULKAN_CALL(device, error, vkCreateDevice, physical, &info, NULL, &handle));
+  HX_TRY(HX_VULKAN_CALL(device, error, vkCreateDevice, device->physical, &info, NULL, &handle));
   device->handle = handle;
   hx_vulkan.vkGetDeviceQueue(handle, device->family, 0, &device->queue);
   return hx_vulkan_open_pipeline_cache(device, error);
@@ -97,7 +100,8 @@ hexir_status hx_vulkan_open(int index, hx_device **opened, hexir_error *error) {
   if (!device) return hx_out_of_memory(error);
   pthread_mutex_init(&device->mutex, NULL);
   hx_append(device->base.name, sizeof device->base.name, "vulkan:%d", index);
-  hexir_status status = create(device, hx_vulkan.devices[index], error);
+  device->physical = hx_vulkan.devices[index];
+  hexir_status status = create(device, error);
   if (status == HEXIR_OK)
     *opened = &device->base;
   else

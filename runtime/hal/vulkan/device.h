@@ -12,11 +12,11 @@ typedef struct hx_vulkan_block hx_vulkan_block;
 
 typedef struct {
   hx_device base;
+  VkPhysicalDevice physical;
   VkDevice handle;
   hx_vulkan_features features;
   VkPhysicalDeviceProperties properties;
   VkPhysicalDeviceMemoryProperties memory;
-  uint64_t largest_allocation;
   VkPipelineCache pipelines;
   _Atomic size_t saved_pipeline_bytes;
   uint32_t family;

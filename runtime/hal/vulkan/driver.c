@@ -80,6 +80,27 @@ static hexir_status record_launches(hx_vulkan_commands *commands, hx_span fault_
   return HEXIR_OK;
 }
 
+/* A driver's watchdog ends a submission that takes 2 to 5 seconds. This many operations, with a few
+ * for each byte of an argument, take a slow integrated GPU about half of one. */
+static const double MOST_WORK = 1e10, WORK_PER_BYTE = 4;
+
+static double work_of(const hx_launch *launch) {
+  double work = (double)launch->flops;
+  for (uint32_t i = 0; i < launch->kernel->entry.buffer_count; i++)
+    work += WORK_PER_BYTE * (double)launch->buffers[i].size;
+  return work;
+}
+
+/* How many of the launches go in the next submission: at least one. */
+static size_t next_piece(const hx_launch *launches, size_t count) {
+  double work = 0;
+  for (size_t i = 0; i < count; i++) {
+    work += work_of(&launches[i]);
+    if (i > 0 && work > MOST_WORK) return i;
+  }
+  return count;
+}
+
 enum { RING_SIZE = 8 };
 enum { FAULT_LOOP_CUT_SHORT = 2 }; /* Any other fault is a bad index. */
 
@@ -99,7 +120,8 @@ typedef struct {
 } vulkan_queue;
 
 struct hx_recording {
-  hx_vulkan_commands commands;
+  size_t count;
+  hx_vulkan_commands pieces[]; /* One for each submission. */
 };
 
 static vulkan_queue *queue_of(hx_queue *base) { return (vulkan_queue *)base; }
@@ -220,11 +242,15 @@ static hexir_status open_for_kernels(vulkan_queue *queue, submission **opened, h
 static hexir_status launch_kernels(hx_queue *base, const hx_launch *launches, size_t count,
                                    hexir_error *error) {
   vulkan_queue *queue = queue_of(base);
-  submission *open = NULL;
-  HX_TRY(open_for_kernels(queue, &open, error));
-  HX_TRY(
-      record_launches(&open->commands, hx_whole(&queue->fault_flag->base), launches, count, error));
-  return submit(queue, NULL, error);
+  hx_span flag = hx_whole(&queue->fault_flag->base);
+  for (size_t done = 0, piece = 0; done < count; done += piece) {
+    piece = next_piece(launches + done, count - done);
+    submission *open = NULL;
+    HX_TRY(open_for_kernels(queue, &open, error));
+    HX_TRY(record_launches(&open->commands, flag, launches + done, piece, error));
+    HX_TRY(submit(queue, NULL, error));
+  }
+  return HEXIR_OK;
 }
 
 /* Waits whatever fails, even on a lost device: until then, the work's memory must not be freed.
@@ -264,26 +290,34 @@ static hexir_status take_fault(hx_queue *base, bool *faulted, hexir_error *error
       queue->device->base.name);
 }
 
-static hexir_status fill(vulkan_queue *queue, hx_vulkan_commands *commands,
-                         const hx_launch *launches, size_t count, hexir_error *error) {
+static hexir_status fill(vulkan_queue *queue, hx_recording *recording, const hx_launch *launches,
+                         size_t count, hexir_error *error) {
   HX_TRY(hx_vulkan_enter(queue->device, error));
-  HX_TRY(hx_vulkan_begin(commands, VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT, error));
-  HX_TRY(record_launches(commands, hx_whole(&queue->fault_flag->base), launches, count, error));
-  return hx_vulkan_end(commands, error);
+  hx_span flag = hx_whole(&queue->fault_flag->base);
+  for (size_t done = 0, piece = 0; done < count; done += piece) {
+    piece = next_piece(launches + done, count - done);
+    hx_vulkan_commands *commands = &recording->pieces[recording->count++];
+    commands->device = queue->device;
+    HX_TRY(hx_vulkan_begin(commands, VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT, error));
+    HX_TRY(record_launches(commands, flag, launches + done, piece, error));
+    HX_TRY(hx_vulkan_end(commands, error));
+  }
+  return HEXIR_OK;
 }
 
 static void discard(hx_queue *base, hx_recording *recording) {
   (void)base;
-  hx_vulkan_destroy_commands(&recording->commands);
+  for (size_t i = 0; i < recording->count; i++) hx_vulkan_destroy_commands(&recording->pieces[i]);
   free(recording);
 }
 
 static hexir_status record(hx_queue *base, const hx_launch *launches, size_t count,
                            hx_recording **recording, hexir_error *error) {
-  hx_recording *made = calloc(1, sizeof *made);
+  size_t pieces = 0;
+  for (size_t done = 0; done < count; pieces++) done += next_piece(launches + done, count - done);
+  hx_recording *made = calloc(1, sizeof *made + pieces * sizeof *made->pieces);
   if (!made) return hx_out_of_memory(error);
-  made->commands.device = queue_of(base)->device;
-  hexir_status status = fill(queue_of(base), &made->commands, launches, count, error);
+  hexir_status status = fill(queue_of(base), made, launches, count, error);
   if (status == HEXIR_OK)
     *recording = made;
   else
@@ -292,9 +326,12 @@ static hexir_status record(hx_queue *base, const hx_launch *launches, size_t cou
 }
 
 static hexir_status replay(hx_queue *base, hx_recording *recording, hexir_error *error) {
-  submission *open = NULL;
-  HX_TRY(open_for_kernels(queue_of(base), &open, error));
-  return submit(queue_of(base), recording->commands.buffer, error);
+  for (size_t i = 0; i < recording->count; i++) {
+    submission *open = NULL;
+    HX_TRY(open_for_kernels(queue_of(base), &open, error));
+    HX_TRY(submit(queue_of(base), recording->pieces[i].buffer, error));
+  }
+  return HEXIR_OK;
 }
 
 /* NOLINTNEXTLINE(misc-use-internal-linkage): device/devices.h declares it. */

@@ -1,7 +1,9 @@
 #include "hal/vulkan/features.h"
 
+#include <stdlib.h>
 #include <string.h>
 
+enum { MAX_EXTENSIONS = 1024 };
 enum { MATRIX = 0, SHADER = 1, FLOAT64 = 10, INT64 = 11, INT16 = 22, STORAGE_16_BIT = 4433 };
 
 typedef struct {
@@ -35,6 +37,12 @@ static const need needs[] = {
             shaderSignedZeroInfNanPreserveFloat32),
     FEATURE(HX_VULKAN_EXACT_FLOATS + 64, "NaN and infinity", floats,
             shaderSignedZeroInfNanPreserveFloat64),
+    FEATURE(HX_VULKAN_ROUNDS_TO_EVEN + 16, "rounding to even", floats,
+            shaderRoundingModeRTEFloat16),
+    FEATURE(HX_VULKAN_ROUNDS_TO_EVEN + 32, "rounding to even", floats,
+            shaderRoundingModeRTEFloat32),
+    FEATURE(HX_VULKAN_ROUNDS_TO_EVEN + 64, "rounding to even", floats,
+            shaderRoundingModeRTEFloat64),
     SUBGROUP(61, VK_SUBGROUP_FEATURE_BASIC_BIT),
     SUBGROUP(62, VK_SUBGROUP_FEATURE_VOTE_BIT),
     SUBGROUP(63, VK_SUBGROUP_FEATURE_ARITHMETIC_BIT),
@@ -45,29 +53,59 @@ static const need needs[] = {
 };
 static const need *const end_of_needs = needs + sizeof needs / sizeof *needs;
 
-static void link_features(hx_vulkan_features *features) {
+static void link_features(hx_vulkan_features *features, bool has_size_control) {
   *features = (hx_vulkan_features){
       .v10 = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, .pNext = &features->v11},
       .v11 = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES,
               .pNext = &features->v12},
-      .v12 = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES},
+      .v12 = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
+              .pNext = has_size_control ? &features->size_control : NULL},
+      .size_control = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES},
       .floats = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES,
                  .pNext = &features->subgroups},
       .subgroups = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES},
   };
 }
 
-void hx_vulkan_query_features(VkPhysicalDevice physical, hx_vulkan_features *features) {
+static const char memory_budget[] = "VK_EXT_memory_budget";
+static const char size_control[] = "VK_EXT_subgroup_size_control";
+
+static hexir_status find_extensions(VkPhysicalDevice physical, bool *has_memory_budget,
+                                    bool *has_size_control, hexir_error *error) {
+  uint32_t count = MAX_EXTENSIONS;
+  VkExtensionProperties *all = calloc(count, sizeof *all);
+  if (!all) return hx_out_of_memory(error);
+  /* The device can do without any. */
+  if (hx_vulkan.vkEnumerateDeviceExtensionProperties(physical, NULL, &count, all) < VK_SUCCESS)
+    count = 0;
+  for (uint32_t i = 0; i < count; i++) {
+    *has_memory_budget |= strcmp(all[i].extensionName, memory_budget) == 0;
+    *has_size_control |= strcmp(all[i].extensionName, size_control) == 0;
+  }
+  free(all);
+  return HEXIR_OK;
+}
+
+hexir_status hx_vulkan_query_features(VkPhysicalDevice physical, hx_vulkan_features *features,
+                                      hexir_error *error) {
+  bool has_memory_budget = false, has_size_control = false;
+  HX_TRY(find_extensions(physical, &has_memory_budget, &has_size_control, error));
   hx_vulkan_features all;
-  link_features(&all);
+  link_features(&all, has_size_control);
   VkPhysicalDeviceProperties2 properties = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
                                             .pNext = &all.floats};
   hx_vulkan.vkGetPhysicalDeviceFeatures2(physical, &all.v10);
   hx_vulkan.vkGetPhysicalDeviceProperties2(physical, &properties);
   /* Some of the rest, such as robustBufferAccess, would slow every kernel. */
-  link_features(features);
+  link_features(features, has_size_control);
   for (const need *each = needs; each < end_of_needs; each++)
     memcpy((char *)features + each->offset, (char *)&all + each->offset, sizeof(uint32_t));
+  features->size_control.computeFullSubgroups = all.size_control.computeFullSubgroups;
+  features->subgroups.subgroupSize = all.subgroups.subgroupSize;
+  features->has_memory_budget = has_memory_budget;
+  if (has_memory_budget) features->extensions[features->extension_count++] = memory_budget;
+  if (has_size_control) features->extensions[features->extension_count++] = size_control;
+  return HEXIR_OK;
 }
 
 const char *hx_vulkan_lack(const hx_vulkan_features *features, uint32_t capability) {

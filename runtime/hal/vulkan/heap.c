@@ -61,12 +61,12 @@ hexir_status hx_vulkan_require_heap(const hx_vulkan_device *device, hx_vulkan_po
                                     uint64_t bytes, hexir_error *error) {
   if (bytes > device->memory.memoryHeaps[heap_of(device, pool)].size)
     return out_of_memory(device, pool, bytes, error);
-  if (bytes <= device->largest_allocation) return HEXIR_OK;
+  if (bytes <= device->base.largest_allocation) return HEXIR_OK;
   return hx_fail(error, HEXIR_OUT_OF_MEMORY,
                  "%s is out of memory: it needs %s in one piece, and allows %s. Use a smaller "
                  "batch, or place fewer ops on it",
                  device->base.name, hx_describe_bytes(bytes).text,
-                 hx_describe_bytes(device->largest_allocation).text);
+                 hx_describe_bytes(device->base.largest_allocation).text);
 }
 
 static hexir_status reserve(hx_vulkan_device *device, hx_vulkan_block *block, VkDeviceSize size,
@@ -134,13 +134,28 @@ void hx_vulkan_return_slice(hx_vulkan_device *device, hx_vulkan_slice *slice) {
   pthread_mutex_unlock(&device->mutex);
 }
 
-void hx_vulkan_measure_heap(hx_vulkan_device *device, uint64_t *total_bytes, uint64_t *free_bytes) {
-  uint32_t heap = heap_of(device, HX_VULKAN_BUFFERS);
-  uint64_t used = 0;
+static uint64_t bytes_held(hx_vulkan_device *device, uint32_t heap) {
+  uint64_t held = 0;
   pthread_mutex_lock(&device->mutex);
   for (const hx_vulkan_block *block = device->blocks; block; block = block->next)
-    if (device->memory.memoryTypes[block->type].heapIndex == heap) used += block->size;
+    if (device->memory.memoryTypes[block->type].heapIndex == heap) held += block->size;
   pthread_mutex_unlock(&device->mutex);
+  return held;
+}
+
+void hx_vulkan_measure_heap(hx_vulkan_device *device, uint64_t *total_bytes, uint64_t *free_bytes) {
+  uint32_t heap = heap_of(device, HX_VULKAN_BUFFERS);
   *total_bytes = device->memory.memoryHeaps[heap].size;
-  *free_bytes = used < *total_bytes ? *total_bytes - used : 0;
+  uint64_t allowed = *total_bytes, used = bytes_held(device, heap);
+  if (device->features.has_memory_budget) {
+    VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+    VkPhysicalDeviceMemoryProperties2 about = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, .pNext = &budget};
+    hx_vulkan.vkGetPhysicalDeviceMemoryProperties2(device->physical, &about);
+    allowed = budget.heapBudget[heap];
+    /* Some drivers count an allocation only from its first use. */
+    if (budget.heapUsage[heap] > used) used = budget.heapUsage[heap];
+  }
+  *free_bytes = used < allowed ? allowed - used : 0;
 }

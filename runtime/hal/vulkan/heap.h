@@ -25,7 +25,7 @@ hexir_status hx_vulkan_take_slice(hx_vulkan_device *device, hx_vulkan_pool pool,
                                   hexir_error *error);
 void hx_vulkan_return_slice(hx_vulkan_device *device, hx_vulkan_slice *slice);
 
-/* Of the device's own memory. What other processes have taken is not known, and counts as free. */
+/* Of the device's own memory. Without a budget, what other processes have taken counts as free. */
 void hx_vulkan_measure_heap(hx_vulkan_device *device, uint64_t *total_bytes, uint64_t *free_bytes);
 
 #endif

@@ -1,84 +1,74 @@
 #include "hal/vulkan/program.h"
 
 #include "hal/gpu/limits.h"
-#include "hal/vulkan/commands.h"
+#include "hal/vulkan/spirv.h"
 
+/* What an image's target adds to "vulkan1.2"; 0 for what it does not name. */
 typedef struct {
-  const char *lack; /* The first capability that the device does not have, or NULL. */
-  bool is_texture[HX_VULKAN_MAX_BINDINGS];
-} shader_demands;
-
-enum { MAGIC = 0x07230203, HEADER_WORDS = 5 };
-enum { OP_EXECUTION_MODE = 16, OP_CAPABILITY = 17, OP_VARIABLE = 59, OP_DECORATE = 71 };
-enum { DECORATION_BINDING = 33, STORAGE_UNIFORM_CONSTANT = 0, MODE_EXACT_FLOATS = 4461 };
-
-static uint32_t length_of(const uint32_t *instruction) { return *instruction >> 16; }
-
-static bool is_op(const uint32_t *instruction, uint32_t opcode, uint32_t least_length) {
-  return (*instruction & 0xffff) == opcode && length_of(instruction) >= least_length;
-}
-
-/* Decorations come before the variables that they name. */
-static void mark_texture(const uint32_t *first, const uint32_t *variable, shader_demands *demands) {
-  for (const uint32_t *at = first; at < variable; at += length_of(at))
-    if (is_op(at, OP_DECORATE, 4) && at[1] == variable[2] && at[2] == DECORATION_BINDING &&
-        at[3] < HX_VULKAN_MAX_BINDINGS)
-      demands->is_texture[at[3]] = true;
-}
-
-/* Reads what a SPIR-V module asks of the device. */
-static hexir_status read_spirv(const hx_image *image, const hx_vulkan_features *features,
-                               shader_demands *demands, hexir_error *error) {
-  const uint32_t *words = (const uint32_t *)image->bytes, *end = words + image->size / 4;
-  if (image->size % 4 != 0 || end - words < HEADER_WORDS || *words != MAGIC)
-    return hx_fail(error, HEXIR_BAD_MODULE, "the module's code for Vulkan is not SPIR-V");
-  for (const uint32_t *at = words + HEADER_WORDS; at < end; at += length_of(at)) {
-    if (length_of(at) == 0 || length_of(at) > end - at)
-      return hx_fail(error, HEXIR_BAD_MODULE, "the module's SPIR-V is cut short");
-    if (is_op(at, OP_CAPABILITY, 2) && !demands->lack)
-      demands->lack = hx_vulkan_lack(features, at[1]);
-    if (is_op(at, OP_EXECUTION_MODE, 4) && at[2] == MODE_EXACT_FLOATS && !demands->lack)
-      demands->lack = hx_vulkan_lack(features, HX_VULKAN_EXACT_FLOATS + at[3]);
-    if (is_op(at, OP_VARIABLE, 4) && at[3] == STORAGE_UNIFORM_CONSTANT)
-      mark_texture(words + HEADER_WORDS, at, demands);
-  }
-  return HEXIR_OK;
-}
-
-#define TARGET "vulkan1.2"
-#define WITH_RANGE TARGET "+range="
+  uint64_t range;    /* The bytes in its largest buffer. */
+  uint64_t subgroup; /* It needs full subgroups, of at least this many threads. */
+} shader_target;
 
 struct hx_program {
   hx_vulkan_device *device;
-  shader_demands demands;
-  uint64_t largest_buffer;
+  shader_target target;
+  hx_vulkan_demands demands;
   VkShaderModule module; /* NULL if the device lacks something; `find` then names the kernel. */
   hx_kernel *kernels;
 };
 
+static bool skip(const char **text, const char *prefix) {
+  if (strncmp(*text, prefix, strlen(prefix)) != 0) return false;
+  *text += strlen(prefix);
+  return true;
+}
+
+static uint64_t read_number(const char **text, const char *prefix) {
+  return skip(text, prefix) ? strtoull(*text, (char **)text, 10) : 0;
+}
+
 /* False for a later compiler's target, which may ask for what this runtime cannot check. */
-static bool read_target(const char *text, uint64_t *largest_buffer) {
-  if (strcmp(text, TARGET) == 0) return true;
-  if (strncmp(text, WITH_RANGE, strlen(WITH_RANGE)) != 0) return false;
-  char *end = NULL;
-  *largest_buffer = strtoull(text + strlen(WITH_RANGE), &end, 10);
-  return *end == '\0';
+static bool read_target(const char *text, shader_target *target) {
+  if (!skip(&text, "vulkan1.2")) return false;
+  target->range = read_number(&text, "+range=");
+  target->subgroup = read_number(&text, "+subgroup=");
+  return *text == '\0';
 }
 
 int hx_vulkan_rank(hx_device *base, const hx_image *image) {
-  (void)base;
-  return image->format == HX_IMAGE_SPIRV && read_target(image->target, &(uint64_t){0});
+  const hx_vulkan_features *features = &hx_vulkan_device_of(base)->features;
+  shader_target target = {0};
+  if (image->format != HX_IMAGE_SPIRV || !read_target(image->target, &target)) return 0;
+  if (target.subgroup == 0) return 1;
+  bool has_subgroups = features->size_control.computeFullSubgroups &&
+                       features->subgroups.subgroupSize >= target.subgroup;
+  return has_subgroups ? 2 : 0;
 }
 
 static hexir_status create_module(hx_program *program, const hx_image *image, hexir_error *error) {
   hx_vulkan_device *device = program->device;
-  read_target(image->target, &program->largest_buffer);
-  HX_TRY(read_spirv(image, &device->features, &program->demands, error));
-  if (program->demands.lack) return HEXIR_OK;
+  const hx_vulkan_demands *demands = &program->demands;
+  read_target(image->target, &program->target);
+  HX_TRY(hx_vulkan_read_spirv(image, &device->features, &program->demands, error));
+  /* The kernel's other image is tried next. */
+  if (program->target.subgroup &&
+      (demands->lack || demands->threads % device->features.subgroups.subgroupSize != 0))
+    return hx_fail(error, HEXIR_UNAVAILABLE, "a kernel does not suit the subgroups of %s",
+                   device->base.name);
+  if (demands->lack) return HEXIR_OK;
+
+  uint32_t *words = malloc(image->size);
+  if (!words) return hx_out_of_memory(error);
+  memcpy(words, image->bytes, image->size);
   VkShaderModuleCreateInfo info = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                    .codeSize = image->size,
-                                   .pCode = (const uint32_t *)image->bytes};
-  return HX_VULKAN_CREATE(device, error, vkCreateShaderModule, &info, &program->module);
+                                   .pCode = words};
+  /* A device that cannot be told to round to even most likely does so anyway. */
+  if (demands->cannot_round) info.codeSize = hx_vulkan_drop_rounding(words, image->size);
+  hexir_status status =
+      HX_VULKAN_CREATE(device, error, vkCreateShaderModule, &info, &program->module);
+  free(words);
+  return status;
 }
 
 hexir_status hx_vulkan_load(hx_device *base, const hx_image *image, hx_program **loaded,
@@ -106,7 +96,7 @@ static hexir_status check_limits(const hx_program *program, const hx_entry *entr
     textures += i < bindings && program->demands.is_texture[i];
   const uint32_t *block = entry->block;
   const hx_limit checks[] = {
-      {"bytes in one buffer", program->largest_buffer, hx_vulkan_buffer_range(device)},
+      {"bytes in one buffer", program->target.range, hx_vulkan_buffer_range(device)},
       {"bytes of workgroup memory", entry->scratch_bytes, limits->maxComputeSharedMemorySize},
       {"threads along x", block[0], limits->maxComputeWorkGroupSize[0]},
       {"threads along y", block[1], limits->maxComputeWorkGroupSize[1]},
@@ -163,6 +153,9 @@ hexir_status hx_vulkan_find(hx_program *program, const hx_entry *entry, hx_kerne
                 .module = program->module,
                 .pName = entry->symbol},
       .layout = kernel->layout};
+  /* They then have the device's `subgroupSize`, as nothing allows that to vary. */
+  if (program->target.subgroup)
+    info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
   HX_TRY(HX_VULKAN_CALL(device, error, vkCreateComputePipelines, device->handle, device->pipelines,
                         1, &info, NULL, &kernel->pipeline));
   *found = kernel;
