@@ -1,1 +1,1 @@
-"""`make gpu-check`: build.py writes a folder, in which bundle/ runs on a machine with a GPU."""
+"""`make gpu-check`: build.py writes a folder, in which check.py runs on a machine with a GPU."""

@@ -22,7 +22,9 @@ pytestmark = pytest.mark.slow
 def folder(tmp_path_factory):
     built = tmp_path_factory.mktemp("bundle") / "gpu-check"
     command = [sys.executable, "-m", "conformance.gpu_check.build", built]
-    subprocess.run([*command, "--small", "--chips=sm_86"], cwd=CHECKOUT, check=True)
+    subprocess.run(
+        [*command, "--small", "--chips=sm_86", "--candidates=2"], cwd=CHECKOUT, check=True
+    )
     return built
 
 
@@ -39,10 +41,10 @@ def test_everything_passes(folder, cuda_sim):
     assert status == 0
     assert "FAILED" not in report
     for row in (
-        "cuda-ops-types",
-        "cuda-textures",
+        "ops-cuda-types",
+        "ops-cuda-textures",
         "a module on two GPUs",
-        "f16, size 64, tile 32x32",
+        "product-f32-32",
     ):
         assert f"| {row} | passed |" in report
 
@@ -50,6 +52,6 @@ def test_everything_passes(folder, cuda_sim):
 def test_a_wrong_kernel_is_reported(folder, cuda_sim):
     status, report = check(folder, cuda_sim.environment(corrupt="linear_0"))
     assert status == 1
-    for row in ("hexir-run demo.hxb --device=cuda", "Stream.LEGACY", "bf16, size 64, tile chosen"):
+    for row in ("hexir-run demo.hxb --device=cuda", "Stream.LEGACY", "product-f32-32"):
         assert f"| {row} | FAILED |" in report
     assert "| a module on two GPUs | skipped |" in report

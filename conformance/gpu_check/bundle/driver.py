@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes as c
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -14,8 +14,13 @@ from hexir.host import dlpack
 _NON_BLOCKING = 1
 
 
+@cache
+def _library() -> c.CDLL:
+    return c.CDLL("libcuda.so.1")
+
+
 def call(function: str, *arguments: Any) -> None:
-    if result := getattr(c.CDLL("libcuda.so.1"), function)(*arguments):
+    if result := getattr(_library(), function)(*arguments):
         raise RuntimeError(f"{function} gave {result}")
 
 
@@ -48,10 +53,15 @@ def own_stream() -> Iterator[c.c_void_p]:
             call("cuStreamDestroy_v2", stream)
 
 
-@cache
-def torch_with_cuda() -> Any:
-    with suppress(ImportError):
-        import torch
-
-        return torch if torch.cuda.is_available() else None
-    return None
+def is_ruined() -> bool:
+    """Whether a kernel has faulted, after which CUDA serves this process no more."""
+    try:
+        call("cuInit", 0)
+    except (OSError, RuntimeError):
+        return False
+    try:
+        with first_device():
+            call("cuCtxSynchronize")
+    except RuntimeError:
+        return True
+    return False

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import gzip
 import os
-import platform
 import subprocess
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from layers import Array
-from report import Report, Skipped
 
 import hexir
 from hexir.hxb.dtypes import BFLOAT16
 
-HERE = Path(__file__).resolve().parent
+from conformance.gpu_check.bundle.data import Array, widened
+from conformance.gpu_check.bundle.folder import MODULES, ROOT, load
+from conformance.gpu_check.bundle.report import Cells, Report, Skipped
+
 DEMO_OUTPUT = "8.000000 17.000000\n12.000000 14.000000\n"
 RUNBOOK = [
     ("demo", "--device=cpu"),
@@ -30,27 +28,16 @@ RUNBOOK = [
 TOLERANCES = {np.dtype("f8"): 1e-12, np.dtype("f4"): 2e-5, np.dtype("f2"): 2e-3, BFLOAT16: 2e-2}
 
 
-def load(name: str, device: str = "cuda") -> hexir.Module:
-    packed = (HERE / "modules" / f"{name}.hxb.gz").read_bytes()
-    return hexir.load(gzip.decompress(packed), device=device)
-
-
 def hexir_run(*arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
-    command, env = [str(HERE / "bin/hexir-run"), *arguments], {**os.environ, **variables}
-    return subprocess.run(command, capture_output=True, text=True, cwd=HERE / "modules", env=env)
+    command, env = [str(ROOT / "bin/hexir-run"), *arguments], {**os.environ, **variables}
+    return subprocess.run(command, capture_output=True, text=True, cwd=MODULES, env=env)
 
 
-def run_demo(name: str, flag: str, **variables: str) -> tuple[str]:
+def run_demo(name: str, flag: str, **variables: str) -> Cells:
     done = hexir_run(f"{name}.hxb", flag, **variables)
     if (done.returncode, done.stdout) != (0, DEMO_OUTPUT):
         raise ValueError(done.stdout + done.stderr)
-    return (done.stderr,)
-
-
-def widened(array: Array) -> Array:
-    if array.dtype == BFLOAT16:
-        array = (array.view(np.uint16).astype(np.uint32) << np.uint32(16)).view(np.float32)
-    return array.astype(np.float64)
+    return {"notes": done.stderr}
 
 
 def error_of(found: Array, expected: Array) -> float:
@@ -70,29 +57,24 @@ def require_close(found: Array, expected: Array, tolerance: float) -> float:
     return error
 
 
-def describe_machine(report: Report) -> None:
-    report.write(f"\n{platform.platform()}, Python {platform.python_version()}\n")
-    report.write(f"```\n{hexir_run('--list-devices').stdout}```")
-
-
 def check_runbook(report: Report) -> None:
-    report.table("The runbook's commands", "standard error")
+    report.table("The runbook's commands")
     for name, flag in RUNBOOK:
         report.check(f"hexir-run {name}.hxb {flag}", partial(run_demo, name, flag))
 
 
 def check_cases(report: Report, entries: list[dict[str, Any]]) -> None:
-    report.table("Ops and schedules against NumPy", "cases", "notices")
+    report.table("Ops and schedules against NumPy")
     for entry in entries:
         report.check(entry["name"], partial(_run_cases, **entry))
 
 
 def _run_cases(
     name: str, device: str, shapes: dict[str, list[int]], tolerance: float | None
-) -> tuple[str, ...]:
+) -> Cells:
     if not any(found.name.startswith(f"{device}:") for found in hexir.devices()):
         raise Skipped(f"there is no {device} device")
-    module, stored = load(name, device), np.load(HERE / "modules" / f"{name}.npz")
+    module, stored = load(name, device), np.load(MODULES / f"{name}.npz")
 
     def read(role: str, port: Any) -> Array:
         key = f"{role} {port.name}"
@@ -107,4 +89,4 @@ def _run_cases(
     found = module.run({port.name: read("input", port) for port in module.inputs})
     if wrong := [port.name for port in module.results if not agrees(port)]:
         raise ValueError(f"wrong results: {', '.join(wrong)}")
-    return str(len(found)), "; ".join(module.notices)
+    return {"cases": len(found), "notes": "; ".join(module.notices)}

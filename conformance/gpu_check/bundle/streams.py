@@ -7,22 +7,24 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-import driver
 import numpy as np
-from layers import Array, random
-from report import Report, Skipped
-from results import hexir_run, load, require_close, run_demo
 
 import hexir
 
+from conformance.gpu_check.bundle import driver, peer
+from conformance.gpu_check.bundle.data import Array, random
+from conformance.gpu_check.bundle.folder import load
+from conformance.gpu_check.bundle.report import Report, Skipped
+from conformance.gpu_check.bundle.results import hexir_run, require_close, run_demo
+
 VARIABLE = "HEXIR_CUDA_PER_THREAD_DEFAULT_STREAM"
-WEIGHTS = random(0, 64, 64)
+WEIGHTS = random("weights", 64, 64)
 # Enough for a run of launches to be recorded as a graph, and replayed.
 RUNS = 4
 
 
 def check_streams(report: Report) -> None:
-    report.table("Streams", "notes")
+    report.table("Streams")
     for stream in hexir.Stream:
         report.check(f"Stream.{stream.name}", partial(_on_named_stream, stream))
     report.check("after the caller's work on its stream", _after_other_work)
@@ -39,7 +41,7 @@ def _verify(found: Any, x: Array) -> None:
 
 def _run_often(module: hexir.Module, stream: Any = None, seed: int = 0) -> None:
     for run in range(RUNS):
-        x = random(seed * RUNS + run, 40, 64)
+        x = random(f"{seed} {run}", 40, 64)
         _verify(module.run({"y.0": x, "y.1": WEIGHTS}, stream=stream)["y"], x)
 
 
@@ -49,7 +51,7 @@ def _on_named_stream(stream: hexir.Stream) -> None:
 
 def _after_other_work() -> None:
     """The input is right only once a copy that the caller has queued is done."""
-    module, x = load("streams"), random(1, 40, 64)
+    module, x = load("streams"), random("x", 40, 64)
     source, given = (hexir.DeviceArray.from_numpy(array, "cuda") for array in (x, 0 * x))
     with driver.own_stream() as stream:
         ends = map(driver.address_of, (given, source))
@@ -59,9 +61,10 @@ def _after_other_work() -> None:
 
 def _torch_tensors() -> None:
     """As under `torch.compile`. The input is right only once PyTorch's queued work is done."""
-    if (torch := driver.torch_with_cuda()) is None:
+    if not peer.has_gpu():
         raise Skipped("PyTorch is not installed for CUDA")
-    module, x = load("streams"), random(2, 40, 64)
+    torch = peer.torch
+    module, x = load("streams"), random("x", 40, 64)
     for stream in (torch.cuda.default_stream(), torch.cuda.Stream()):
         with torch.cuda.stream(stream):
             halved, weights = (torch.from_numpy(array).cuda() for array in (x / 2, WEIGHTS))

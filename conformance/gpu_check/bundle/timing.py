@@ -1,144 +1,140 @@
-"""Times Hexir beside cuBLAS and eager PyTorch. Inputs and results stay on the GPU."""
+"""Times work on the GPU alone, between two CUDA events on the legacy stream."""
 
 from __future__ import annotations
 
 import ctypes as c
+import statistics
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, partial
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
-import driver
-import layers
 import numpy as np
-from layers import Array, random
-from report import Report
-from results import load, require_close, widened
 
 import hexir
-from hexir.hxb.dtypes import BFLOAT16
+from hexir.host import library
 
-# For each kind of product: the tolerance, and cuBLAS's numbers for the data and compute types.
-KINDS = {"f32": (2e-5, 0, 68), "tf32": (2e-3, 0, 77), "f16": (2e-3, 2, 68), "bf16": (2e-2, 14, 68)}
-LAYER_TOLERANCES = {"f32": 1e-4, "f16": 1e-2}
-CHECKED_ROWS = slice(None, None, 61)
-ROUNDS = 3
+from conformance.gpu_check.bundle import driver, peer
+from conformance.gpu_check.bundle.data import Array
 
-
-def time_products(report: Report, entries: list[dict[str, Any]], seconds: float) -> None:
-    report.table("Matrix products", "Hexir, TFLOP/s", "cuBLAS, TFLOP/s", "Hexir / cuBLAS")
-    for entry in entries:
-        title = "{kind}, size {size}, tile {tile}".format(**entry)
-        report.check(title, partial(_product, entry["name"], entry["kind"], entry["size"], seconds))
+_ROUNDS = 5
+# Hexir's runtime waits once 16 runs are in flight.
+_MOST_RUNS = 12
+# Hexir replays a CUDA graph once it has seen the same launches a few times.
+_WARM_UPS = 4
 
 
-def time_layers(report: Report, entries: list[dict[str, Any]], seconds: float) -> None:
-    report.table("Layers", "Hexir, ms", "eager PyTorch, ms", "PyTorch / Hexir")
-    for entry in entries:
-        title = "{layer} of {shape}, {precision}".format(**entry)
-        report.check(title, partial(_layer, **entry, seconds=seconds))
+class Work(Protocol):
+    def start(self) -> None: ...
+    def finish(self) -> None: ...
 
 
-def _time(start: Callable[[], Any], wait: Callable[[Any], object], seconds: float) -> float:
-    """The time of one run, in the best of a few rounds of runs that are queued back to back."""
+class ModuleRun:
+    """A run through the C API, which writes into a result that is allocated once."""
 
-    def round_of(count: int) -> float:
-        begin = time.perf_counter()
-        for _ in range(count):
-            last = start()
-        wait(last)
-        return (time.perf_counter() - begin) / count
+    def __init__(
+        self, module: hexir.Module, inputs: Sequence[hexir.DeviceArray], shape: Sequence[int]
+    ) -> None:
+        (port,) = module.results
+        poison = np.full((*shape, port.dtype.itemsize), 0xFF, np.uint8).view(port.dtype)[..., 0]
+        self._result = hexir.DeviceArray.from_numpy(poison, "cuda")
+        self._runtime, self._context, self._inputs = library.runtime(), c.c_void_p(), inputs
+        library.call(
+            self._runtime.hexir_entry_context_create, module._handle, 0, c.byref(self._context)
+        )
+        self._error = library.Error()
+        self._arguments = (
+            self._context,
+            *_tensors(inputs),
+            *_tensors([self._result]),
+            library.KEEP_ON_DEVICE | library.NO_WAIT,
+            c.byref(self._error),
+        )
 
-    count = max(int(seconds / ROUNDS / min(round_of(1) for _ in range(ROUNDS))), 1)
-    return min(round_of(min(count, 200)) for _ in range(ROUNDS))
+    def __del__(self) -> None:
+        self._runtime.hexir_context_free(self._context)
 
+    def start(self) -> None:
+        if self._runtime.hexir_run(*self._arguments):
+            raise self._error.exception()
 
-def _time_module(module: hexir.Module, arrays: list[Array], seconds: float) -> tuple[float, Array]:
-    given = (hexir.DeviceArray.from_numpy(array, "cuda") for array in arrays)
-    inputs = dict(zip((port.name for port in module.inputs), given, strict=True))
-    start = partial(module.run, inputs, keep_on_device=True, wait=False)
-    return _time(start, lambda last: last["y"].wait(), seconds), np.asarray(start()["y"])
+    def finish(self) -> None:
+        library.call(self._runtime.hexir_wait, self._context)
 
-
-def _product(name: str, kind: str, size: int, seconds: float) -> tuple[str, ...]:
-    module = load(name)
-    a, b = (_narrowed(random(seed, size, size), module.inputs[0].dtype) for seed in (0, 1))
-    expected = widened(a[CHECKED_ROWS]) @ widened(b)
-
-    def speed(duration: float, found: Array) -> float:
-        require_close(found[CHECKED_ROWS], expected, KINDS[kind][0])
-        return 2 * size**3 / duration / 1e12
-
-    ours = speed(*_time_module(module, [a, b], seconds))
-    if _cublas() is None:
-        return f"{ours:.3g}", "not installed"
-    return _beside(ours, lambda: speed(*_time_cublas(a, b, kind, seconds)), lambda x: ours / x)
-
-
-def _beside(
-    ours: float, peer: Callable[[], float], ratio: Callable[[float], float]
-) -> tuple[str, ...]:
-    """A peer's failure is not Hexir's, and does not cost the report Hexir's own figure."""
-    try:
-        theirs = peer()
-    except (RuntimeError, ValueError) as error:
-        return f"{ours:.3g}", f"failed: {error}"
-    return f"{ours:.3g}", f"{theirs:.3g}", f"{ratio(theirs):.2f}"
+    def result(self) -> Array:
+        self.start()
+        self.finish()
+        return self._result.numpy()
 
 
-def _narrowed(array: Array, dtype: np.dtype[Any]) -> Array:
-    if dtype == BFLOAT16:
-        return (array.view(np.uint32) >> np.uint32(16)).astype(np.uint16).view(dtype)
-    return array.astype(dtype)
+def _tensors(arrays: Sequence[hexir.DeviceArray]) -> tuple[Any, c.c_size_t]:
+    return (library.Tensor * len(arrays))(*(x._tensor for x in arrays)), c.c_size_t(len(arrays))
 
 
-@cache
-def _cublas() -> c.CDLL | None:
-    driver.torch_with_cuda()  # It loads the cuBLAS of its own wheels.
-    for version in (13, 12, 11):
-        with suppress(OSError):
-            return c.CDLL(f"libcublas.so.{version}")
-    return None
+class Call:
+    """Any function that queues work on the legacy stream."""
+
+    def __init__(self, start: Callable[[], object], *alive: object) -> None:
+        self._start, self._alive = start, alive
+
+    def start(self) -> None:
+        self._start()
+
+    def finish(self) -> None:
+        pass
 
 
-def _time_cublas(a: Array, b: Array, kind: str, seconds: float) -> tuple[float, Array]:
-    def call(function: str, *arguments: Any) -> None:
-        if status := getattr(_cublas(), function)(*arguments):
-            raise RuntimeError(f"{function} gave {status}")
+def checked_peers(
+    styles: Sequence[Callable[[], Callable[[], Any]]], check: Callable[[Any], object]
+) -> tuple[list[Work], str]:
+    """Each style gives a function of PyTorch's. Returns those that work, and why others do not."""
+    if not peer.torch:
+        return [], ""
+    found: list[Work] = []
+    failures = []
+    for style in styles:
+        try:
+            graph, result = peer.captured(run := style())
+            check(result)
+            found += [Call(graph.replay, run, result)] if graph else []
+        except Exception as error:  # It is not Hexir's failure, and must not cost Hexir's figure.
+            failures.append(f"PyTorch failed: {error}"[:200])
+    return found, "; ".join(failures)
 
-    (_, data, compute), size, handle = KINDS[kind], len(a), c.c_void_p()
-    # cuBLAS's matrices are column-major, so it is given b first.
-    arrays = [hexir.DeviceArray.from_numpy(x, "cuda") for x in (b, a, np.zeros_like(a))]
-    first, second, result = ((driver.address_of(array), data, size) for array in arrays)
-    one, zero, plain, any_algorithm = c.byref(c.c_float(1)), c.byref(c.c_float(0)), 0, -1
+
+def microseconds(works: Sequence[Work], seconds: float) -> list[float]:
+    """The median time of a run of each. Their rounds take turns, so that all meet the same clocks."""
     with driver.first_device():
-        call("cublasCreate_v2", c.byref(handle))
-        shape, operands = (plain, plain, size, size, size), (one, *first, *second, zero, *result)
-        start = partial(call, "cublasGemmEx", handle, *shape, *operands, compute, any_algorithm)
-        duration = _time(start, lambda _: driver.call("cuCtxSynchronize"), seconds)
-        call("cublasDestroy_v2", handle)
-    return duration, arrays[2].numpy()
+        if not seconds:
+            return [_round(work, 0, 1) for work in works]
+        guesses = [_round(work, _WARM_UPS, 1) for work in works]
+        counts = [min(int(seconds * 1e6 / _ROUNDS / guess) + 1, _MOST_RUNS) for guess in guesses]
+        # The GPU is busy with the runs before the first event, so the host stays ahead of it.
+        pairs = list(zip(works, counts, strict=True))
+        rounds = [[_round(work, 1 + n // 6, n) for work, n in pairs] for _ in range(_ROUNDS)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
-def _layer(
-    name: str, layer: str, shape: list[int], precision: str, seconds: float
-) -> tuple[str, ...]:
-    x, tolerance = random(7, *shape), LAYER_TOLERANCES[precision]
-    expected = load(f"{layer}-f32", "cpu").run({"y.0": x})["y"]
-    duration, found = _time_module(load(name), [x], seconds)
-    require_close(found, expected, tolerance)
-    ours, torch = duration * 1e3, driver.torch_with_cuda()
-    if torch is None:
-        return f"{ours:.3g}", "not installed for CUDA"
+def _round(work: Work, untimed: int, timed: int) -> float:
+    begin, end, milliseconds = c.c_void_p(), c.c_void_p(), c.c_float()
+    for event in (begin, end):
+        driver.call("cuEventCreate", c.byref(event), 0)
+    for event, count in ((begin, untimed), (end, timed)):
+        for _ in range(count):
+            work.start()
+        driver.call("cuEventRecord", event, None)
+    work.finish()
+    driver.call("cuEventSynchronize", end)
+    driver.call("cuEventElapsedTime", c.byref(milliseconds), begin, end)
+    for event in (begin, end):
+        driver.call("cuEventDestroy_v2", event)
+    return max(milliseconds.value * 1e3 / timed, 1e-3)
 
-    def in_pytorch() -> float:
-        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-        torch.backends.cudnn.benchmark = True
-        dtype = torch.float16 if precision == "f16" else torch.float32
-        with torch.inference_mode():
-            run = layers.IN_PYTORCH[layer](torch.from_numpy(x).to("cuda", dtype))
-            require_close(run().cpu().numpy(), expected, tolerance)
-            return _time(run, lambda _: torch.cuda.synchronize(), seconds) * 1e3
 
-    return _beside(ours, in_pytorch, lambda theirs: theirs / ours)
+def wall_microseconds(run: Callable[[], object], count: int) -> float:
+    """The median, for work that a user waits for."""
+    times = []
+    for _ in range(count):
+        begin = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - begin)
+    return statistics.median(times) * 1e6
