@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from sim_client import NON_BLOCKING, call, cu, fails_with, isolated
+from sim_client import NON_BLOCKING, call, cu, fails_with, isolated, violations
 
 from support import simulator
 
@@ -178,3 +178,49 @@ def test_eight_threads_run_graphs_on_their_own_streams(gpu):
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(work, [50] * 8))
     assert simulator.counters()["launches"] == 8 * 49
+
+
+@ordinary
+def test_two_streams_that_touch_the_same_bytes_need_an_order(gpu):
+    def races(*steps):
+        simulator.reset_counters()
+        for step in steps:
+            step()
+        call(cu.cuCtxSynchronize)
+        return violations()
+
+    def adding(source, target, stream):
+        return lambda: gpu.launch("add_one", source, target, np.int32(16), stream=stream)
+
+    a, b, c = (ready_buffer(gpu).pointer for _ in range(3))
+    first, second, third = (new_stream() for _ in range(3))
+    write = adding(a, b, first)
+    for clash in [
+        adding(b, c, second),
+        adding(c, a, second),
+        adding(a, b + 60, second),
+        lambda: call(cu.cuMemcpyDtoDAsync, c, b, 4, second),
+        lambda: call(cu.cuMemsetD8Async, a, 0, 1, second),
+    ]:
+        assert "touch the same memory from two streams" in races(write, clash)
+        assert races(lambda: order(first, second), write, clash)
+        assert not races(write, lambda: order(first, second), clash)
+        assert not races(write, lambda: order(first, third), lambda: order(third, second), clash)
+        assert not races(write, lambda: call(cu.cuStreamSynchronize, first), clash)
+    assert not races(write, adding(a, c, second), adding(a, b + 64, third))
+
+
+@ordinary
+def test_what_invalidates_a_capture(gpu):
+    stream, modes = new_stream(0), cu.CUstreamCaptureMode
+    for code, step in [
+        (900, lambda: gpu.empty(1)),
+        (900, lambda: call(cu.cuCtxSynchronize)),
+        (900, lambda: call(cu.cuStreamSynchronize, stream)),
+        (906, lambda: call(cu.cuStreamSynchronize, LEGACY)),
+    ]:
+        call(cu.cuStreamBeginCapture, stream, modes.CU_STREAM_CAPTURE_MODE_GLOBAL)
+        with fails_with(code):
+            step()
+        with fails_with(901):
+            call(cu.cuStreamEndCapture, stream)

@@ -56,8 +56,10 @@ struct OfferedImage {
 struct Counters {
   std::map<std::string, KernelCounters> kernels;
   CopyCounters htod, dtoh, dtod, peer;
+  uint64_t last_upload_source = 0;
   uint64_t memsets = 0;
   uint64_t graph_launches = 0;
+  uint64_t contexts_created = 0;
   uint64_t allocations = 0;
   uint64_t pinned_allocations = 0;
   MemoryGauge memory;

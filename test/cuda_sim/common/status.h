@@ -34,6 +34,9 @@ namespace sim {
   X(kSystemNotReady, 802, "ERROR_SYSTEM_NOT_READY", "system not yet initialized")               \
   X(kDriverMismatch, 803, "ERROR_SYSTEM_DRIVER_MISMATCH", "driver and library differ")          \
   X(kNoCompat, 804, "ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE", "no forward compatibility")         \
+  X(kCaptureUnsupported, 900, "ERROR_STREAM_CAPTURE_UNSUPPORTED", "not allowed in a capture")   \
+  X(kCaptureInvalidated, 901, "ERROR_STREAM_CAPTURE_INVALIDATED", "the capture has failed")     \
+  X(kCaptureImplicit, 906, "ERROR_STREAM_CAPTURE_IMPLICIT", "the legacy stream is unusable")    \
   X(kUnknown, 999, "ERROR_UNKNOWN", "unknown error")
 
 #define SIM_ENUMERATOR(name, code, spelling, meaning) name = code,

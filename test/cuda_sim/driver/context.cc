@@ -1,4 +1,5 @@
 // Primary contexts, and each thread's stack of them. A context's handle is its Device.
+#include "driver/capture.h"
 #include "driver/driver.h"
 #include "driver/queue.h"
 
@@ -61,7 +62,7 @@ SIM_EXPORT Status cuDevicePrimaryCtxRetain(Device **context, int device) {
   return api_call(__func__, [&] {
     check_healthy(device_at(device));
     pointee(context) = &device_at(device);
-    ++device_at(device).retain_count;
+    if (++device_at(device).retain_count == 1) ++driver().counters.contexts_created;
     ++driver().counters.unreleased["context"];
   });
 }
@@ -122,6 +123,7 @@ SIM_EXPORT Status cuCtxGetDevice(int *device) {
 SIM_EXPORT Status cuCtxSynchronize() {
   return api_call(__func__, [&] {
     Device &device = current_device();
+    require_no_capture(device);
     finish_all_work(device);
     check_healthy(device);
   });

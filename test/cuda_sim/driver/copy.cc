@@ -107,6 +107,14 @@ void move_rows(const Copy &copy) {
   }
 }
 
+// Pageable memory is left out, since a staged copy's address may be used again.
+void note_footprint(const Copy &copy, Footprint &footprint) {
+  for (auto [end, set] : {std::pair{copy.from, &footprint.reads}, {copy.to, &footprint.writes}}) {
+    for (uint64_t row = 0; !end.pageable && row < copy.rows; ++row)
+      set->add(bytes_of(end, copy) + row * end.pitch, copy.row_bytes);
+  }
+}
+
 void count(const Copy &copy) {
   if (copy.from.is_host() && copy.to.is_host()) return;
   Counters &all = driver().counters;
@@ -114,6 +122,7 @@ void count(const Copy &copy) {
                             : copy.to.is_host()                  ? all.dtoh
                             : copy.from.device == copy.to.device ? all.dtod
                                                                  : all.peer;
+  if (copy.from.is_host()) all.last_upload_source = copy.from.address;
   ++direction.copies;
   direction.bytes += copy.row_bytes * copy.rows;
 }
@@ -138,10 +147,12 @@ void submit_copy(Copy copy, std::optional<Handle> stream_handle) {
     wait_for(end_of(stream));
   }
   if (stages) copy = staged(copy);
-  submit(stream, [copy] {
+  Action action = [copy] {
     move_rows(copy);
     count(copy);
-  });
+    if (Footprint *footprint = driver().races.footprint()) note_footprint(copy, *footprint);
+  };
+  submit(stream, action, "a copy");
   if (waits && !stages) wait_for(end_of(stream));
 }
 
@@ -188,11 +199,14 @@ Status fill(const char *function, uint64_t address, T value, size_t count,
     if (count == 0) return;
     require(address % sizeof(T) == 0, kInvalidValue, "the address is misaligned");
     checked_bytes(address, count * sizeof(T), kInvalidValue);
-    submit(stream_for(stream), [=] {
+    Action action = [=] {
       uint8_t *bytes = checked_bytes(address, count * sizeof(T), kIllegalAddress);
       std::fill_n(reinterpret_cast<T *>(bytes), count, value);
       ++driver().counters.memsets;
-    });
+      if (Footprint *footprint = driver().races.footprint())
+        footprint->writes.add(bytes, count * sizeof(T));
+    };
+    submit(stream_for(stream), action, "a fill");
   });
 }
 

@@ -5,13 +5,12 @@
 
 #include "common/counters.h"
 #include "driver/objects.h"
+#include "driver/races.h"
 #include "machine/address_space.h"
 
 #define SIM_EXPORT extern "C" __attribute__((visibility("default")))
 
 namespace sim {
-
-Handle new_handle();
 
 template <class Map, class Predicate>
 void erase_where(Map &map, Predicate holds_for_value) {
@@ -66,6 +65,7 @@ struct Driver {
   std::vector<Device> devices;
   AddressSpace memory;
   ImageViews views;
+  RaceDetector races;
   std::map<Handle, Function> functions;
   Registry<Stream> streams{"stream", counters};
   Registry<Event> events{"event", counters};

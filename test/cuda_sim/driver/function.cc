@@ -97,7 +97,8 @@ void run_kernel(Handle handle, const LaunchShape &shape, const std::vector<uint8
                 starts_early,
                 state.settings.corrupt.matches(kernel.name, number),
                 state.settings.watchdog,
-                counters};
+                counters,
+                state.races.footprint()};
   run_grid(launch);
 }
 
@@ -156,7 +157,7 @@ SIM_EXPORT Status cuLaunchKernel(Handle handle, unsigned grid_x, unsigned grid_y
     std::shared_ptr<Stream> stream = stream_for(stream_handle);
     require(stream->device == current_device().ordinal, kInvalidHandle,
             "the stream belongs to another context");
-    submit(stream, [launch] { launch(false); });
+    submit(stream, [launch] { launch(false); }, "kernel " + function_for(handle).kernel.name);
   });
 }
 

@@ -115,7 +115,7 @@ SIM_EXPORT Status cuGraphLaunch(Handle executable, Handle stream_handle) {
       for (const GraphNode &step : *steps) step.action(step.starts_early);
     };
     // An executable graph never overlaps itself.
-    submit(stream, replay, {graph.last_launch});
+    submit(stream, replay, "a graph", {graph.last_launch});
     graph.last_launch = end_of(stream);
   });
 }

@@ -1,5 +1,6 @@
 // Device memory and pinned host memory.
 #include "common/bits.h"
+#include "driver/capture.h"
 #include "driver/driver.h"
 #include "driver/queue.h"
 
@@ -22,6 +23,7 @@ uint64_t &unreleased(MemoryUse use) {
 
 uint64_t allocate_for_user(uint64_t size, MemoryUse use) {
   Device &device = current_device();
+  require_unsafe_calls_allowed();
   require(size > 0, kInvalidValue, "the size is zero");
   uint64_t address = allocate_on(device, size, use);
   ++unreleased(use);
@@ -41,6 +43,7 @@ Device *owner_of(uint64_t address) {
 void free_for_user(uint64_t address, MemoryUse use) {
   if (!address) return;
   Device &current = context_device();
+  require_unsafe_calls_allowed();
   Device *owner = owner_of(address);
   require(owner && owner->allocations.at(address) == use, kInvalidValue,
           "no live allocation of this kind starts at the address");
@@ -169,6 +172,18 @@ SIM_EXPORT Status cuPointerGetAttribute(void *answer, int attribute, uint64_t ad
     const Allocation *allocation = driver().memory.find(address, 1);
     if (!answer || !allocation) throw Refusal{kInvalidValue};
     describe_pointer(answer, attribute, address, *allocation);
+  });
+}
+
+// Of memory that CUDA does not know, this gives a type of 0, and leaves the other answers alone.
+SIM_EXPORT Status cuPointerGetAttributes(unsigned count, const int *attributes, void **answers,
+                                         uint64_t address) {
+  return api_call(__func__, [&] {
+    const Allocation *allocation = driver().memory.find(address, 1);
+    for (unsigned i = 0; i < count; ++i) {
+      if (allocation) describe_pointer(answers[i], attributes[i], address, *allocation);
+      if (!allocation && attributes[i] == 2) *static_cast<unsigned *>(answers[i]) = 0;
+    }
   });
 }
 

@@ -19,17 +19,34 @@ namespace sim {
 using Handle = uint64_t;
 using Action = std::function<void()>;
 
+Handle new_handle();
+
 struct Stream;
+
+// For other streams, by their ids, how many pieces of their work are sure to come first.
+using Clock = std::map<Handle, uint64_t>;
 
 // The point at which a stream has finished its first `position` pieces of work.
 struct Marker {
   std::shared_ptr<Stream> stream;
   uint64_t position = 0;
+  std::shared_ptr<const Clock> clock = {};
 };
 
 struct Work {
   std::vector<Marker> after;
   Action action;
+  std::string name;  // Empty if it touches no memory.
+  std::shared_ptr<const Clock> clock = {};
+  uint64_t submitted_at = 0;
+};
+
+enum class CaptureMode { kGlobal, kThreadLocal, kRelaxed };
+
+struct Capture {
+  CaptureMode mode;
+  std::thread::id thread;
+  bool is_invalid = false;
 };
 
 struct Stream {
@@ -38,6 +55,9 @@ struct Stream {
   std::deque<Work> pending = {};
   uint64_t finished = 0;
   bool polled = false;
+  Handle id = new_handle();
+  std::shared_ptr<const Clock> clock = std::make_shared<Clock>();  // Of its next work.
+  std::optional<Capture> capture = {};
 };
 
 struct Event {

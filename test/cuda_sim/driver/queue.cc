@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "driver/capture.h"
 #include "driver/driver.h"
 
 namespace sim {
@@ -47,14 +48,19 @@ std::shared_ptr<Stream> stream_for(Handle handle) {
                                      : device.legacy_stream);
 }
 
-void submit(const std::shared_ptr<Stream> &stream, Action action, std::vector<Marker> after) {
+void submit(const std::shared_ptr<Stream> &stream, Action action, std::string name,
+            std::vector<Marker> after) {
   check_healthy(device_at(stream->device));
+  require_no_capture(*stream);
   add_implicit_order(stream, after);
-  if (action || !after.empty()) stream->pending.push_back({std::move(after), std::move(action)});
+  if (!action && after.empty()) return;
+  for (const Marker &earlier : after) follow(*stream, earlier);
+  stream->pending.push_back({std::move(after), std::move(action), std::move(name)});
+  driver().races.submitted(*stream, stream->pending.back());
 }
 
 Marker end_of(const std::shared_ptr<Stream> &stream) {
-  return {stream, stream->finished + stream->pending.size()};
+  return {stream, stream->finished + stream->pending.size(), stream->clock};
 }
 
 bool is_reached(const Marker &marker) {
@@ -65,10 +71,12 @@ void finish_work(const Marker &marker) {
   while (!is_reached(marker)) {
     Stream &stream = *marker.stream;
     for (const Marker &earlier : stream.pending.front().after) finish_work(earlier);
-    Action action = std::move(stream.pending.front().action);
+    Work work = std::move(stream.pending.front());
     stream.pending.pop_front();
     ++stream.finished;
-    run(device_at(stream.device), action);
+    if (!work.name.empty()) driver().races.begin(stream);
+    run(device_at(stream.device), work.action);
+    if (!work.name.empty()) driver().races.end(stream, work);
   }
 }
 
@@ -79,6 +87,7 @@ void finish_all_work(Device &device) {
 }
 
 void wait_for(const Marker &marker) {
+  require_unsafe_calls_allowed();
   finish_work(marker);
   if (marker.stream) check_healthy(device_at(marker.stream->device));
 }

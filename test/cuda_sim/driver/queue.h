@@ -10,8 +10,9 @@ constexpr Handle kNullStream = 0, kLegacyStream = 1, kPerThreadStream = 2;
 // Takes the three special handles too.
 std::shared_ptr<Stream> stream_for(Handle handle);
 
-// Queues the action. An empty action only orders.
-void submit(const std::shared_ptr<Stream> &stream, Action action, std::vector<Marker> after = {});
+// Queues the action. An empty action only orders. One that touches memory has a name.
+void submit(const std::shared_ptr<Stream> &stream, Action action, std::string name = {},
+            std::vector<Marker> after = {});
 
 Marker end_of(const std::shared_ptr<Stream> &stream);
 bool is_reached(const Marker &marker);

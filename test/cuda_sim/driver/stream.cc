@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "driver/capture.h"
 #include "driver/driver.h"
 #include "driver/queue.h"
 
@@ -28,6 +29,7 @@ void forget_idle_destroyed_streams(Device &device) {
 
 Marker end_for_host(Handle handle) {
   std::shared_ptr<Stream> stream = stream_for(handle);
+  require_no_capture(*stream);
   if (stream == device_at(stream->device).legacy_stream) submit(stream, {});
   return end_of(stream);
 }
@@ -87,7 +89,7 @@ SIM_EXPORT Status cuStreamWaitEvent(Handle stream_handle, Handle event_handle, u
     std::shared_ptr<Stream> stream = stream_for(stream_handle);
     const Event &event = *driver().events[event_handle];
     if (!event.marker.stream) return;
-    submit(stream, {}, {event.marker});
+    submit(stream, {}, {}, {event.marker});
   });
 }
 

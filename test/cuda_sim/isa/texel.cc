@@ -39,6 +39,12 @@ void for_each_image(Warp &warp, const Op &op, Mask active, bool is_surface, Visi
   });
 }
 
+void note_texel(Warp &warp, ByteSet Footprint::*set, const void *texel, const Image &image) {
+  Footprint *footprint = warp.block.launch.footprint;
+  if (footprint && texel)
+    (footprint->*set).add(static_cast<const uint8_t *>(texel), image.format.bytes());
+}
+
 uint32_t read_channel(const uint8_t *texel, TexelFormat format, unsigned channel) {
   if (!texel || channel >= format.channels) return 0;
   uint32_t bits = 0;
@@ -61,6 +67,7 @@ void fetch_texels(Warp &warp, const Op &op, Mask active) {
     bool on_border = (column != x && view.zero_outside[0]) || (row != y && view.zero_outside[1]);
     const uint8_t *texel =
         on_border ? nullptr : view.bytes + row * image.pitch + column * image.format.bytes();
+    note_texel(warp, &Footprint::reads, texel, image);
     for (unsigned channel = 0; channel < 4; ++channel) {
       warp.lanes<uint32_t>(op.out[channel])[lane] = read_channel(texel, image.format, channel);
     }
@@ -90,6 +97,7 @@ template <class T>
 void load_surface(Warp &warp, const Op &op, Mask active) {
   for_each_image(warp, op, active, true, [&](unsigned lane, const BoundImage &view) {
     auto *texel = reinterpret_cast<T *>(surface_bytes(warp, op, lane, view, op.count * sizeof(T)));
+    note_texel(warp, &Footprint::reads, texel, view.image);
     for (unsigned i = 0; i < op.count; ++i)
       warp.lanes<Lane<T>>(op.out[i])[lane] = texel ? texel[i] : 0;
   });
@@ -101,6 +109,7 @@ void store_surface(Warp &warp, const Op &op, Mask active) {
   Launch &launch = warp.block.launch;
   for_each_image(warp, op, active, true, [&](unsigned lane, const BoundImage &view) {
     auto *texel = reinterpret_cast<T *>(surface_bytes(warp, op, lane, view, op.count * sizeof(T)));
+    note_texel(warp, &Footprint::writes, texel, view.image);
     for (unsigned i = 0; texel && i < op.count; ++i) {
       texel[i] = warp.lanes<Lane<T>>(op.in[kFirstValue + i])[lane];
       if (launch.corrupt_stores) corrupt(reinterpret_cast<uint8_t *>(&texel[i]), sizeof(T));

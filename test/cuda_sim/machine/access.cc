@@ -124,7 +124,14 @@ void Access::resolve_global(Mask lanes) {
   });
 }
 
+void Access::note_footprint(ByteSet Footprint::*set) {
+  if (Footprint *footprint = warp_.block.launch.footprint)
+    for_each_lane(global_lanes_,
+                  [&](unsigned lane) { (footprint->*set).add(bytes_[lane], size_); });
+}
+
 void Access::load() {
+  note_footprint(&Footprint::reads);
   if (global_lanes_) count_global_sectors();
   if (!shared_lanes_) return;
   warp_.block.shared.note_reads(warp_.index, shared_lanes_, addresses_, size_);
@@ -133,6 +140,7 @@ void Access::load() {
 
 void Access::store(uint8_t *values, unsigned element_size) {
   require(!parameter_lanes_, kIllegalAddress, "a kernel's parameters are read-only");
+  note_footprint(&Footprint::writes);
   if (warp_.block.launch.corrupt_stores) {
     for_each_lane(global_lanes_, [&](unsigned lane) {
       for (unsigned offset = 0; offset < size_; offset += element_size) {
@@ -151,6 +159,7 @@ void Access::store(uint8_t *values, unsigned element_size) {
 void Access::update() {
   require(lanes_ == (global_lanes_ | shared_lanes_), kIllegalAddress,
           "atomics need global or shared memory");
+  note_footprint(&Footprint::reads);  // Atomics do not race with each other.
   for_each_lane(shared_lanes_, [&](unsigned lane) {
     warp_.block.shared.note_atomic(warp_.thread(lane), addresses_[lane], size_);
   });

@@ -28,6 +28,7 @@ class Access {
   void resolve_window(const char *name, Mask lanes, uint8_t *start, uint64_t size,
                       uint64_t lane_stride);
   void count_global_sectors();
+  void note_footprint(ByteSet Footprint::*set);
 
   Warp &warp_;
   unsigned size_;

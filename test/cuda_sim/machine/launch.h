@@ -5,6 +5,7 @@
 
 #include "common/counters.h"
 #include "machine/address_space.h"
+#include "machine/footprint.h"
 #include "machine/kernel.h"
 #include "machine/texture.h"
 
@@ -27,6 +28,7 @@ struct Launch {
   bool corrupt_stores;
   uint64_t watchdog;
   KernelCounters &counters;
+  Footprint *footprint;  // May be null.
 };
 
 // Throws a Violation that names the kernel and the PTX line.
