@@ -118,6 +118,9 @@ class DeviceArray:
             raise BufferError(f"an array on {self.device} cannot be shared that way; use numpy()")
         if device[0] != dlpack.CUDA or not self._is_ordered_before(stream):
             self.wait()
+        # The consumer may drop the tensor while its work is queued. -1 does not say on which stream.
+        borrower = Stream.DEFAULT if stream == -1 else stream or Stream.LEGACY
+        runtime().hx_tensor_lend(self._tensor, borrower)
         view = array_at(address, self.dtype, self.shape, self._tensor)
         return dlpack.export_capsule(view, device, max_version)
 
@@ -129,7 +132,8 @@ class DeviceArray:
 
     def _is_ordered_before(self, stream: int | None) -> bool:
         """Whether the consumer needs no wait. In DLPack, -1 says that it wants none."""
-        return stream == -1 or (self._fence is not None and self._fence.stream == stream)
+        is_same = self._fence is not None and self._fence.stream == stream
+        return stream == -1 or (is_same and stream != Stream.PER_THREAD)  # Each thread has its own.
 
 
 def from_dlpack(source: Any, stream: int) -> Array | DeviceArray:

@@ -116,6 +116,7 @@ def runtime() -> c.CDLL:
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(library, f"hexir_{name}")
         function.restype, function.argtypes = result, arguments
+    library.hx_tensor_lend.restype, library.hx_tensor_lend.argtypes = None, (_TENSOR, c.c_size_t)
     return library
 
 

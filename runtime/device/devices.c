@@ -9,7 +9,7 @@
 #include "base/system.h"
 #include "hal/memory.h"
 
-enum { MAX_INDEX = 999, MAX_OPEN_DEVICES = 64, MAX_CACHED = 256, MAX_CACHED_BYTES = 256 << 20 };
+enum { MAX_INDEX = 999, MAX_OPEN_DEVICES = 64, MAX_CACHED = 256, SPARE_BYTES = 256 << 20 };
 
 static const hx_driver *const drivers[] = {&hx_cpu_driver, &hx_cuda_driver, &hx_vulkan_driver};
 enum { DRIVER_COUNT = sizeof drivers / sizeof *drivers };
@@ -44,6 +44,7 @@ typedef struct {
   hx_queue *spare_queue;
   hx_memory *cached[MAX_CACHED]; /* Freed tensors' memory, the oldest first. */
   size_t cached_count, cached_bytes;
+  size_t result_bytes; /* The most of each open queue. The cache holds these and SPARE_BYTES. */
 } open_device;
 
 static open_device open_devices[MAX_OPEN_DEVICES];
@@ -118,6 +119,12 @@ static void release_cached(open_device *owner) {
   while (owner->cached_count > 0) hx_release(take_cached(owner, owner->cached_count - 1));
 }
 
+static void trim_cache(open_device *owner) {
+  while (owner->cached_count == MAX_CACHED ||
+         owner->cached_bytes > owner->result_bytes + SPARE_BYTES)
+    hx_release(take_cached(owner, 0));
+}
+
 void hx_device_release(hx_device *device) {
   if (!device) return;
   lock();
@@ -146,6 +153,8 @@ hexir_status hx_queue_open(hx_device *device, uint32_t threads, hx_queue **queue
 void hx_queue_close(hx_queue *queue, bool is_reusable) {
   hx_device *device = queue->device;
   lock();
+  entry_of(device)->result_bytes -= queue->most_result_bytes;
+  trim_cache(entry_of(device));
   bool is_kept = is_reusable && !entry_of(device)->spare_queue;
   if (is_kept) entry_of(device)->spare_queue = queue;
   unlock();
@@ -160,12 +169,17 @@ static size_t size_class(size_t bytes) {
   return hx_round_up(bytes ? bytes : 1, step);
 }
 
-hexir_status hx_allocate_cached(hx_device *device, size_t bytes, hx_memory **memory,
-                                hexir_error *error) {
+hexir_status hx_allocate_cached(hx_device *device, hx_queue *queue, size_t bytes,
+                                hx_memory **memory, hexir_error *error) {
   hx_extent extent = {.bytes = size_class(bytes)};
   *memory = NULL;
   lock();
   open_device *owner = entry_of(device);
+  if (queue) queue->result_bytes += extent.bytes;
+  if (queue && queue->result_bytes > queue->most_result_bytes) {
+    owner->result_bytes += queue->result_bytes - queue->most_result_bytes;
+    queue->most_result_bytes = queue->result_bytes;
+  }
   for (size_t i = owner->cached_count; i > 0 && !*memory; i--)
     if (owner->cached[i - 1]->extent.bytes == extent.bytes) *memory = take_cached(owner, i - 1);
   unlock();
@@ -177,18 +191,16 @@ hexir_status hx_allocate_cached(hx_device *device, size_t bytes, hx_memory **mem
 }
 
 void hx_cache_memory(hx_memory *memory) {
-  if (memory->extent.bytes > MAX_CACHED_BYTES) {
-    hx_release(memory);
-    return;
-  }
   lock();
   open_device *owner = entry_of(memory->device);
-  while (owner->cached_count == MAX_CACHED ||
-         owner->cached_bytes + memory->extent.bytes > MAX_CACHED_BYTES)
-    hx_release(take_cached(owner, 0));
-  owner->cached[owner->cached_count++] = memory;
-  owner->cached_bytes += memory->extent.bytes;
+  bool fits = memory->extent.bytes <= owner->result_bytes + SPARE_BYTES;
+  if (fits) {
+    owner->cached[owner->cached_count++] = memory;
+    owner->cached_bytes += memory->extent.bytes;
+    trim_cache(owner);
+  }
   unlock();
+  if (!fits) hx_release(memory);
 }
 
 void hx_release_cached(hx_device *device) {

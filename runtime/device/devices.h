@@ -28,9 +28,10 @@ hexir_status hx_queue_open(hx_device *device, uint32_t threads, hx_queue **queue
                            hexir_error *error);
 void hx_queue_close(hx_queue *queue, bool is_reusable);
 
-/* Memory for tensors comes and goes with every run, so a device caches some of it. */
-hexir_status hx_allocate_cached(hx_device *device, size_t bytes, hx_memory **memory,
-                                hexir_error *error);
+/* Memory for tensors comes and goes with every run, so a device caches some of it. For a
+ * result of `queue`, which may be NULL, the cache grows until the queue is closed. */
+hexir_status hx_allocate_cached(hx_device *device, hx_queue *queue, size_t bytes,
+                                hx_memory **memory, hexir_error *error);
 void hx_cache_memory(hx_memory *memory);
 void hx_release_cached(hx_device *device);
 

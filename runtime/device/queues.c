@@ -118,7 +118,8 @@ static hexir_status copy_through_host(hx_queues *queues, hx_span to, hx_span fro
   return hx_queues_copy(queues, to, staging, error);
 }
 
-hexir_status hx_queues_copy(hx_queues *queues, hx_span to, hx_span from, hexir_error *error) {
+static hexir_status copy(hx_queues *queues, hx_span to, hx_span from, bool source_lasts,
+                         hexir_error *error) {
   if (from.size == 0) return HEXIR_OK;
   hx_device *source = from.memory->device;
   hx_device *target = to.memory->device;
@@ -135,9 +136,20 @@ hexir_status hx_queues_copy(hx_queues *queues, hx_span to, hx_span from, hexir_e
   HX_TRY(hx_queues_flush(queues, NULL, error));
   queue->is_busy = true;
   if (source == target) return device->driver->copy(queue, to, from, error);
+  if (device == target && source_lasts && device->driver->upload_lasting)
+    return device->driver->upload_lasting(queue, to, hx_host_pointer(from), error);
   if (device == target) return device->driver->upload(queue, to, hx_host_pointer(from), error);
   queue->has_downloads = true;
   return device->driver->download(queue, hx_host_pointer(to), from, error);
+}
+
+hexir_status hx_queues_copy(hx_queues *queues, hx_span to, hx_span from, hexir_error *error) {
+  return copy(queues, to, from, false, error);
+}
+
+hexir_status hx_queues_copy_lasting(hx_queues *queues, hx_span to, hx_span from,
+                                    hexir_error *error) {
+  return copy(queues, to, from, true, error);
 }
 
 hexir_status hx_queues_flush(hx_queues *queues, const hx_queue *except, hexir_error *error) {
@@ -147,6 +159,7 @@ hexir_status hx_queues_flush(hx_queues *queues, const hx_queue *except, hexir_er
 }
 
 static hexir_status finish_queue(hx_queue *queue, hexir_error *error) {
+  queue->result_bytes = 0;
   HX_TRY(hx_queue_wait(queue, HX_WAIT_ALL, error));
   if (!queue->has_launched) return HEXIR_OK;
   queue->has_launched = false;

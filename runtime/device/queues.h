@@ -31,6 +31,10 @@ hexir_status hx_queues_wait_all(hx_queues *queues, hexir_error *error);
 /* Queues a copy between spans of one size, wherever they are. */
 hexir_status hx_queues_copy(hx_queues *queues, hx_span to, hx_span from, hexir_error *error);
 
+/* The same, where `from` stays as it is until the queues are finished. */
+hexir_status hx_queues_copy_lasting(hx_queues *queues, hx_span to, hx_span from,
+                                    hexir_error *error);
+
 /* Submits the batch of every queue but `except`, which may be NULL. */
 hexir_status hx_queues_flush(hx_queues *queues, const hx_queue *except, hexir_error *error);
 

@@ -15,12 +15,24 @@ static void attach(hexir_tensor *tensor, hx_memory *memory, bool is_reusable) {
   tensor->data = hx_is_cpu(memory->device) ? hx_host_pointer(hx_whole(memory)) : NULL;
 }
 
-hexir_status hx_tensor_allocate(hexir_tensor *tensor, hx_device *device, size_t bytes,
-                                hexir_error *error) {
+hexir_status hx_tensor_allocate(hexir_tensor *tensor, hx_device *device, hx_queue *queue,
+                                size_t bytes, hexir_error *error) {
   hx_memory *memory = NULL;
-  HX_TRY(hx_allocate_cached(device, bytes, &memory, error));
-  attach(tensor, memory, true);
-  return HEXIR_OK;
+  HX_TRY(hx_allocate_cached(device, queue, bytes, &memory, error));
+  hexir_status status = memory->lent_to ? device->driver->reclaim(memory, queue, error) : HEXIR_OK;
+  if (status == HEXIR_OK)
+    attach(tensor, memory, true);
+  else
+    hx_cache_memory(memory);
+  return status;
+}
+
+void hx_tensor_lend(const hexir_tensor *tensor, hexir_stream stream) {
+  if (!tensor->buffer || !tensor->buffer->device->driver->reclaim) return;
+  hexir_stream earlier = 0;
+  if (!atomic_compare_exchange_strong(&tensor->buffer->lent_to, &earlier, stream) &&
+      earlier != stream)
+    tensor->buffer->lent_to = HEXIR_STREAM_DEFAULT;
 }
 
 void hx_buffer_retain(hx_memory *buffer) { atomic_fetch_add(&buffer->users, 1); }
@@ -87,7 +99,7 @@ hexir_status hexir_tensor_allocate(hexir_tensor *tensor, const char *device, hex
   HX_TRY(acquire_named(device, &owner, error));
   hexir_status status = storage == HEXIR_STORAGE_TEXTURE2D
                             ? allocate_texture(tensor, owner, error)
-                            : hx_tensor_allocate(tensor, owner, bytes, error);
+                            : hx_tensor_allocate(tensor, owner, NULL, bytes, error);
   hx_device_release(owner);
   return status;
 }

@@ -37,6 +37,9 @@ typedef struct hexir_buffer {
   uint32_t used_width;  /* A texture's tensor lies in its top left corner, in rows this wide. */
   uint64_t serial;      /* Names it in recordings, since the struct's own address may be reused. */
   _Atomic size_t users; /* Of a user's tensor: the user, and each context at work on it. */
+  /* The stream on which another library may still be using it: 0 if there is none, and
+   * HEXIR_STREAM_DEFAULT if it could be any. */
+  _Atomic hexir_stream lent_to;
   bool is_reusable;
 } hx_memory;
 
@@ -85,6 +88,7 @@ typedef struct {
   hx_vector key;                             /* Its arguments, unless recordings can be updated. */
   hx_vector history;                         /* See device/history.h. */
   size_t batches_submitted;                  /* In this run. */
+  size_t result_bytes, most_result_bytes; /* Allocated since it was last finished, and at most. */
 } hx_queue;
 
 typedef enum {
@@ -108,6 +112,8 @@ struct hx_driver {
   /* Optional: adopts the user's memory, which `release` then leaves alone. */
   hexir_status (*wrap)(hx_device *, uint64_t address, size_t bytes, hx_memory **, hexir_error *);
   void (*release)(hx_memory *);
+  /* Optional: makes memory that was lent safe to write on the queue or, with NULL, anywhere. */
+  hexir_status (*reclaim)(hx_memory *, hx_queue *, hexir_error *);
 
   /* Images are tried from the highest rank down, for as long as `load` says HEXIR_UNAVAILABLE.
    * Rank 0 means that the device cannot run it. If PTX is taken over a CUBIN, the user is told. */
@@ -124,6 +130,8 @@ struct hx_driver {
 
   /* `from` may be overwritten as soon as this returns. */
   hexir_status (*upload)(hx_queue *, hx_span to, const void *from, hexir_error *);
+  /* Optional: the same, where `from` stays as it is until the queue is idle. */
+  hexir_status (*upload_lasting)(hx_queue *, hx_span to, const void *from, hexir_error *);
   /* `to` is filled by the end of the next `wait`, and never written after it, even if it fails. */
   hexir_status (*download)(hx_queue *, void *to, hx_span from, hexir_error *);
   /* Within the device. Between two devices the VM downloads, waits and uploads. */

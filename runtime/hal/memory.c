@@ -10,6 +10,7 @@ static void label(hx_memory *memory, hx_device *device, hx_extent extent) {
   memory->device = device;
   memory->extent = extent;
   memory->used_width = extent.width;
+  atomic_init(&memory->lent_to, 0);
   memory->serial = atomic_fetch_add(&last_serial, 1) + 1;
 }
 

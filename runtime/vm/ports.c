@@ -113,7 +113,10 @@ hexir_status hx_input_into(hexir_context *context, uint32_t index, hx_span *span
     return HEXIR_OK;
   }
   if (hx_is_cpu(span->memory->device)) return hx_input_on_host(context, index, span, error);
-  return hx_queues_copy(&context->queues, *span, input, error);
+  /* The caller may overwrite an input as soon as the run returns. */
+  if (context->flags & HEXIR_RUN_NO_WAIT)
+    return hx_queues_copy(&context->queues, *span, input, error);
+  return hx_queues_copy_lasting(&context->queues, *span, input, error);
 }
 
 static hexir_status use_given_memory(hexir_context *context, uint32_t index, size_t bytes,
@@ -148,7 +151,9 @@ hexir_status hx_place_result(hexir_context *context, uint32_t index, const hexir
                      hx_text(context->file, context->file->results.at[index].name), error->message);
   } else {
     hx_device *device = context->flags & HEXIR_RUN_KEEP_ON_DEVICE ? home : context->queues.cpu;
-    HX_TRY(hx_tensor_allocate(tensor, device, bytes, error));
+    hx_queue *queue = NULL;
+    HX_TRY(hx_queues_get(&context->queues, device, &queue, error));
+    HX_TRY(hx_tensor_allocate(tensor, device, queue, bytes, error));
     result->is_ours = true;
     *span = hx_whole(tensor->buffer);
   }

@@ -17,9 +17,10 @@ from handmade import (
     lookup_case,
     lookup_plan,
     op,
+    with_one_entry,
 )
 
-from hexir import host
+from hexir import host, hxb
 from hexir.errors import HexirError, HexirWarning
 from hexir.host import DeviceArray, Stream
 from hexir.hxb import ImageFormat, Label
@@ -262,6 +263,21 @@ def test_device_arrays_copy_and_free():
     for _ in range(20):
         assert DeviceArray.empty([1 << 20], np.int32, "cuda").shape == (1 << 20,)
     assert simulator.counters()["allocations"] == 2
+
+
+def test_the_cache_holds_a_contexts_results_however_large(load):
+    code = [op("RESULT", 0, 0, "cuda", (300 << 20,)), op("RETURN")]
+    plan = hxb.Plan(code, [], [hxb.Need("cuda")])
+    module = load(with_one_entry([plan], results=[hxb.Port("y", np.dtype("u1"), (300 << 20,))]))
+    other_user = DeviceArray.empty([1], np.int32, "cuda")  # It keeps the device open.
+    simulator.reset_counters()
+    for _ in range(3):
+        module.run(keep_on_device=True)
+    assert simulator.counters()["allocations"] == 1
+    held = simulator.counters()["live_bytes"]
+    del module
+    assert simulator.counters()["live_bytes"] <= held - (300 << 20)
+    del other_user
 
 
 class Exporter:

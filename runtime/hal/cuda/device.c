@@ -38,22 +38,32 @@ hexir_status hx_cuda_check(hx_cuda_device *device, const char *call, CUresult re
                  call, name, hx_cuda_error_name(result), result);
 }
 
+static _Thread_local CUstreamCaptureMode callers_mode;
+
+static CUresult push(hx_cuda_device *device) {
+  CUresult result = hx_cuda.cuCtxPushCurrent(device->context);
+  callers_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  if (result == CUDA_SUCCESS) hx_cuda.cuThreadExchangeStreamCaptureMode(&callers_mode);
+  return result;
+}
+
 hexir_status hx_cuda_enter(hx_cuda_device *device, hexir_error *error) {
   HX_TRY(hx_cuda_start(error));
   if (device->fatal) return sticky_error(device, error);
-  return HX_CUDA_CALL(device, error, cuCtxPushCurrent, device->context);
+  return hx_cuda_check(device, "cuCtxPushCurrent", push(device), error);
 }
 
 bool hx_cuda_enter_to_release(hx_cuda_device *device) {
   if (hx_cuda_start(NULL) != HEXIR_OK) return false;
   /* The failure may be transient, and skipping the release would leak. */
   for (int attempt = 0; attempt < 2; attempt++)
-    if (hx_cuda.cuCtxPushCurrent(device->context) == CUDA_SUCCESS) return true;
+    if (push(device) == CUDA_SUCCESS) return true;
   return false;
 }
 
 hexir_status hx_cuda_leave(hexir_status status) {
   CUcontext left = NULL;
+  hx_cuda.cuThreadExchangeStreamCaptureMode(&callers_mode);
   hx_cuda.cuCtxPopCurrent(&left);
   return status;
 }
@@ -122,8 +132,27 @@ hexir_status hx_cuda_describe(hx_device *base, hexir_device_info *info, hexir_er
   return HEXIR_OK;
 }
 
+/* A primary context ends with its last user, and making one takes a large part of a second. So each
+ * is kept until the process exits. */
+enum { MAX_KEPT = 64 };
+static struct {
+  _Atomic bool is_kept;
+  CUdevice handle;
+} kept[MAX_KEPT];
+
+static void release_kept_contexts(void) {
+  for (int i = 0; i < MAX_KEPT; i++)
+    if (atomic_exchange(&kept[i].is_kept, false) && hx_cuda_start(NULL) == HEXIR_OK)
+      hx_cuda.cuDevicePrimaryCtxRelease(kept[i].handle);
+}
+
 void hx_cuda_close(hx_device *base) {
   hx_cuda_device *device = hx_cuda_device_of(base);
-  if (hx_cuda_start(NULL) == HEXIR_OK) hx_cuda.cuDevicePrimaryCtxRelease(device->handle);
+  if (base->index < MAX_KEPT && !kept[base->index].is_kept && atexit(release_kept_contexts) == 0) {
+    kept[base->index].handle = device->handle;
+    kept[base->index].is_kept = true;
+  } else if (hx_cuda_start(NULL) == HEXIR_OK) {
+    hx_cuda.cuDevicePrimaryCtxRelease(device->handle);
+  }
   free(device);
 }

@@ -20,8 +20,9 @@ static inline hx_cuda_device *hx_cuda_device_of(hx_device *device) {
   return (hx_cuda_device *)device;
 }
 
-/* Driver calls go between these two, which push and pop the thread's current context.
- * `leave` passes a status through. */
+/* Driver calls go between these two, which push and pop the thread's current context. They
+ * also relax its capture mode, or else an allocation or a wait would invalidate a stream capture
+ * anywhere in the process. They do not nest. `leave` passes a status through. */
 hexir_status hx_cuda_enter(hx_cuda_device *device, hexir_error *error);
 hexir_status hx_cuda_leave(hexir_status status);
 

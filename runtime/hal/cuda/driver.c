@@ -72,6 +72,20 @@ static hexir_status upload(hx_queue *base, hx_span to, const void *from, hexir_e
   return hx_cuda_stream_end(&queue->stream, status, error);
 }
 
+static hexir_status upload_lasting(hx_queue *base, hx_span to, const void *from,
+                                   hexir_error *error) {
+  enum { WORTH_ASKING = 4096 }; /* Fewer bytes are staged sooner than the driver answers. */
+  if (to.size < WORTH_ASKING || hx_is_texture(to)) return upload(base, to, from, error);
+  hx_cuda_stream *stream = &queue_of(base)->stream;
+  HX_TRY(hx_cuda_stream_begin(stream, error));
+  hexir_status status =
+      hx_cuda_is_pinned(from, to.size)
+          ? HX_CUDA_CALL(stream->device, error, cuMemcpyHtoDAsync, hx_cuda_address(to), from,
+                         to.size, stream->handle)
+          : hx_cuda_staging_upload(&queue_of(base)->staging, stream, to, from, error);
+  return hx_cuda_stream_end(stream, status, error);
+}
+
 static hexir_status download(hx_queue *base, void *to, hx_span from, hexir_error *error) {
   cuda_queue *queue = queue_of(base);
   HX_TRY(hx_cuda_stream_begin(&queue->stream, error));
@@ -113,6 +127,21 @@ static hexir_status wait_for_queue(hx_queue *base, hx_wait what, hexir_error *er
     hx_cuda_leave(hx_cuda_stream_wait(&queue->stream, NULL));
   for (size_t i = 0; i < HX_CUDA_PAGES; i++) hx_page_drop_downloads(&queue->staging.pages[i]);
   return status;
+}
+
+/* The borrower's stream may be gone by now, so this waits for all of the context's. */
+static hexir_status reclaim(hx_memory *memory, hx_queue *queue, hexir_error *error) {
+  hx_cuda_device *device = hx_cuda_device_of(memory->device);
+  hx_cuda_stream *stream = queue ? &queue_of(queue)->stream : NULL;
+  if (stream && memory->lent_to == (hexir_stream)stream->handle &&
+      memory->lent_to != HEXIR_STREAM_PER_THREAD)
+    return HEXIR_OK;
+  HX_TRY(hx_cuda_enter(device, error));
+  hexir_status status = stream ? hx_cuda_stream_refuse_capture(stream, error) : HEXIR_OK;
+  if (status == HEXIR_OK)
+    status = hx_cuda_check(device, "cuCtxSynchronize", hx_cuda.cuCtxSynchronize(), error);
+  if (status == HEXIR_OK) memory->lent_to = 0;
+  return hx_cuda_leave(status);
 }
 
 static hexir_status take_fault(hx_queue *base, bool *faulted, hexir_error *error) {
@@ -161,6 +190,7 @@ const hx_driver hx_cuda_driver = {
     .allocate = hx_cuda_allocate,
     .wrap = hx_cuda_wrap,
     .release = hx_cuda_release,
+    .reclaim = reclaim,
     .rank = hx_cuda_rank,
     .load = hx_cuda_load,
     .find = hx_cuda_find,
@@ -169,6 +199,7 @@ const hx_driver hx_cuda_driver = {
     .set_stream = set_stream,
     .close_queue = close_queue,
     .upload = upload,
+    .upload_lasting = upload_lasting,
     .download = download,
     .copy = copy,
     .launch = launch_kernels,

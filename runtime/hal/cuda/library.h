@@ -6,7 +6,7 @@
 #include "hal/cuda/symbols.h"
 
 typedef unsigned CUresult, CUdevice_attribute, CUfunction_attribute, CUpointer_attribute,
-    CUjit_option, CUstreamCaptureMode, CUmemorytype;
+    CUjit_option, CUstreamCaptureMode, CUstreamCaptureStatus, CUmemorytype;
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr, CUsurfObject;
 typedef struct CUctx_st *CUcontext;

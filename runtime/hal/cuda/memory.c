@@ -97,6 +97,18 @@ void hx_cuda_release(hx_memory *base) {
   free(memory);
 }
 
+bool hx_cuda_is_pinned(const void *host, size_t bytes) {
+  CUpointer_attribute keys[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                                CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  CUmemorytype type = 0;
+  CUdeviceptr start = 0, address = (uintptr_t)host;
+  size_t size = 0;
+  void *values[] = {&type, &start, &size};
+  return hx_cuda.cuPointerGetAttributes(3, keys, values, address) == CUDA_SUCCESS &&
+         type == CU_MEMORYTYPE_HOST && address >= start && address + bytes <= start + size;
+}
+
 static CUmemorytype type_of(hx_span span) {
   if (!span.memory) return CU_MEMORYTYPE_HOST;
   return hx_is_texture(span) ? CU_MEMORYTYPE_ARRAY : CU_MEMORYTYPE_DEVICE;

@@ -28,6 +28,9 @@ hexir_status hx_cuda_wrap(hx_device *base, uint64_t address, size_t bytes, hx_me
                           hexir_error *error);
 void hx_cuda_release(hx_memory *base);
 
+/* Whether the GPU can copy all this host memory by itself. Its context must be current. */
+bool hx_cuda_is_pinned(const void *host, size_t bytes);
+
 /* Queues a copy of whole rows, to or from a texture. An end with no memory is at `host`.
  * The device's context must be current. */
 hexir_status hx_cuda_copy_rows(hx_cuda_device *device, CUstream stream, hx_span to, hx_span from,

@@ -69,13 +69,26 @@ hexir_status hx_cuda_stream_wait(hx_cuda_stream *stream, hexir_error *error) {
   return status;
 }
 
+/* A graph would name arenas and staging pages that later runs move or overwrite. */
+hexir_status hx_cuda_stream_refuse_capture(hx_cuda_stream *stream, hexir_error *error) {
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  CUresult result = hx_cuda.cuStreamIsCapturing(stream->handle, &capture);
+  if (result != CUDA_ERROR_STREAM_CAPTURE_IMPLICIT && capture == CU_STREAM_CAPTURE_STATUS_NONE)
+    return hx_cuda_check(stream->device, "cuStreamIsCapturing", result, error);
+  return hx_fail(error, HEXIR_BAD_ARGUMENT,
+                 "a stream of %s is being captured into a CUDA graph, which cannot hold Hexir's "
+                 "work: call Hexir outside the capture, where it replays graphs of its own",
+                 stream->device->base.name);
+}
+
 hexir_status hx_cuda_stream_begin(hx_cuda_stream *stream, hexir_error *error) {
   HX_TRY(hx_cuda_enter(stream->device, error));
   stream->is_marked = false;
-  if ((hexir_stream)stream->handle != HEXIR_STREAM_PER_THREAD) return HEXIR_OK;
+  hexir_status status = hx_cuda_stream_refuse_capture(stream, error);
   /* The last submission may have come from another thread. */
-  hexir_status status =
-      HX_CUDA_CALL(stream->device, error, cuStreamWaitEvent, stream->handle, stream->last, 0);
+  if (status == HEXIR_OK && (hexir_stream)stream->handle == HEXIR_STREAM_PER_THREAD)
+    status =
+        HX_CUDA_CALL(stream->device, error, cuStreamWaitEvent, stream->handle, stream->last, 0);
   return status == HEXIR_OK ? status : hx_cuda_leave(status);
 }
 

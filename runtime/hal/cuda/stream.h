@@ -19,6 +19,8 @@ hexir_status hx_cuda_stream_select(hx_cuda_stream *stream, hexir_stream choice, 
 hexir_status hx_cuda_create_event(hx_cuda_device *device, CUevent *event, hexir_error *error);
 /* Records the event, which must outlive the work. A submission that does so must end with it. */
 hexir_status hx_cuda_stream_mark(hx_cuda_stream *stream, CUevent event, hexir_error *error);
+/* Fails if work on the stream would be captured, and leaves the capture valid. */
+hexir_status hx_cuda_stream_refuse_capture(hx_cuda_stream *stream, hexir_error *error);
 /* Even if this fails, the work has ended, unless the error is sticky. */
 hexir_status hx_cuda_stream_wait(hx_cuda_stream *stream, hexir_error *error);
 

@@ -16,6 +16,8 @@
   X(cuDevicePrimaryCtxRelease, _v2, 11000, (CUdevice)) \
   X(cuCtxPushCurrent, _v2, 4000, (CUcontext)) \
   X(cuCtxPopCurrent, _v2, 4000, (CUcontext *)) \
+  X(cuCtxSynchronize, , 2000, (void)) \
+  X(cuThreadExchangeStreamCaptureMode, , 10010, (CUstreamCaptureMode *)) \
   X(cuMemGetInfo, _v2, 3020, (size_t *, size_t *)) \
   X(cuMemAlloc, _v2, 3020, (CUdeviceptr *, size_t)) \
   X(cuMemFree, _v2, 3020, (CUdeviceptr)) \
@@ -23,6 +25,7 @@
   X(cuMemHostGetDevicePointer, _v2, 3020, (CUdeviceptr *, void *, unsigned)) \
   X(cuMemFreeHost, , 2000, (void *)) \
   X(cuPointerGetAttribute, , 4000, (void *, CUpointer_attribute, CUdeviceptr)) \
+  X(cuPointerGetAttributes, , 7000, (unsigned, CUpointer_attribute *, void **, CUdeviceptr)) \
   X(cuMemcpyHtoDAsync, _v2, 3020, (CUdeviceptr, const void *, size_t, CUstream)) \
   X(cuMemcpyDtoHAsync, _v2, 3020, (void *, CUdeviceptr, size_t, CUstream)) \
   X(cuMemcpyDtoDAsync, _v2, 3020, (CUdeviceptr, CUdeviceptr, size_t, CUstream)) \
@@ -39,6 +42,7 @@
   X(cuLaunchKernel, , 4000, (CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, \
                              unsigned, unsigned, CUstream, void **, void **)) \
   X(cuStreamGetCtx, , 9020, (CUstream, CUcontext *)) \
+  X(cuStreamIsCapturing, , 10000, (CUstream, CUstreamCaptureStatus *)) \
   X(cuStreamSynchronize, , 2000, (CUstream)) \
   X(cuStreamWaitEvent, , 3020, (CUstream, CUevent, unsigned)) \
   X(cuEventCreate, , 2000, (CUevent *, unsigned)) \
@@ -89,6 +93,7 @@
   X(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, 803) \
   X(CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE, 804) \
   X(CUDA_ERROR_MPS_CLIENT_TERMINATED, 810) \
+  X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906) \
   X(CUDA_ERROR_EXTERNAL_DEVICE, 911) \
   X(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1) \
   X(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, 5) \
@@ -99,7 +104,12 @@
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
   X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
+  X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2) \
   X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9) \
+  X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11) \
+  X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12) \
+  X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
+  X(CU_STREAM_CAPTURE_STATUS_NONE, 0) \
   X(CU_AD_FORMAT_UNSIGNED_INT8, 1) \
   X(CU_AD_FORMAT_UNSIGNED_INT16, 2) \
   X(CU_AD_FORMAT_UNSIGNED_INT32, 3) \
