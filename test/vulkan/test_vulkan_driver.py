@@ -123,7 +123,6 @@ def test_one_module_uses_two_devices(faked, negation):
     [
         ("no types", F64, "*=vulkan", "needs f64 (shaderFloat64)"),
         ("loose doubles", F64, "*=vulkan", "(shaderSignedZeroInfNanPreserveFloat64)"),
-        ("no types", I64, "*=vulkan", "needs i64 (shaderInt64)"),
         ("no types", F16, "*=vulkan", "needs 16-bit types (shaderInt16)"),
         (
             "few threads",
@@ -168,8 +167,9 @@ def test_only_the_kernels_that_a_device_refuses_go_to_the_cpu(faked, checked, tm
     assert faked("no types", *arguments, "--device=vulkan").returncode == 1
 
 
-def test_f32_runs_on_a_device_with_no_optional_type(faked, negation):
-    assert negates(faked("no types", *negation(), "--device=vulkan"))
+@pytest.mark.parametrize("dtype", [F32, I64], ids=str)
+def test_what_runs_on_a_device_with_no_optional_type(faked, negation, dtype):
+    assert negates(faked("no types", *negation(dtype), "--device=vulkan"))
     assert "f64" not in faked("no types", "--list-devices").stdout.partition("vulkan:0")[2]
 
 

@@ -17,6 +17,7 @@ from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.legalise import legalise
 from hexir.targets.gpu.vectors import unpack
 from hexir.targets.vulkan.arithmetic import extend_sign
+from hexir.targets.vulkan.long_integers import split_long_integers
 
 # What a shader may use. It ends up declaring only what it does use, which the runtime then checks.
 _ENVIRONMENT = """#spirv.target_env<#spirv.vce<v1.5,
@@ -43,6 +44,8 @@ def to_spirv(module: ir.Module, threads: int, index_bits: int) -> bytes:
     alone.operation.attributes["spirv.target_env"] = ir.Attribute.parse(_ENVIRONMENT)
     outlined = _only(module.operation, "gpu.module")
     alone.body.append(outlined)
+    if index_bits <= 32 and split_long_integers(outlined):
+        PassManager.parse("gpu.module(canonicalize, cse)").run(outlined)
     abi = f"#spirv.entry_point_abi<workgroup_size = [{threads}, 1, 1]>"
     _only(outlined, "gpu.func").attributes["spirv.entry_point_abi"] = ir.Attribute.parse(abi)
     PassManager.parse(_TO_SPIRV.format(is_wide=int(index_bits > 32))).run(alone.operation)

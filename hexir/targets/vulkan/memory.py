@@ -10,7 +10,7 @@ from mlir.dialects import spirv
 
 from hexir.dialect.dims import Dim
 from hexir.dialect.storage import CHANNELS
-from hexir.dialect.types import I32, U32, DType
+from hexir.dialect.types import I32, U32, U64, DType
 from hexir.kernel_lang import scalar
 from hexir.kernel_lang.loops import Loops
 from hexir.kernel_lang.scalar import Scalar
@@ -117,6 +117,26 @@ class StorageBuffer(GpuMemory):
     def pointer(self, offset: Dim, width: int) -> ir.Value:
         index = self.loops.number(offset // width, I32).value
         return self._interface.buffer_element(self._binding, self.dtype, width, index, self._access)
+
+
+class LongIntegers(GpuMemory):
+    """64-bit integers in a memory of u32, so that no variable has their type."""
+
+    def __init__(self, words: GpuMemory, dtype: DType) -> None:
+        super().__init__(words.loops, dtype, WIDEST)
+        self._words = words
+
+    def read(self, offset: Dim, width: int) -> Scalar:
+        step = min(2 * width, WIDEST)
+        vectors = (self._words.read(2 * offset + i, step) for i in range(0, 2 * width, step))
+        words = [word for vector in vectors for word in unpack(vector)]
+        low, high = (pack(words[first::2]).convert(U64) for first in (0, 1))
+        return (low | (high << 32)).bitcast(self.dtype)
+
+    def write(self, offset: Dim, vector: Scalar) -> None:
+        words = [part.convert(U32) for x in unpack(vector) for part in (x, x >> 32)]
+        for first in range(0, len(words), WIDEST):
+            self._words.write(2 * offset + first, pack(words[first : first + WIDEST]))
 
 
 class StorageImage(Texture):

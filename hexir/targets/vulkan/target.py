@@ -9,7 +9,7 @@ from mlir.dialects import arith, gpu, spirv
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.types import I32, DType
+from hexir.dialect.types import I32, I64, U32, U64, DType
 from hexir.hardware import VULKAN
 from hexir.kernel_lang import scalar
 from hexir.kernel_lang.contract import Role
@@ -23,6 +23,7 @@ from hexir.targets.vulkan.memory import (
     WIDEST,
     Access,
     Interface,
+    LongIntegers,
     StorageBuffer,
     StorageImage,
     WorkgroupArray,
@@ -64,6 +65,10 @@ class Vulkan(GpuTarget):
     def global_memory(
         self, loops: Loops, argument: ir.Value, dtype: DType, *, read_only: bool
     ) -> GpuMemory:
+        if dtype in (I64, U64):
+            return LongIntegers(
+                self.global_memory(loops, argument, U32, read_only=read_only), dtype
+            )
         written = Access.COHERENT if self.barrier_orders_global_memory else Access.WRITE
         access = Access.READ if read_only else written
         return StorageBuffer(loops, dtype, self.interface, argument.arg_number, access)
@@ -87,6 +92,8 @@ class Vulkan(GpuTarget):
         return StorageImage(loops, dtype, width, image)
 
     def shared_memory(self, loops: Loops, start: int, dtype: DType, count: int) -> GpuMemory:
+        if dtype in (I64, U64):
+            return LongIntegers(self.shared_memory(loops, start, U32, 2 * count), dtype)
         return WorkgroupArray(loops, dtype, self.interface, f"shared{start}", count)
 
     def grid(self, blocks: Dim) -> dims.Shape:
