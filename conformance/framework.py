@@ -119,7 +119,7 @@ def with_tile(tile: tuple[int, int]) -> Callable[[Sequence[Any]], Any]:
     """A `choose_config` that gives the GPU's products this tile."""
 
     def choose(configs: Sequence[Any]) -> Any:
-        gemms = {config.tile: config for config in configs if isinstance(config, GemmConfig)}
+        gemms = {x.tile: x for x in reversed(configs) if isinstance(x, GemmConfig)}
         if gemms and tile not in gemms:
             raise TileDoesNotFit(f"{tile} does not fit; these do: {list(gemms)}")
         return gemms[tile] if gemms else configs[0]

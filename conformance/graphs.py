@@ -10,6 +10,9 @@ import numpy as np
 from hexir.dialect import ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import Value
+from hexir.dialect.ops.quantised import BLOCK
+from hexir.dialect.packing import Packer
+from hexir.dialect.types import F16
 
 from conformance.framework import random
 
@@ -30,6 +33,25 @@ def dense(columns: int) -> Layer:
     def layer(g: Builder, x: Value) -> Value:
         weights, bias = random((_channels(x), columns), x.dtype), random((columns,), x.dtype)
         return g(ops.Relu(), g(ops.Add(), linear(g, x, g.constant(weights)), g.constant(bias)))
+
+    return layer
+
+
+def quantised(columns: int, bits: int, *, may_round: bool = False) -> Layer:
+    """A product with weights of a few bits. With `may_round`, it may round its input to bytes."""
+
+    def layer(g: Builder, x: Value) -> Value:
+        packer = Packer(g, _channels(x), columns)
+        codes = np.random.default_rng(bits).integers(0, 1 << bits, (columns, packer.k), np.uint8)
+        scales, offsets = (random((columns, packer.padded // BLOCK), F16, seed) for seed in (0, 1))
+        weights = packer.matrix(
+            packer.codes(bits, lambda: codes, lambda rows, _: rows),
+            1 << bits - 1,
+            packer.factors(F16, lambda: scales),
+            packer.factors(F16, lambda: offsets) if bits % 2 else None,
+            int8_products=may_round,
+        )
+        return g(ops.Linear(half="f16" if x.dtype == F16 else ""), x, weights)
 
     return layer
 
@@ -59,6 +81,17 @@ def attention(
     if keep is not None:
         logits = g(ops.Select(), keep, logits, g.scalar(-np.inf, q.dtype))
     return linear(g, g(ops.Softmax(nan_to_zero), logits), v)
+
+
+def causal_attention(g: Builder, q: Value, k: Value, v: Value, window: int = 1 << 20) -> Value:
+    """The queries are the last of the positions. Keys and values may be stored in fewer bits."""
+    query, key = (g(ops.Iota(x.shape[-2])) for x in (q, k))
+    last = g(
+        ops.Add(), g.reshape(query, (q.shape[-2], 1)), g.known(np.array(k.shape[-2] - q.shape[-2]))
+    )
+    back = g(ops.Sub(), last, key)
+    keep = g(ops.And(), g(ops.Less(), g.scalar(-1, back.dtype), back), g(ops.Less(), back, window))
+    return attention(g, q, g.cast(k, q.dtype), g.cast(v, q.dtype), keep)
 
 
 def _channels(x: Value) -> int:

@@ -20,6 +20,8 @@ PANEL = 16
 """The columns in a panel of packed weights, on every target: one cache line of f32."""
 GPU_GEMV_ROWS = 4
 """Up to this many rows, a GPU computes a product as matrix-vector products, and not in tiles."""
+WORKSPACE_COUNTERS = 256
+"""A GPU kernel's workspace starts with this many i32 zeros, which the kernel leaves as zeros."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ def _flags() -> set[str]:
     return set(Path("/proc/cpuinfo").read_text().split())
 
 
-TURING, AMPERE = 75, 80
+TURING, AMPERE, HOPPER = 75, 80, 90
 
 
 @dataclass(frozen=True)
@@ -150,9 +152,16 @@ class Gpu:
     """How many threads a processor needs to hide the latency of memory."""
 
     @property
+    def capability(self) -> int:
+        """Of an NVIDIA chip: 86 for sm_86."""
+        return int(self.name.removeprefix("sm_").removesuffix("a"))
+
+    @property
     def tensor_cores(self) -> tuple[str, ...]:
         """The types that they multiply."""
-        return {TURING: ("f16",), AMPERE: ("f16", "bf16", "tf32")}.get(self.generation, ())
+        if self.generation >= AMPERE:
+            return "i8", "f16", "bf16", "tf32"
+        return ("i8", "f16") if self.generation == TURING else ()
 
 
 CUDA_CHIPS = {
@@ -164,6 +173,8 @@ CUDA_CHIPS = {
         Gpu("sm_87", processors=16),  # Orin
         Gpu("sm_89", processors=58),  # L4
         Gpu("sm_90", processors=132),  # H100
+        # With instructions that no later chip has, so that its code runs on nothing else.
+        Gpu("sm_90a", processors=132, generation=HOPPER, max_shared_bytes=227 * KIB),
         Gpu("sm_100", processors=148),  # B200
         Gpu("sm_120", processors=170),  # RTX 5090
     )

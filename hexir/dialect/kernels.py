@@ -20,6 +20,8 @@ _SUPPLIED = "hexir.supplied"
 SIZE = "hexir.size"
 # Names an earlier kernel that differs only in what its sizes are called, so that their code can be one.
 TWIN_OF = "hexir.twin_of"
+# On a kernel whose last input is memory that its blocks may use as they like.
+WORKSPACE = "hexir.workspace"
 Notes = Mapping[str, ir.Attribute]
 
 
@@ -48,7 +50,8 @@ def call_kernel(
     dispatch: ops.Dispatch, inputs: Sequence[Value], result: TensorType, notes: Notes
 ) -> Value:
     """Builds the call at the current insertion point and location."""
-    fields = {**attributes.encode(dispatch), **notes}
+    annotations = {key: note for key, note in notes.items() if key in attributes.ANNOTATIONS}
+    fields = {**attributes.encode(dispatch), **annotations}
     fields["callee"] = ir.FlatSymbolRefAttr.get(fields.pop("kernel").value)
     arguments = [value.mlir for value in inputs]
     for size in dispatch.sizes:

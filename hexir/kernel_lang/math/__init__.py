@@ -6,7 +6,7 @@ done as written, never reassociated. sin, cos and tan hold an `scf.if`, and remf
 
 from collections.abc import Callable
 
-from hexir.dialect.types import U16, DType
+from hexir.dialect.types import F32, U16, DType
 from hexir.kernel_lang.math import exponential, logarithm, trigonometry
 from hexir.kernel_lang.math.exponential import exp_of_nonpositive
 from hexir.kernel_lang.math.floats import copysign, narrow_to_half, widen_half
@@ -49,6 +49,17 @@ class Arithmetic:
 
     def narrow(self, element: Scalar, dtype: DType) -> Scalar:
         return narrow_to_half(element, dtype)
+
+    def exp_of_nonpositive(self, x: Scalar) -> Scalar:
+        return exp_of_nonpositive(x)
+
+    def larger(self, a: Scalar, b: Scalar) -> Scalar:
+        """Either, if one is NaN."""
+        return (a > b).select(a, b)
+
+    def bytes_as_floats(self, word: Scalar) -> list[Scalar]:
+        """The four unsigned bytes of a u32, from the lowest."""
+        return [(word >> shift & 0xFF).convert(F32) for shift in (0, 8, 16, 24)]
 
     def expansion(self, name: str) -> Callable[..., Scalar] | None:
         """What to build in place of the MLIR op `name`, if anything."""

@@ -1,6 +1,7 @@
 """The layouts of floats, conversions of the 16-bit ones, and steps that functions share."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -101,10 +102,14 @@ def pieces(decimal: str, bits: int, count: int) -> list[float]:
     return [*terms, float(rest)]
 
 
-def approximate(table: Approximations, x: Scalar) -> Scalar:
+def approximate(
+    table: Approximations,
+    x: Scalar,
+    divide: Callable[[Scalar, Scalar], Scalar] = Scalar.__truediv__,
+) -> Scalar:
     numerator, denominator = table[layout(x).width]
     result = _horner(numerator, x)
-    return result / _horner(denominator, x) if len(denominator) > 1 else result
+    return divide(result, _horner(denominator, x)) if len(denominator) > 1 else result
 
 
 def _horner(coefficients: list[float], x: Scalar) -> Scalar:

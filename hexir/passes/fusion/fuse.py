@@ -13,6 +13,7 @@ from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.kernels import TWIN_OF, call_kernel, declare_kernel
 from hexir.passes.fusion.bodies import Body, pass_differing_scalars
 from hexir.passes.fusion.grouping import find_groups
+from hexir.passes.fusion.workspaces import add_workspaces
 from hexir.passes.placement.partition import dissolve_regions
 from hexir.passes.work import flops
 
@@ -26,6 +27,7 @@ def fuse(program: Program) -> None:
             Body.of(sorted(group.nodes, key=order.__getitem__)) for group in find_groups(block)
         ]
     pass_differing_scalars(bodies)
+    bodies += add_workspaces(program, bodies)
     outliner = _Outliner(program)
     for old, new in [(body.last.result, outliner.call(body)) for body in bodies]:
         old.mlir.replace_all_uses_with(new)

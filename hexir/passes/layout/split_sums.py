@@ -5,15 +5,12 @@ A result is the work of one CPU thread or one GPU block, so such an op would lea
 
 from __future__ import annotations
 
-import dataclasses
-import math
-
 from hexir.dialect import dims, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.types import HALVES, working_dtype
-from hexir.hardware import GPU_GEMV_ROWS, PANEL, DeviceKind, kind_of
+from hexir.hardware import PANEL, DeviceKind, kind_of
 from hexir.passes.rewriting import operands_of
 
 # Work for a GPU is split only if the GPU could take this many times as much.
@@ -22,7 +19,7 @@ _IDLE_FACTOR = 4
 
 def split_sums(program: Program) -> None:
     for node in program.main.walk():
-        is_sum = isinstance(node.op, ops.Reduce | ops.Linear | ops.Conv)
+        is_sum = isinstance(node.op, ops.Reduce | ops.Linear)
         if (
             is_sum
             and node.result.type.is_static
@@ -41,22 +38,15 @@ def _split(g: Builder, node: Node) -> Value | None:
                 kind, op, x, result
             )
             return _reduce_in_parts(g, op, x, axis, (parts, length)) if parts > 1 else None
+        case _ if on_gpu:
+            return None  # A GPU's schedules split a product within one kernel.
         case _ if operands[0].dtype in HALVES:
             return None  # The parts would be rounded to 16 bits, or outweigh the operands.
-        case ops.Linear() if not on_gpu and isinstance(operands[1].op, ops.Decode):
-            return None  # The CPU's schedule for quantised weights takes a whole matrix.
+        case ops.Linear() if isinstance(operands[1].op, ops.Decode):
+            return None  # The schedule for quantised weights takes a whole matrix.
         case ops.Linear() as op if not operands_of(operands[0], ops.Softmax):
-            *batch, k, _ = operands[1].shape
-            parts = (
-                _gpu_product(kind, result, dims.product(batch), k)
-                if on_gpu
-                else _cpu_product(kind, result, k)
-            )
+            parts = _cpu_product(kind, result, operands[1].shape[-2])
             return _linear_in_parts(g, op, operands[0], operands[1], parts) if parts > 1 else None
-        case ops.Conv(channels_last=True, groups=1) as op if on_gpu:
-            _, channels, window = op.split_filter(operands[1].shape)
-            parts = _gpu_product(kind, result, 1, channels, dims.product(window))
-            return _conv_in_parts(g, op, operands[0], operands[1], parts) if parts > 1 else None
     return None
 
 
@@ -68,23 +58,6 @@ def _cpu_product(kind: DeviceKind, result: Value, length: Dim) -> int:
     if isinstance(length, int) and length >= 1 << 14 and dims.at_most(result.type.size, 4096):
         return _largest_divisor(length, kind.parallel_parts)
     return 1
-
-
-def _gpu_product(kind: DeviceKind, result: Value, matrices: Dim, length: Dim, taps: Dim = 1) -> int:
-    """Into how many equal parts to cut an axis of a product that gives so many matrices."""
-    if not (isinstance(matrices, int) and isinstance(length, int) and isinstance(taps, int)):
-        return 1
-    *leading, columns = result.type.static_shape
-    rows = math.prod(leading) // max(matrices, 1)
-    assert kind.product_tile
-    height, width = (1, PANEL) if rows <= GPU_GEMV_ROWS else (kind.product_tile,) * 2
-    tiles = matrices * math.ceil(rows / height) * math.ceil(columns / width)
-    if not 0 < tiles <= kind.parallel_parts // _IDLE_FACTOR or length % PANEL:
-        return 1
-    # With fewer terms than this, a part is not worth storing and reading again.
-    return _largest_divisor(
-        length // PANEL, min(kind.parallel_parts // tiles, length * taps // 256)
-    )
 
 
 def _cpu_reduction(
@@ -122,17 +95,6 @@ def _linear_in_parts(g: Builder, op: ops.Linear, lhs: Value, rhs: Value, parts: 
     left = g.transpose(pieces, (*range(rows), rows + 1, rows, rows + 2))
     partial = g(op, left, g.reshape(rhs, (*batch, parts, k // parts, n)))
     return g(ops.Reduce("sum", (partial.rank - 3,)), partial)
-
-
-def _conv_in_parts(g: Builder, op: ops.Conv, image: Value, filter: Value, parts: int) -> Value:
-    """Each part of the channels is a group, with all the outputs."""
-    outputs, channels, window = op.split_filter(filter.shape)
-    pieces = g.reshape(filter, (dims.product(window), parts, channels // parts, outputs))
-    grouped = g.transpose(pieces, (0, 2, 1, 3))
-    grouped = g.reshape(grouped, (*window, channels // parts, parts * outputs))
-    partial = g(dataclasses.replace(op, groups=parts), image, grouped)
-    partial = g.reshape(partial, (*partial.shape[:-1], parts, outputs))
-    return g(ops.Reduce("sum", (partial.rank - 2,)), partial)
 
 
 def _reduce_in_parts(

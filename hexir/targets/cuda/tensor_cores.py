@@ -1,119 +1,41 @@
-"""Matrix products on tensor cores: cp.async into swizzled tiles, ldmatrix, and mma.sync.
-
-All of them deal in matrices of 8 lines by one chunk of 16 bytes, of which a thread holds one word.
-"""
+"""Matrix products of floats on tensor cores, by mma.sync."""
 
 from __future__ import annotations
 
 import math
-from functools import partial
+from collections.abc import Callable
 from typing import ClassVar
 
 from mlir import ir
 from mlir.dialects import llvm, nvvm
 
 from hexir.dialect import types
-from hexir.dialect.dims import Dim
+from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.types import F32, I32, U16, DType
 from hexir.kernel_lang import scalar
+from hexir.kernel_lang.loops import Index
 from hexir.kernel_lang.scalar import Scalar
-from hexir.targets.cuda import async_copies
-from hexir.targets.cuda.memory import ACCESS_BYTES, Pointer
-from hexir.targets.gpu.mma import Accumulators, Mma
+from hexir.targets.cuda.arithmetic import intrinsic
+from hexir.targets.cuda.epilogue import store_through_shared
+from hexir.targets.cuda.memory import ACCESS_BYTES
+from hexir.targets.cuda.tiles import AsynchronousTile, SwizzledTile, members
+from hexir.targets.gpu.mma import Accumulators, Layout, Mma
 from hexir.targets.gpu.tiles import SharedTile
-from hexir.targets.gpu.workgroup import Workgroup
-
-_LINES = 8
+from hexir.targets.gpu.vectors import pack
 
 
-class _SwizzledTile(SharedTile):
-    """Laid out like its operand. Each line's chunks are permuted, so that the same chunk of eight
-    lines covers all banks."""
-
-    def __init__(
-        self, group: Workgroup, dtype: DType, outer: int, depth: int, stages: int, *, along_k: bool
-    ) -> None:
-        super().__init__(group, dtype, outer, depth, stages)
-        self.along_k = along_k
-
-    def stage_size(self) -> int:
-        return self.outer * self.depth
-
-    def offset(self, stage: Dim, outer: Dim, k: Dim) -> Dim:
-        line, along, length = (outer, k, self.depth) if self.along_k else (k, outer, self.outer)
-        chunk, period = along // self.widest, math.gcd(length // self.widest, _LINES)
-        # ldmatrix reads a chunk of 8 lines, and the plain loads of tf32 two chunks of 4.
-        key = (line // (_LINES // period) if self.has_ldmatrix else 2 * line) % period
-        moved = chunk // period * period + self._exclusive_or(chunk % period, key, period)
-        return stage * self.stage_size() + line * length + moved * self.widest + along % self.widest
-
-    @property
-    def has_ldmatrix(self) -> bool:
-        """It can transpose only 16-bit elements."""
-        return self.along_k or self.dtype.itemsize == 2
-
-    def fragments(
-        self, stage: Dim, outer: Dim, k: int, thread: Dim, *, k_first: bool
-    ) -> list[Scalar]:
-        """The four matrices of 16 `outer` by two chunks of k. `thread` counts within the warp."""
-
-        def corner(matrix: Dim) -> tuple[Dim, Dim]:
-            across, deep = (matrix // 2, matrix % 2) if k_first else (matrix % 2, matrix // 2)
-            return outer + across * _LINES, k + deep * self.widest
-
-        if not self.has_ldmatrix:
-            corners = map(corner, range(4))
-            offsets = (self.offset(stage, i + thread // 4, j + thread % 4) for i, j in corners)
-            return [self.memory.read(offset, 1).bitcast(I32) for offset in offsets]
-        # Each thread names one line of one of the matrices.
-        (i, j), line = corner(thread // _LINES), thread % _LINES
-        place = (i + line, j) if self.along_k else (i, j + line)
-        loaded = nvvm.ldmatrix(
-            llvm.StructType.get_literal([scalar.register_type(I32)] * 4),
-            self._address(stage, *place),
-            4,
-            ir.Attribute.parse(f"#nvvm.mma_layout<{'row' if self.along_k else 'col'}>"),
-            ir.Attribute.parse("#nvvm.ld_st_matrix_shape<m = 8, n = 8>"),
-            ir.Attribute.parse("#nvvm.ld_st_matrix_elt_type<b16>"),
-        )
-        return _members(loaded, I32)
-
-    def _address(self, stage: Dim, outer: Dim, k: Dim) -> ir.Value:
-        assert isinstance(self.memory, Pointer)
-        return self.memory.address(self.offset(stage, outer, k))
-
-    def _exclusive_or(self, a: Dim, b: Dim, limit: int) -> Dim:
-        loops, key = self.group.loops, ("xor", a, b)
-        if b == 0:
-            return a
-        if key not in loops.known:
-            loops.known[key] = loops.index(loops.number(a, I32) ^ loops.number(b, I32), limit)
-        found: Dim = loops.known[key]
-        return found
-
-
-class _AsynchronousTile(_SwizzledTile):
-    def store_async(self, stage: Dim, outer: Dim, k: Dim, vector: Scalar) -> bool:
-        if vector.lanes != self.widest or not async_copies.is_copy(vector.value):
-            return False
-        async_copies.copy(self._address(stage, outer, k), vector.value)
-        return True
-
-
-def _members(structure: ir.Value, dtype: DType) -> list[Scalar]:
-    kind = scalar.register_type(dtype)
-    return [Scalar(llvm.extractvalue(kind, structure, [n]), dtype) for n in range(4)]
-
-
-class _TensorCores(Mma):
+class TensorCores(Mma):
     threads_per_row = 4
     multiple = 16
     stages = 3
+    is_padded = False
+    tier = 1
+    peak = 1024
 
-    ptx_type: ClassVar[str]
-    half: ClassVar[DType | None]
+    ptx_types: ClassVar[tuple[str, str]]
+    half: ClassVar[DType | None] = None
     held_as: ClassVar[DType] = U16
-    tile_class: ClassVar[type[_SwizzledTile]] = _AsynchronousTile
+    tile_class: ClassVar[type[SwizzledTile]] = AsynchronousTile
 
     @classmethod
     def tile_dtype(cls, dtype: DType) -> DType:
@@ -127,57 +49,69 @@ class _TensorCores(Mma):
     def vector_widths(self, rows: int, columns: int) -> tuple[int, int]:
         return 1, 2
 
-    def tile(self, outer: int, depth: int, stages: int, *, along_k: bool) -> SharedTile:
-        return self.tile_class(self.group, self.held_as, outer, depth, stages, along_k=along_k)
-
-    def operand(self, vector: Scalar) -> Scalar:
-        return (
-            vector if self.half is None else self.group.target.arithmetic.narrow(vector, self.half)
-        )
+    def tile(self, outer: int, depth: int, stages: int, layout: Layout) -> SharedTile:
+        tile = self.tile_class(self.group, self.held_as, (outer, depth, stages), layout)
+        tile.half = self.half
+        return tile
 
     def accumulate(
-        self, lhs: SharedTile, rhs: SharedTile, stage: Dim, sums: Accumulators
+        self, lhs: SharedTile | Accumulators, rhs: SharedTile, stage: Dim, sums: Accumulators
     ) -> Accumulators:
-        def fragments(tile: SharedTile, start: Dim, size: int, k: int) -> list[list[ir.Value]]:
-            assert isinstance(tile, _SwizzledTile)
-            # In the order of mma.sync's operands, whose registers must be neighbours.
-            load = partial(
-                tile.fragments, stage, k=k, thread=self.thread_in_warp, k_first=tile is rhs
-            )
-            found = (load(start + x) for x in range(0, size, 16))
-            return [list(map(self.register, words)) for words in found]
-
+        assert isinstance(rhs, SwizzledTile)
         sums = [list(row) for row in sums]
-        for k in range(0, lhs.depth, 2 * lhs.widest):
-            left = fragments(lhs, self.top, self.warp_shape[0], k)
-            pairs = fragments(rhs, self.left, self.warp_shape[1], k)
-            right = [half for pair in pairs for half in (pair[:2], pair[2:])]
+        for k in range(0, rhs.depth, 2 * rhs.widest):
+            left = [self._left(lhs, stage, row, k) for row in range(0, self.warp_shape[0], 16)]
+            right = [self.right(rhs, stage, x, k) for x in range(0, self.warp_shape[1], 16)]
+            left, right = ([list(map(self.register, x)) for x in side] for side in (left, right))
             for upper, lower, a in zip(sums[::2], sums[1::2], left, strict=True):
-                for number, b in enumerate(right):
-                    columns = slice(2 * number, 2 * number + 2)
+                for number, b in enumerate(half for x in right for half in (x[:2], x[2:])):
+                    columns = self.columns_of(number)
                     result = self.multiply(a, b, upper[columns] + lower[columns])
                     upper[columns], lower[columns] = result[:2], result[2:]
         return sums
 
-    def register(self, word: Scalar) -> ir.Value:
-        """A fragment as mma.sync takes it."""
-        return word.value
+    def _left(self, lhs: SharedTile | Accumulators, stage: Dim, row: int, k: int) -> list[Scalar]:
+        """In the order of mma.sync's operands, whose registers must be neighbours."""
+        if isinstance(lhs, SwizzledTile):
+            return lhs.fragments(stage, self.top + row, k, self.thread_in_warp, k_first=False)
+        assert isinstance(lhs, list) and self.half is not None
+        # A thread's sums lie just where its share of a left operand does.
+        pairs = (lhs[row // 8 + i][k // 4 + j :][:2] for j in (0, 2) for i in (0, 1))
+        halves = (self.group.elements.arithmetic.narrow(pack(x), self.half) for x in pairs)
+        return [Scalar(llvm.bitcast(scalar.register_type(I32), x.value), I32) for x in halves]
 
-    def multiply(self, a: list[ir.Value], b: list[ir.Value], sums: list[Scalar]) -> list[Scalar]:
-        depth = len(b) * ACCESS_BYTES // self.held_as.itemsize
-        ptx_type = ir.Attribute.parse(f"#nvvm.mma_type<{self.ptx_type}>")
+    def right(self, rhs: SwizzledTile, stage: Dim, column: int, k: int) -> list[Scalar]:
+        """Two words for each of two products, which cover 16 columns."""
+        return rhs.fragments(stage, self.left + column, k, self.thread_in_warp, k_first=True)
+
+    def columns_of(self, product: int) -> slice:
+        """Which of a row's sums one mma.sync adds to."""
+        return slice(2 * product, 2 * product + 2)
+
+    def register(self, word: Scalar) -> Scalar:
+        """A fragment as mma.sync takes it."""
+        return word
+
+    def multiply(self, a: list[Scalar], b: list[Scalar], sums: list[Scalar]) -> list[Scalar]:
+        rows, depth = 4 * len(sums), len(b) * ACCESS_BYTES // self.held_as.itemsize
+        left, right = (ir.Attribute.parse(f"#nvvm.mma_type<{x}>") for x in self.ptx_types)
+        wraps = ir.Attribute.parse("#nvvm.mma_int_overflow<wrapped>")
         result = nvvm.mma_sync(
-            llvm.StructType.get_literal([scalar.register_type(F32)] * 4),
-            ir.Attribute.parse(f"#nvvm.shape<m = 16, n = 8, k = {depth}>"),
+            llvm.StructType.get_literal([x.value.type for x in sums]),
+            ir.Attribute.parse(f"#nvvm.shape<m = {rows}, n = 8, k = {depth}>"),
             ir.Attribute.parse("#nvvm.mma_layout<row>"),
             ir.Attribute.parse("#nvvm.mma_layout<col>"),
-            a,
-            b,
-            [element.value for element in sums],
-            multiplicand_a_ptx_type=ptx_type,
-            multiplicand_b_ptx_type=ptx_type,
+            *([x.value for x in operand] for operand in (a, b, sums)),
+            int_overflow_behavior=wraps if self.dtype == I32 else None,
+            multiplicand_a_ptx_type=left,
+            multiplicand_b_ptx_type=right,
         )
-        return _members(result, F32)
+        return members(result, self.dtype, len(sums))
+
+    def epilogue(
+        self, sums: Accumulators, corner: Index, size: Shape, index: Callable[[Dim, Dim], Index]
+    ) -> None:
+        store_through_shared(self, sums, corner, size, index)
 
     def commit_copies(self) -> None:
         nvvm.cp_async_commit_group()
@@ -186,42 +120,45 @@ class _TensorCores(Mma):
         nvvm.cp_async_wait_group(pending)
 
 
-class Bf16(_TensorCores):
-    ptx_type = "bf16"
-    half = types.BF16
-
-
-class Tf32(_TensorCores):
-    ptx_type = "tf32"
-    half = None
-    held_as = F32
-
-    def register(self, word: Scalar) -> ir.Value:
-        # The tensor cores would cut the low bits off, which biases every sum.
-        return llvm.call_intrinsic(
-            word.value.type, "llvm.nvvm.f2tf32.rna", [word.bitcast(F32).value], [], []
-        )
-
-
-class F16(_TensorCores):
-    ptx_type = "f16"
-    half = types.F16
-
-    def register(self, word: Scalar) -> ir.Value:
-        return llvm.bitcast(scalar.register_type(types.F16, 2), word.value)
-
-
-class TuringF16(F16):
-    """sm_75 has no cp.async, and its mma.sync is half as deep."""
+class Turing(TensorCores):
+    """sm_75 has no cp.async."""
 
     stages = 2
-    tile_class = _SwizzledTile
-
-    def multiply(self, a: list[ir.Value], b: list[ir.Value], sums: list[Scalar]) -> list[Scalar]:
-        return super().multiply(a[2:], b[1:], super().multiply(a[:2], b[:1], sums))
+    tile_class = SwizzledTile
 
     def commit_copies(self) -> None:
         pass
 
     def wait_for_copies(self, pending: int) -> None:
         pass
+
+
+class Bf16(TensorCores):
+    ptx_types = "bf16", "bf16"
+    half = types.BF16
+    takes_registers = True
+
+
+class Tf32(TensorCores):
+    ptx_types = "tf32", "tf32"
+    held_as = F32
+    peak = 512
+
+    def register(self, word: Scalar) -> Scalar:
+        # The tensor cores would cut the low bits off, which biases every sum.
+        return intrinsic("llvm.nvvm.f2tf32.rna", I32, word.bitcast(F32))
+
+
+class F16(TensorCores):
+    ptx_types = "f16", "f16"
+    half = types.F16
+    takes_registers = True
+
+    def register(self, word: Scalar) -> Scalar:
+        return Scalar(llvm.bitcast(scalar.register_type(types.F16, 2), word.value), types.F16)
+
+
+class TuringF16(Turing, F16):
+    def multiply(self, a: list[Scalar], b: list[Scalar], sums: list[Scalar]) -> list[Scalar]:
+        """Its mma.sync is half as deep."""
+        return super().multiply(a[2:], b[1:], super().multiply(a[:2], b[:1], sums))

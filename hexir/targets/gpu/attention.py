@@ -1,40 +1,46 @@
-"""Flash attention, in one kernel. The scores never leave the block: the softmax is online, so
-what is already summed is rescaled whenever a row's largest logit grows."""
+"""Flash attention, in one kernel. The scores never leave the block, since the softmax is online."""
 
 from __future__ import annotations
 
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
+from hexir.dialect.types import I32
+from hexir.hardware import GPU_GEMV_ROWS
 from hexir.kernel_lang import scalar
 from hexir.kernel_lang.function import Attention, Structured
-from hexir.kernel_lang.loops import Condition, Index, delinearize
-from hexir.kernel_lang.math import exp_of_nonpositive
+from hexir.kernel_lang.loops import Index, delinearize
+from hexir.kernel_lang.memory import held_dtype
 from hexir.kernel_lang.scalar import Scalar
-from hexir.targets.gpu import elementwise
-from hexir.targets.gpu.mma import WARP, Accumulators, Mma, MmaForType, flat
-from hexir.targets.gpu.tiles import MatrixOperand, TileLoader
-from hexir.targets.gpu.vectors import common_factor, pack, unpack
+from hexir.targets.gpu import elementwise, token_attention
+from hexir.targets.gpu.mma import WARP, Accumulators, Layout, Mma, MmasFor, flat
+from hexir.targets.gpu.online_softmax import Running, flattened
+from hexir.targets.gpu.tiles import MatrixOperand, SharedTile, TileLoader
+from hexir.targets.gpu.vectors import common_factor, pack, pick, unpack
 from hexir.targets.gpu.workgroup import Config, Workgroup
 
 # A block's queries and the keys of one step, from the best reuse down.
-_TILES = ((64, 64), (64, 32), (32, 32), (32, 16), (16, 32), (16, 16), (8, 8))
+_TILES = ((128, 64), (64, 64), (64, 32), (32, 32), (32, 16), (16, 32), (16, 16), (8, 8))
 _TILE_PADDING = 4
 # Bounds the registers that hold a tile of keys or values on its way to shared memory.
 _MOST_COPIED_BYTES = 128
+# A thread's scores and results, which must leave it registers for all else.
+_MOST_SUMS = 128
+# With no more steps than this, testing the mask takes longer than skipping saves.
+_FEW_STEPS = 2
 
 
-def candidates(group: Workgroup, found: Attention, mma_for: MmaForType) -> list[Config]:
+def candidates(group: Workgroup, found: Attention, mmas_for: MmasFor) -> list[Config]:
     """The largest tiles that fit come first, unless they would leave processors idle."""
     *batch, queries, columns = map(group.estimate, found.output.result.shape)
     depth, chip = group.estimate(found.scores.reduced[0]), group.target.chip
     dtype = found.scores.inputs[0].dtype
-    mma = mma_for(dtype) if found.output.inputs[1].dtype == dtype else Mma
+    mma = mmas_for(dtype, dtype)[-1] if found.output.inputs[1].dtype == dtype else Mma
     itemsize = mma.tile_dtype(found.scores.result.dtype).itemsize
     depth, columns = (math.ceil(n / mma.multiple) * mma.multiple for n in (depth, columns))
     rows_per_warp = WARP // Mma.threads_per_row if mma is Mma else mma.multiple
@@ -42,14 +48,20 @@ def candidates(group: Workgroup, found: Attention, mma_for: MmaForType) -> list[
     def fits(config: AttentionConfig) -> bool:
         padding = mma.is_padded * _TILE_PADDING
         rows, keys = config.queries + padding, config.keys + padding
-        shared = (rows + keys) * depth + config.keys * (columns + padding + rows)
+        shared = (rows + keys) * depth + config.keys * (columns + padding)
+        shared += 0 if mma.takes_registers else config.keys * rows
         return config.keys >= mma.multiple and shared * itemsize <= chip.max_shared_bytes - 1024
 
     def is_good(config: AttentionConfig) -> bool:
         blocks = math.prod(batch) * math.ceil(queries / config.queries)
         copied = config.keys * max(depth, columns) * itemsize / (config.warps * WARP)
         is_full = blocks >= chip.processors and config.queries < 2 * queries
-        return copied <= _MOST_COPIED_BYTES and (is_full or config.queries <= 16)
+        sums = config.queries * (config.keys + columns) // (config.warps * WARP)
+        return (
+            sums <= _MOST_SUMS
+            and copied <= _MOST_COPIED_BYTES
+            and (is_full or config.queries <= 16)
+        )
 
     tilings = (
         AttentionConfig(mma, rows, keys, depth, columns, warps=min(rows // rows_per_warp, 4))
@@ -57,7 +69,9 @@ def candidates(group: Workgroup, found: Attention, mma_for: MmaForType) -> list[
     )
     legal = list(filter(fits, tilings))
     others = (config for config in reversed(legal) if not is_good(config))
-    return [*filter(is_good, legal), *others, *elementwise.candidates(group)]
+    tiled, by_key = [*filter(is_good, legal), *others], token_attention.candidates(group)
+    first, second = (by_key, tiled) if queries <= GPU_GEMV_ROWS else (tiled, by_key)
+    return [*first, *second, *elementwise.candidates(group)]
 
 
 @dataclass(frozen=True)
@@ -76,9 +90,11 @@ class AttentionConfig:
         found = group.kernel.attention
         assert found is not None
         *batch_shape, queries, _ = found.output.result.shape
-        grid = (dims.product(batch_shape), dims.ceildiv(queries, self.queries))
-        with group.grid(grid, self.warps * WARP) as (batch, block):
-            _QueryTile(group, found, self, batch, block * self.queries).emit()
+        blocks = dims.ceildiv(queries, self.queries)
+        with group.grid((blocks, dims.product(batch_shape)), self.warps * WARP) as (block, batch):
+            # Under a causal mask the last queries have the most work, so they start first.
+            top = group.loops.let(blocks - 1 - block, blocks) * self.queries
+            _QueryTile(group, found, self, batch, top).emit()
 
 
 class _QueryTile:
@@ -96,51 +112,84 @@ class _QueryTile:
         self.q = self._loader(found.scores, 0, config.queries, config.depth)
         self.k = self._loader(found.scores, 1, config.keys, config.depth)
         self.v = self._loader(found.output, 1, config.columns, config.keys)
-        self.probabilities = self.output.tile(config.queries, config.keys, 1, along_k=True)
+        layout = Layout(is_left=True, along_k=True)
+        self.weights = (
+            None
+            if config.mma.takes_registers
+            else self.output.tile(config.queries, config.keys, 1, layout)
+        )
+        target = group.target
+        self.arithmetic = target.fast_arithmetic if self.q.tile.half else target.arithmetic
 
     def emit(self) -> None:
-        loops, count = self.group.loops, len(self.output.rows)
-        self.q.store(self._load(self.q, self.top, 0), 0)()
+        loops, keys = self.group.loops, self.config.keys
+        end_queries = self.q.store(self._load(self.q, self.top, 0), 0)
+        first, steps = self._visible_steps()
         with loops.when(loops.less(0, self.keys)):
-            self.k.store(self._load(self.k, 0, 0), 0)()
-        lowest, zero = (scalar.constant(number, self.dtype) for number in (-math.inf, 0))
-        initial = [lowest] * count + [zero] * count + flat(self.output.zeros())
-        final = loops.fold((dims.ceildiv(self.keys, self.config.keys),), initial, self._step)
+            self.k.store(self._load(self.k, first * keys, 0), 0)()
+        end_queries()
+        empty = [Running.empty(self.dtype, sums) for sums in self.output.zeros()]
+
+        def step(index: Index, carried: list[Scalar]) -> list[Scalar]:
+            return flattened(self._step((first + index[0]) * keys, Running.of(carried, len(empty))))
+
+        rows = Running.of(loops.fold((steps,), flattened(empty), step), len(empty))
         self.output.commit_copies()
         self.output.wait_for_copies(0)
-        pairs = zip(final[count : 2 * count], self.output.grouped(final[2 * count :]), strict=True)
-        sums = [self._normalised(total, row) for total, row in pairs]
+        rows = [replace(row, total=self._across_row(row.total, operator.add)) for row in rows]
+        sums = [
+            row.results(loops.less(0, self.keys), nan_to_zero=self.found.nan_to_zero)
+            for row in rows
+        ]
         self.output.epilogue(sums, (self.top, 0), self.shape[-2:], self._index)
 
-    def _step(self, step: Index, carried: list[Scalar]) -> list[Scalar]:
-        """Values are copied while the scores are computed, and the next keys while they are used."""
-        count, first_key = len(self.output.rows), step[0] * self.config.keys
-        maxima, totals = carried[:count], carried[count : 2 * count]
-        sums = self.output.grouped(carried[2 * count :])
+    def _visible_steps(self) -> tuple[Dim, Dim]:
+        """The first and their number, less those at either end whose keys no query here may see."""
+        group, loops, keys = self.group, self.group.loops, self.config.keys
+        steps, unmasked = dims.ceildiv(self.keys, keys), group.kernel.unmasked_logits
+        if unmasked is None or group.estimate(steps) <= _FEW_STEPS:
+            return 0, steps
 
+        def widen(index: Index, ends: list[Scalar]) -> list[Scalar]:
+            group.elements.pin(unmasked, scalar.constant(0, held_dtype(unmasked.dtype)))
+            logits = flat(self._logits(self.scores.zeros(), index[0] * keys))
+            is_seen = reduce(operator.or_, (logit.differs(-math.inf) for logit in logits))
+            number = loops.number(index[0], I32)
+            return [
+                is_seen.select(end.maximum(x), end)
+                for end, x in zip(ends, (count - number, number + 1), strict=True)
+            ]
+
+        count, zero = loops.number(steps, I32), scalar.constant(0, I32)
+        found = pack(loops.fold((steps,), [zero, zero], widen))
+        from_end, stop = unpack(group.all_reduce(found, Scalar.maximum, group.threads))
+        first = (count - from_end).minimum(stop)
+        return loops.index(first), loops.index(stop - first)
+
+    def _step(self, first_key: Dim, rows: list[Running]) -> list[Running]:
+        """Values are copied while the scores are computed, and the next keys while they are used."""
+        larger = self.arithmetic.larger
         values = self._load(self.v, 0, first_key)
         self._synchronise()
         end_values = self.v.store(values, 0)
         scores = self.scores.accumulate(self.q.tile, self.k.tile, 0, self.scores.zeros())
-        probabilities: Accumulators = []
-        for row, logits in enumerate(self._logits(scores, first_key)):
-            maximum = self._across_row(reduce(_larger, logits, maxima[row]), _larger)
-            # While all logits are -inf, any finite shift gives the probabilities 0.
-            shift = maximum.equals(-math.inf).select(0, maximum)
-            rescale = exp_of_nonpositive(maxima[row] - shift)
-            probabilities.append([exp_of_nonpositive(logit - shift) for logit in logits])
-            maxima[row] = maximum
-            totals[row] = reduce(operator.add, probabilities[row], totals[row] * rescale)
-            sums[row] = [element * rescale for element in sums[row]]
-        self._store(probabilities)
+        weights: Accumulators = []
+        for number, logits in enumerate(self._logits(scores, first_key)):
+            peak = self._across_row(reduce(larger, logits, rows[number].peak), larger)
+            rows[number], found = rows[number].raised(peak, self.arithmetic, logits)
+            weights.append(found)
+        if self.weights:
+            self._store(weights, self.weights)
         end_values()
 
         keys = self._load(self.k, first_key + self.config.keys, 0)
         self._synchronise()
         end_keys = self.k.store(keys, 0)
-        sums = self.output.accumulate(self.probabilities, self.v.tile, 0, sums)
+        sums = self.output.accumulate(
+            self.weights or weights, self.v.tile, 0, [row.sums for row in rows]
+        )
         end_keys()
-        return maxima + totals + flat(sums)
+        return [replace(row, sums=each) for row, each in zip(rows, sums, strict=True)]
 
     def _logits(self, scores: Accumulators, first_key: Dim) -> Accumulators:
         """What the ops before the softmax make of the scores; -inf past the last key."""
@@ -155,7 +204,7 @@ class _QueryTile:
             with group.loops.vector(keys[number], width, self.keys) as key:
                 group.elements.pin(found.scores.result, pack(elements[number * width :][:width]))
                 logits = group.elements.number(found.logits, self._index(query, key), self.dtype)
-                return unpack(group.loops.spread(_pick(inside[number], logits, lowest)))
+                return unpack(group.loops.spread(pick(inside[number], logits, lowest)))
 
         queries = (group.clamp(self.top + row, self.shape[-2]) for row in self.scores.rows)
         return [
@@ -163,21 +212,14 @@ class _QueryTile:
             for query, elements in zip(queries, scores, strict=True)
         ]
 
-    def _store(self, probabilities: Accumulators) -> None:
+    def _store(self, weights: Accumulators, tile: SharedTile) -> None:
         """In vectors along the axis that is contiguous in the tile."""
-        mma, tile = self.scores, self.probabilities
+        mma = self.scores
         down, across = (1, mma.widths[1]) if tile.along_k else (mma.widths[0], 1)
         for i in range(0, len(mma.rows), down):
             for j in range(0, len(mma.columns), across):
-                part = pack([x for row in probabilities[i : i + down] for x in row[j : j + across]])
-                tile.store(0, mma.rows[i], mma.columns[j], mma.operand(part), along_k=tile.along_k)
-
-    def _normalised(self, partial_total: Scalar, sums: list[Scalar]) -> list[Scalar]:
-        total = self._across_row(partial_total, operator.add)
-        scale = 1 / total
-        has_keys = total > 0 if self.found.nan_to_zero else self.group.loops.less(0, self.keys)
-        zero = scalar.constant(0, self.dtype)
-        return [_pick(has_keys, element * scale, zero) for element in sums]
+                part = pack([x for row in weights[i : i + down] for x in row[j : j + across]])
+                tile.store(0, mma.rows[i], mma.columns[j], part, along_k=tile.along_k)
 
     def _across_row(self, element: Scalar, combine: Callable[[Scalar, Scalar], Scalar]) -> Scalar:
         return self.group.all_reduce(element, combine, self.scores.threads_per_row)
@@ -205,15 +247,5 @@ class _QueryTile:
         operand = MatrixOperand.probed(
             self.group, op.inputs[side], index, shape, usually_along_k=is_first
         )
-        return TileLoader(operand, self.scores.tile(outer, depth, 1, along_k=operand.along_k))
-
-
-def _larger(a: Scalar, b: Scalar) -> Scalar:
-    """A NaN may be lost here: its probability is NaN all the same."""
-    return (a > b).select(a, b)
-
-
-def _pick(condition: Condition, if_true: Scalar, if_false: Scalar) -> Scalar:
-    if isinstance(condition, bool):
-        return if_true if condition else if_false
-    return condition.select(if_true, if_false)
+        layout = Layout(side == 0, operand.along_k, operand.in_panels)
+        return TileLoader(operand, self.scores.tile(outer, depth, 1, layout))

@@ -11,8 +11,9 @@ from mlir.dialects import arith, builtin, func, gpu, scf
 
 from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Program
+from hexir.dialect.kernels import WORKSPACE
 from hexir.dialect.storage import texture_widths
-from hexir.dialect.types import I32, I64
+from hexir.dialect.types import HALVES, I32, I64
 from hexir.hxb import Entry
 from hexir.kernel_lang import scalar
 from hexir.kernel_lang.contract import Role
@@ -25,7 +26,7 @@ from hexir.targets.gpu import attention, elementwise, matmul, reduction, rows, s
 from hexir.targets.gpu.index_width import index_bits
 from hexir.targets.gpu.legalise import legalise
 from hexir.targets.gpu.memory import GpuMemory, PartialTexel, Texture
-from hexir.targets.gpu.mma import MmaForType
+from hexir.targets.gpu.mma import MmasFor
 from hexir.targets.gpu.target import GpuTarget
 from hexir.targets.gpu.workgroup import Config, Workgroup
 
@@ -50,13 +51,13 @@ class GpuLaunch:
         return Entry(self.kernel, self.kernel, self.shared_bytes, (self.threads, 1, 1))
 
 
-def candidates(group: Workgroup, mma_for: MmaForType) -> list[Config]:
+def candidates(group: Workgroup, mmas_for: MmasFor) -> list[Config]:
     """The kernel's legal configurations, with the likeliest winner first."""
     if found := group.kernel.attention:
-        return attention.candidates(group, found, mma_for)
+        return attention.candidates(group, found, mmas_for)
     match group.kernel.role:
         case Role.CONTRACTION:
-            return matmul.candidates(group, mma_for)
+            return matmul.candidates(group, mmas_for)
         case Role.REDUCTION:
             return reduction.candidates(group) + elementwise.candidates(group)
         case Role.ROWS:
@@ -67,7 +68,7 @@ def candidates(group: Workgroup, mma_for: MmaForType) -> list[Config]:
 
 
 def build_launch(
-    kernel: Kernel, target: GpuTarget, mma_for: MmaForType, program: Program, options: Options
+    kernel: Kernel, target: GpuTarget, mmas_for: MmasFor, program: Program, options: Options
 ) -> GpuLaunch:
     """Builds `@<kernel>_launch(inputs..., output, fault flag, sizes...)` at the insertion point."""
     dtypes = [*(stored_dtype(tensor.dtype) for tensor in (*kernel.inputs, kernel.output)), I32]
@@ -94,8 +95,12 @@ def build_launch(
     def new_group() -> Workgroup:
         loops = new_loops()
         buffers = [memory(loops, position) for position in range(len(dtypes))]
-        elements = Elements(kernel, loops, buffers, target.arithmetic)
-        return Workgroup(target, launch, elements, program)
+        is_rounded = kernel.output.dtype in HALVES and kernel.role is not None
+        arithmetic = target.fast_arithmetic if is_rounded else target.arithmetic
+        has_workspace = WORKSPACE in kernel.function.attributes
+        workspace = arguments[len(kernel.inputs) - 1] if has_workspace else None
+        elements = Elements(kernel, loops, buffers, arithmetic)
+        return Workgroup(target, launch, elements, program, workspace)
 
     with ir.InsertionPoint(function.entry_block):
         host = new_loops()
@@ -110,7 +115,7 @@ def build_launch(
         builtin.UnrealizedConversionCastOp([ir.NoneType.get()], arguments)
         group, config = new_group(), None
         if kernel.output.type.size != 0:
-            config = options.choose_config(_legal_configs(new_group, mma_for))
+            config = options.choose_config(_legal_configs(new_group, mmas_for))
             config.emit(group)
         gpu.TerminatorOp()
 
@@ -133,12 +138,12 @@ def build_launch(
     )
 
 
-def _legal_configs(new_group: Callable[[], Workgroup], mma_for: MmaForType) -> list[Config]:
+def _legal_configs(new_group: Callable[[], Workgroup], mmas_for: MmasFor) -> list[Config]:
     """Works in a draft, so that the code of the chosen one does not depend on the others."""
     draft = scf.ExecuteRegionOp([])
     with ir.InsertionPoint(draft.regions[0].blocks.append()):
         group = new_group()
-        configs = candidates(group, mma_for)
+        configs = candidates(group, mmas_for)
         if isinstance(group.elements.output, Texture):
             # Only emitting shows whether one stores whole texels, which is too slow to do for all.
             first, configs = configs[0], [elementwise.by_texels(group)]

@@ -3,75 +3,113 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
+from hexir.dialect.ops.quantised import BLOCK
 from hexir.dialect.types import I32
 from hexir.hardware import GPU_GEMV_ROWS
 from hexir.kernel_lang.function import Contraction
 from hexir.kernel_lang.loops import Index
+from hexir.kernel_lang.quantised import QuantisedWeights, quantised_matrix
 from hexir.kernel_lang.scalar import Scalar, constant
-from hexir.targets.gpu import elementwise, reduction
-from hexir.targets.gpu.mma import WARP, Accumulators, Mma, MmaForType, flat
+from hexir.targets.gpu import elementwise, gemv, reduction
+from hexir.targets.gpu.mma import Accumulators, Layout, Mma, MmasFor, flat
+from hexir.targets.gpu.quantised import DecodingLoader
+from hexir.targets.gpu.split import Split, possible_parts
 from hexir.targets.gpu.tiles import MatrixOperand, TileLoader
 from hexir.targets.gpu.vectors import common_factor
 from hexir.targets.gpu.workgroup import Config, Workgroup
 
-# A block's rows and columns, and its guessed speed against the largest, which reuses the most:
-# with the plain `Mma`, and with a target's own, which is sooner starved of operands.
-TILES = {(128, 128): (1, 1), (128, 64): (0.9, 0.8), (64, 64): (0.75, 0.55), (32, 32): (0.45, 0.3)}
+# A block's rows and columns, and the share of an MMA's peak that it reaches: with plain
+# multiply-adds, on tensor cores, and with wgmma. A smaller tile reuses less. 0 rules it out.
+TILES = {
+    (128, 256): (0, 0, 0.7),
+    (256, 128): (0, 0, 0.65),
+    (128, 128): (0.7, 0.7, 0.55),
+    (128, 64): (0.63, 0.56, 0.4),
+    (64, 128): (0, 0.56, 0.4),
+    (64, 64): (0.52, 0.4, 0.28),
+    (32, 32): (0.32, 0.2, 0),
+}
 
 # With so few terms, nothing in a tile would be reused enough to pay for the copy.
 _FEW_TERMS = 4
 _BAND = 8
+_MOST_PARTS = 32
+# In cycles: a load from global memory, and joining the parts of a split sum.
+_LATENCY, _JOIN = 700, 3000
+# The results that a processor stores, or hands to another, in a cycle.
+_RESULTS_PER_CYCLE = 8
 
 
-def candidates(group: Workgroup, mma_for: MmaForType) -> list[Config]:
+def candidates(group: Workgroup, mmas_for: MmasFor) -> list[Config]:
     product = Contraction(group.kernel.structured[group.kernel.root])
-    gemm = _tilings(group, product, mma_for) if product.k != 0 else []
-    gemv, plain = reduction.candidates(group), elementwise.candidates(group)
+    # A tile has no place for the statistics of a norm, and would find them for each element.
+    gemm = (
+        _tilings(group, product, mmas_for) if product.k != 0 and not group.kernel.statistics else []
+    )
+    by_vector = [*gemv.candidates(group, product), *reduction.candidates(group)]
+    plain = elementwise.candidates(group)
     if dims.at_most(product.k, _FEW_TERMS):
-        return [*plain, *gemm, *gemv]
+        return [*plain, *gemm, *by_vector]
     if min(group.estimate(product.m), group.estimate(product.n)) <= GPU_GEMV_ROWS:
-        return [*gemv, *gemm, *plain]  # Memory bounds it, and tiles would be mostly empty.
-    return [*gemm, *gemv, *plain]
+        return [*by_vector, *gemm, *plain]  # Memory bounds it, and tiles would be mostly empty.
+    return [*gemm, *by_vector, *plain]
 
 
-def _tilings(group: Workgroup, product: Contraction, mma_for: MmaForType) -> list[GemmConfig]:
+def _tilings(group: Workgroup, product: Contraction, mmas_for: MmasFor) -> list[GemmConfig]:
     """The tiles that fit, led by the one with which the busiest processor is done first."""
     operands, dtype, chip = _operands(group, product), product.op.result.dtype, group.target.chip
-    mma = mma_for(operands[0].tensor.dtype)
-    batch, m, n = map(group.estimate, (product.batch, product.m, product.n))
+    batch, m, n, k = map(group.estimate, (product.batch, product.m, product.n, product.k))
+    copied = operands[:1] if quantised_matrix(group.kernel) else operands
     # Wide sums take many registers, and so do operands that are copied an element at a time.
-    is_heavy = dtype.itemsize > 4 or any(common_factor(x.contiguous_size, 4) < 4 for x in operands)
+    is_heavy = dtype.itemsize > 4 or any(common_factor(x.contiguous_size, 4) < 4 for x in copied)
     # A second block computes while the first waits, but leaves no registers for intricate indices.
     resident_blocks = 1 if len(product.op.reduced) > 1 or group.kernel.sizes else 2
 
-    def cost(tile: tuple[int, int]) -> tuple[bool, float]:
-        may_spill = is_heavy and math.prod(tile) > 64 * 64
-        blocks = batch * math.ceil(m / tile[0]) * math.ceil(n / tile[1])
-        speed = TILES[tile][mma is not Mma]
-        return may_spill, math.ceil(blocks / chip.processors) * math.prod(tile) / speed
+    def tiles(tile: tuple[int, int]) -> int:
+        return batch * math.ceil(m / tile[0]) * math.ceil(n / tile[1])
 
-    def configure(tile: tuple[int, int]) -> GemmConfig:
+    def configure(mma: type[Mma], tile: tuple[int, int]) -> Iterator[GemmConfig]:
         warps, depth = mma.warps_and_depth(tile, dtype)
-        depth = min(depth, 16) if is_heavy else depth
-        band = common_factor(dims.ceildiv(product.m, tile[0]), _BAND)
-        return GemmConfig(mma, tile, warps, depth, band, resident_blocks)
-
-    def fits(config: GemmConfig) -> bool:
         held = mma.tile_dtype(dtype)
-        padded = sum(config.tile) + 2 * mma.is_padded * group.target.widest(held)
-        return (
-            mma.stages * config.depth * padded * held.itemsize <= chip.max_shared_bytes
-            and math.prod(config.warps) * WARP <= chip.max_threads
-            and all(config.tile[i] % (config.warps[i] * mma.multiple) == 0 for i in (0, 1))
-        )
+        depth = min(depth, max(16, 32 // held.itemsize)) if is_heavy else depth
+        padded = sum(tile) + 2 * mma.is_padded * group.target.widest(held)
+        shared_bytes = mma.stages * depth * padded * held.itemsize
+        if (
+            not TILES[tile][mma.tier]
+            or shared_bytes > chip.max_shared_bytes
+            or math.prod(warps) * mma.warp_size > chip.max_threads
+            or any(tile[i] % (warps[i] * mma.multiple) for i in (0, 1))
+        ):
+            return
+        band = common_factor(dims.ceildiv(product.m, tile[0]), _BAND)
+        resident = 1 if mma.in_flight else resident_blocks
+        can_split = shared_bytes < chip.max_shared_bytes and tiles(tile) < chip.processors
+        most = min(k // (2 * depth), 4 * chip.processors // tiles(tile), _MOST_PARTS) * can_split
+        for parts in possible_parts(group, tiles(tile), math.prod(tile) * dtype.itemsize, most):
+            yield GemmConfig(mma, tile, warps, depth, mma.stages, band, resident, parts)
 
-    return list(filter(fits, map(configure, sorted(TILES, key=cost))))
+    def cost(config: GemmConfig) -> tuple[bool, float]:
+        area, mma, parts = math.prod(config.tile), config.mma, config.parts
+        waves, steps = (
+            math.ceil(tiles(config.tile) * parts / chip.processors),
+            math.ceil(k / parts / config.depth),
+        )
+        step = area * config.depth / (mma.peak * TILES[config.tile][mma.tier])
+        cycles = (
+            steps * max(waves * step, _LATENCY / config.ahead) + waves * area / _RESULTS_PER_CYCLE
+        )
+        may_spill = is_heavy and area > 64 * 64
+        return may_spill, cycles + (parts > 1) * (_JOIN + parts * area / _RESULTS_PER_CYCLE)
+
+    mmas = mmas_for(*(x.tensor.dtype for x in operands))
+    return sorted((x for mma in mmas for tile in TILES for x in configure(mma, tile)), key=cost)
 
 
 @dataclass(frozen=True)
@@ -82,25 +120,100 @@ class GemmConfig:
     warps: tuple[int, int]
     depth: int
     """The terms in one step of the main loop."""
+    stages: int
     band: int
     """Blocks that run together cover this many rows of tiles, and so share more in the cache."""
     resident_blocks: int
+    parts: int
+    """Between how many blocks k is split."""
+
+    @property
+    def ahead(self) -> int:
+        """How many steps ahead of their use the operands are loaded."""
+        return self.stages - 1 - self.mma.in_flight
 
     def emit(self, group: Workgroup) -> None:
         product = Contraction(group.kernel.structured[group.kernel.root])
-        operands, (rows, columns), band = _operands(group, product), self.tile, self.band
+        (rows, columns), band, dtype = self.tile, self.band, product.op.result.dtype
         down, across = dims.ceildiv(product.m, rows), dims.ceildiv(product.n, columns)
         group.resident_blocks = self.resident_blocks
-        grid = (product.batch, down // band, across, band)
-        with group.grid(grid, math.prod(self.warps) * WARP) as (batch, band_index, column, row):
+        tiles, threads = (
+            (product.batch, down // band, across, band),
+            math.prod(self.warps) * self.mma.warp_size,
+        )
+        split = Split(
+            group, dtype, (dims.product(tiles), self.parts, threads, rows * columns // threads)
+        )
+        with group.grid((split.parts, dims.product(tiles)), threads) as (part, slot):
+            batch, band_index, column, row = group.split(slot, tiles)
             corner = (band_index * band + row) * rows, column * columns
-            mma = self.mma(group, product.op.result.dtype, self.tile, self.warps)
-            loaders = [
-                TileLoader(x, mma.tile(outer, self.depth, mma.stages, along_k=x.along_k))
-                for x, outer in zip(operands, self.tile, strict=True)
+            mma = self.mma(group, dtype, self.tile, self.warps)
+            steps = (
+                group.loops.let(dims.ceildiv(dims.ceildiv(product.k, self.depth), split.parts))
+                if split.parts != 1
+                else dims.ceildiv(product.k, self.depth)
+            )
+            sums = self._main_loop(mma, product, (batch, *corner), part * steps, steps)
+            with split.joined(slot, part, flat(sums)) as joined:
+                index = partial(product.result_index, batch)
+                mma.epilogue(mma.grouped(joined), corner, (product.m, product.n), index)
+
+    def _loaders(self, mma: Mma, product: Contraction) -> list[TileLoader | DecodingLoader]:
+        def tile(side: int, *layout: bool) -> Any:
+            return mma.tile(self.tile[side], self.depth, self.stages, Layout(side == 0, *layout))
+
+        group, (lhs, rhs) = mma.group, _operands(mma.group, product)
+        left = TileLoader(lhs, tile(0, lhs.along_k, lhs.in_panels))
+        if left.tile.half and self.depth % BLOCK == 0 and quantised_matrix(group.kernel):
+            return [left, DecodingLoader(QuantisedWeights(group.elements), tile(1, True))]
+        return [left, TileLoader(rhs, tile(1, rhs.along_k, rhs.in_panels))]
+
+    def _main_loop(
+        self, mma: Mma, product: Contraction, origin: Index, first: Dim, steps: Dim
+    ) -> Accumulators:
+        """While one stage of the tiles is multiplied, the later ones are filled."""
+        group, loops, loaders = mma.group, mma.group.loops, self._loaders(mma, product)
+        (batch, *corner), (lhs, rhs) = origin, (loader.tile for loader in loaders)
+        lines = [loader.lines(start) for loader, start in zip(loaders, corner, strict=True)]
+        end = dims.ceildiv(product.k, self.depth)
+
+        def load(step: Dim) -> list[Any]:
+            position = first + step
+            if self.parts > 1:  # Past its own steps, a block reads nothing.
+                number = loops.number(step, I32)
+                is_own = number < loops.number(steps, I32)
+                position = loops.index(
+                    is_own.select(loops.number(position, I32), loops.number(end, I32))
+                )
+            return [
+                x.load(batch, at, position * self.depth)
+                for x, at in zip(loaders, lines, strict=True)
             ]
-            sums = _main_loop(mma, loaders, batch, corner)
-            mma.epilogue(sums, corner, (product.m, product.n), partial(product.result_index, batch))
+
+        def store(loaded: list[Any], stage: Dim) -> list[Callable[[], None]]:
+            ends = [loader.store(x, stage) for loader, x in zip(loaders, loaded, strict=True)]
+            mma.commit_copies()
+            return ends
+
+        def iterate(step: Index, carried: list[Scalar]) -> list[Scalar]:
+            full, free, *sums = carried  # The stages to multiply, and to fill.
+            loaded = load(step[0] + self.ahead)
+            mma.wait_for_copies(self.ahead - 1)
+            group.barrier()
+            ends = store(loaded, loops.index(free, self.stages))
+            stage = loops.index(full, self.stages)
+            sums = flat(mma.accumulate(lhs, rhs, stage, mma.grouped(sums)))
+            for end in ends:
+                end()
+            return [*((x < self.stages - 1).select(x + 1, 0) for x in (full, free)), *sums]
+
+        # All loads come before the first store that waits for one.
+        for finish in [x for step in range(self.ahead) for x in store(load(step), step)]:
+            finish()
+        initial = [constant(0, I32), constant(self.ahead, I32), *flat(mma.zeros())]
+        _, _, *sums = loops.fold((steps,), initial, iterate)
+        mma.wait_for_copies(0)
+        return mma.settled(mma.grouped(sums))
 
 
 def _operands(group: Workgroup, product: Contraction) -> tuple[MatrixOperand, MatrixOperand]:
@@ -115,39 +228,3 @@ def _operands(group: Workgroup, product: Contraction) -> tuple[MatrixOperand, Ma
         MatrixOperand.probed(group, lhs, left, (batch, product.m, k), usually_along_k=True),
         MatrixOperand.probed(group, rhs, right, (batch, product.n, k), usually_along_k=False),
     )
-
-
-def _main_loop(mma: Mma, loaders: list[TileLoader], batch: Dim, corner: Index) -> Accumulators:
-    """While one stage of the tiles is multiplied, the later ones are filled."""
-    group, stages = mma.group, mma.stages
-    lhs, rhs = (loader.tile for loader in loaders)
-    lines = [loader.lines(start) for loader, start in zip(loaders, corner, strict=True)]
-
-    def load(step: Dim) -> list[list[Scalar]]:
-        return [x.load(batch, at, step * lhs.depth) for x, at in zip(loaders, lines, strict=True)]
-
-    def store(loaded: list[list[Scalar]], stage: Dim) -> list[Callable[[], None]]:
-        ends = [loader.store(x, stage) for loader, x in zip(loaders, loaded, strict=True)]
-        mma.commit_copies()
-        return ends
-
-    def iterate(step: Index, carried: list[Scalar]) -> list[Scalar]:
-        full, free, *sums = carried  # The stages to multiply, and to fill.
-        loaded = load(step[0] + stages - 1)
-        mma.wait_for_copies(stages - 2)
-        group.barrier()
-        ends = store(loaded, group.loops.index(free, stages))
-        stage = group.loops.index(full, stages)
-        sums = flat(mma.accumulate(lhs, rhs, stage, mma.grouped(sums)))
-        for end in ends:
-            end()
-        return [(full < stages - 1).select(full + 1, 0), full, *sums]
-
-    for step in range(stages - 1):
-        for end in store(load(step), step):
-            end()
-    steps = dims.ceildiv(loaders[0].operand.k, lhs.depth)
-    initial = [constant(0, I32), constant(stages - 1, I32), *flat(mma.zeros())]
-    _, _, *sums = group.loops.fold((steps,), initial, iterate)
-    mma.wait_for_copies(0)
-    return mma.grouped(sums)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.types import DType
@@ -20,6 +20,14 @@ Accumulators: TypeAlias = list[list[Scalar]]
 """One for each of a thread's rows and each of its columns."""
 
 
+class Layout(NamedTuple):
+    """Which operand a tile is for, and how that arrives from global memory."""
+
+    is_left: bool
+    along_k: bool
+    in_panels: bool = False
+
+
 class Mma:
     """By plain multiply-adds. Tensor cores override the layout and `accumulate`.
 
@@ -27,6 +35,7 @@ class Mma:
     `threads_per_row` columns. A thread has a sum for every pair of its `rows` and `columns`.
     """
 
+    warp_size: ClassVar[int] = WARP
     threads_per_row: ClassVar[int] = 8
     multiple: ClassVar[int] = 8
     """What a warp's rows and columns, and a tile's depth, must be multiples of."""
@@ -34,6 +43,14 @@ class Mma:
     """How many steps along a tile's depth are unrolled."""
     stages: ClassVar[int] = 2
     """How many tiles of each operand are in shared memory at once."""
+    in_flight: ClassVar[int] = 0
+    """How many of those are still being read when `accumulate` returns."""
+    takes_registers: ClassVar[bool] = False
+    """Whether the left operand of `accumulate` may be the sums of another product."""
+    tier: ClassVar[int] = 0
+    """Which of a tile's speeds in `TILES` is this one's."""
+    peak: ClassVar[int] = 128
+    """A processor's multiply-adds in a cycle."""
     is_padded: ClassVar[bool] = True
     """A vector more in each line of a tile spreads an operand's transposing stores over all banks."""
 
@@ -41,12 +58,12 @@ class Mma:
         self, group: Workgroup, dtype: DType, shape: tuple[int, int], warps: tuple[int, int]
     ) -> None:
         """The sums are of `dtype`."""
-        self.group, self.dtype = group, dtype
+        self.group, self.dtype, self.shape = group, dtype, shape
         self.warp_shape = shape[0] // warps[0], shape[1] // warps[1]
-        self.thread_in_warp = group.thread % WARP
-        warp = group.split(group.thread // WARP, warps)
+        self.thread_in_warp = group.thread % self.warp_size
+        warp = group.split(group.thread // self.warp_size, warps)
         self.top, self.left = warp[0] * self.warp_shape[0], warp[1] * self.warp_shape[1]
-        down, across = WARP // self.threads_per_row, self.threads_per_row
+        down, across = self.warp_size // self.threads_per_row, self.threads_per_row
         self.widths = self.vector_widths(self.warp_shape[0] // down, self.warp_shape[1] // across)
         self.rows = _interleaved(
             self.top, self.warp_shape[0], self.thread_in_warp // across, down, self.widths[0]
@@ -72,14 +89,9 @@ class Mma:
         widest = self.group.target.widest(self.dtype)
         return common_factor(rows, widest), common_factor(columns, widest)
 
-    def tile(self, outer: int, depth: int, stages: int, *, along_k: bool) -> SharedTile:
-        """A tile for an operand that is contiguous in global memory as `along_k` says."""
+    def tile(self, outer: int, depth: int, stages: int, layout: Layout) -> SharedTile:
         padding = self.is_padded * self.group.target.widest(self.dtype)
         return SharedTile(self.group, self.dtype, outer, depth, stages, padding)
-
-    def operand(self, vector: Scalar) -> Scalar:
-        """Converts sums to the type of a tile, to be the operand of another product."""
-        return vector
 
     def zeros(self) -> Accumulators:
         zero = scalar.constant(0, self.dtype)
@@ -90,8 +102,10 @@ class Mma:
         return [list(flat[row * count : (row + 1) * count]) for row in range(len(self.rows))]
 
     def accumulate(
-        self, lhs: SharedTile, rhs: SharedTile, stage: Dim, sums: Accumulators
+        self, lhs: SharedTile | Accumulators, rhs: SharedTile, stage: Dim, sums: Accumulators
     ) -> Accumulators:
+        assert isinstance(lhs, SharedTile)
+
         def read(tile: SharedTile, outers: list[Dim], width: int, k: Dim) -> list[Scalar]:
             vectors = (tile.memory.read(tile.offset(stage, x, k), width) for x in outers[::width])
             return [element for vector in vectors for element in unpack(vector)]
@@ -106,6 +120,10 @@ class Mma:
 
         unrolled = common_factor(lhs.depth, self.unrolled)
         return self.grouped(self.group.loops.fold((lhs.depth // unrolled,), flat(sums), steps))
+
+    def settled(self, sums: Accumulators) -> Accumulators:
+        """Waits for what is `in_flight`."""
+        return sums
 
     def epilogue(
         self, sums: Accumulators, corner: Index, size: Shape, index: Callable[[Dim, Dim], Index]
@@ -126,8 +144,8 @@ class Mma:
         """Waits until no more than the `pending` newest batches are on their way."""
 
 
-MmaForType: TypeAlias = Callable[[DType], type[Mma]]
-"""A target's fastest MMA for operands of a tensor type."""
+MmasFor: TypeAlias = Callable[[DType, DType], Sequence[type[Mma]]]
+"""A target's MMAs for operands of two tensor types, the fastest first."""
 
 
 def flat(sums: Accumulators) -> list[Scalar]:

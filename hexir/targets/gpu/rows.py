@@ -8,7 +8,9 @@ from functools import reduce
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
+from hexir.dialect.graph import Value
 from hexir.kernel_lang import scalar
+from hexir.kernel_lang.contract import Role
 from hexir.kernel_lang.function import Structured
 from hexir.kernel_lang.loops import Index
 from hexir.kernel_lang.memory import held_dtype
@@ -48,20 +50,23 @@ class RowsConfig:
         with group.grid((dims.ceildiv(count, per_block),), threads * per_block) as (block,):
             position = block * per_block + group.thread // threads
             index = group.split(group.clamp(position, count), root.shape[:-1])
-            row = _Row(group, index, threads, self.width)
-            for op in group.kernel.statistics:
-                found = row.reduce(op) if op.combine else elements.at(op.result, index)
-                elements.pin(op.result, found)
+            row = Row(group, index, threads, self.width)
+            row.pin_statistics()
             with loops.when(loops.less(position, count)):
                 row.fold([], finish)
 
 
-class _Row:
+def row_source(group: Workgroup) -> Value:
+    """The tensor whose rows the kernel's statistics are of."""
+    return next(op for op in group.kernel.structured.values() if op.role == Role.ROWS).inputs[0]
+
+
+class Row:
     """A thread's share of a row: one vector of `width` elements in each step."""
 
     def __init__(self, group: Workgroup, index: Index, threads: int, width: int) -> None:
         self.group, self.index, self.threads, self.width = group, index, threads, width
-        self.source = group.kernel.structured[group.kernel.root].inputs[0]
+        self.source = row_source(group)
         self.length = self.source.shape[-1]
         self.steps = dims.ceildiv(self.length, threads * width)
         self.kept: list[Scalar] = []
@@ -69,7 +74,14 @@ class _Row:
             zeros = widened(scalar.constant(0, held_dtype(self.source.dtype)), width)
             self.kept = [self._step(step, [zeros], self._read)[0] for step in range(self.steps)]
 
-    def reduce(self, op: Structured) -> Scalar:
+    def pin_statistics(self) -> None:
+        elements = self.group.elements
+        for op in self.group.kernel.statistics:
+            elements.pin(
+                op.result, self._reduce(op) if op.combine else elements.at(op.result, self.index)
+            )
+
+    def _reduce(self, op: Structured) -> Scalar:
         elements, combine = self.group.elements, op.combiner.element
         start = widened(elements.start(op), self.width)
         (partial,) = self.fold([start], lambda index, total: [elements.step(op, index, total[0])])

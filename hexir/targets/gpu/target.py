@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 from mlir import ir
 from mlir.dialects import gpu
@@ -26,6 +27,13 @@ class GpuTarget(ABC):
     """If not, a kernel may be given more blocks than it asks for, and the rest do nothing."""
     barrier_orders_global_memory: bool = False
     arithmetic: Arithmetic = Arithmetic()
+    multiplies_bytes: bool = False
+    """Whether it has `dot_bytes`."""
+
+    @property
+    def fast_arithmetic(self) -> Arithmetic:
+        """For results that are rounded to 16 bits."""
+        return self.arithmetic
 
     @abstractmethod
     def widest(self, dtype: DType) -> int:
@@ -64,6 +72,14 @@ class GpuTarget(ABC):
     @abstractmethod
     def shared_memory(self, loops: Loops, start: int, dtype: DType, count: int) -> GpuMemory:
         """An array in the block's shared memory, from the byte `start`."""
+
+    def dot_bytes(self, unsigned: Scalar, signed: Scalar, total: Scalar) -> Scalar:
+        """Adds the four products of two words' bytes to an i32."""
+        raise NotImplementedError
+
+    def start(self, prefetch: Callable[[], None]) -> None:
+        """Begins a kernel. Only `prefetch` may run before the earlier kernels have ended."""
+        prefetch()
 
     def grid(self, blocks: Dim) -> dims.Shape:
         return blocks, 1, 1

@@ -11,12 +11,13 @@ from functools import partial
 
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
-from hexir.dialect.types import DType
+from hexir.dialect.types import F32, DType
+from hexir.hardware import PANEL
 from hexir.kernel_lang import scalar
 from hexir.kernel_lang.loops import Condition, Index, both
 from hexir.kernel_lang.memory import held_dtype
 from hexir.kernel_lang.scalar import Scalar
-from hexir.targets.gpu.vectors import common_factor, is_contiguous, unpack
+from hexir.targets.gpu.vectors import common_factor, is_contiguous, step_along, unpack
 from hexir.targets.gpu.workgroup import Workgroup
 
 _SECTOR_BYTES = 32
@@ -34,6 +35,8 @@ class MatrixOperand:
     """Whether k is the axis that is contiguous in global memory."""
     widest: int
     """The most elements that one load gets from each of the inputs behind it."""
+    in_panels: bool
+    """Whether `outer` is contiguous for only `PANEL` elements, after which k goes on."""
 
     @staticmethod
     def probed(
@@ -51,7 +54,8 @@ class MatrixOperand:
         along_outer, along_k = (is_contiguous(offset, v, variables) for v in variables[1:])
         along_k = usually_along_k if along_outer == along_k else along_k
         widest = group.widest(tensor, *(source for source, _ in seen.accesses))
-        return MatrixOperand(tensor, index, shape[1], shape[2], along_k, widest)
+        in_panels = not along_k and step_along(offset, variables[2], variables) == PANEL
+        return MatrixOperand(tensor, index, shape[1], shape[2], along_k, widest, in_panels)
 
     @property
     def contiguous_size(self) -> Dim:
@@ -62,6 +66,8 @@ class SharedTile:
     """`stages` matrices in shared memory, with `outer` contiguous, for plain multiply-adds."""
 
     along_k = False
+    half: DType | None = None
+    """The 16-bit float whose bits it holds, if any."""
 
     def __init__(
         self, group: Workgroup, dtype: DType, outer: int, depth: int, stages: int, padding: int = 0
@@ -70,6 +76,11 @@ class SharedTile:
         self.widest = group.target.widest(dtype)
         self.pitch = outer + padding
         self.memory = group.shared(dtype, stages * self.stage_size())
+
+    @property
+    def run(self) -> int:
+        """How many elements of a line neighbouring threads should store."""
+        return self.outer
 
     def stage_size(self) -> int:
         return self.depth * self.pitch
@@ -99,7 +110,7 @@ class TileLoader:
         along, across = (tile.depth, tile.outer) if operand.along_k else (tile.outer, tile.depth)
         widest = common_factor(along, min(operand.widest, tile.widest))
         width = self.width = common_factor(operand.contiguous_size, widest)
-        neighbours = along // width
+        neighbours = max((tile.run if operand.along_k == tile.along_k else along) // width, 1)
         if operand.along_k != tile.along_k:
             # Neighbouring threads read one sector of a line. With more, their transposing stores
             # would conflict in shared memory's banks.
@@ -144,6 +155,7 @@ class TileLoader:
         loaded = []
         for (number, outer, depth), vector in zip(self.places, vectors, strict=True):
             is_whole = loops.less(number, self.count) is True
+            is_whole &= self.operand.along_k == tile.along_k
             if not (is_whole and tile.store_async(stage, outer, depth, vector)):
                 loaded.append((number, outer, depth, vector))
 
@@ -171,4 +183,6 @@ class TileLoader:
         elements, tensor, dtype = self.group.elements, self.operand.tensor, self.tile.dtype
         if held_dtype(tensor.dtype) == dtype:
             return [elements.at(tensor, index)]
+        if self.tile.half is not None:
+            return [elements.arithmetic.narrow(elements.number(tensor, index, F32), self.tile.half)]
         return [elements.number(tensor, index, dtype)]

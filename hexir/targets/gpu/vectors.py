@@ -47,15 +47,25 @@ def widened(element: Scalar, width: int) -> Scalar:
     return element.broadcast(width if width > 1 else None)
 
 
+def pick(condition: Scalar | bool, if_true: Scalar, if_false: Scalar) -> Scalar:
+    if isinstance(condition, bool):
+        return if_true if condition else if_false
+    return condition.select(if_true, if_false)
+
+
 def name_of(variable: Dim) -> str:
     (symbol,) = dims.symbols(variable)
     return symbol.name
 
 
-def is_contiguous(offset: Dim, variable: Dim, variables: Sequence[Dim]) -> bool:
-    """Whether the first step of one of the `variables` leads to the neighbouring element."""
+def step_along(offset: Dim, variable: Dim, variables: Sequence[Dim]) -> Dim:
+    """How far the first step of one of the `variables` moves the offset."""
     if isinstance(variable, int):
-        return False
+        return 0
     origin = {name_of(other): 0 for other in variables if not isinstance(other, int)}
     moved = dims.substitute(offset, {**origin, name_of(variable): 1})
-    return moved - dims.substitute(offset, origin) in (1, -1)
+    return moved - dims.substitute(offset, origin)
+
+
+def is_contiguous(offset: Dim, variable: Dim, variables: Sequence[Dim]) -> bool:
+    return step_along(offset, variable, variables) in (1, -1)

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from functools import reduce
 from typing import Protocol
 
+from mlir import ir
 from mlir.dialects import gpu
 
 from hexir.dialect import dims
@@ -35,14 +36,21 @@ class Config(Protocol):
 
 class Workgroup:
     def __init__(
-        self, target: GpuTarget, launch: gpu.LaunchOp, elements: Elements, program: Program
+        self,
+        target: GpuTarget,
+        launch: gpu.LaunchOp,
+        elements: Elements,
+        program: Program,
+        workspace: ir.Value | None,
     ) -> None:
         self.target, self.launch, self.elements = target, launch, elements
         self.kernel, self.loops = elements.kernel, elements.loops
         self.blocks: Dim = 0
         self.threads = 1
         self.thread: Dim = 0
-        self.shared_bytes = 0
+        self.workspace = workspace
+        """The argument through which blocks that split a sum can join it."""
+        self.shared_bytes = self._shared_end = 0
         self.resident_blocks = 1
         """How many blocks a processor should have the registers for."""
         self.estimate = program.estimate
@@ -50,12 +58,15 @@ class Workgroup:
         """Where the arrays start through which threads reduce what they cannot shuffle."""
 
     @contextmanager
-    def grid(self, shape: Shape, threads: int) -> Iterator[Index]:
+    def grid(
+        self, shape: Shape, threads: int, prefetch: Callable[[Index], None] = lambda _: None
+    ) -> Iterator[Index]:
         """Sets the launch's size, and gives the block's index in a grid of that `shape`."""
         loops = self.loops
         self.blocks, self.threads = dims.product(shape), threads
         self.thread = loops.variable(self.launch.body.blocks[0].arguments[3], threads)
         position = loops.variable(self.target.block_index(self.launch))
+        self.target.start(lambda: prefetch(self.split(self.clamp(position, self.blocks), shape)))
         with ExitStack() as stack:
             if self.target.has_spare_blocks(self.blocks):
                 stack.enter_context(loops.when(loops.less(position, self.blocks)))
@@ -100,9 +111,15 @@ class Workgroup:
         return max(sized, key=lambda access: access[0], default=(0, 0))[1]
 
     def shared(self, dtype: DType, count: int) -> GpuMemory:
-        memory = self.target.shared_memory(self.loops, self.shared_bytes, dtype, count)
-        self.shared_bytes += math.ceil(count * dtype.itemsize / SHARED_ALIGNMENT) * SHARED_ALIGNMENT
+        memory = self.target.shared_memory(self.loops, self._shared_end, dtype, count)
+        self._shared_end += math.ceil(count * dtype.itemsize / SHARED_ALIGNMENT) * SHARED_ALIGNMENT
+        self.shared_bytes = max(self.shared_bytes, self._shared_end)
         return memory
+
+    def free_shared(self) -> None:
+        """Lets later arrays take the place of all earlier ones, on a target that has pointers."""
+        self.barrier()
+        self._shared_end, self.exchanges = 0, {}
 
     def barrier(self) -> None:
         gpu.BarrierOp()
@@ -134,11 +151,30 @@ class Workgroup:
             stride = reach
         return value
 
+    def column_sums(self, vectors: Sequence[Scalar], across: int) -> Callable[[Dim, int], Scalar]:
+        """Adds up the vectors of the threads that are `across` apart, which is a power of two.
+
+        The sums form one row: those of `across` threads for the first vector, then for the next.
+        Gives a function from a position in it and a width to the sums there, for any thread to call.
+        """
+        width, shuffled = vectors[0].lanes or 1, max(self.target.chip.subgroup // across, 1)
+        length, rows = len(vectors) * across * width, self.threads // (across * shuffled)
+        memory = self.shared(vectors[0].dtype, rows * length)
+        sums = [self.all_reduce(x, Scalar.__add__, shuffled, across) for x in vectors]
+        row, member = self.thread // (across * shuffled), self.thread % (across * shuffled)
+        with self.loops.when(self.loops.less(member, across)):
+            for number, vector in enumerate(sums):
+                memory.write(row * length + (number * across + member) * width, vector)
+        self.barrier()
+        return lambda position, count: reduce(
+            Scalar.__add__, (memory.read(row * length + position, count) for row in range(rows))
+        )
+
     def _exchange_memory(self, dtype: DType, count: int) -> GpuMemory:
         """One array serves all exchanges of its size, since each ends with a barrier."""
         if (dtype, count) in self.exchanges:
             return self.target.shared_memory(self.loops, self.exchanges[dtype, count], dtype, count)
-        self.exchanges[dtype, count] = self.shared_bytes
+        self.exchanges[dtype, count] = self._shared_end
         return self.shared(dtype, count)
 
     def _exchange(self, exchange: GpuMemory, value: Scalar, span: int, stride: int) -> list[Scalar]:

@@ -1,0 +1,62 @@
+"""Gives a workspace to the GPU kernels that have long sums and few results.
+
+With it, a schedule may split each sum between blocks. It is the kernel's last input, which the
+kernel's meaning does not use. One for each device serves all kernels, and a kernel of its own
+fills it with zeros.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from hexir.dialect import ops
+from hexir.dialect.builder import Builder
+from hexir.dialect.graph import Program
+from hexir.dialect.kernels import WORKSPACE
+from hexir.dialect.storage import BUFFER
+from hexir.dialect.types import I32
+from hexir.hardware import GPU_GEMV_ROWS, WORKSPACE_COUNTERS, kind_of
+from hexir.passes.fusion.bodies import Body
+from hexir.passes.work import flops
+
+# A shorter sum takes less time than joining its parts.
+_LEAST_TERMS = 512
+_MOST_PARTS = 32
+# A part has no fewer words than this, since a block's threads hand in more than the results need.
+_LEAST_WORDS = 1024
+
+
+def add_workspaces(program: Program, bodies: Sequence[Body]) -> list[Body]:
+    """Gives the bodies that fill them."""
+    users: defaultdict[str, list[tuple[Body, int]]] = defaultdict(list)
+    for body in bodies:
+        if words := _words_for(program, body):
+            users[body.notes["device"]].append((body, words))
+    fills = []
+    for device, wanted in users.items():
+        g, size = Builder(program, program.main.first), max(words for _, words in wanted)
+        workspace = g(ops.Broadcast((WORKSPACE_COUNTERS + size,)), g.scalar(0, I32))
+        assert workspace.producer
+        workspace.producer.annotate(device=device, storage=BUFFER)
+        fills.append(Body.of([workspace.producer]))
+        for body, _ in wanted:
+            body.inputs.append(workspace)
+            body.notes[WORKSPACE] = "last input"
+    return fills
+
+
+def _words_for(program: Program, body: Body) -> int:
+    kind = kind_of(body.notes["device"])
+    products = [node for node in body.members if isinstance(node.op, ops.Product)]
+    if kind.product_tile is None or not products:
+        return 0
+    output = products[-1].result
+    if len(products) > 1 and program.estimate(output.shape[-2]) > GPU_GEMV_ROWS:
+        return 0  # Attention is split only for a few queries.
+    results = program.estimate(output.type.size)
+    terms = program.estimate(flops(products[-1])) // (2 * results)
+    to_fill_chip = kind.parallel_parts * kind.product_tile**2
+    if terms < _LEAST_TERMS or results > to_fill_chip // 2:
+        return 0
+    return min(_MOST_PARTS * max(results, _LEAST_WORDS), 2 * to_fill_chip)
