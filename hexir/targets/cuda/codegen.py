@@ -67,7 +67,7 @@ def to_llvm_ir(module: ir.Module, launches: Sequence[GpuLaunch]) -> str:
     names = set()
     for part, launch in zip(outlined, launches, strict=True):
         PassManager.parse(_TO_NVVM.format(bits=launch.index_bits)).run(part.operation)
-        if launch.resident_blocks > 1:
+        if launch.resident_blocks:
             count = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), launch.resident_blocks)
             ir.SymbolTable(part.operation)[launch.kernel].attributes["nvvm.minctasm"] = count
         for view in list(part.regions[0].blocks[0].operations):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from mlir import ir
-from mlir.dialects import llvm
+from mlir.dialects import arith, gpu, llvm
 
 from hexir.dialect.dims import Dim
 from hexir.dialect.types import BF16, F16, F32, I8, I32, U8, DType
@@ -79,12 +79,18 @@ class Nvvm(GpuTarget):
     def dot_bytes(self, unsigned: Scalar, signed: Scalar, total: Scalar) -> Scalar:
         return intrinsic("llvm.nvvm.idp4a.u.s", I32, unsigned, signed, total)
 
-    def start(self, prefetch: Callable[[], None]) -> None:
+    def start(self, launch: gpu.LaunchOp, prefetch: Callable[[], None]) -> ir.Value:
         """On Hopper, the next kernel of a graph starts at once, and then waits for this one."""
-        if self.chip.generation == HOPPER:
-            llvm.CallIntrinsicOp(None, "llvm.nvvm.griddepcontrol.launch.dependents", [], [], [])
-            prefetch()
-            llvm.CallIntrinsicOp(None, "llvm.nvvm.griddepcontrol.wait", [], [], [])
+        if self.chip.generation != HOPPER:
+            return super().start(launch, prefetch)
+        llvm.CallIntrinsicOp(None, "llvm.nvvm.griddepcontrol.launch.dependents", [], [], [])
+        prefetch()
+        # In one piece, so that LLVM neither knows the index's range nor uses it any sooner.
+        text = "griddepcontrol.wait; mov.u32 $0, %ctaid.x;"
+        block = llvm.inline_asm(
+            scalar.register_type(I32), [], text, "=r,~{memory}", has_side_effects=True
+        )
+        return arith.index_castui(ir.IndexType.get(), block)
 
     def has_spare_blocks(self, blocks: Dim) -> bool:
         # Without a branch after that wait, ptxas could move a read-only load ahead of it.

@@ -77,9 +77,9 @@ class GpuTarget(ABC):
         """Adds the four products of two words' bytes to an i32."""
         raise NotImplementedError
 
-    def start(self, prefetch: Callable[[], None]) -> None:
-        """Begins a kernel. Only `prefetch` may run before the earlier kernels have ended."""
-        prefetch()
+    def start(self, launch: gpu.LaunchOp, prefetch: Callable[[], None]) -> ir.Value:
+        """Gives the `block_index` once earlier kernels have ended. Until then it may `prefetch`."""
+        return self.block_index(launch)
 
     def grid(self, blocks: Dim) -> dims.Shape:
         return blocks, 1, 1

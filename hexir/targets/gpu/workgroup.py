@@ -51,8 +51,8 @@ class Workgroup:
         self.workspace = workspace
         """The argument through which blocks that split a sum can join it."""
         self.shared_bytes = self._shared_end = 0
-        self.resident_blocks = 1
-        """How many blocks a processor should have the registers for."""
+        self.resident_blocks = 0
+        """How many blocks a processor should have the registers for; 0 leaves that open."""
         self.estimate = program.estimate
         self.exchanges: dict[tuple[DType, int], int] = {}
         """Where the arrays start through which threads reduce what they cannot shuffle."""
@@ -65,8 +65,12 @@ class Workgroup:
         loops = self.loops
         self.blocks, self.threads = dims.product(shape), threads
         self.thread = loops.variable(self.launch.body.blocks[0].arguments[3], threads)
-        position = loops.variable(self.target.block_index(self.launch))
-        self.target.start(lambda: prefetch(self.split(self.clamp(position, self.blocks), shape)))
+
+        def early() -> None:
+            position = loops.variable(self.target.block_index(self.launch))
+            prefetch(self.split(self.clamp(position, self.blocks), shape))
+
+        position = loops.variable(self.target.start(self.launch, early))
         with ExitStack() as stack:
             if self.target.has_spare_blocks(self.blocks):
                 stack.enter_context(loops.when(loops.less(position, self.blocks)))
