@@ -18,7 +18,7 @@ from hexir.dialect import dims, ops
 from hexir.dialect.bounds import SizeClass
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import HOST, Node, Program
-from hexir.dialect.kernels import TWIN_OF, drop_body, size_arguments
+from hexir.dialect.kernels import TWIN_OF, WORKSPACE, drop_body, size_arguments
 from hexir.hardware import GPU_GEMV_ROWS
 from hexir.passes.rewriting import device_of
 from hexir.passes.work import flops
@@ -111,7 +111,9 @@ def share_kernels(program: Program) -> None:
         for function in functions:
             found, old = function.attributes, function.name.value
             sizes = () if found["device"].value == HOST else size_arguments(function)
-            name = tuned.setdefault((texts[old], *map(variant.estimate, sizes)), old + suffix)
+            name = tuned.setdefault(
+                (texts[old], function.type, *map(variant.estimate, sizes)), old + suffix
+            )
             twin = originals[texts[found[TWIN_OF].value]] if TWIN_OF in found else name
             if (original := originals.setdefault(texts[old], twin)) != name:
                 found[TWIN_OF] = ir.StringAttr.get(original)
@@ -128,9 +130,12 @@ def share_kernels(program: Program) -> None:
 
 
 def _text(function: func.FuncOp) -> str:
-    """Equal for kernels that differ only in their names."""
+    """Equal for kernels that differ only in their names, and in the size of their workspaces."""
     copy = function.operation.clone(False)
     copy.attributes["sym_name"] = copy.attributes[TWIN_OF] = ir.StringAttr.get("kernel")
     text: str = copy.get_asm(print_generic_op_form=True, assume_verified=True)
     copy.erase()
+    if WORKSPACE in function.attributes:
+        workspace = function.type.inputs[-1 - len(size_arguments(function))]
+        return text.replace(str(workspace), WORKSPACE)
     return text
