@@ -10,7 +10,7 @@ from hexir.frontend.language.checkpoint import Checkpoint
 from hexir.frontend.language.parameters import Parameters
 from hexir.frontend.tensorlib.attention import attention, rotary
 from hexir.frontend.tensorlib.state import GrowingState
-from hexir.frontend.tensorlib.tensor import Tensor, constant, iota
+from hexir.frontend.tensorlib.tensor import Tensor, concat, constant, iota
 
 
 def build_program(checkpoint: Checkpoint, context: int) -> Program:
@@ -31,7 +31,9 @@ class _Decoder:
     def __init__(self, g: Builder, checkpoint: Checkpoint, context: int) -> None:
         self.g, self.config = g, checkpoint.config
         self.parameters = Parameters(g, checkpoint.tensors)
-        self.cache_type = TensorType((self.config.kv_heads, context, self.config.head_size), F16)
+        # The keys' heads and then the values', so that one kernel appends both.
+        shape = 2 * self.config.kv_heads, context, self.config.head_size
+        self.cache_type = TensorType(shape, F16)
 
     def __call__(self, ids: Tensor) -> Tensor:
         config, (n,) = self.config, ids.shape
@@ -40,19 +42,16 @@ class _Decoder:
         for layer in range(config.layers):
             name = f"model.layers.{layer}"
             with self.g.source(name):
-                keys, values = self.cache(f"keys.{layer}"), self.cache(f"values.{layer}")
+                cache = GrowingState(self.g, f"cache.{layer}", self.cache_type, 1, length="past")
                 if layer == 0:
-                    self.cos, self.sin = self.rope_angles(iota(self.g, n) + keys.length)
+                    self.cos, self.sin = self.rope_angles(iota(self.g, n) + cache.length)
                 window = None if layer in config.unwindowed_layers else config.window
                 normed = self.norm(f"{name}.input_layernorm", x)
-                x += self.self_attention(f"{name}.self_attn", normed, keys, values, window)
+                x += self.self_attention(f"{name}.self_attn", normed, cache, window)
                 x += self.mlp(f"{name}.mlp", self.norm(f"{name}.post_attention_layernorm", x))
         # The pass `trim` moves this slice up, as far as the last layer's attention.
         last = self.norm("model.norm", x.slice(0, n - 1, 1))
         return self.linear("lm_head", last, config.vocabulary)
-
-    def cache(self, name: str) -> GrowingState:
-        return GrowingState(self.g, name, self.cache_type, axis=1, length="past")
 
     def rope_angles(self, positions: Tensor) -> tuple[Tensor, Tensor]:
         with self.g.source("model.rotary_emb"):
@@ -61,7 +60,7 @@ class _Decoder:
             return angles.apply(ops.Cos()), angles.apply(ops.Sin())
 
     def self_attention(
-        self, name: str, x: Tensor, keys: GrowingState, values: GrowingState, window: int | None
+        self, name: str, x: Tensor, cache: GrowingState, window: int | None
     ) -> Tensor:
         config, size = self.config, self.config.head_size
         counts = config.heads, config.kv_heads, config.kv_heads
@@ -73,7 +72,8 @@ class _Decoder:
             if config.has_qk_norms:
                 q, k = self.norm(f"{name}.q_norm", q), self.norm(f"{name}.k_norm", k)
             q, k = (rotary(each.moveaxis(1, 0), self.cos, self.sin) for each in (q, k))
-            k, v = keys.append(k), values.append(v.moveaxis(1, 0))
+            both = cache.append(concat([k, v.moveaxis(1, 0)], 0))
+            k, v = (both.slice(0, start, config.kv_heads) for start in (0, config.kv_heads))
             mixed = attention(q, k, v, scale=size**-0.5, causal=True, window=window)
             return self.linear(f"{name}.o_proj", mixed.moveaxis(0, 1).flatten(1), config.width)
 
