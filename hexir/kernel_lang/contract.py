@@ -5,6 +5,7 @@
 2. The result of a `linalg.generic` is indexed by its first loops, in order. The other loops
    reduce, as its `COMBINE` says, and each is the whole index of an axis of some input.
 3. The ops that have a `ROLE` come in an order that `_ORDERS` allows. The last is the root.
+   Rows just before the only contraction are its left operand, but for a cast.
 4. Every op that uses the root, directly or not, takes each element to a place of its own. So
    following any one chain of uses shows where an element of the root is stored.
 """
@@ -45,7 +46,7 @@ _OPS = re.compile(
 )
 _ROWS = r"(statistic )+rows"
 _ORDERS = re.compile(
-    rf"|contraction|reduction|window|sequential|columns|{_ROWS}|contraction {_ROWS} contraction"
+    rf"|contraction|reduction|window|sequential|columns|(contraction )?{_ROWS} contraction|{_ROWS}"
 )
 
 

@@ -67,6 +67,13 @@ def unshaped(value: Value) -> Value:
     return next(iter(operands_of(value, ops.Reshape)), value)
 
 
+def behind_views(value: Value, *kinds: type[Op]) -> Value:
+    """What `value` is a view of, also through ops of these kinds."""
+    while (producer := value.producer) and isinstance(producer.op, (*ops.VIEWS, *kinds)):
+        value = producer.operands[0]
+    return value
+
+
 def operand_axes(node: Node, axis: int) -> list[int | None]:
     """Each operand's axis that runs along `axis` of the result. Empty if the op mixes along it."""
     operands, from_end = node.operands, node.result.rank - axis

@@ -2,7 +2,19 @@
 
 from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim
-from hexir.dialect.graph import Node
+from hexir.dialect.graph import Node, Program
+from hexir.hardware import GPU_GEMV_ROWS
+
+
+def has_few_rows(program: Program, product: Node) -> bool:
+    """Whether a GPU will usually take it as matrix-vector products, and not in tiles."""
+    shape = product.result.shape
+    if isinstance(op := product.op, ops.Conv):
+        batch, _, space = op.split(shape)
+        rows = batch * dims.product(space)
+    else:
+        rows = dims.product(shape[:-1]) if product.operands[1].rank == 2 else shape[-2]
+    return program.estimate(rows) <= GPU_GEMV_ROWS
 
 
 def flops(node: Node) -> Dim:

@@ -24,7 +24,8 @@ def fuse(program: Program) -> None:
     for block in program.main.blocks():
         order = {node: position for position, node in enumerate(block.nodes)}
         bodies += [
-            Body.of(sorted(group.nodes, key=order.__getitem__)) for group in find_groups(block)
+            Body.of(sorted(group.nodes, key=order.__getitem__))
+            for group in find_groups(program, block)
         ]
     pass_differing_scalars(bodies)
     bodies += add_workspaces(program, bodies)

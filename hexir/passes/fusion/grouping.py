@@ -2,6 +2,7 @@
 
 A kernel has one result and at most one root: an op that combines many elements. The ops after the
 root are its epilogue. The ops before it, or before the result, are computed where they are read.
+Attention counts as one root, and so does a norm with the GPU's matrix-vector product after it.
 """
 
 from __future__ import annotations
@@ -11,13 +12,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from hexir.dialect import ops
-from hexir.dialect.graph import Block, Node, Value
+from hexir.dialect.graph import Block, Node, Program, Value
 from hexir.dialect.kernels import rematerialised
 from hexir.dialect.op import Op
 from hexir.dialect.ops import VIEWS
 from hexir.dialect.types import F32, FLOATS, HALVES, working_dtype
 from hexir.hardware import kind_of
-from hexir.passes.rewriting import device_of
+from hexir.passes.rewriting import behind_views, device_of
+from hexir.passes.work import has_few_rows
 
 # Bounds the time that LLVM takes over a kernel, and the number of its arguments.
 MAX_NODES = 96
@@ -28,6 +30,8 @@ _LARGEST_HEAD = 256
 # The cost per element that is still worth paying again, rather than storing the element.
 _RECOMPUTE_IN_ROOT = 2
 _RECOMPUTE_IN_GRID = 64
+# All threads of a GPU's kernel with up to this many results compute a scalar sooner than a launch.
+_MOST_SHARING_A_SCALAR = 1 << 22
 
 _WINDOWED = (ops.Windowed, ops.WinogradInput)
 _LIGHT = (ops.Elementwise, ops.Movement, ops.Gather)
@@ -68,8 +72,8 @@ class _Read:
 class _Graph:
     """A block's nodes, with their users found once."""
 
-    def __init__(self, block: Block) -> None:
-        self.nodes = block.nodes
+    def __init__(self, program: Program, block: Block) -> None:
+        self.program, self.nodes = program, block.nodes
         self.order = {node: position for position, node in enumerate(self.nodes)}
         self._users: dict[Node, list[Node]] = {}
 
@@ -81,9 +85,9 @@ class _Graph:
         return self._users[node]
 
 
-def find_groups(block: Block) -> list[Group]:
+def find_groups(program: Program, block: Block) -> list[Group]:
     """A view may be in several groups. Constants, aliases and the host's ops are in none."""
-    graph = _Graph(block)
+    graph = _Graph(program, block)
     rooted = _rooted_groups(graph)
     groups = []
     reads: dict[Node, list[_Read]] = {}
@@ -95,7 +99,7 @@ def find_groups(block: Block) -> list[Group]:
             for_host = not all(_can_compute(user, node.result) for user in graph.users(node))
             if for_host and not all(isinstance(x.op, ops.Constant | ops.Reshape) for x in steps):
                 groups.append(Group(node, {node}))
-        elif isinstance(node.op, _LIGHT) and (inlined := _inlined(node, graph.users(node), reads)):
+        elif isinstance(node.op, _LIGHT) and (inlined := _inlined(node, graph, reads)):
             reads[node] = inlined
         elif isinstance(node.op, (*_LIGHT, ops.Write)) and not isinstance(node.op, ops.Reshape):
             reads[node] = [_Read(Group(node))]
@@ -112,20 +116,21 @@ def _rooted_groups(graph: _Graph) -> dict[Node, Group]:
     for node in graph.nodes:
         if isinstance(node.op, _ROOTS) and node not in rooted:
             members = [node, *_epilogue(node, graph, rooted)]
-            if attention := _attention(members, graph, rooted):
-                members = attention + _epilogue(attention[-1], graph, rooted)
+            if joined := _attention(members, graph, rooted) or _normed_gemv(members, graph):
+                members = joined + _epilogue(joined[-1], graph, rooted)
             rooted.update(dict.fromkeys(members, Group(members[-1], set(members), has_root=True)))
     return rooted
 
 
-def _inlined(node: Node, users: list[Node], reads: dict[Node, list[_Read]]) -> list[_Read]:
+def _inlined(node: Node, graph: _Graph, reads: dict[Node, list[_Read]]) -> list[_Read]:
     """How kernels read the node, if it is better computed there than stored."""
+    users = graph.users(node)
     if not all(user in reads for user in users):
         return []
     budgets: dict[tuple[Group, tuple[Node, ...]], float] = {}
     for user in users:
         for read in reads[user]:
-            for operand in _operand_reads(user, read, node.result):
+            for operand in _operand_reads(graph, user, read, node.result):
                 key = operand.group, operand.path
                 budgets[key] = min(operand.budget, budgets.get(key, math.inf))
     found = [_Read(group, path, budget) for (group, path), budget in budgets.items()]
@@ -137,11 +142,37 @@ def _inlined(node: Node, users: list[Node], reads: dict[Node, list[_Read]]) -> l
         return []
     if _scatters(node.op) and any(isinstance(user.op, _WINDOWED) for user in users):
         return []  # Overlapping windows would repeat every scattered load.
-    if isinstance(node.op, VIEWS) or (
-        node.op == ops.Cast(F32) and node.operands[0].dtype in HALVES
-    ):
+    if isinstance(node.op, VIEWS) or _widens(node) or _is_cheap_scalar(node, graph, found):
         return found
-    return found if len(found) == 1 and _cost(node.op) <= found[0].budget else []
+    if len(found) != 1 or _cost(node.op) > found[0].budget:
+        return []
+    return [] if found[0].budget <= _RECOMPUTE_IN_ROOT and _ends_narrow(node, graph) else found
+
+
+def _on_gpu(node: Node) -> bool:
+    return kind_of(device_of(node)).product_tile is not None
+
+
+def _widens(node: Node) -> bool:
+    return node.op == ops.Cast(F32) and node.operands[0].dtype in HALVES
+
+
+def _is_cheap_scalar(node: Node, graph: _Graph, reads: Sequence[_Read]) -> bool:
+    """Whether each of a GPU's kernels that read this one number should compute it."""
+    if not (isinstance(node.op, ops.Elementwise) and node.result.type.size == 1 and _on_gpu(node)):
+        return False
+    sizes = (graph.program.estimate(read.group.last.result.type.size) for read in reads)
+    return isinstance(node.op, ops.Cast) or all(x <= _MOST_SHARING_A_SCALAR for x in sizes)
+
+
+def _ends_narrow(node: Node, graph: _Graph) -> bool:
+    """Whether this is a GPU's cast to fewer bytes, of what would otherwise be stored wide."""
+    if not isinstance(node.op, ops.Cast) or not _on_gpu(node):
+        return False
+    wide = behind_views(node.operands[0], ops.Cast)
+    if node.result.dtype.itemsize >= wide.dtype.itemsize or (source := wide.producer) is None:
+        return False
+    return isinstance(source.op, _LIGHT) and source in graph.order and len(graph.users(source)) == 1
 
 
 def _can_compute(user: Node, value: Value) -> bool:
@@ -175,7 +206,7 @@ def _cost(op: Op) -> int:
     return 0 if isinstance(op, VIEWS) else 3
 
 
-def _operand_reads(user: Node, read: _Read, value: Value) -> list[_Read]:
+def _operand_reads(graph: _Graph, user: Node, read: _Read, value: Value) -> list[_Read]:
     op, group = user.op, read.group
     budget = read.budget - _cost(op)
     repeated = min(budget, _RECOMPUTE_IN_ROOT if group.has_root else _RECOMPUTE_IN_GRID)
@@ -183,7 +214,7 @@ def _operand_reads(user: Node, read: _Read, value: Value) -> list[_Read]:
         return [_Read(group, read.path, budget if value.shape == user.result.shape else repeated)]
     if isinstance(op, ops.Reduce):
         budget = math.inf
-    elif _packs_once(user):
+    elif _packs_once(user) or _is_gpu_gemv(user, graph) or _is_gpu_query(value, user, group):
         budget = min(budget, _RECOMPUTE_IN_GRID)
     elif isinstance(op, (*_ROOTS, ops.Broadcast, ops.Stretch, ops.Gather)) and not _is_idle(user):
         budget = repeated
@@ -195,7 +226,34 @@ def _operand_reads(user: Node, read: _Read, value: Value) -> list[_Read]:
 def _packs_once(node: Node) -> bool:
     """Whether this is a CPU's product with quantised weights, which first copies each of its rows."""
     is_quantised = isinstance(node.op, ops.Linear) and isinstance(node.operands[1].op, ops.Decode)
-    return is_quantised and kind_of(device_of(node)).product_tile is None
+    return is_quantised and not _on_gpu(node)
+
+
+def _is_gpu_gemv(node: Node, graph: _Graph) -> bool:
+    """Whether a GPU multiplies a few rows by weights. Each block then computes its row only once."""
+    if not isinstance(node.op, ops.Linear) or not _on_gpu(node):
+        return False
+    weights = node.operands[1]
+    is_stored = isinstance(behind_views(weights).op, ops.Weight | ops.Decode) and weights.rank == 2
+    return is_stored and weights.type.is_static and has_few_rows(graph.program, node)
+
+
+def _is_gpu_query(value: Value, user: Node, group: Group) -> bool:
+    """Whether these are the queries of a GPU's attention, which a block reads only once."""
+    if not isinstance(user.op, ops.Linear) or value == user.operands[1] or not _on_gpu(user):
+        return False
+    return any(isinstance(node.op, ops.Softmax) for node in group.nodes)
+
+
+def _normed_gemv(start: list[Node], graph: _Graph) -> list[Node]:
+    """From a root and its epilogue: a norm, perhaps a cast, and the one product that reads it."""
+    norm, *casts = start
+    if not isinstance(norm.op, ops.LayerNorm) or not all(isinstance(x.op, ops.Cast) for x in casts):
+        return []
+    match graph.users(start[-1]):
+        case [product] if product in graph.order and _is_gpu_gemv(product, graph):
+            return [*start, product]
+    return []
 
 
 def _epilogue(root: Node, graph: _Graph, taken: dict[Node, Group]) -> list[Node]:
@@ -227,9 +285,16 @@ def _epilogue(root: Node, graph: _Graph, taken: dict[Node, Group]) -> list[Node]
         members.append(node)
         waiting = (waiting - {node}) | set(graph.users(node))
         still_read = {x for x in still_read if not waiting.isdisjoint(graph.users(x))} | {node}
-        if len(still_read) == 1 and not isinstance(node.op, ops.Reshape | ops.Stretch):
+        if len(still_read) == 1 and _is_worth_storing(node, graph):
             best = len(members)
     return members[:best]
+
+
+def _is_worth_storing(node: Node, graph: _Graph) -> bool:
+    """Not what its readers get for nothing from its operand: on a GPU, also a wider copy."""
+    if _widens(node) and _on_gpu(node):
+        return not all(x in graph.order and _can_compute(x, node.result) for x in graph.users(node))
+    return not isinstance(node.op, ops.Reshape | ops.Stretch)
 
 
 def _largest_head(scores: Node) -> int:

@@ -169,7 +169,10 @@ class _GemmLoops:
             def word(row: Dim, step: Dim) -> Scalar:
                 return self.operands.a(block.batch, loops.let(rows.start + row, product.m), step)
 
-            self.a.fill(word, number, rows.length, block.k, self.operands.depth, width)
+            def start_row(row: Dim) -> None:
+                self.operands.start_row(block.batch, rows.start + row)
+
+            self.a.fill(word, number, rows.length, block.k, self.operands.depth, width, start_row)
 
     def _tile(self, block: _CacheBlock, row: Dim, column: Dim, slot: Dim) -> None:
         loops, tile = self.loops, self.tile

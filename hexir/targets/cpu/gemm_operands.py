@@ -22,6 +22,7 @@ from hexir.targets.cpu.dot_products import in_order, intrinsic
 from hexir.targets.cpu.frame import Frame
 from hexir.targets.cpu.lanes import join_lanes, split_lanes
 from hexir.targets.cpu.packing import View
+from hexir.targets.cpu.pointwise import pin_statistics
 
 
 class Operands:
@@ -34,6 +35,12 @@ class Operands:
         self.per_word = self._elements_per_word()
         self.depth = dims.ceildiv(product.k, self.per_word)
         self.has_window = sum(size != 1 for size in product.op.reduced) > 1
+
+    def start_row(self, batch: Dim, m: Dim) -> None:
+        """Comes before a row of A is read, in case that is a norm."""
+        if self.frame.kernel.statistics:
+            row = self.product.lhs(batch, m, 0)[1][:-1]
+            pin_statistics(self.frame, row, self.frame.lanes(self.dtype))
 
     def a(self, batch: Dim, m: Dim, step: Dim) -> Scalar:
         return self._word(lambda k: self.product.lhs(batch, m, k), step)

@@ -101,11 +101,19 @@ class PackedA:
         self.buffer = frame.scratch(tiles * self.stride, tile.dtype)
 
     def fill(
-        self, source: Matrix, number: Dim, rows: Dim, steps: Span, limit: Dim, width: int
+        self,
+        source: Matrix,
+        number: Dim,
+        rows: Dim,
+        steps: Span,
+        limit: Dim,
+        width: int,
+        start_row: Callable[[Dim], None] = lambda _: None,
     ) -> None:
         """Copies source(row, step) into one tile, for the given steps, which are below `limit`."""
         loops = self.frame.loops
         with loops.loop(rows) as row:
+            start_row(row)
 
             def copy(step: Dim) -> None:
                 first, words = loops.first(step) - steps.start, loops.spread(source(row, step))

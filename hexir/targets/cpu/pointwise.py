@@ -106,16 +106,20 @@ class RowsConfig:
         *outer, length = root.shape
         with frame.parallel(dims.product(outer), 16 * root.type.size) as unit:
             row = position_in(frame, unit, tuple(outer))
-            for op in frame.kernel.statistics:
-                if op.combine:
-                    elements.pin(op.result, _reduce(frame, op, row, self.reduction_width))
-                else:
-                    elements.pin(op.result, elements.at(op.result, row))
+            pin_statistics(frame, row, self.reduction_width)
 
             def compute(column: Dim) -> None:
                 elements.finish((*row, column), elements.at(root, (*row, column)))
 
             frame.sweep(Span(0, length), length, self.width, compute)
+
+
+def pin_statistics(frame: Frame, row: Index, width: int) -> None:
+    """Computes a row's statistics, which all its elements then use until the scope ends."""
+    elements = frame.elements
+    for op in frame.kernel.statistics:
+        found = _reduce(frame, op, row, width) if op.combine else elements.at(op.result, row)
+        elements.pin(op.result, found)
 
 
 def rows_candidates(frame: Frame) -> list[RowsConfig]:

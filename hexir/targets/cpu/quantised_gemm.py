@@ -22,6 +22,7 @@ from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cpu.dot_products import Tile, dot_product
 from hexir.targets.cpu.epilogue import Epilogue
 from hexir.targets.cpu.frame import TASKS_PER_THREAD, Frame, Span
+from hexir.targets.cpu.gemm_operands import Operands
 from hexir.targets.cpu.microkernel import RegisterTile, Split
 from hexir.targets.cpu.quantised_operands import (
     BlockedA,
@@ -96,6 +97,7 @@ class _QuantisedLoops:
         with loops.nest((tiles.length, mr)) as (tile, r):
             # A tile that hangs over the edge repeats the last row, whose sums are not used.
             row = loops.let(dims.minimum((tiles.start + tile) * mr + r, product.m - 1), product.m)
+            Operands(self.frame).start_row(0, row)
             self.a.fill(
                 tile,
                 r,
