@@ -20,6 +20,7 @@ from hexir.options import Options
 from hexir.passes import BEFORE_FUSION, BEFORE_PLACEMENT, Pass
 from hexir.passes.fusion.fuse import fuse
 from hexir.passes.linalg import lower_to_linalg, verify_linalg
+from hexir.passes.narrowing import narrow_values
 from hexir.passes.placement import rules
 from hexir.passes.placement.auto import Chooser
 from hexir.passes.placement.bounces import bounce_warning
@@ -72,7 +73,13 @@ def phases(options: Options) -> Phases:
         simplify=[*BEFORE_PLACEMENT, partial(quantise, kind=options.quantize)],
         place=[partial(_place, options=options)],
         partition=[partial(lower_precision, precision=options.precision), partition],
-        fuse=[*BEFORE_FUSION, add_variants, fuse, partial(assign_storage, rules=options.storage)],
+        fuse=[
+            *BEFORE_FUSION,
+            add_variants,
+            partial(narrow_values, precision=options.precision),
+            fuse,
+            partial(assign_storage, rules=options.storage),
+        ],
         lower=[share_kernels, lower_to_linalg, verify_linalg],
     )
 

@@ -1,4 +1,4 @@
-"""Lets the products on CUDA use tensor cores: those of a 16-bit model, and others if asked."""
+"""Stores the weights of CUDA's products in 16 bits, if asked. `narrow_values` does the rest."""
 
 from __future__ import annotations
 
@@ -6,56 +6,42 @@ import dataclasses
 
 from hexir.dialect import ops
 from hexir.dialect.builder import Builder
-from hexir.dialect.graph import Block, Node, Program, Value
-from hexir.dialect.ops import VIEWS
+from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.types import F32, HALVES_BY_NAME, DType, TensorType
 from hexir.dialect.weights import derived
 from hexir.hardware import kind_of
 from hexir.passes.rewriting import loader_of
 
-# A cast moves ahead of no more views than this.
+# A weight behind more views than this stays as it is.
 _MOST_VIEWS = 8
 
 
 def lower_precision(program: Program, precision: str) -> None:
-    """Needs a placed program. Sums stay in f32, and so do all other ops."""
-    for block in program.main.blocks():
-        _narrow_products(program, block, precision)
-    program.remove_dead_code()
+    """Needs a placed program. It comes before the layout, which packs the narrow weights."""
+    copies: dict[tuple[Value, DType], Value] = {}
 
+    def narrowed(value: Value, half: DType, user: Node, depth: int = 0) -> Value | None:
+        if (load := loader_of(program, value)) is None:
+            producer = value.producer
+            if not producer or not isinstance(producer.op, ops.VIEWS) or depth == _MOST_VIEWS:
+                return None
+            source = narrowed(producer.operands[0], half, user, depth + 1)
+            return source and Builder(program, user)(producer.op, source)
+        if (value, half) not in copies:
+            g, kind = Builder(program, program.main.first), TensorType(value.shape, half)
+            copies[value, half] = g.deferred(kind, derived(ops.Cast(half).reference, load))
+            g.built[-1].unplace()
+        return copies[value, half]
 
-def _narrow_products(program: Program, block: Block, precision: str) -> None:
-    copies: dict[tuple[Value, DType, str | None], Value] = {}
-
-    def narrowed(value: Value, half: DType, user: Node, depth: int = 0) -> Value:
-        key = value, half, user.device
-        if key not in copies:
-            copies[key] = value if value.dtype == half else narrow(value, half, user, depth)
-        return copies[key]
-
-    def narrow(value: Value, half: DType, user: Node, depth: int) -> Value:
-        g, producer = Builder(program, user), value.producer
-        if load := loader_of(program, value):
-            kind = TensorType(value.shape, half)
-            return _unplaced(g.deferred(kind, derived(ops.Cast(half).reference, load)))
-        if producer and producer.device == user.device:
-            # Ahead of the views, a cast becomes part of the epilogue that makes the value.
-            if isinstance(producer.op, VIEWS) and depth < _MOST_VIEWS:
-                return g(producer.op, narrowed(producer.operands[0], half, user, depth + 1))
-            if isinstance(producer.op, ops.Cast) and producer.operands[0].dtype == half:
-                return producer.operands[0]
-        return g.cast(value, half)
-
-    for node in block.nodes:
-        if not kind_of(node.device).has_tensor_cores or not isinstance(op := node.op, ops.Product):
+    for node in program.main.find(ops.Product):
+        op = node.op
+        assert isinstance(op, ops.Product)
+        if not kind_of(node.device).has_tensor_cores or node.result.dtype != F32:
             continue
-        if node.result.dtype == F32 and (name := op.half or precision) in HALVES_BY_NAME:
-            for position, operand in enumerate(node.operands):
-                node.set_operand(position, narrowed(operand, HALVES_BY_NAME[name], node))
-            node.set_op(dataclasses.replace(op, half=name))  # type: ignore[arg-type]
-
-
-def _unplaced(constant: Value) -> Value:
-    if constant.producer:
-        constant.producer.unplace()
-    return constant
+        if (half := HALVES_BY_NAME.get(name := op.half or precision)) is None:
+            continue
+        for position, operand in enumerate(node.operands):
+            if operand.dtype == F32 and (weights := narrowed(operand, half, node)):
+                node.set_operand(position, weights)
+                node.set_op(dataclasses.replace(op, half=name))  # type: ignore[arg-type]
+    program.remove_dead_code()
