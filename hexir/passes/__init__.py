@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from hexir.dialect.graph import Program
 from hexir.passes.layout.channels_last import channels_last
+from hexir.passes.layout.extrema import pair_extrema
 from hexir.passes.layout.merge_products import merge_products
 from hexir.passes.layout.pack_weights import pack_weights
 from hexir.passes.layout.sorts import expand_sorts
@@ -44,6 +45,7 @@ BEFORE_FUSION: list[Pass] = [
     split_norms,
     expand_sorts,
     merge_products,
+    pair_extrema,
     split_sums,
     pack_weights,
 ]
