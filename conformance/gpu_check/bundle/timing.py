@@ -19,8 +19,6 @@ from conformance.gpu_check.bundle.data import Array
 _ROUNDS = 5
 # Hexir's runtime waits once 16 runs are in flight.
 _MOST_RUNS = 12
-# Hexir replays a CUDA graph once it has seen the same launches a few times.
-_WARM_UPS = 4
 
 
 class Work(Protocol):
@@ -106,12 +104,17 @@ def microseconds(works: Sequence[Work], seconds: float) -> list[float]:
     with driver.first_device():
         if not seconds:
             return [_round(work, 0, 1) for work in works]
-        guesses = [_round(work, _WARM_UPS, 1) for work in works]
-        counts = [min(int(seconds * 1e6 / _ROUNDS / guess) + 1, _MOST_RUNS) for guess in guesses]
-        # The GPU is busy with the runs before the first event, so the host stays ahead of it.
-        pairs = list(zip(works, counts, strict=True))
-        rounds = [[_round(work, 1 + n // 6, n) for work, n in pairs] for _ in range(_ROUNDS)]
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+        times = {work: [_round(work, 1, 1)] for work in works}
+        # One run says enough of what takes longer than all the time there is.
+        quick = [work for work in works if times[work][0] < seconds * 1e6]
+        share = seconds * 1e6 / _ROUNDS
+        counts = {work: min(int(share / _round(work, 1, 1)) + 1, _MOST_RUNS) for work in quick}
+        times |= {work: [] for work in quick}
+        for _ in range(_ROUNDS):
+            for work, count in counts.items():
+                # The runs before the first event keep the GPU busy while the host gets ahead.
+                times[work].append(_round(work, 1 + count // 6, count))
+    return [statistics.median(times[work]) for work in works]
 
 
 def _round(work: Work, untimed: int, timed: int) -> float:
