@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from hexir.dialect import ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.context import ir_context
 from hexir.dialect.graph import Program, Value
+from hexir.files import replacing
 from hexir.hardware import resolve_cpus
 from hexir.options import Options
 
@@ -99,9 +101,12 @@ class Modules:
         arrays = {f"input {key}": x for key, x in inputs.items()}
         arrays |= {f"result {key}": x for key, x in framework.expected_of(cases, inputs).items()}
         raw: dict[str, Any] = {k: np.frombuffer(x.tobytes(), np.uint8) for k, x in arrays.items()}
-        np.savez_compressed(self.path / f"{name}.npz", **raw)
+        # Devices that run the same cases share the file.
+        file = hashlib.sha256(b"".join([repr(list(raw)).encode(), *raw.values()])).hexdigest()[:12]
+        with replacing(self.path / f"{file}.npz") as stream:
+            np.savez_compressed(stream, **raw)
         shapes = {key: array.shape for key, array in arrays.items()}
-        return {"name": name, "device": device, "shapes": shapes, "tolerance": tolerance}
+        return dict(name=name, device=device, arrays=file, shapes=shapes, tolerance=tolerance)
 
     def model(self, name: str) -> None:
         if isinstance(model := self.workloads[name], workloads.Decoder):

@@ -117,7 +117,14 @@ class _Bench:
         def prepared(style: type[peer.PlainPeer]) -> Callable[[], Any]:
             layers = [style(kernel.kind, copy) for copy in range(kernel.sets)]
             sets = [(each, *map(each.take, self._inputs)) for each in layers]
-            return lambda: [kernel.apply(*sets[i % kernel.sets]) for i in range(kernel.copies)]
+
+            def run() -> list[Any]:
+                results = [kernel.apply(*sets[i % kernel.sets]) for i in range(kernel.copies)]
+                # The small kernel and the copy that end Hexir's run too.
+                peer.torch.stack([x[(0,) * x.ndim] for x in results]).clone()
+                return results
+
+            return run
 
         def check(results: list[Any]) -> None:
             found = peer.torch.stack([x.reshape(-1)[places] for x in results]).double().sum(0)

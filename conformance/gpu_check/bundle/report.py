@@ -5,7 +5,6 @@ from __future__ import annotations
 import faulthandler
 import json
 import os
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -90,8 +89,7 @@ class Report:
             self._shown = self._table
         cells = _cells(row)
         words = [name, cells.pop("outcome"), *(f"{key}={_text(x)}" for key, x in cells.items())]
-        print(*(word for word in words if word != PASSED or not cells), sep="  ")
-        sys.stdout.flush()
+        print(*(word for word in words if word != PASSED or not cells), sep="  ", flush=True)
 
 
 def markdown(title: str, rows: dict[str, Cells]) -> str:

@@ -70,11 +70,11 @@ def check_cases(report: Report, entries: list[dict[str, Any]]) -> None:
 
 
 def _run_cases(
-    name: str, device: str, shapes: dict[str, list[int]], tolerance: float | None
+    name: str, device: str, arrays: str, shapes: dict[str, list[int]], tolerance: float | None
 ) -> Cells:
     if not any(found.name.startswith(f"{device}:") for found in hexir.devices()):
         raise Skipped(f"there is no {device} device")
-    module, stored = load(name, device), np.load(MODULES / f"{name}.npz")
+    module, stored = load(name, device), np.load(MODULES / f"{arrays}.npz")
 
     def read(role: str, port: Any) -> Array:
         key = f"{role} {port.name}"

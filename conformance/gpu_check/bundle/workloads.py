@@ -91,7 +91,9 @@ class Model:
     def input(self, shape: Shape) -> data.Array:
         if self.takes_tokens:
             return data.integers("tokens", VOCABULARY, *shape)
-        return data.random_input("image", self.kind, shape)
+        # Each image has a colour, since noise alone would give all the same mean.
+        image = data.random("image", *shape) + data.random("colour", shape[0], 1, 1, shape[-1])
+        return data.narrowed(image, data.PORTS[self.kind])
 
 
 @dataclass(frozen=True)
