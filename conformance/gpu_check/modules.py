@@ -89,7 +89,7 @@ class Modules:
             output = ["-emit=hxb", "-o", str(self.path / f"{name}.hxb"), f"-gpu-chip={self.chips}"]
             if (done := CliRunner().invoke(compiler.command, [*output, *flags])).exit_code:
                 raise ValueError(done.output)
-        case = {"y": framework.Case(two_products, [("n64", 64), (64, 64)])}
+        case = {"y": framework.Case(two_products, [(40, 64), (64, 64)])}
         for name, rules in (("streams", "*=cuda"), ("two-gpus", "*=cuda:0,name:second=cuda:1")):
             self._write(name, partial(framework.build, case), placement=rules)
 
@@ -106,7 +106,8 @@ class Modules:
         with replacing(self.path / f"{file}.npz") as stream:
             np.savez_compressed(stream, **raw)
         shapes = {key: array.shape for key, array in arrays.items()}
-        return dict(name=name, device=device, arrays=file, shapes=shapes, tolerance=tolerance)
+        entry = {"name": name, "device": device, "arrays": file}
+        return entry | {"shapes": shapes, "tolerance": tolerance}
 
     def model(self, name: str) -> None:
         if isinstance(model := self.workloads[name], workloads.Decoder):

@@ -141,12 +141,14 @@ def model_program(model: Model) -> Program:
     """In f32 between ports of the model's type: `-precision` does the rest, as for a user's model."""
     dtype = data.PORTS[model.kind]
     tokens = TensorType((dims.symbol("batch"), dims.symbol("length")), I64)
-    port = tokens if model.takes_tokens else TensorType(model.shapes[0], dtype)
+    port = tokens if model.most_tokens else TensorType(model.shapes[0], dtype)
     program = Program.create({"x": port}, imported=True)
-    program.bounds = {"batch": (1, 32), "length": (1, POSITIONS)} if model.takes_tokens else {}
+    if model.most_tokens:
+        batch, length = model.most_tokens
+        program.bounds = {"batch": (1, batch), "length": (1, length)}
     g = Builder(program)
     x = Tensor(g, program.main.inputs[0])
-    y = model.apply(HexirLayers(g, "f32"), x if model.takes_tokens else x.cast(F32))
+    y = model.apply(HexirLayers(g, "f32"), x if model.most_tokens else x.cast(F32))
     program.set_outputs({"y": y.cast(dtype).value})
     return program
 

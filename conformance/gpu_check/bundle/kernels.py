@@ -32,7 +32,9 @@ def time_kernel(
     """The first candidate is the one that Hexir chooses."""
     bench = _Bench(kernel, seconds)
     rows = [
-        report.check(f"{name} with {each['config']}", partial(bench.time, each), is_listed=False)
+        report.check(
+            "{file} with {config}".format(**each), partial(bench.time, each), is_listed=False
+        )
         for each in candidates
     ]
     report.check(name, partial(_summary, kernel, rows))
@@ -130,7 +132,9 @@ class _Bench:
             found = peer.torch.stack([x.reshape(-1)[places] for x in results]).double().sum(0)
             require_close(found.cpu().numpy(), sums, TOLERANCES[kernel.kind])
 
-        # PyTorch has no product of these formats, and only a convolution has something to fuse.
-        is_conv = len(kernel.inputs) == 1 and len(kernel.inputs[0]) == 4
-        styles = [] if kernel.kind in data.QUANTISED else [peer.PlainPeer, peer.FusedPeer]
-        return timing.checked_peers([partial(prepared, x) for x in styles[: 1 + is_conv]], check)
+        if kernel.kind in data.QUANTISED:
+            return [], ""  # PyTorch has no product of these formats.
+        styles = [peer.PlainPeer]
+        if len(kernel.inputs[0]) == 4:  # The two differ only for images and heads.
+            styles.append(peer.FusedPeer)
+        return timing.checked_peers([partial(prepared, style) for style in styles], check)

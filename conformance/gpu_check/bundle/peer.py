@@ -17,6 +17,7 @@ torch: Any = None
 with suppress(ImportError):
     torch = importlib.import_module("torch")
     functional = torch.nn.functional
+    importlib.import_module("torch.nn.attention")
 
 _TYPES = {"f64": "float64", "f16": "float16", "bf16": "bfloat16", "int8": "int8"}
 
@@ -27,6 +28,9 @@ def has_gpu() -> bool:
 
 class TorchLayers:
     """In true f32 and with plain ops, as a reference. It keeps no weights."""
+
+    _attention_kernels: tuple[str, ...] = ("FLASH_ATTENTION", "EFFICIENT_ATTENTION", "MATH")
+    """The first that takes the inputs is used."""
 
     def __init__(self, kind: str, copy: int = 0) -> None:
         self.xp, self.dtype = torch, torch.float32
@@ -68,7 +72,10 @@ class TorchLayers:
 
     def attention(self, q: Any, k: Any, v: Any, causal: bool = False) -> Any:
         shared = {"enable_gqa": True} if k.shape[1] != q.shape[1] else {}
-        return functional.scaled_dot_product_attention(q, k, v, is_causal=causal, **shared)
+        choice = torch.nn.attention
+        order = [getattr(choice.SDPBackend, name) for name in self._attention_kernels]
+        with choice.sdpa_kernel(order, set_priority=True):
+            return functional.scaled_dot_product_attention(q, k, v, is_causal=causal, **shared)
 
     def join_heads(self, x: Any) -> Any:
         return x.transpose(1, 2).flatten(2)
@@ -142,7 +149,9 @@ class PlainPeer(TorchLayers):
 
 
 class FusedPeer(PlainPeer):
-    """With the bias and the activation inside cuBLASLt's and cuDNN's kernels."""
+    """With the bias and the activation inside cuBLASLt's and cuDNN's kernels, and cuDNN's attention."""
+
+    _attention_kernels = ("CUDNN_ATTENTION", *PlainPeer._attention_kernels)
 
     def __init__(self, kind: str, copy: int = 0) -> None:
         super().__init__(kind, copy)

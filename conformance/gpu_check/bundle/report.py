@@ -16,7 +16,7 @@ Cells: TypeAlias = dict[str, Any]
 """By their columns."""
 
 PASSED, FAILED, SKIPPED = "passed", "FAILED", "skipped"
-_ROW_SECONDS = 60
+_ROW_SECONDS, _CANDIDATE_SECONDS = 150, 45
 """After this long a kernel is taken to hang."""
 
 
@@ -46,7 +46,9 @@ class Report:
             return self.rows[name]
         row = {"table": self._table, "is_listed": is_listed}
         self._record(name, row | {"outcome": FAILED, "notes": "the process crashed or hung"})
-        faulthandler.dump_traceback_later(_ROW_SECONDS, exit=True)
+        faulthandler.dump_traceback_later(
+            _ROW_SECONDS if is_listed else _CANDIDATE_SECONDS, exit=True
+        )
         try:
             if time.monotonic() > self._deadline:
                 raise Skipped("time ran out")

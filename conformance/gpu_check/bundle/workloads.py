@@ -85,11 +85,11 @@ class Model:
     apply: Callable[[Layers, Any], Any]
     shapes: list[Shape]
     """Of the inputs that it is run with."""
-    takes_tokens: bool = False
-    """If so, it is compiled for any batch up to 32 and any length up to 512."""
+    most_tokens: tuple[int, int] | None = None
+    """If it takes tokens, the greatest batch and length that it is compiled for."""
 
     def input(self, shape: Shape) -> data.Array:
-        if self.takes_tokens:
+        if self.most_tokens:
             return data.integers("tokens", VOCABULARY, *shape)
         # Each image has a colour, since noise alone would give all the same mean.
         image = data.random("image", *shape) + data.random("colour", shape[0], 1, 1, shape[-1])
@@ -206,9 +206,9 @@ def _joined(*tables: dict[str, Any]) -> dict[str, Any]:
     return {name: workload for table in tables for name, workload in table.items()}
 
 
-def _encoders(name: str, shapes: list[Shape], **sizes: Any) -> dict[str, Model]:
-    apply = partial(encoder, **sizes)
-    return {f"{name}-{kind}": Model(kind, apply, shapes, True) for kind in ("f32", "f16")}
+def _encoders(name: str, **sizes: Any) -> dict[str, Model]:
+    apply, shapes = partial(encoder, **sizes), [(1, 128), (32, 128)]
+    return {f"{name}-{kind}": Model(kind, apply, [*shapes], (32, 512)) for kind in ("f32", "f16")}
 
 
 def _resnets(name: str, shape: Shape, **sizes: Any) -> dict[str, Model]:
@@ -218,8 +218,8 @@ def _resnets(name: str, shape: Shape, **sizes: Any) -> dict[str, Model]:
 
 # The sizes of BERT-base and MiniLM, of ResNet-50, and of Llama-3-8B and SmolLM2-135M.
 FULL: dict[str, Kernel | Model | Decoder] = _joined(
-    _encoders("minilm", [(1, 128), (32, 128)], width=384, heads=12, depth=6),
-    _encoders("bert", [(1, 128), (32, 128)], width=768, heads=12, depth=12),
+    _encoders("minilm", width=384, heads=12, depth=6),
+    _encoders("bert", width=768, heads=12, depth=12),
     *(
         _resnets("resnet50", (batch, 224, 224, 3), width=64, stages=(3, 4, 6, 3), classes=1000)
         for batch in (1, 32)
@@ -251,11 +251,16 @@ _SMALL_KERNELS = _joined(
     _product("bf16", 32, 32, 16),
     _product("int8", 32, 32, 16),
     _product("q8", 1, 64, 16),
+    _conv("f16", 1, 4, 8, Filter(16, 3)),
     _attention("f16", "prompt", (1, 2, 8, 16), (1, 1, 8, 16)),
     _rows("softmax", "f32", 1, 32),
 )
 SMALL: dict[str, Kernel | Model | Decoder] = _joined(
-    {"bert-f16": _encoders("bert", [(1, 3), (2, 8)], width=16, heads=2, depth=1)["bert-f16"]},
+    {
+        "bert-f16": Model(
+            "f16", partial(encoder, width=16, heads=2, depth=1), [(1, 3), (2, 8)], (2, 8)
+        )
+    },
     {"resnet-f32": Model("f32", partial(resnet, width=4, stages=(1,), classes=8), [(1, 8, 8, 3)])},
     {"llama-q4": Decoder(64, 64, 64, 1, 4, 2, context=32)},
     {name: replace(kernel, most_copies=2) for name, kernel in _SMALL_KERNELS.items()},
