@@ -79,6 +79,8 @@ PLAIN = {
     "matrix_by_vector": Case(linear, [(50, 300), (300, 1)]),
     "depthwise": Case(conv(8, groups=8), [(1, 6, 5, 8)]),
     "split_vector": Case(dense(24), [(2, 20000)]),
+    "split_dot": Case(linear, [(1, 70000), (70000, 1)]),
+    "split_columns": Case(linear, [(1, 5000), (5000, 4)], F64),
     "half_vector": Case(dense(72), [(1, 333)], F16),
     "shared_keys": Case(
         causal_attention, [(2, 3, 1, 64), *[(2, 1, "n900", 64)] * 2], [F32, F16, F16]

@@ -20,6 +20,8 @@ PANEL = 16
 """The columns in a panel of packed weights, on every target: one cache line of f32."""
 GPU_GEMV_ROWS = 4
 """Up to this many rows, a GPU computes a product as matrix-vector products, and not in tiles."""
+MOST_SPLIT_PARTS = 32
+"""Between how many blocks a GPU kernel may split a sum."""
 WORKSPACE_COUNTERS = 256
 """A GPU kernel's workspace starts with this many i32 zeros, which the kernel leaves as zeros."""
 

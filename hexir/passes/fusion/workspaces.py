@@ -16,13 +16,12 @@ from hexir.dialect.graph import Program
 from hexir.dialect.kernels import WORKSPACE
 from hexir.dialect.storage import BUFFER
 from hexir.dialect.types import I32
-from hexir.hardware import GPU_GEMV_ROWS, WORKSPACE_COUNTERS, kind_of
+from hexir.hardware import GPU_GEMV_ROWS, MOST_SPLIT_PARTS, WORKSPACE_COUNTERS, kind_of
 from hexir.passes.fusion.bodies import Body
 from hexir.passes.work import flops
 
 # A shorter sum takes less time than joining its parts.
 _LEAST_TERMS = 512
-_MOST_PARTS = 32
 # A part has no fewer words than this, since a block's threads hand in more than the results need.
 _LEAST_WORDS = 1024
 
@@ -59,4 +58,4 @@ def _words_for(program: Program, body: Body) -> int:
     to_fill_chip = kind.parallel_parts * kind.product_tile**2
     if terms < _LEAST_TERMS or results > to_fill_chip // 2:
         return 0
-    return min(_MOST_PARTS * max(results, _LEAST_WORDS), 2 * to_fill_chip)
+    return min(MOST_SPLIT_PARTS * max(results, _LEAST_WORDS), 2 * to_fill_chip)

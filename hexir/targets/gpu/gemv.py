@@ -40,7 +40,6 @@ from hexir.targets.gpu.workgroup import Config, Workgroup
 
 _THREADS = (128, 256, 512)
 _PANELS = (1, 2, 4, 8)
-_MOST_PARTS = 32
 # What all blocks together ask for while the kernel before is still running. L2 must hold it.
 _PREFETCHED_BYTES = 16 << 20
 # Adding this rounds a small number to an integer, and leaves it in the lowest bits.
@@ -87,7 +86,7 @@ def candidates(group: Workgroup, product: Contraction) -> list[Config]:
             group,
             blocks(panels),
             panels * PANEL * F32.itemsize,
-            min(chip.processors // blocks(panels), k // 1024, _MOST_PARTS),
+            min(chip.processors // blocks(panels), k // 1024),
         )
     ]
     configs.sort(key=cost)

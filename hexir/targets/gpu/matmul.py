@@ -12,7 +12,7 @@ from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.ops.quantised import BLOCK
 from hexir.dialect.types import I32
-from hexir.hardware import GPU_GEMV_ROWS
+from hexir.hardware import GPU_GEMV_ROWS, PANEL
 from hexir.kernel_lang.function import Contraction
 from hexir.kernel_lang.loops import Index
 from hexir.kernel_lang.quantised import QuantisedWeights, quantised_matrix
@@ -40,7 +40,6 @@ TILES = {
 # With so few terms, nothing in a tile would be reused enough to pay for the copy.
 _FEW_TERMS = 4
 _BAND = 8
-_MOST_PARTS = 32
 # In cycles: a load from global memory, and joining the parts of a split sum.
 _LATENCY, _JOIN = 700, 3000
 # The results that a processor stores, or hands to another, in a cycle.
@@ -53,13 +52,21 @@ def candidates(group: Workgroup, mmas_for: MmasFor) -> list[Config]:
     gemm = (
         _tilings(group, product, mmas_for) if product.k != 0 and not group.kernel.statistics else []
     )
-    by_vector = [*gemv.candidates(group, product), *reduction.candidates(group)]
-    plain = elementwise.candidates(group)
+    staged, summed = gemv.candidates(group, product), reduction.candidates(group)
+    plain, (m, n, k) = (
+        elementwise.candidates(group),
+        map(group.estimate, (product.m, product.n, product.k)),
+    )
+    if group.kernel.statistics or (m <= GPU_GEMV_ROWS and min(n, k) >= PANEL):
+        return [
+            *staged,
+            *summed,
+            *gemm,
+            *plain,
+        ]  # Memory bounds it, and tiles would be mostly empty.
     if dims.at_most(product.k, _FEW_TERMS):
-        return [*plain, *gemm, *by_vector]
-    if min(group.estimate(product.m), group.estimate(product.n)) <= GPU_GEMV_ROWS:
-        return [*by_vector, *gemm, *plain]  # Memory bounds it, and tiles would be mostly empty.
-    return [*gemm, *by_vector, *plain]
+        return [*plain, *gemm, *summed]
+    return [*summed, *gemm, *plain] if min(m, n) <= GPU_GEMV_ROWS else [*gemm, *summed, *plain]
 
 
 def _tilings(group: Workgroup, product: Contraction, mmas_for: MmasFor) -> list[GemmConfig]:
@@ -91,7 +98,7 @@ def _tilings(group: Workgroup, product: Contraction, mmas_for: MmasFor) -> list[
         band = common_factor(dims.ceildiv(product.m, tile[0]), _BAND)
         resident = 1 if mma.in_flight else resident_blocks
         can_split = shared_bytes < chip.max_shared_bytes and tiles(tile) < chip.processors
-        most = min(k // (2 * depth), 4 * chip.processors // tiles(tile), _MOST_PARTS) * can_split
+        most = min(k // (2 * depth), 4 * chip.processors // tiles(tile)) * can_split
         for parts in possible_parts(group, tiles(tile), math.prod(tile) * dtype.itemsize, most):
             yield GemmConfig(mma, tile, warps, depth, mma.stages, band, resident, parts)
 

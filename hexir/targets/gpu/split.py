@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.types import I32, DType
-from hexir.hardware import WORKSPACE_COUNTERS
+from hexir.hardware import MOST_SPLIT_PARTS, WORKSPACE_COUNTERS
 from hexir.kernel_lang import scalar
 from hexir.kernel_lang.loops import Index
 from hexir.kernel_lang.scalar import Scalar
@@ -25,7 +25,7 @@ _WORDS_IN_FLIGHT = 96
 Merge = Callable[[list[Scalar], list[Scalar]], list[Scalar]]
 
 
-def most_slots(group: Workgroup, parts: int, nbytes: int) -> int:
+def _most_slots(group: Workgroup, parts: int, nbytes: int) -> int:
     """How many sums the workspace lets be split, if a part of one has so many bytes."""
     if group.workspace is None:
         return 0
@@ -35,11 +35,11 @@ def most_slots(group: Workgroup, parts: int, nbytes: int) -> int:
 
 def possible_parts(group: Workgroup, slots: int, nbytes: int, most: int) -> list[int]:
     """1, and the powers of two up to `most` for which the workspace has room."""
-    powers = (1 << n for n in range(1, max(most, 1).bit_length()))
-    return [1, *(parts for parts in powers if slots <= most_slots(group, parts, nbytes))]
+    powers = (1 << n for n in range(1, min(max(most, 1), MOST_SPLIT_PARTS).bit_length()))
+    return [1, *(parts for parts in powers if slots <= _most_slots(group, parts, nbytes))]
 
 
-def add(a: list[Scalar], b: list[Scalar]) -> list[Scalar]:
+def _add(a: list[Scalar], b: list[Scalar]) -> list[Scalar]:
     return [x + y for x, y in zip(a, b, strict=True)]
 
 
@@ -56,14 +56,14 @@ class Split:
         """`shape` is the slots, the parts, the holders and the count."""
         self.group, self.dtype = group, dtype
         slots, self._parts, self._holders, self._count = shape
-        room = most_slots(group, self._parts, self._holders * self._count * dtype.itemsize)
+        room = _most_slots(group, self._parts, self._holders * self._count * dtype.itemsize)
         fits = dims.minimum(room // dims.maximum(slots, 1), 1)
         self.parts: Dim = 1 + (self._parts - 1) * dims.minimum(fits, is_wanted)
         """1 at sizes for which the workspace is too small."""
 
     @contextmanager
     def joined(
-        self, slot: Dim, part: Dim, values: list[Scalar], merge: Merge = add
+        self, slot: Dim, part: Dim, values: list[Scalar], merge: Merge = _add
     ) -> Iterator[list[Scalar]]:
         """Runs the code inside in only one of the slot's blocks, with the merged values."""
         if self.parts == 1:
@@ -115,9 +115,8 @@ class Split:
                 total = merge(total, values)
             return total
 
-        batch = common_factor(
-            self._parts, 1 << (_WORDS_IN_FLIGHT // self._count).bit_length() >> 1 or 1
-        )
+        most = max(_WORDS_IN_FLIGHT // self._count, 1)
+        batch = min(self._parts, 1 << most.bit_length() - 1)
 
         def step(index: Index, total: list[Scalar]) -> list[Scalar]:
             return merged([(index[0] + 1) * batch + n for n in range(batch)], total)

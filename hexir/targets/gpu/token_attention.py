@@ -26,7 +26,6 @@ from hexir.targets.gpu.workgroup import Config, Workgroup
 
 _THREADS = 256
 _MOST_HEADS = 4
-_MOST_PARTS = 32
 # The results that a thread holds at the end, and the most lanes of a vector on any target.
 _HELD = 4
 # With no more steps than this, a block is done sooner than several could join their parts.
@@ -52,7 +51,6 @@ def candidates(group: Workgroup) -> list[Config]:
         most = min(
             group.estimate(heads.keys) // config.span,
             2 * chip.processors * count // rows,
-            _MOST_PARTS,
         )
         nbytes = config.holders * (_HELD + 2) * heads.dtype.itemsize
         return [
