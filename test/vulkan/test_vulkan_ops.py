@@ -37,11 +37,14 @@ def test_op(vulkan, family, symbolic):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("subgroup", [1, 8])
 @pytest.mark.parametrize(
     "cases", [PLAIN, products(F32) | attentions(F32)], ids=["plain", "products"]
 )
-def test_schedules(vulkan, cases):
+def test_schedules(vulkan, monkeypatch, cases, subgroup):
+    monkeypatch.setattr(kernels, "_SUBGROUP", subgroup)  # Lavapipe's have 8 threads.
     check_cases(cases, "vulkan")
+    assert max(image.entries[0].scratch_bytes for image in vulkan) <= 16 << 10
 
 
 @pytest.mark.parametrize("tile", TILES, ids=str)
@@ -79,7 +82,7 @@ def test_a_schedule_that_turns_out_too_large_is_no_candidate(vulkan, monkeypatch
 
 @pytest.mark.parametrize("subgroup", [1, 4])
 def test_reductions_with_and_without_shuffles(vulkan, monkeypatch, subgroup):
-    monkeypatch.setattr(kernels, "_SUBGROUP", subgroup)  # Lavapipe's have 4 or 8 threads.
+    monkeypatch.setattr(kernels, "_SUBGROUP", subgroup)
     sums = ops.Reduce("sum", (1,))
     cases = {str(dtype): Case(sums, [(3, 1100)], dtype) for dtype in (F32, F64, U8)}
     cases["columns"] = Case(ops.Reduce("max", (0,)), [(700, 2)])

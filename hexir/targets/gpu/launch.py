@@ -43,8 +43,7 @@ class GpuLaunch:
     resident_blocks: int
     index_bits: int
     config: Config | None = None
-    exchanges: bool = False
-    """Whether its threads reduce through shared memory."""
+    reduces: bool = False
 
     @property
     def entry(self) -> Entry:
@@ -134,7 +133,7 @@ def build_launch(
         group.resident_blocks,
         bits,
         config,
-        bool(group.exchanges),
+        group.reduces,
     )
 
 

@@ -54,8 +54,9 @@ class Workgroup:
         self.resident_blocks = 0
         """How many blocks a processor should have the registers for; 0 leaves that open."""
         self.estimate = program.estimate
-        self.exchanges: dict[tuple[DType, int], int] = {}
-        """Where the arrays start through which threads reduce what they cannot shuffle."""
+        self._exchanges: dict[tuple[DType, int], int] = {}
+        self.reduces = False
+        """Whether its threads combine their values, by shuffles where the chip has them."""
 
     @contextmanager
     def grid(
@@ -123,7 +124,7 @@ class Workgroup:
     def free_shared(self) -> None:
         """Lets later arrays take the place of all earlier ones, on a target that has pointers."""
         self.barrier()
-        self._shared_end, self.exchanges = 0, {}
+        self._shared_end, self._exchanges = 0, {}
 
     def barrier(self) -> None:
         gpu.BarrierOp()
@@ -140,7 +141,7 @@ class Workgroup:
         Both are powers of two. Every thread of the block takes part, and gets the result of
         its own `count` threads.
         """
-        span = count * stride
+        span, self.reduces = count * stride, True
         while stride < min(span, self.target.chip.subgroup):
             value = combine(value, pack([self._shuffle(x, stride) for x in unpack(value)]))
             stride *= 2
@@ -176,9 +177,11 @@ class Workgroup:
 
     def _exchange_memory(self, dtype: DType, count: int) -> GpuMemory:
         """One array serves all exchanges of its size, since each ends with a barrier."""
-        if (dtype, count) in self.exchanges:
-            return self.target.shared_memory(self.loops, self.exchanges[dtype, count], dtype, count)
-        self.exchanges[dtype, count] = self._shared_end
+        if (dtype, count) in self._exchanges:
+            return self.target.shared_memory(
+                self.loops, self._exchanges[dtype, count], dtype, count
+            )
+        self._exchanges[dtype, count] = self._shared_end
         return self.shared(dtype, count)
 
     def _exchange(self, exchange: GpuMemory, value: Scalar, span: int, stride: int) -> list[Scalar]:

@@ -89,12 +89,13 @@ def _guarded(grid: Shape, kernel: Kernel, program: Program) -> Shape:
 def _shaders(kernel: Kernel, program: Program, options: Options) -> list[_Shader]:
     """One for every device. If that reduces, then also one that does so by shuffles."""
     portable = _portable(kernel, program, options)
-    if not portable.launch.exchanges:
+    if not portable.launch.reduces:
         return [portable]
     same = replace(options, choose_config=lambda _: portable.launch.config)
     shuffling = _schedule(kernel, program, same, _SUBGROUP)
-    is_of_use = shuffling.subgroup > 1 and shuffling.launch.grid == portable.launch.grid
-    return [portable, shuffling] if is_of_use else [portable]
+    fits = shuffling.launch.shared_bytes <= VULKAN.max_shared_bytes
+    is_alike = shuffling.launch.grid == portable.launch.grid  # One dispatch starts either.
+    return [portable, shuffling] if shuffling.subgroup > 1 and fits and is_alike else [portable]
 
 
 def _portable(kernel: Kernel, program: Program, options: Options) -> _Shader:
