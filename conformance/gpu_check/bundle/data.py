@@ -29,7 +29,7 @@ PORTS: dict[str, np.dtype[Any]] = {
 """The type of the inputs, for each kind of arithmetic."""
 
 # No period is a power of two, so a kernel that is off by a tile or a step gets other numbers.
-_ROWS, _COLUMNS, _BLOCKS, _INPUT_PERIOD = 48, 97, 13, 262_147
+_ROWS, _COLUMNS, _BLOCKS, _INPUT_PERIOD = 24, 97, 13, 262_147
 
 
 def _generator(name: str) -> np.random.RandomState:
@@ -112,7 +112,7 @@ def _blocks(name: str, kind: str, terms: int, copy: int) -> tuple[Array, Array]:
 
 
 def _varied(pattern: Array, copy: int) -> Array:
-    pattern[:, 0] = np.roll(pattern[:, 0], copy, 0)
+    pattern[:, 0] = _generator(f"copy {copy}").permutation(pattern[:, 0])
     return pattern
 
 

@@ -19,7 +19,8 @@ def pack(contents: bytes) -> bytes:
     numbers: dict[bytes, int] = {}
     starts = range(0, len(contents), _PAGE)
     order = [numbers.setdefault(contents[x : x + _PAGE], len(numbers)) for x in starts]
-    return lzma.compress(b"".join([np.array([len(order), *order], "<u4").data, *numbers]), preset=2)
+    plain = b"".join([np.array([len(order), *order], "<u4").data, *numbers])
+    return lzma.compress(plain, preset=6 if len(plain) < 1 << 20 else 2)  # The higher is slow.
 
 
 def unpack(packed: bytes) -> bytes:

@@ -91,9 +91,9 @@ class Model:
     def input(self, shape: Shape) -> data.Array:
         if self.most_tokens:
             return data.integers("tokens", VOCABULARY, *shape)
-        # Each image has a colour, since noise alone would give all the same mean.
+        # Each image has a colour, and is bright enough that the biases do not hide it.
         image = data.random("image", *shape) + data.random("colour", shape[0], 1, 1, shape[-1])
-        return data.narrowed(image, data.PORTS[self.kind])
+        return data.narrowed(64 * image, data.PORTS[self.kind])
 
 
 @dataclass(frozen=True)
@@ -207,8 +207,9 @@ def _joined(*tables: dict[str, Any]) -> dict[str, Any]:
 
 
 def _encoders(name: str, **sizes: Any) -> dict[str, Model]:
-    apply, shapes = partial(encoder, **sizes), [(1, 128), (32, 128)]
-    return {f"{name}-{kind}": Model(kind, apply, [*shapes], (32, 512)) for kind in ("f32", "f16")}
+    apply = partial(encoder, **sizes)
+    shapes: list[Shape] = [(1, 128), (32, 128)]
+    return {f"{name}-{kind}": Model(kind, apply, shapes, (32, 512)) for kind in ("f32", "f16")}
 
 
 def _resnets(name: str, shape: Shape, **sizes: Any) -> dict[str, Model]:
