@@ -335,6 +335,10 @@ def _quantised():
 
         def part(dtype, length=group):
             array = data(n, -(-k // length), dtype=dtype, rng=own)
+            if int8:  # So that each weight has at most 8 bits, which bf16 holds exactly.
+                choices = {F16: [-2, -1, 0.5, 1], I8: [-1, 1, 2], F32: range(-8, 9)}
+                choices[U8] = range(1 << bits)
+                array = own.choice(choices[dtype], array.shape).astype(dtype)
             return packer.factors(dtype, lambda: array, length)
 
         return packer.matrix(
@@ -351,10 +355,10 @@ def _quantised():
 
         x = data(m, k)
         if parts.get("int8"):
-            # Whole multiples of a 127th of each block's peak, which 8 bits hold exactly.
+            # Whole multiples of a 127th of each block's peak, which 8 bits and bf16 hold exactly.
             x = np.clip(np.rint(x * 90), -127, 127)
             x[:, ::32] = -127
-            x *= data(m, -(-k // 32)).repeat(32, 1)[:, :k] / 127
+            x *= np.exp2(np.rint(data(m, -(-k // 32)))).repeat(32, 1)[:, :k] / 128
         case("quantised", name, build, x, fixed=[k])
 
     product("four_bits", 1, 4, 96, 37)
