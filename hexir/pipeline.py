@@ -5,7 +5,7 @@ check -> simplify -> place -> partition -> fuse -> lower -> build
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -34,7 +34,7 @@ from hexir.passes.prepare.quantise import quantise
 from hexir.passes.storage import assign_storage
 from hexir.passes.variants import add_variants, share_kernels
 from hexir.targets import cpu, cuda, vulkan
-from hexir.targets.backend import Backend
+from hexir.targets.backend import Backend, first_configs
 
 BACKENDS: dict[str, Backend] = {"cuda": cuda, "vulkan": vulkan, "cpu": cpu}
 
@@ -80,7 +80,7 @@ def phases(options: Options) -> Phases:
             fuse,
             partial(assign_storage, rules=options.storage),
         ],
-        lower=[share_kernels, lower_to_linalg, verify_linalg],
+        lower=[lower_to_linalg, verify_linalg],
     )
 
 
@@ -171,8 +171,12 @@ def lower(fused: Program, options: Options) -> None:
 
 
 def build(lowered: Sequence[PlacedPlan], options: Options) -> hxb.Module:
+    def gpu_configs(variant: Program) -> dict[str, Hashable]:
+        return first_configs(cuda, variant, options) | first_configs(vulkan, variant, options)
+
     def compiled(program: Program, label: str) -> plan.CompiledPlan:
         with in_entry(program.entry):
+            share_kernels(program, gpu_configs)
             parts = [
                 backend.compile(variant, options)
                 for kind, backend in BACKENDS.items()

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Mapping
 
 from mlir import ir
 from mlir.dialects import func
@@ -93,11 +93,13 @@ def _spread(program: Program, size: Dim, goal: int) -> dict[str, int]:
     return values
 
 
-def share_kernels(program: Program) -> None:
-    """Gives each kernel of the fused variants one name among them all.
+def share_kernels(
+    program: Program, configs_of: Callable[[Program], Mapping[str, Hashable]]
+) -> None:
+    """Gives each kernel of the lowered variants one name among them all.
 
-    One that an earlier variant has, tuned for the same sizes, is left as a declaration. One that it
-    has for other sizes becomes its twin, since the CPU's code is not tuned.
+    One that a larger variant has, with the same configuration on its GPU, is left as a declaration.
+    With another configuration it becomes a twin, since the CPU's code is the same.
     """
     if not program.smaller:
         return
@@ -107,13 +109,11 @@ def share_kernels(program: Program) -> None:
         suffix = f"_to{variant.size_class.most}" if variant.size_class else ""
         functions = [x for x in variant.module.body.operations if "device" in x.attributes]
         texts = {function.name.value: _text(function) for function in functions}
+        configs = configs_of(variant)
         names: dict[str, str] = {}
         for function in functions:
             found, old = function.attributes, function.name.value
-            sizes = () if found["device"].value == HOST else size_arguments(function)
-            name = tuned.setdefault(
-                (texts[old], function.type, *map(variant.estimate, sizes)), old + suffix
-            )
+            name = tuned.setdefault((texts[old], function.type, configs.get(old)), old + suffix)
             twin = originals[texts[found[TWIN_OF].value]] if TWIN_OF in found else name
             if (original := originals.setdefault(texts[old], twin)) != name:
                 found[TWIN_OF] = ir.StringAttr.get(original)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Protocol
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 from mlir import ir
 
@@ -28,3 +29,18 @@ class Backend(Protocol):
 
     def compile(self, program: Program, options: Options) -> Compiled:
         """The kernels as code, for all of them."""
+
+
+def first_configs(backend: Backend, program: Program, options: Options) -> dict[str, Hashable]:
+    """The likeliest configuration of each of a back end's kernels. It is quick, as none is emitted."""
+    found: dict[str, Hashable] = {}
+
+    @dataclass
+    class Noted:
+        config: Hashable
+
+        def emit(self, target: Any) -> None:
+            found[target.kernel.name] = self.config
+
+    backend.schedule(program, replace(options, choose_config=lambda configs: Noted(configs[0])))
+    return found

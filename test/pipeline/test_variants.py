@@ -50,7 +50,8 @@ def test_every_variant_is_right_on_its_gpu_and_on_the_cpu(device, tmp_path):
 
 def test_variants_share_weights_arenas_and_the_cpus_code():
     one, three = built({"n": (33, 40)}), built(DIMS)
-    assert len(three.kernels) == 3 * len(one.kernels)
+    # Only the product of a few rows gets another configuration.
+    assert [x.name for x in three.kernels] == [*(x.name for x in one.kernels), "linear_0_to4"]
 
     def shared(module):
         (plan,) = module.functions[0].plans
@@ -60,8 +61,8 @@ def test_variants_share_weights_arenas_and_the_cpus_code():
     assert shared(three) == shared(one)
 
 
-@pytest.mark.parametrize(("rows", "ending"), [(4, "_to4"), (5, "_to32")])
-def test_the_tools_follow_the_variant_that_runs(rows, ending, hexir_main, hexir_run, cuda_sim):
+@pytest.mark.parametrize(("rows", "kernel"), [(4, "linear_0_to4"), (5, "linear_0")])
+def test_the_tools_follow_the_variant_that_runs(rows, kernel, hexir_main, hexir_run, cuda_sim):
     onnx.save(MODEL, "m.onnx")
     for name, array in inputs_with(rows).items():
         np.save(name, array)
@@ -71,8 +72,8 @@ def test_the_tools_follow_the_variant_that_runs(rows, ending, hexir_main, hexir_
     hexir_run(*given, "--trace=t.json", env=simulator.environment())
     with open("t.json") as file:
         events = [x for x in json.load(file)["traceEvents"] if x.get("cat") == "kernel"]
-    assert events and all(ending in json.dumps(event) for event in events)
+    assert events[0]["name"] == kernel
     assert "passed" in hexir_run(*given, "--selftest", env=simulator.environment()).stdout
-    assert ending in hexir_run("m.hxb", "--inspect").stdout
+    assert kernel in hexir_run("m.hxb", "--inspect").stdout
     assert "kernels on cuda" in hexir_main(*flags, "-emit=report", "-trace=t.json", "-o=-").stdout
     assert "with NumPy" in hexir_main(*flags, "-verify", "-input=x=x.npy").output
