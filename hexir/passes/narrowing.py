@@ -72,7 +72,8 @@ def _storable(program: Program, block: Block, products: set[Node]) -> list[Node]
     nodes = [node for node in block.nodes if len(node.results) == 1]
     downstream: set[Node | None] = set(products)
     for node in nodes:
-        if any(x.producer in downstream for x in node.operands):
+        is_total = isinstance(node.op, ops.Reduce)  # It may be far larger than its terms.
+        if not is_total and any(x.producer in downstream for x in node.operands):
             downstream.add(node)
     rounded, tolerant, escaping, inside = set(products), set[Node](), set[Node](), set(nodes)
     for node in reversed(nodes):

@@ -23,6 +23,15 @@ func.func @logits_stay_wide(%x: tensor<8x8xf32>, %mask: tensor<8x8xf32>) -> tens
   return %y : tensor<8x8xf32>
 }
 
+// CHECK-LABEL: func.func @partial_sums_stay_wide
+// CHECK:       call @reduce{{.*}} : (tensor<8x8xf16>) -> tensor<8xf32>
+func.func @partial_sums_stay_wide(%x: tensor<8x8xf32>) -> tensor<f32> {
+  %a = hexir.linear %x, %x : tensor<8x8xf32>
+  %b = hexir.reduce %a {axes = [0], combine = "sum"} : (tensor<8x8xf32>) -> tensor<8xf32>
+  %y = hexir.reduce %b {axes = [0], combine = "sum"} : (tensor<8xf32>) -> tensor<f32>
+  return %y : tensor<f32>
+}
+
 // CHECK-NOT:   xf16>
 // CHECK-LABEL: func.func @a_few_rows_stay_wide
 func.func @a_few_rows_stay_wide(%x: tensor<4x8xf32>, %w: tensor<8x8xf32>) -> tensor<4x8xf32> {
