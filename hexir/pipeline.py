@@ -19,6 +19,7 @@ from hexir.hardware import kind_of
 from hexir.options import Options
 from hexir.passes import BEFORE_FUSION, BEFORE_PLACEMENT, Pass
 from hexir.passes.fusion.fuse import fuse
+from hexir.passes.layout.split_sums import split_gpu_reductions
 from hexir.passes.linalg import lower_to_linalg, verify_linalg
 from hexir.passes.narrowing import narrow_values
 from hexir.passes.placement import rules
@@ -77,6 +78,7 @@ def phases(options: Options) -> Phases:
             *BEFORE_FUSION,
             add_variants,
             partial(narrow_values, precision=options.precision),
+            split_gpu_reductions,
             fuse,
             partial(assign_storage, rules=options.storage),
         ],

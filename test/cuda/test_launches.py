@@ -85,7 +85,7 @@ def test_an_encoder_in_f16_has_no_kernel_that_only_casts(cuda_sim):
 @pytest.mark.models
 @pytest.mark.parametrize(
     ("name", "precision", "most", "bound"),
-    [("minilm", "f16", 50, 5e-3), ("minilm_int8", "f32", 125, 0.1)],
+    [("minilm", "f16", 50, 5e-3), ("minilm_int8", "f32", 100, 0.1)],
 )
 def test_launches_of_minilm(name, precision, most, bound, cuda_sim, model_path):
     path, inputs = model_path(name), sentences(1, 24)

@@ -5,6 +5,8 @@ A result is the work of one CPU thread or one GPU block, so such an op would lea
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from hexir.dialect import dims, ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.dims import Dim
@@ -18,28 +20,31 @@ _IDLE_FACTOR = 4
 
 
 def split_sums(program: Program) -> None:
-    for node in program.main.walk():
-        is_sum = isinstance(node.op, ops.Reduce | ops.Linear)
-        if (
-            is_sum
-            and node.result.type.is_static
-            and (value := _split(Builder(program, node), node))
-        ):
+    """For the CPU."""
+    for node in program.main.find(ops.Reduce, ops.Linear):
+        is_candidate = node.result.type.is_static and kind_of(node.device).product_tile is None
+        if is_candidate and (value := _split(Builder(program, node), node)):
             node.replace(value)
+
+
+def split_gpu_reductions(program: Program) -> None:
+    """For each variant. A GPU's schedules split a product within one kernel."""
+    typical = program.size_class.typical if program.size_class else {}
+    for node in program.main.find(ops.Reduce):
+        kind, op, (x,) = kind_of(node.device), node.op, node.operands
+        if kind.product_tile and node.result.type.is_static and isinstance(op, ops.Reduce):
+            axis, parts, length = _gpu_reduction(kind, op, x, node.result, typical)
+            if parts > 1:
+                node.replace(_reduce_in_parts(Builder(program, node), op, x, axis, (parts, length)))
 
 
 def _split(g: Builder, node: Node) -> Value | None:
     kind, result, operands = kind_of(node.device), node.result, node.operands
-    on_gpu = kind.product_tile is not None
     match node.op:
         case ops.Reduce() as op:
             (x,) = operands
-            axis, parts, length = (_gpu_reduction if on_gpu else _cpu_reduction)(
-                kind, op, x, result
-            )
+            axis, parts, length = _cpu_reduction(kind, op, x, result)
             return _reduce_in_parts(g, op, x, axis, (parts, length)) if parts > 1 else None
-        case _ if on_gpu:
-            return None  # A GPU's schedules split a product within one kernel.
         case _ if operands[0].dtype in HALVES:
             return None  # The parts would be rounded to 16 bits, or outweigh the operands.
         case ops.Linear() if isinstance(operands[1].op, ops.Decode):
@@ -74,13 +79,13 @@ def _cpu_reduction(
 
 
 def _gpu_reduction(
-    kind: DeviceKind, op: ops.Reduce, x: Value, result: Value
+    kind: DeviceKind, op: ops.Reduce, x: Value, result: Value, typical: Mapping[str, int]
 ) -> tuple[int, int, Dim]:
-    """A size that is known only at run time is taken to be long."""
+    """A size that is known only at run time is taken to be long, unless it has a typical value."""
     side_by_side = 1 if x.rank - 1 in op.axes else PANEL
     terms = dims.product(x.shape[axis] for axis in op.axes)
     long = [axis for axis in op.axes if not dims.at_most(x.shape[axis], kind.parallel_parts - 1)]
-    is_small = dims.at_most(terms, 1 << 16) or not long
+    is_small = dims.at_most(dims.substitute(terms, typical), 1 << 16) or not long
     if is_small or not dims.at_most(
         result.type.size, kind.parallel_parts // _IDLE_FACTOR * side_by_side
     ):
