@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 
 from hexir import hardware
 from hexir.errors import HexirError
+from hexir.measurements import Candidates, Winners
 from hexir.spelling import suggest
 
 DEVICES = tuple(hardware.DEVICE_KINDS)
@@ -91,7 +92,7 @@ class Options:
     state: tuple[StateRule, ...] = ()
     context: int | None = None
     """The capacity of the states that those rules make grow."""
-    choose_config: Callable[[Sequence[Any]], Any] = field(default=itemgetter(0), repr=False)
+    choose_config: Callable[[Candidates], Any] = field(default=itemgetter(0), repr=False)
     """Picks one of a kernel's legal configurations, which come with the likeliest winner first."""
 
     @staticmethod
@@ -124,6 +125,7 @@ class Options:
             rules=tuple(_rule(text, device_name) for text in rules[auto:]),
             auto=auto,
             costs=Path(costs) if costs else None,
+            choose_config=Winners(Path(costs)) if costs else Options.choose_config,
             budgets=tuple(dict.fromkeys(map(_budget, _items(memory or (), "memory")))),
             dims=extents,
             state=state_rules,

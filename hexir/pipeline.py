@@ -16,6 +16,7 @@ from hexir.dialect.graph import HOST, Program
 from hexir.dialect.sharing import mark_shared
 from hexir.errors import in_entry, warn
 from hexir.hardware import kind_of
+from hexir.measurements import Winners
 from hexir.options import Options
 from hexir.passes import BEFORE_FUSION, BEFORE_PLACEMENT, Pass
 from hexir.passes.fusion.fuse import fuse
@@ -35,7 +36,7 @@ from hexir.passes.prepare.quantise import quantise
 from hexir.passes.storage import assign_storage
 from hexir.passes.variants import add_variants, share_kernels
 from hexir.targets import cpu, cuda, vulkan
-from hexir.targets.backend import Backend, first_configs
+from hexir.targets.backend import Backend, chosen_configs
 
 BACKENDS: dict[str, Backend] = {"cuda": cuda, "vulkan": vulkan, "cpu": cpu}
 
@@ -96,7 +97,10 @@ def compile_module(programs: Sequence[Program], options: Options) -> hxb.Module:
     plans = make_plans(programs, options)
     for placed in (program for each in plans for program in each.programs):
         run_to_linalg(placed, options)
-    return build(plans, options)
+    module = build(plans, options)
+    if isinstance(options.choose_config, Winners):
+        options.choose_config.warn_of_unused()
+    return module
 
 
 def prepare(programs: Sequence[Program], options: Options) -> None:
@@ -173,22 +177,25 @@ def lower(fused: Program, options: Options) -> None:
 
 
 def build(lowered: Sequence[PlacedPlan], options: Options) -> hxb.Module:
+    return plan.build_module(
+        [[compile_kernels(x, options, each.label) for x in each.programs] for each in lowered]
+    )
+
+
+def compile_kernels(lowered: Program, options: Options, label: str = "") -> plan.CompiledPlan:
     def gpu_configs(variant: Program) -> dict[str, Hashable]:
-        return first_configs(cuda, variant, options) | first_configs(vulkan, variant, options)
+        return chosen_configs(cuda, variant, options) | chosen_configs(vulkan, variant, options)
 
-    def compiled(program: Program, label: str) -> plan.CompiledPlan:
-        with in_entry(program.entry):
-            share_kernels(program, gpu_configs)
-            parts = [
-                backend.compile(variant, options)
-                for kind, backend in BACKENDS.items()
-                for variant in ([program] if kind == HOST else program.variants)
-            ]
-        images = [image for part in parts for image in part.images]
-        grids = {name: grid for part in parts for name, grid in part.grids.items()}
-        return plan.CompiledPlan(program, images, grids, label)
-
-    return plan.build_module([[compiled(x, each.label) for x in each.programs] for each in lowered])
+    with in_entry(lowered.entry):
+        share_kernels(lowered, gpu_configs)
+        parts = [
+            backend.compile(variant, options)
+            for kind, backend in BACKENDS.items()
+            for variant in ([lowered] if kind == HOST else lowered.variants)
+        ]
+    images = [image for part in parts for image in part.images]
+    grids = {name: grid for part in parts for name, grid in part.grids.items()}
+    return plan.CompiledPlan(lowered, images, grids, label)
 
 
 def named_passes(options: Options) -> dict[str, Pass]:

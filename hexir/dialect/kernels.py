@@ -83,6 +83,18 @@ def size_arguments(function: func.FuncOp) -> dict[Dim, ir.Value]:
     return {mlir_types.dim_from_mlir(note[SIZE]): value for note, value in pairs if SIZE in note}
 
 
+def kernel_text(function: func.FuncOp) -> str:
+    """Equal for kernels that differ only in their names, and in the size of their workspaces."""
+    copy = function.operation.clone(False)
+    copy.attributes["sym_name"] = copy.attributes[TWIN_OF] = ir.StringAttr.get("kernel")
+    text: str = copy.get_asm(print_generic_op_form=True, assume_verified=True)
+    copy.erase()
+    if WORKSPACE in function.attributes:
+        workspace = function.type.inputs[-1 - len(size_arguments(function))]
+        return text.replace(str(workspace), WORKSPACE)
+    return text
+
+
 def rematerialised(value: Value, depth: int = 6) -> list[Node]:
     """The nodes from which every kernel that reads `value` computes it, wherever they stand."""
     if (node := value.producer) is None:

@@ -12,13 +12,12 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 
 from mlir import ir
-from mlir.dialects import func
 
 from hexir.dialect import dims, ops
 from hexir.dialect.bounds import SizeClass
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import HOST, Node, Program
-from hexir.dialect.kernels import TWIN_OF, WORKSPACE, drop_body, size_arguments
+from hexir.dialect.kernels import TWIN_OF, drop_body, kernel_text
 from hexir.hardware import GPU_GEMV_ROWS
 from hexir.passes.rewriting import device_of
 from hexir.passes.work import flops
@@ -33,17 +32,17 @@ def add_variants(program: Program) -> None:
     """Only for a program that has products of varying size on a GPU."""
     if (size := _deciding_size(program)) is None:
         return
-    least = dims.evaluate(size, _spread(program, size, 0).__getitem__)
+    least = dims.evaluate(size, spread(program, size, 0).__getitem__)
     ends = [most for most in _RANGES if least <= most < program.estimate(size)]
     copies = [program.copy() for _ in ends]
     for variant, most in zip(copies, ends, strict=True):
-        variant.size_class = SizeClass(size, most, _spread(program, size, _RANGES[most]))
+        variant.size_class = SizeClass(size, most, spread(program, size, _RANGES[most]))
     program.smaller = copies
 
 
 def _deciding_size(program: Program) -> Dim | None:
     """What the products that do most of the work grow with, such as `batch * sequence`."""
-    given = set(_dimensions(program))
+    given = set(input_dimensions(program))
     work: Counter[Dim] = Counter()
     for node in program.main.find(ops.Product):
         size = _varying_side(node)
@@ -64,7 +63,7 @@ def _varying_side(product: Node) -> Dim:
     return columns if isinstance(rows := dims.product(leading), int) else rows
 
 
-def _dimensions(program: Program) -> list[str]:
+def input_dimensions(program: Program) -> list[str]:
     """The names in the inputs' shapes, those of outer axes first."""
     axes = (
         (axis, symbol.name)
@@ -75,10 +74,12 @@ def _dimensions(program: Program) -> list[str]:
     return list(dict.fromkeys(name for _, name in sorted(axes)))
 
 
-def _spread(program: Program, size: Dim, goal: int) -> dict[str, int]:
+def spread(program: Program, size: Dim, goal: int) -> dict[str, int]:
     """Dimensions that bring `size` close to `goal`. Inner axes grow first: a sequence, then its batch."""
     used = {symbol.name for symbol in dims.symbols(size)}
-    ends = {x: program.bounds.get(x, (1, _LONGEST_AXIS)) for x in _dimensions(program) if x in used}
+    ends = {
+        x: program.bounds.get(x, (1, _LONGEST_AXIS)) for x in input_dimensions(program) if x in used
+    }
     values = {name: max(low, 1) for name, (low, _) in ends.items()}
 
     def largest(name: str) -> int:
@@ -108,7 +109,7 @@ def share_kernels(
     for variant in reversed(program.variants):
         suffix = f"_to{variant.size_class.most}" if variant.size_class else ""
         functions = [x for x in variant.module.body.operations if "device" in x.attributes]
-        texts = {function.name.value: _text(function) for function in functions}
+        texts = {function.name.value: kernel_text(function) for function in functions}
         configs = configs_of(variant)
         names: dict[str, str] = {}
         for function in functions:
@@ -127,15 +128,3 @@ def share_kernels(
         for call in variant.main.find(ops.Dispatch):
             found = call.mlir.attributes
             found["callee"] = ir.FlatSymbolRefAttr.get(names[found["callee"].value])
-
-
-def _text(function: func.FuncOp) -> str:
-    """Equal for kernels that differ only in their names, and in the size of their workspaces."""
-    copy = function.operation.clone(False)
-    copy.attributes["sym_name"] = copy.attributes[TWIN_OF] = ir.StringAttr.get("kernel")
-    text: str = copy.get_asm(print_generic_op_form=True, assume_verified=True)
-    copy.erase()
-    if WORKSPACE in function.attributes:
-        workspace = function.type.inputs[-1 - len(size_arguments(function))]
-        return text.replace(str(workspace), WORKSPACE)
-    return text

@@ -31,8 +31,8 @@ class Backend(Protocol):
         """The kernels as code, for all of them."""
 
 
-def first_configs(backend: Backend, program: Program, options: Options) -> dict[str, Hashable]:
-    """The likeliest configuration of each of a back end's kernels. It is quick, as none is emitted."""
+def chosen_configs(backend: Backend, program: Program, options: Options) -> dict[str, Hashable]:
+    """The configuration of each of a back end's kernels. It is quick, as none is emitted."""
     found: dict[str, Hashable] = {}
 
     @dataclass
@@ -42,5 +42,6 @@ def first_configs(backend: Backend, program: Program, options: Options) -> dict[
         def emit(self, target: Any) -> None:
             found[target.kernel.name] = self.config
 
-    backend.schedule(program, replace(options, choose_config=lambda configs: Noted(configs[0])))
+    noting = replace(options, choose_config=lambda configs: Noted(options.choose_config(configs)))
+    backend.schedule(program, noting)
     return found

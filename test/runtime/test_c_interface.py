@@ -53,7 +53,8 @@ def test_the_library_exports_those_functions_under_its_first_soname(build_dir):
     exported = {
         line.split()[-1] for line in output("nm", "-D", "--defined-only", path).splitlines()
     }
-    assert exported - {"hx_tensor_lend"} == found_in_code(r"\b(hexir_\w+)\(", RELEASED)
+    for_python = {"hx_tensor_lend", "hx_context_time_kernels"}
+    assert exported - for_python == found_in_code(r"\b(hexir_\w+)\(", RELEASED)
     assert "Library soname: [libhexir.so.1]" in output("readelf", "-d", path)
 
 

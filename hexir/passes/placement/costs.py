@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from hexir.errors import HexirError
+from hexir.measurements import (
+    GREATEST_FIGURE,
+    HARDWARE,
+    LEAST_FIGURE,
+    SCHEDULES,
+    as_object,
+    reading,
+    schedules_in,
+)
 from hexir.options import device_name
 from hexir.spelling import suggest
 
@@ -71,8 +78,10 @@ def load_costs(path: Path | None) -> CostModel:
     model = CostModel()
     if path is None:
         return model
-    try:
-        sections = _as_object(json.loads(path.read_bytes()), "the file")
+    with reading(path) as sections:
+        schedules_in(sections)  # A fault there is found now, and not at the first kernel.
+        as_object(sections.pop(HARDWARE, {}), f"'{HARDWARE}'")
+        sections.pop(SCHEDULES, None)
         for key in sorted(sections, key=lambda key: ":" in key):  # "cuda:1" starts from "cuda".
             if key == "transfer":
                 changes = _figures(sections[key], key, model.link)
@@ -81,12 +90,6 @@ def load_costs(path: Path | None) -> CostModel:
                 old = model.figures(device := device_name(key))
                 new = dataclasses.replace(old, **_figures(sections[key], key, old))
                 model = CostModel({**model.devices, device: new}, model.link)
-    except OSError as error:
-        raise HexirError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise HexirError(f"{path} is not JSON: {error}") from None
-    except HexirError as error:
-        raise HexirError(f"{path}: {error}") from None
     return model
 
 
@@ -96,19 +99,13 @@ def format_time(microseconds: float) -> str:
     return f"{microseconds / 1e3:.1f} ms"
 
 
-def _as_object(value: object, what: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise HexirError(f"{what} must hold a JSON object")
-    return value
-
-
 def _figures(section: object, name: str, old: DeviceFigures | TransferFigures) -> dict[str, float]:
     figures = {}
-    for key, value in _as_object(section, f"'{name}'").items():
+    for key, value in as_object(section, f"'{name}'").items():
         if key not in vars(old):
             raise HexirError(f"'{name}' has no figure '{key}'{suggest(key, vars(old))}")
-        least = 0 if key.endswith("_us") else 1e-3
-        if type(value) not in (int, float) or not least <= value <= 1e9:
+        least = 0 if key.endswith("_us") else LEAST_FIGURE
+        if type(value) not in (int, float) or not least <= value <= GREATEST_FIGURE:
             raise HexirError(f"{name}.{key} must be a number from {least} to 1e9, not {value!r}")
         figures[key] = float(value)
     return figures

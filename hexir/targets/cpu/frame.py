@@ -13,6 +13,7 @@ from mlir.dialects import arith, func, memref
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
+from hexir.dialect.kernels import kernel_text
 from hexir.dialect.types import I8, I32, I64, DType
 from hexir.hardware import CACHE_LINE, Cpu
 from hexir.kernel_lang import scalar
@@ -21,6 +22,7 @@ from hexir.kernel_lang.function import Kernel
 from hexir.kernel_lang.loops import Condition, Loops
 from hexir.kernel_lang.memory import MemRef, stored_dtype
 from hexir.kernel_lang.scalar import Scalar
+from hexir.measurements import Candidates
 from hexir.targets.cpu.arithmetic import arithmetic_of
 
 # Instructions on single elements that make a task worth handing to another thread.
@@ -99,12 +101,15 @@ class Frame:
     def build(
         self,
         candidates: Callable[[Frame], Sequence[Config]],
-        choose: Callable[[Sequence[Config]], Config],
+        choose: Callable[[Candidates], Config],
     ) -> None:
+        def chosen_version() -> list[Scalar]:
+            describe = partial(kernel_text, self.kernel.function)
+            legal = Candidates(candidates(self), self.kernel.name, self.cpu.name, describe)
+            return self.version(choose(legal))
+
         with ir.InsertionPoint(self.function.entry_block):
-            (tasks,) = self.elements.specialised(
-                [I64], lambda: self.version(choose(candidates(self)))
-            )
+            (tasks,) = self.elements.specialised([I64], chosen_version)
             func.ReturnOp([arith.index_cast(ir.IndexType.get(), tasks.value)])
 
     def version(self, config: Config) -> list[Scalar]:

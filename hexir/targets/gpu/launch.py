@@ -11,7 +11,7 @@ from mlir.dialects import arith, builtin, func, gpu, scf
 
 from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Program
-from hexir.dialect.kernels import WORKSPACE
+from hexir.dialect.kernels import WORKSPACE, kernel_text
 from hexir.dialect.storage import texture_widths
 from hexir.dialect.types import HALVES, I32, I64
 from hexir.hxb import Entry
@@ -21,6 +21,7 @@ from hexir.kernel_lang.elements import Elements
 from hexir.kernel_lang.function import Kernel
 from hexir.kernel_lang.loops import Loops
 from hexir.kernel_lang.memory import stored_dtype
+from hexir.measurements import Candidates
 from hexir.options import Options
 from hexir.targets.gpu import attention, elementwise, matmul, reduction, rows, sequential
 from hexir.targets.gpu.index_width import index_bits
@@ -78,6 +79,9 @@ def build_launch(
     function = func.FuncOp(f"{kernel.name}_launch", (parameters, []))
     arguments = list(function.add_entry_block().arguments)
 
+    def describe() -> object:
+        return kernel_text(kernel.function), [*map(program.estimate, kernel.sizes)]
+
     def new_loops() -> Loops:
         loops = Loops()
         for size, argument in zip(kernel.sizes, arguments[len(dtypes) :], strict=True):
@@ -114,7 +118,10 @@ def build_launch(
         builtin.UnrealizedConversionCastOp([ir.NoneType.get()], arguments)
         group, config = new_group(), None
         if kernel.output.type.size != 0:
-            config = options.choose_config(_legal_configs(new_group, mmas_for))
+            configs = _legal_configs(new_group, mmas_for)
+            config = options.choose_config(
+                Candidates(configs, kernel.name, target.chip.name, describe)
+            )
             config.emit(group)
         gpu.TerminatorOp()
 

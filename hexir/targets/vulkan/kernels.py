@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from hexir.dialect.graph import Node, Program
 from hexir.hardware import VULKAN
 from hexir.hxb.module import Entry, Image, ImageFormat
 from hexir.kernel_lang.function import Kernel
+from hexir.measurements import Candidates
 from hexir.options import Options
 from hexir.targets.backend import Compiled
 from hexir.targets.gpu.index_width import flattened_sizes, index_bits
@@ -102,8 +102,8 @@ def _portable(kernel: Kernel, program: Program, options: Options) -> _Shader:
     """Schedules only estimate their shared memory, so one may turn out to be no candidate."""
     too_large: list[Config | None] = []
 
-    def choose(configs: Sequence[Config]) -> object:
-        return options.choose_config([config for config in configs if config not in too_large])
+    def choose(configs: Candidates) -> object:
+        return options.choose_config(configs.without(too_large))
 
     while True:
         shader = _schedule(kernel, program, replace(options, choose_config=choose), subgroup=1)
