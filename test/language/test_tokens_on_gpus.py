@@ -16,7 +16,7 @@ _OUTSIDE_LAYERS = 6
 
 
 def check_tokens(simulator, model, layers, prompt):
-    options = {"quantize": "q4_0", "cpu": "native", "dims": {"context": 32}}
+    options = {"quantize": "q4_0", "cpu": "native", "dims": {"context": 512}}
     session = hexir.compile(model, placement="*=cuda", device="cuda", **options).session()
     on_cpu = hexir.compile(model, **options).session()
     for tokens in (prompt, [5], [6], [7]):

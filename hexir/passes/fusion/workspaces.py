@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from hexir.dialect import ops
 from hexir.dialect.builder import Builder
-from hexir.dialect.graph import Program
+from hexir.dialect.graph import Node, Program
 from hexir.dialect.kernels import WORKSPACE
 from hexir.dialect.storage import BUFFER
 from hexir.dialect.types import I32
@@ -34,7 +34,10 @@ def add_workspaces(program: Program, bodies: Sequence[Body]) -> list[Body]:
             users[body.notes["device"]].append((body, words))
     fills = []
     for device, wanted in users.items():
-        g, size = Builder(program, program.main.first), max(words for _, words in wanted)
+        # After the uploads that come first, which would otherwise cut the kernels into two graphs.
+        users_in_main = {_in_main(program, body.last) for body, _ in wanted}
+        first = next(node for node in program.main.nodes if node in users_in_main)
+        g, size = Builder(program, first), max(words for _, words in wanted)
         workspace = g(ops.Broadcast((WORKSPACE_COUNTERS + size,)), g.scalar(0, I32))
         assert workspace.producer
         workspace.producer.annotate(device=device, storage=BUFFER)
@@ -43,6 +46,11 @@ def add_workspaces(program: Program, bodies: Sequence[Body]) -> list[Body]:
             body.inputs.append(workspace)
             body.notes[WORKSPACE] = "last input"
     return fills
+
+
+def _in_main(program: Program, node: Node) -> Node:
+    """The node, or the one of `main` that holds it."""
+    return node if node.block == program.main else _in_main(program, Node(node.mlir.parent))
 
 
 def _words_for(program: Program, body: Body) -> int:
