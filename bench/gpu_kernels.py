@@ -63,6 +63,15 @@ def assemble(ptx: Path, chip: str) -> list[tuple[int, int]]:
     return [(int(spilled), int(registers)) for spilled, registers in found]
 
 
+def assemble_module(module: Path, chip: str) -> list[tuple[int, int]]:
+    """The same for all the PTX in a module, which has an image for each variant."""
+    found, ptx = [], module.with_suffix(".ptx")
+    for text in re.findall(rb"\.version \d\.\d\n\.target [^\0]*", module.read_bytes()):
+        ptx.write_bytes(text)
+        found += assemble(ptx, chip)
+    return found
+
+
 def find_nvdisasm() -> str | None:
     installed = (str(Path(folder, "nvidia/cu13/bin/nvdisasm")) for folder in sys.path)
     return next(filter(None, map(shutil.which, (*installed, "nvdisasm"))), None)
@@ -123,8 +132,10 @@ def model_table(folder: Path, models: list[Path], chips: list[str], flags: list[
     table = Table("model", "chip", "kernels", "most registers", "spilled bytes", title="Models")
     for model in models:
         for chip in chips:
-            ptx = compile_to(folder / "model.ptx", model, f"-gpu-chip={chip}", *flags)
-            spilled, registers = zip(*assemble(ptx, chip), strict=True)
+            module = compile_to(
+                folder / "model.hxb", model, f"-gpu-chip={chip}", "-cpu=native", *flags
+            )
+            spilled, registers = zip(*assemble_module(module, chip), strict=True)
             table.add_row(model.stem, chip, *map(str, (len(spilled), max(registers), sum(spilled))))
     return table
 

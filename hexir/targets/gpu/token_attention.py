@@ -94,7 +94,7 @@ class TokenAttentionConfig:
 
     def emit(self, group: Workgroup) -> None:
         heads = Heads(group.elements, self.heads)
-        shape = (*heads.batch_shape, heads.queries)
+        group.resident_blocks, shape = 1, (*heads.batch_shape, heads.queries)
         is_long = heads.keys // (_STEPS_ALONE * self.span + 1)
         split = Split(
             group, heads.dtype, (dims.product(shape), self.parts, self.holders, _HELD + 2), is_long

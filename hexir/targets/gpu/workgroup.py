@@ -52,7 +52,9 @@ class Workgroup:
         """The argument through which blocks that split a sum can join it."""
         self.shared_bytes = self._shared_end = 0
         self.resident_blocks = 0
-        """How many blocks a processor should have the registers for; 0 leaves that open."""
+        """How many blocks a processor should have the registers for.
+
+        With 0, ptxas aims at many, and may spill a little to reach that."""
         self.estimate = program.estimate
         self._exchanges: dict[tuple[DType, int], int] = {}
         self.reduces = False
