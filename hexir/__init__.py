@@ -6,6 +6,7 @@ Names are imported on first use, so that running a compiled module never loads M
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from hexir import errors
 from hexir.errors import HexirError, HexirWarning
 
 if TYPE_CHECKING:
@@ -31,11 +32,10 @@ __all__ = [
 ]
 
 _HOMES = {
-    "hexir.api": ("compile",),
     "hexir.generation": ("generate",),
     "hexir.host": ("DeviceArray", "Module", "Stream", "devices", "load"),
-    "hexir.jitting": ("conv2d", "jit", "kernel"),
 }
+_COMPILER_HOMES = {"hexir.api": ("compile",), "hexir.jitting": ("conv2d", "jit", "kernel")}
 
 
 def __getattr__(name: str) -> object:
@@ -43,7 +43,24 @@ def __getattr__(name: str) -> object:
         if name in names:
             globals()[name] = getattr(import_module(home), name)
             return globals()[name]
+    for home, names in _COMPILER_HOMES.items():
+        if name in names:
+            try:
+                with errors.needing_compiler():
+                    globals()[name] = getattr(import_module(home), name)
+            except HexirError as error:
+                return _refusal(str(error))
+            return globals()[name]
     raise AttributeError(f"module 'hexir' has no attribute '{name}'")
+
+
+def _refusal(message: str) -> object:
+    """Fails only when called, so that `help(hexir)` and `import *` need no compiler."""
+
+    def refuse(*_: object, **__: object) -> None:
+        raise HexirError(message)
+
+    return refuse
 
 
 def __dir__() -> list[str]:

@@ -3,7 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 MAIN = "main"
@@ -64,10 +64,15 @@ def in_entry(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def needing_extra(extra: str, purpose: str) -> Iterator[None]:
-    """For imports of the packages that an extra brings."""
+def needing(requirements: str, purpose: str) -> Iterator[None]:
+    """For imports of packages that may be missing, and that `requirements` brings."""
     try:
         yield
     except ModuleNotFoundError as error:
-        remedy = f'pip install "hexir[{extra}]"'
-        raise HexirError(f"{purpose} needs the package {error.name}; run {remedy}") from error
+        remedy = f"pip install {requirements}"
+        raise HexirError(f"{purpose} needs the package {error.name}; run {remedy}") from None
+
+
+def needing_compiler() -> AbstractContextManager[None]:
+    """A machine that only runs modules may have Hexir without its dependencies."""
+    return needing("hexir", "Hexir was installed without its dependencies, and compiling")

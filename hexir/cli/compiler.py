@@ -14,7 +14,7 @@ import click
 
 from hexir import __version__
 from hexir.cli.terminal import STANDARD_STREAM, Command
-from hexir.errors import MAIN
+from hexir.errors import MAIN, needing_compiler
 from hexir.options import (
     CPUS,
     GPU_CHIPS,
@@ -170,7 +170,8 @@ def command(
     _check_output(output, stage, [*sources.values(), trace, flags["costs"], *files.values()])
 
     # Only now, so that help and usage errors need not wait for MLIR.
-    from hexir.cli.driver import Request, run
+    with needing_compiler():
+        from hexir.cli.driver import Request, run
 
     run(Request(sources, options, stage, output, verify, files, Path(trace) if trace else None))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hexir.dialect.graph import Program
 from hexir.dialect.op import require
-from hexir.errors import HexirError, naming, needing_extra
+from hexir.errors import HexirError, naming, needing
 from hexir.frontend import text
 from hexir.hxb.writer import MAGIC
 from hexir.options import Extent
@@ -28,7 +28,7 @@ def read_file(path: Path, dims: Mapping[str, Extent]) -> Program:
     name = str(path)
     require("\0" not in name, f"{name!r} is not a file name")
     if name.startswith("hf:"):
-        with needing_extra("text", "downloading a model"):
+        with needing('"hexir[text]"', "downloading a model"):
             from hexir.frontend.language.hub import fetch
         with naming(name):
             path = fetch(name)
@@ -64,7 +64,7 @@ def read_bytes(content: bytes, name: str, dims: Mapping[str, Extent]) -> Program
 
 
 def _read_language_model(path: Path, name: str, dims: Mapping[str, Extent]) -> Program:
-    with needing_extra("text", "reading a language model"):
+    with needing('"hexir[text]"', "reading a language model"):
         from hexir.frontend.language.importer import import_model
     with naming(name):
         return import_model(path, dims)

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from hexir.errors import HexirError, needing_extra, warn
+from hexir.errors import HexirError, needing, warn
 from hexir.generation.sampling import TEMPERATURE, TOP_K, TOP_P, Sampler, require_count
 from hexir.host import Module, Session
 from hexir.hxb.dtypes import Array
@@ -64,7 +64,8 @@ def codec_of(module: Module) -> Codec:
             raise HexirError(
                 "the module is not a language model; compile one from GGUF or safetensors"
             )
-        with needing_extra("text", "generating text"):
+        # Not the extra, which would bring the compiler to a machine that only runs modules.
+        with needing('jinja2 "tokenizers<1"', "generating text"):
             from hexir.generation.codec import Codec
             from hexir.generation.text_format import TextFormat
         _CODECS[module] = Codec(TextFormat.from_metadata(module._metadata))

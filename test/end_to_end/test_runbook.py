@@ -104,7 +104,7 @@ def test_step_6(build_dir):
 def test_each_chip_is_offered_its_cubin_before_the_ptx(hexir_cli, hexir_run, cuda_sim, tmp_path):
     if ptxas.find() is None:
         pytest.skip("no ptxas")
-    chips = re.search(r"mixed fleet \| `-gpu-chip=(.*)`", PAGE)[1]
+    chips = re.search(r"`-gpu-chip=(.*?)`", (CHECKOUT / "docs" / "deploying.md").read_text())[1]
     module, report = tmp_path / "fleet.hxb", tmp_path / "counters.json"
     two_kernels = """func.func @main(%x: tensor<4x4xf32>) -> tensor<4x4xf32> {
       %y = hexir.linear %x, %x : tensor<4x4xf32>
