@@ -35,6 +35,17 @@ def test_a_warm_token_is_one_graph_of_six_kernels_a_layer(cuda_sim, tmp_path):
     check_tokens(cuda_sim, write_folder(tmp_path), 1, [3, 1, 4, 1, 5, 9])
 
 
+@pytest.mark.slow
+def test_quantised_kernels_agree_with_their_twins(cuda_sim, hexir_run, tmp_path):
+    options = {"quantize": "q4_0", "cpu": "native", "dims": {"context": 16}}
+    module = hexir.compile(write_folder(tmp_path), placement="*=cuda", **options)
+    module.save(tmp_path / "m.hxb")
+    given = tmp_path / "m.hxb", f"--input=input_ids={tmp_path}/ids.npy"
+    for length in (1, 9):
+        np.save(tmp_path / "ids.npy", np.arange(length)[None])
+        assert "passed" in hexir_run(*given, "--selftest", env=cuda_sim.environment()).stdout
+
+
 @pytest.mark.models
 def test_so_it_is_in_smollm2(cuda_sim):
     check_tokens(cuda_sim, f"hf:{SMOLLM2}", 30, [504, 6376, 314, 4461, 284])
