@@ -25,6 +25,7 @@ PRECISIONS = ("f32", "tf32", "f16", "bf16")
 QUANTIZATIONS = {"q8_0": 8, "q4_0": 4}
 """Each with its bits."""
 STORAGES = ("buffer", "texture2d")
+RESIDENCES = ("resident", "streamed")
 BY_NAME = "name:"
 
 _UNITS = {
@@ -45,7 +46,7 @@ class UsageError(HexirError):
 
 @dataclass(frozen=True)
 class Rule:
-    """SELECTOR=CHOICE. The choice is a device, or a kind of storage."""
+    """SELECTOR=CHOICE. The choice is a device, a kind of storage, or where weights stay."""
 
     selector: str
     choice: str
@@ -89,11 +90,16 @@ class Options:
     precision: str = "f32"
     quantize: str | None = None
     storage: tuple[Rule, ...] = ()
+    weights: tuple[Rule, ...] = ()
     state: tuple[StateRule, ...] = ()
     context: int | None = None
     """The capacity of the states that those rules make grow."""
     choose_config: Callable[[Candidates], Any] = field(default=itemgetter(0), repr=False)
     """Picks one of a kernel's legal configurations, which come with the likeliest winner first."""
+
+    @property
+    def all_rules(self) -> tuple[Rule, ...]:
+        return (*self.rules, *self.storage, *self.weights)
 
     @staticmethod
     def parse(
@@ -105,6 +111,7 @@ class Options:
         precision: str = "f32",
         quantize: str | None = None,
         storage: Words | None = None,
+        weights: Words | None = None,
         memory: Words = (),
         costs: str | os.PathLike[str] | None = None,
         state: Words | None = None,
@@ -137,6 +144,10 @@ class Options:
             storage=tuple(
                 _rule(text, lambda kind: _choice(kind, STORAGES, "storage"))
                 for text in _split(storage or (), "storage")
+            ),
+            weights=tuple(
+                _rule(text, lambda kind: _choice(kind, RESIDENCES, "choice for weights"))
+                for text in _split(weights or (), "weights")
             ),
         )
 

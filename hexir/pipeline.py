@@ -34,6 +34,7 @@ from hexir.passes.placement.state import settle_states
 from hexir.passes.prepare.checks import check_limits
 from hexir.passes.prepare.quantise import quantise
 from hexir.passes.storage import assign_storage
+from hexir.passes.streaming import choose_weights, warn_of_streamed_tables
 from hexir.passes.variants import add_variants, share_kernels
 from hexir.targets import cpu, cuda, vulkan
 from hexir.targets.backend import Backend, chosen_configs
@@ -72,7 +73,11 @@ class Phases(NamedTuple):
 def phases(options: Options) -> Phases:
     return Phases(
         check=[check_limits],
-        simplify=[*BEFORE_PLACEMENT, partial(quantise, kind=options.quantize)],
+        simplify=[
+            *BEFORE_PLACEMENT,
+            partial(quantise, kind=options.quantize),
+            partial(choose_weights, rules=options.weights),
+        ],
         place=[partial(_place, options=options)],
         partition=[partial(lower_precision, precision=options.precision), partition],
         fuse=[
@@ -105,7 +110,7 @@ def compile_module(programs: Sequence[Program], options: Options) -> hxb.Module:
 
 def prepare(programs: Sequence[Program], options: Options) -> None:
     """Simplifies programs from a frontend, and checks the options against them."""
-    all_rules = (*options.rules, *options.storage)
+    all_rules = options.all_rules
     rules.check_selectors(all_rules)
     _run(phases(options).check, *programs)
     rules.check_names(programs, all_rules)
@@ -120,7 +125,7 @@ def check_options(programs: Sequence[Program], options: Options) -> None:
     """For a stage that stops before placement."""
     load_costs(options.costs)
     _run(phases(options).check, *programs)
-    if options.rules or options.storage or options.budgets:
+    if options.all_rules or options.budgets:
         prepare([program.copy() for program in programs], options)
 
 
@@ -153,6 +158,7 @@ def make_plans(
         plans.append(PlacedPlan(programs, HOST))
     if not options.auto:
         _run([warn_of_bounces], *plans[0].programs)
+    _run([warn_of_streamed_tables], *plans[0].programs)
     if options.precision != "f32" and not any(map(_has_tensor_cores, plans)):
         warn(f"the precision {options.precision} has no effect: it is for products placed on CUDA")
     return plans

@@ -128,6 +128,12 @@ _EPILOG = "\n".join(
     help="How a GPU holds results: SELECTOR=buffer|texture2d,... Default: buffer.",
 )
 @click.option(
+    "-weights",
+    metavar="RULES",
+    multiple=True,
+    help="Whether weights stay on a GPU: SELECTOR=resident|streamed,... Default: resident.",
+)
+@click.option(
     "-memory",
     metavar="DEVICE=SIZE,...",
     multiple=True,

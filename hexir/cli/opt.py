@@ -38,6 +38,7 @@ _ON_LOWERED_IR = {"verify-linalg"}
 @click.option("-precision", metavar="TYPE", default="f32", help="As for hexir.")
 @click.option("-quantize", metavar="FORMAT", help="As for hexir.")
 @click.option("-storage", metavar="RULES", help="As for hexir.")
+@click.option("-weights", metavar="RULES", help="As for hexir.")
 @click.option("-list-passes", is_flag=True, help="Print Hexir's passes, in the pipeline's order.")
 @click.version_option(__version__, "-version", message="%(prog)s %(version)s")
 def command(
@@ -48,7 +49,7 @@ def command(
     It is a tool for work on the compiler: its passes and its other flags change between releases.
     """
     options = Options.parse(**flags)
-    check_selectors((*options.rules, *options.storage))
+    check_selectors(options.all_rules)
     known = pipeline.named_passes(options)
     if list_passes:
         write_output("".join(f"{name}\n" for name in known), output)

@@ -1,4 +1,4 @@
-"""Tensors in textures.
+"""How a GPU holds tensors: results in buffers or textures, and weights resident or streamed.
 
 A texel is four consecutive elements in row-major order, and texels fill the texture row by row.
 So a reshape moves nothing, and a texture's width is all that a kernel must know of it.
@@ -14,6 +14,11 @@ from mlir.dialects import func
 BUFFER = "buffer"
 TEXTURE = "texture2d"
 CHANNELS = 4
+
+RESIDENT = "resident"
+STREAMED = "streamed"
+MOST_KEPT_BYTES = 4096
+"""A weight up to this size stays resident whatever its op says, as a norm's gains do."""
 
 _WIDTHS = "hexir.texture_widths"
 

@@ -55,6 +55,9 @@ class Opcode(Enum):
     LENGTH = 25, "wl", "w = length l, as the run found it"
     SET_LENGTH = 26, "lr", "length l becomes r if the run succeeds"
     GROW = 27, "ar", "makes a hold at least r bytes, and keeps what it held"
+    STREAM = 28, "bcar", "b = weight c, which the second queue uploads into a at offset r"
+    ACQUIRE = 29, "d", "later work on d waits for its STREAMs so far"
+    RELEASE = 30, "d", "later STREAMs wait for the work on d so far"
 
     @property
     def version(self) -> int:

@@ -1,6 +1,6 @@
 """From a lowered `@main` to a module: the order of the steps, memory for them, and bytecode.
 
-flatten -> ordering -> allocation -> emit
+flatten -> ordering -> streaming -> allocation -> emit
 """
 
 from hexir.plan.memory import BufferUse, DeviceMemory

@@ -302,6 +302,8 @@ class AllocatedProgram:
 
     statements: list[Statement]
     weights: dict[tuple[Constant, str], Buffer]
+    """Those that are resident."""
+    streamed: dict[tuple[Constant, str], Buffer]
     lifetimes: dict[Buffer, Lifetime]
     arenas: list[Arena]
     ranges: SizeRanges
@@ -323,5 +325,11 @@ def allocate(flat: FlatProgram) -> AllocatedProgram:
         *dict.fromkeys(x for step in steps for x in step.operands if isinstance(x, ValueArena)),
     ]
     return AllocatedProgram(
-        flat.statements, flat.weights, lifetimes, arenas, flat.ranges, flat.capacities
+        flat.statements,
+        flat.weights,
+        flat.streamed,
+        lifetimes,
+        arenas,
+        flat.ranges,
+        flat.capacities,
     )

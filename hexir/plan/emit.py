@@ -11,9 +11,9 @@ from typing import TypeAlias
 from hexir.dialect import dims
 from hexir.dialect.complaints import Complaint
 from hexir.dialect.dims import Atom, Dim, Expr, Symbol
+from hexir.dialect.op import Op
 from hexir.hxb import Instruction, Label, Opcode, Register, bytecode
 from hexir.plan.allocation import AllocatedProgram, Arena, BufferArena, TextureArena
-from hexir.plan.flatten import Constant
 from hexir.plan.steps import Argument, Buffer, Scope, Step, ValueArena
 from hexir.plan.variants import AllocatedEntry
 
@@ -27,7 +27,7 @@ _IDENTITIES = {Opcode.ADD: 0, Opcode.MUL: 1}
 def emit(
     entry: AllocatedEntry,
     dimensions: Sequence[str],
-    weights: Mapping[Constant, int],
+    weights: Mapping[Op, int],
     kernels: Mapping[str, str],
     lengths: Mapping[str, str],
 ) -> list[bytecode.Line]:
@@ -40,9 +40,10 @@ def emit(
         code.append(Instruction(Opcode.JUMP_IF_ZERO, (excess, start)))
 
     def add_variant(variant: AllocatedProgram) -> None:
-        emitter = _Emitter(variant, entry.arena_numbers, dimensions, {"k": kernels, "l": lengths})
+        names = {"k": kernels, "l": lengths}
+        emitter = _Emitter(variant, entry.arena_numbers, dimensions, weights, names)
         for (constant, device), buffer in variant.weights.items():
-            emitter.add(Step(Opcode.WEIGHT, (buffer, weights[constant], device)))
+            emitter.add(Step(Opcode.WEIGHT, (buffer, constant, device)))
         for statement in variant.statements:
             if isinstance(statement, Label):
                 emitter.add_label(statement)
@@ -65,10 +66,12 @@ class _Emitter:
         allocated: AllocatedProgram,
         arena_numbers: Mapping[Arena, int],
         dimensions: Sequence[str],
+        weights: Mapping[Op, int],
         names: Mapping[str, Mapping[str, str]],
     ) -> None:
         self.code: list[bytecode.Line] = []
         self._registers = _Registers(self.code, dimensions)
+        self._weights = weights
         self._names = names  # By the kind of operand.
         self._capacities = allocated.capacities
         self._arena_numbers = arena_numbers
@@ -128,6 +131,8 @@ class _Emitter:
                 return self._buffers.setdefault(item, len(self._buffers))
             case ValueArena():
                 return self._arena_numbers[item]
+            case Op():
+                return self._weights[item]
             case Expr():
                 return self._registers.size(item)
             case Complaint():

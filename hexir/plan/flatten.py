@@ -36,6 +36,8 @@ class FlatProgram:
     ranges: SizeRanges
     capacities: dict[str, int]
     """Of the lengths of state."""
+    streamed: dict[tuple[Constant, str], Buffer] = field(default_factory=dict)
+    """What `add_streaming` has taken out of `weights`."""
 
 
 def flatten(program: Program, grid_of: GridOf) -> FlatProgram:
@@ -186,7 +188,9 @@ class _Flattener:
         reads = (output, *reads[1:]) if op.writes else reads
         grid = (1, 1, 1) if device == HOST else self._grid_of(op)
         head = op.kernel, device, ", ".join(node.names), op.flops
-        self._add(Step(Opcode.DISPATCH, (*head, *grid, (*reads, output), op.sizes), reads, output))
+        operands = (*head, *grid, (*reads, output), op.sizes)
+        streams = device != HOST and node.annotation("weights") == storage.STREAMED
+        self._add(Step(Opcode.DISPATCH, operands, reads, output, streams))
 
     def _destination(self, node: Node, op: ops.Dispatch, old: Buffer) -> Buffer:
         """Memory that holds `old`, for a kernel that stores only part of its result."""

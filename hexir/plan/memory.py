@@ -30,6 +30,7 @@ class DeviceMemory:
     """
 
     weight_bytes: int
+    """Those that are resident. The CPU's include all that a GPU streams."""
     state_bytes: int
     """Of one session, at full capacity."""
     arena_bytes: int | None
@@ -39,15 +40,19 @@ class DeviceMemory:
     """Of all textures, if none shared its memory."""
     texture_arena_bytes: int
     """The part of `arena_bytes` that the textures share."""
+    ring_bytes: int = 0
+    """What streamed weights pass through. It is no part of `arena_bytes`."""
+    streamed_bytes: int = 0
+    """The weights that any run streams, each counted once."""
 
     @property
     def least_bytes(self) -> int:
         """What even the smallest inputs need."""
-        return self.weight_bytes + self.state_bytes + self.least_arena_bytes
+        return self.weight_bytes + self.state_bytes + self.ring_bytes + self.least_arena_bytes
 
     @property
     def peak_bytes(self) -> int | None:
-        lasting = self.weight_bytes + self.state_bytes
+        lasting = self.weight_bytes + self.state_bytes + self.ring_bytes
         return None if self.arena_bytes is None else lasting + self.arena_bytes
 
 
@@ -56,19 +61,26 @@ def measure(
 ) -> dict[str, DeviceMemory]:
     """Entries share their states, and the weights whose keys are equal. Each has its own arenas."""
     weights: dict[Hashable, tuple[str, int]] = {}
+    streamed: dict[Hashable, tuple[str, int]] = {}
     states: dict[Hashable, tuple[str, int]] = {}
     for entry, own in zip(entries, keys, strict=True):
         for (constant, device), buffer in entry.weights.items():
             weights[own.get(constant, constant), device] = _lasting(entry.largest, buffer)
+        for (constant, device), buffer in entry.streamed.items():
+            key = own.get(constant, constant)
+            streamed[key, device] = _lasting(entry.largest, buffer)
+            weights[key, HOST] = _lasting(entry.largest, Buffer(HOST, buffer.nbytes))
         for step in entry.largest.statements:
             if isinstance(step, Step) and step.opcode in (Opcode.STATE, Opcode.NEXT_STATE):
-                state, key, _ = step.operands
+                state, name, _ = step.operands
                 assert isinstance(state, Buffer)
-                states[step.opcode, key] = _lasting(entry.largest, state)
+                states[step.opcode, name] = _lasting(entry.largest, state)
     devices = {arena.device for entry in entries for arena in entry.arenas}
     devices |= {device for device, _ in (*weights.values(), *states.values())}
     return {
-        device: _with_arenas(entries, device, _total(weights, device), _total(states, device))
+        device: _with_arenas(
+            entries, device, *(_total(x, device) for x in (weights, states, streamed))
+        )
         for device in [HOST, *sorted(devices - {HOST})]
     }
 
@@ -91,7 +103,11 @@ def _least_bytes(variant: AllocatedProgram, device: str) -> int:
 
 
 def _with_arenas(
-    entries: Sequence[AllocatedEntry], device: str, weight_bytes: int, state_bytes: int
+    entries: Sequence[AllocatedEntry],
+    device: str,
+    weight_bytes: int,
+    state_bytes: int,
+    streamed_bytes: int,
 ) -> DeviceMemory:
     peaks: list[int | None] = []
     buffers: list[BufferUse] = []
@@ -109,7 +125,16 @@ def _with_arenas(
             for buffer, lifetime in entry.largest.lifetimes.items()
             if buffer.device == device
         ]
-    peak = None if None in peaks else sum(size or 0 for size in peaks)
+    ring_bytes = sum(entry.ring_bytes(device) for entry in entries)
+    peak = None if None in peaks else sum(size or 0 for size in peaks) - ring_bytes
     return DeviceMemory(
-        weight_bytes, state_bytes, peak, least, tuple(buffers), texture_bytes, texture_arena_bytes
+        weight_bytes,
+        state_bytes,
+        peak,
+        least,
+        tuple(buffers),
+        texture_bytes,
+        texture_arena_bytes,
+        ring_bytes,
+        streamed_bytes,
     )

@@ -14,15 +14,17 @@ from hexir.dialect import dims, ops
 from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Program, Value
 from hexir.dialect.kernels import size_arguments
+from hexir.dialect.op import Op
 from hexir.dialect.sharing import weight_keys
 from hexir.dialect.weights import Loader
 from hexir.errors import in_entry
 from hexir.plan.allocation import AllocatedProgram, allocate
 from hexir.plan.emit import emit
-from hexir.plan.flatten import Constant, GridOf, flatten, input_dimensions, port_shape
+from hexir.plan.flatten import Constant, FlatProgram, GridOf, flatten, input_dimensions, port_shape
 from hexir.plan.memory import DeviceMemory, measure
 from hexir.plan.ordering import add_results, add_waits, reorder
 from hexir.plan.state import module_states
+from hexir.plan.streaming import add_streaming, resident_weights
 from hexir.plan.variants import AllocatedEntry
 
 # Weights of more bytes are written first, so that packing one does not add to a module in memory.
@@ -69,8 +71,9 @@ def build_module(compiled: Sequence[Sequence[CompiledPlan]]) -> hxb.Module:
 
 def memory_use(*programs: Program) -> dict[str, DeviceMemory]:
     """For the CPU and each GPU in use. The entries are fused; their kernels need not be lowered."""
-    entries = [_allocated(program, lambda _: lambda _: (1, 1, 1)) for program in programs]
-    return measure(entries, weight_keys(programs))
+    keys = weight_keys(programs)
+    flat = [_ordered(program, lambda _: lambda _: (1, 1, 1)) for program in programs]
+    return measure(_allocated(programs, flat, keys), keys)
 
 
 class _Linker:
@@ -85,14 +88,16 @@ class _Linker:
 
     def add(self, entries: Sequence[CompiledPlan]) -> list[hxb.Plan]:
         """The entries of one placement. The runtime uploads a weight once for each number."""
-        allocated = [_allocated(x.program, partial(_grid_finder, x.grids)) for x in entries]
-        keys = weight_keys([entry.program for entry in entries])
+        programs = [entry.program for entry in entries]
+        keys = weight_keys(programs)
+        flat = [_ordered(x.program, partial(_grid_finder, x.grids)) for x in entries]
+        allocated = _allocated(programs, flat, keys)
         memory = measure(allocated, keys)
         needs = [hxb.Need(device, x.least_bytes, x.peak_bytes) for device, x in memory.items()]
 
         distinct: dict[Hashable, tuple[Program, Constant]] = {}
         for entry, each, own in zip(entries, allocated, keys, strict=True):
-            for constant, _ in each.weights:
+            for constant in each.constants:
                 distinct.setdefault(own.get(constant, constant), (entry.program, constant))
         order = sorted(distinct, key=lambda k: dims.at_most(distinct[k][1].infer().nbytes, _HUGE))
         numbers = {key: number for number, key in enumerate(order, len(self.weights))}
@@ -101,7 +106,7 @@ class _Linker:
         plans = []
         for entry, each, own, lengths in zip(entries, allocated, keys, self._lengths, strict=True):
             dimensions = [dimension.name for dimension in input_dimensions(entry.program)]
-            weights = {x: numbers[own.get(x, x)] for x, _ in each.weights}
+            weights: dict[Op, int] = {x: numbers[own.get(x, x)] for x in each.constants}
             code = emit(each, dimensions, weights, self._add_kernels(entry), lengths)
             plans.append(hxb.Plan(code, each.arenas, needs, entry.label))
         return plans
@@ -115,16 +120,40 @@ class _Linker:
         return names
 
 
-def _allocated(entry: Program, grids: Callable[[Program], GridOf]) -> AllocatedEntry:
-    variants = [_allocated_variant(variant, grids(variant)) for variant in entry.variants]
-    return AllocatedEntry(variants, [x.size_class for x in entry.smaller if x.size_class])
+def _ordered(entry: Program, grids: Callable[[Program], GridOf]) -> list[FlatProgram]:
+    """Each variant's steps."""
+    with in_entry(entry.entry):
+        variants = [flatten(variant, grids(variant)) for variant in entry.variants]
+    return [
+        replace(x, statements=add_waits(add_results(reorder(x.statements), x.outputs)))
+        for x in variants
+    ]
 
 
-def _allocated_variant(program: Program, grid_of: GridOf) -> AllocatedProgram:
-    with in_entry(program.entry):
-        flat = flatten(program, grid_of)
-    ordered = add_waits(add_results(reorder(flat.statements), flat.outputs))
-    return allocate(replace(flat, statements=ordered))
+def _allocated(
+    entries: Sequence[Program],
+    flat: Sequence[Sequence[FlatProgram]],
+    keys: Sequence[Mapping[Op, Hashable]],
+) -> list[AllocatedEntry]:
+    """A weight that any variant of any entry keeps on a device is not streamed there too."""
+    resident = {
+        (own.get(constant, constant), device)
+        for variants, own in zip(flat, keys, strict=True)
+        for variant in variants
+        for constant, device in resident_weights(variant)
+    }
+
+    def allocated(variant: FlatProgram, own: Mapping[Op, Hashable]) -> AllocatedProgram:
+        streamed = {(x, on) for x, on in variant.weights if (own.get(x, x), on) not in resident}
+        return allocate(add_streaming(variant, streamed))
+
+    return [
+        AllocatedEntry(
+            [allocated(variant, own) for variant in variants],
+            [x.size_class for x in entry.smaller if x.size_class],
+        )
+        for entry, variants, own in zip(entries, flat, keys, strict=True)
+    ]
 
 
 def _ports(names: Sequence[str], values: Sequence[Value]) -> list[hxb.Port]:

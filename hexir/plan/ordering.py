@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from hexir.dialect.dims import Shape
 from hexir.dialect.graph import HOST
 from hexir.hxb import Label, Opcode
-from hexir.plan.steps import Buffer, Statement, Step, copy
+from hexir.plan.steps import JUMPS, Buffer, Statement, Step, copy
 
 _MOVABLE = (Opcode.DISPATCH, Opcode.COPY, Opcode.UPLOAD_INPUT, Opcode.PRINT)
-_JUMPS = (Opcode.JUMP, Opcode.JUMP_IF_ZERO)
 
 
 def reorder(statements: Sequence[Statement]) -> list[Statement]:
@@ -29,7 +28,7 @@ def add_waits(statements: Sequence[Statement]) -> list[Statement]:
     waited: list[Statement] = []
     for statement in statements:
         if isinstance(statement, Label) or (
-            isinstance(statement, Step) and statement.opcode in _JUMPS
+            isinstance(statement, Step) and statement.opcode in JUMPS
         ):
             needed = list(in_flight)
         elif isinstance(statement, Step) and statement.opcode is Opcode.RETURN:

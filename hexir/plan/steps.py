@@ -10,8 +10,11 @@ from typing import NamedTuple, TypeAlias
 from hexir.dialect.complaints import Complaint
 from hexir.dialect.dims import Dim, symbols
 from hexir.dialect.graph import HOST
+from hexir.dialect.op import Op
 from hexir.dialect.types import DType
 from hexir.hxb import Label, Opcode
+
+JUMPS = (Opcode.JUMP, Opcode.JUMP_IF_ZERO)
 
 
 @dataclass(eq=False)
@@ -42,6 +45,10 @@ class ValueArena:
         return max(map(size, self.sizes))
 
 
+class Ring(ValueArena):
+    """The arena on a GPU through which streamed weights pass."""
+
+
 @dataclass(frozen=True)
 class Texture:
     width: Dim
@@ -59,7 +66,7 @@ class Buffer:
     texture: Texture | None = None
 
 
-Argument: TypeAlias = Buffer | ValueArena | Dim | str | Complaint | Label | DType
+Argument: TypeAlias = Buffer | ValueArena | Op | Dim | str | Complaint | Label | DType
 """An operand of a step. A register is a `Dim` where it is read, and a name where it is written."""
 
 
@@ -69,6 +76,8 @@ class Step:
     operands: tuple[Argument | tuple[Argument, ...], ...] = ()
     reads: tuple[Buffer, ...] = ()
     writes: Buffer | None = None
+    streams: bool = False
+    """Whether it is a GPU's kernel that has no need for its weights to be resident."""
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:

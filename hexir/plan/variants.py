@@ -11,7 +11,7 @@ from hexir import hxb
 from hexir.dialect.bounds import SizeClass
 from hexir.plan.allocation import AllocatedProgram, Arena, TextureArena
 from hexir.plan.flatten import Constant
-from hexir.plan.steps import Buffer
+from hexir.plan.steps import Buffer, Ring
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,25 @@ class AllocatedEntry:
     @cached_property
     def weights(self) -> dict[tuple[Constant, str], Buffer]:
         return {key: x for variant in self.variants for key, x in variant.weights.items()}
+
+    @cached_property
+    def streamed(self) -> dict[tuple[Constant, str], Buffer]:
+        return {key: x for variant in self.variants for key, x in variant.streamed.items()}
+
+    @property
+    def constants(self) -> list[Constant]:
+        return [constant for constant, _ in (*self.weights, *self.streamed)]
+
+    def ring_bytes(self, device: str) -> int:
+        return max(
+            (
+                arena.nbytes(variant.ranges.least)
+                for variant in self.variants
+                for arena in variant.arenas
+                if isinstance(arena, Ring) and arena.device == device
+            ),
+            default=0,
+        )
 
     @cached_property
     def arena_numbers(self) -> dict[Arena, int]:

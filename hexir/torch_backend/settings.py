@@ -31,7 +31,7 @@ class Settings:
     def warn_of_idle_rules(self, names: Collection[str]) -> None:
         """It is no error, since a model may be several graphs."""
         options = Options.parse(**self._given)
-        for rule in (*options.rules, *options.storage):
+        for rule in options.all_rules:
             if not _may_apply(rule, names):
                 hint = suggest(rule.selector.removeprefix(BY_NAME), dict.fromkeys(names))
                 warn(f"the rule '{rule}' matches no node of this graph{hint}")
@@ -39,11 +39,11 @@ class Settings:
     def options(self, gpu: torch.device | None, names: Collection[str]) -> Options:
         """For a segment with nodes of these names, whose tensors are on that GPU or on the CPU."""
         options = Options.parse(**{**(_defaults_on(gpu) if gpu else {}), **self._given})
-        rules, storage = (
+        rules, storage, weights = (
             tuple(rule for rule in each if _may_apply(rule, names))
-            for each in (options.rules, options.storage)
+            for each in (options.rules, options.storage, options.weights)
         )
-        return replace(options, rules=rules, storage=storage)
+        return replace(options, rules=rules, storage=storage, weights=weights)
 
     def load(self, module: bytes) -> Module:
         return load(module, device=self._device, threads=self.threads)

@@ -94,9 +94,11 @@ uint64_t hx_usable_memory(void) {
   return apply_cgroups((machine.totalram + machine.totalswap) * machine.mem_unit, memory_limit);
 }
 
+size_t hx_system_page(void) { return (size_t)sysconf(_SC_PAGESIZE); }
+
 /* Only aligned ranges become huge pages, so map more and trim both ends. */
 static void *map_aligned(size_t size, int protection) {
-  size_t kept = hx_round_up(size, (size_t)sysconf(_SC_PAGESIZE));
+  size_t kept = hx_round_up(size, hx_system_page());
   char *mapped = mmap(NULL, kept + HX_HUGE_PAGE, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) return NULL;
   size_t skipped = hx_round_up((uintptr_t)mapped, HX_HUGE_PAGE) - (uintptr_t)mapped;
@@ -111,15 +113,22 @@ void *hx_map_pages(size_t size) {
   return pages;
 }
 
-void *hx_map_file(int descriptor, size_t size) {
+static void *map_file(int descriptor, size_t size, int sharing) {
   void *pages = map_aligned(size, PROT_NONE);
   if (!pages) return NULL;
-  if (mmap(pages, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, descriptor, 0) == MAP_FAILED) {
+  if (mmap(pages, size, PROT_READ, sharing | MAP_FIXED, descriptor, 0) == MAP_FAILED) {
     munmap(pages, size);
     return NULL;
   }
   madvise(pages, size, MADV_HUGEPAGE);
   return pages;
+}
+
+/* Linux copies the pages of a private mapping when a GPU's driver pins them. But some file systems
+ * offer no other kind. */
+void *hx_map_file(int descriptor, size_t size) {
+  void *pages = map_file(descriptor, size, MAP_SHARED);
+  return pages ? pages : map_file(descriptor, size, MAP_PRIVATE);
 }
 
 void hx_gather_huge_pages(const void *pages, size_t size) {

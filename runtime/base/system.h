@@ -23,6 +23,9 @@ uint32_t hx_usable_cores(void);
 /* The machine's memory and swap, or the cgroup's limit if that is less. */
 uint64_t hx_usable_memory(void);
 
+/* In bytes. */
+size_t hx_system_page(void);
+
 /* Zeroed, writable memory, in huge pages where they fit, to be freed by munmap; NULL if none. */
 void *hx_map_pages(size_t size);
 

@@ -81,16 +81,26 @@ hexir_status hx_queue_wait(hx_queue *queue, hx_wait what, hexir_error *error) {
   return flushed != HEXIR_OK ? flushed : waited;
 }
 
-hexir_status hx_queues_get(hx_queues *queues, hx_device *device, hx_queue **queue,
-                           hexir_error *error) {
+static hexir_status find_queue(hx_queues *queues, hx_device *device, bool is_second,
+                               hx_queue **queue, hexir_error *error) {
   for (size_t i = 0; i < queues->count; i++) {
     *queue = queues->at[i];
-    if ((*queue)->device == device) return HEXIR_OK;
+    if ((*queue)->device == device && (*queue)->is_second == is_second) return HEXIR_OK;
   }
   if (queues->count == HX_MAX_QUEUES) return hx_fail(error, HEXIR_UNAVAILABLE, "too many devices");
   HX_TRY(hx_queue_open(device, queues->threads, queue, error));
-  queues->at[queues->count++] = *queue;
-  return HEXIR_OK;
+  (*queue)->is_second = is_second;
+  hexir_status status = is_second ? device->driver->detach(*queue, error) : HEXIR_OK;
+  if (status == HEXIR_OK)
+    queues->at[queues->count++] = *queue;
+  else
+    close_queue(*queue, false);
+  return status;
+}
+
+hexir_status hx_queues_get(hx_queues *queues, hx_device *device, hx_queue **queue,
+                           hexir_error *error) {
+  return find_queue(queues, device, false, queue, error);
 }
 
 hexir_status hx_queues_wait_downloads(hx_queues *queues, hx_device *device, hexir_error *error) {
@@ -150,6 +160,29 @@ hexir_status hx_queues_copy(hx_queues *queues, hx_span to, hx_span from, hexir_e
 hexir_status hx_queues_copy_lasting(hx_queues *queues, hx_span to, hx_span from,
                                     hexir_error *error) {
   return copy(queues, to, from, true, error);
+}
+
+hexir_status hx_queues_stream(hx_queues *queues, hx_span to, const void *from, hexir_error *error) {
+  const hx_driver *driver = to.memory->device->driver;
+  hx_queue *second = NULL;
+  HX_TRY(find_queue(queues, to.memory->device, true, &second, error));
+  HX_TRY(hx_queues_flush(queues, NULL, error)); /* Kernels run while the host stages the bytes. */
+  second->is_busy = true;
+  return (driver->upload_lasting ? driver->upload_lasting : driver->upload)(second, to, from,
+                                                                            error);
+}
+
+hexir_status hx_queues_order(hx_queues *queues, hx_device *gpu, hx_which_queue waiting,
+                             hexir_error *error) {
+  hx_queue *first = NULL, *second = NULL;
+  HX_TRY(find_queue(queues, gpu, false, &first, error));
+  HX_TRY(find_queue(queues, gpu, true, &second, error));
+  HX_TRY(flush(first, error));
+  hx_queue *later = waiting == HX_FIRST_QUEUE ? first : second;
+  hx_queue *earlier = waiting == HX_FIRST_QUEUE ? second : first;
+  if (!earlier->is_busy) return HEXIR_OK;
+  later->is_busy = true;
+  return gpu->driver->follow(later, earlier, error);
 }
 
 hexir_status hx_queues_flush(hx_queues *queues, const hx_queue *except, hexir_error *error) {

@@ -1,4 +1,5 @@
-/* One thread's work across devices: a queue on each, opened when it is first needed.
+/* One thread's work across devices: a queue on each, opened when it is first needed, and a second
+ * on a GPU that streams weights.
  *
  * Launches are collected and submitted to the driver in batches. */
 #ifndef HX_DEVICE_QUEUES_H
@@ -6,7 +7,7 @@
 
 #include "hal/hal.h"
 
-enum { HX_MAX_QUEUES = 40 };
+enum { HX_MAX_QUEUES = 72 };
 
 typedef struct {
   hx_device *cpu; /* The owner sets these two and zeroes the rest. */
@@ -34,6 +35,15 @@ hexir_status hx_queues_copy(hx_queues *queues, hx_span to, hx_span from, hexir_e
 /* The same, where `from` stays as it is until the queues are finished. */
 hexir_status hx_queues_copy_lasting(hx_queues *queues, hx_span to, hx_span from,
                                     hexir_error *error);
+
+/* Queues an upload on the second queue of its GPU. `from` stays as it is until that is finished. */
+hexir_status hx_queues_stream(hx_queues *queues, hx_span to, const void *from, hexir_error *error);
+
+typedef enum { HX_FIRST_QUEUE, HX_SECOND_QUEUE } hx_which_queue;
+
+/* Later work on one of a GPU's queues waits for what the other has so far. The host does not. */
+hexir_status hx_queues_order(hx_queues *queues, hx_device *gpu, hx_which_queue waiting,
+                             hexir_error *error);
 
 /* Submits the batch of every queue but `except`, which may be NULL. */
 hexir_status hx_queues_flush(hx_queues *queues, const hx_queue *except, hexir_error *error);

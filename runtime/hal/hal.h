@@ -79,10 +79,11 @@ typedef struct {
 } hx_launch;
 
 /* Work on a queue runs in order, each piece seeing all that the earlier ones wrote. The caller of
- * `open_queue` sets all of this, and a driver reads only the first two. */
+ * `open_queue` sets all of this, and a driver reads only the first three. */
 typedef struct {
   hx_device *device;
   uint32_t threads;                          /* Of the CPU. */
+  bool is_second;                            /* It only streams weights, beside the first. */
   bool is_busy, has_downloads, has_launched; /* Since the last wait that covers each. */
   hx_vector launches, buffers, sizes;        /* The batch of launches that is not yet submitted. */
   hx_vector key;                             /* Its arguments, unless recordings can be updated. */
@@ -115,6 +116,11 @@ struct hx_driver {
   /* Optional: makes memory that was lent safe to write on the queue or, with NULL, anywhere. */
   hexir_status (*reclaim)(hx_memory *, hx_queue *, hexir_error *);
 
+  /* Optional, both or neither: lets `upload_lasting` read these read-only pages of the host with no
+   * staging. It may decline. `unpin` takes the same address. */
+  bool (*pin)(hx_device *, const void *pages, size_t bytes);
+  void (*unpin)(hx_device *, const void *pages);
+
   /* Images are tried from the highest rank down, for as long as `load` says HEXIR_UNAVAILABLE.
    * Rank 0 means that the device cannot run it. If PTX is taken over a CUBIN, the user is told. */
   int (*rank)(hx_device *, const hx_image *);
@@ -127,6 +133,10 @@ struct hx_driver {
   /* Optional. The queue is idle. */
   hexir_status (*set_stream)(hx_queue *, hexir_stream, hexir_error *);
   void (*close_queue)(hx_queue *);
+  /* GPUs only. `detach` lets a new queue run beside the device's others, as far as it can. `follow`
+   * makes its later work wait, on the GPU, for all that `earlier` has been given so far. */
+  hexir_status (*detach)(hx_queue *, hexir_error *);
+  hexir_status (*follow)(hx_queue *, hx_queue *earlier, hexir_error *);
 
   /* `from` may be overwritten as soon as this returns. */
   hexir_status (*upload)(hx_queue *, hx_span to, const void *from, hexir_error *);

@@ -46,4 +46,8 @@ typedef struct {
   uint32_t kernel, slot, nodes, flops, grid[3], buffer_count, buffers[];
 } hx_dispatch_operands;
 
+typedef struct {
+  uint32_t buffer, weight, arena, offset;
+} hx_stream_operands;
+
 #endif

@@ -2,10 +2,12 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/dtype.h"
 #include "hal/memory.h"
+#include "module/bytecode.h"
 
 static void print_ports(const hx_file *file, const char *title, const hx_port_record *records,
                         size_t count) {
@@ -60,7 +62,35 @@ static void print_images(const hx_file *file) {
   }
 }
 
-static void print_plan(const hx_file *file, const hx_plan_record *plan) {
+/* What the plan of that number streams to a slot, in any function. */
+static void print_streaming(const hx_file *file, size_t number, uint32_t slot) {
+  bool *is_counted = calloc(file->weights.count + 1, sizeof(bool));
+  uint64_t count = 0, bytes = 0, ring_bytes = 0;
+  for (size_t i = 0; is_counted && i < hx_function_count(file); i++) {
+    const hx_plan_record *plan = hx_function_view(file, i).plans.at + number;
+    const uint32_t *code = file->code.at + plan->code.first;
+    int64_t largest = 0;
+    for (const uint32_t *at = code; at < code + plan->code.count; at += hx_length_of(at)) {
+      if (hx_opcode_of(at) != HX_OP_STREAM) continue;
+      const hx_stream_operands *stream = (const hx_stream_operands *)(at + 1);
+      const hx_arena_record *ring = &file->arenas.at[plan->arenas.first + stream->arena];
+      if (ring->slot != slot) continue;
+      if (ring->peak_bytes > largest) largest = ring->peak_bytes;
+      if (is_counted[stream->weight]) continue;
+      is_counted[stream->weight] = true;
+      count++;
+      bytes += file->weights.at[stream->weight].size;
+    }
+    ring_bytes += (uint64_t)largest;
+  }
+  free(is_counted);
+  if (count > 0)
+    printf("    streams %" PRIu64 " weights, %s, through a ring of %s\n", count,
+           hx_describe_bytes(bytes).text, hx_describe_bytes(ring_bytes).text);
+}
+
+static void print_plan(const hx_file *file, size_t number) {
+  const hx_plan_record *plan = hx_function_view(file, 0).plans.at + number;
   const char *name = hx_text(file, plan->name);
   printf("plan%s%s:\n", *name ? " " : "", name);
   for (uint32_t i = 0; i < plan->needs.count; i++) {
@@ -69,6 +99,7 @@ static void print_plan(const hx_file *file, const hx_plan_record *plan) {
     printf("  %s: at %s %s\n", hx_text(file, file->slots.at[need->slot]),
            is_bounded ? "most" : "least",
            hx_describe_bytes((uint64_t)(is_bounded ? need->peak_bytes : need->least_bytes)).text);
+    print_streaming(file, number, need->slot);
   }
 }
 
@@ -124,7 +155,6 @@ void hx_inspect(const hx_file *file) {
   print_states(file);
   print_metadata(file);
   print_images(file);
-  hx_file first = hx_function_view(file, 0);
-  for (size_t i = 0; i < first.plans.count; i++) print_plan(file, &first.plans.at[i]);
+  for (size_t i = 0; i < hx_function_view(file, 0).plans.count; i++) print_plan(file, i);
   for_each_function(file, print_bytecode);
 }

@@ -1,4 +1,4 @@
-/* --trace: one warm run in the Trace Event format, with a track for each device. */
+/* --trace: one warm run in the Trace Event format, with a track for each queue. */
 #include <inttypes.h>
 
 #include "base/system.h"
@@ -17,21 +17,32 @@ static void write_string(FILE *file, const char *text) {
 }
 
 /* Track 0 is the run as a whole. */
-static size_t track_of(const hx_queues *queues, const hx_device *device) {
+static size_t track_of(const hx_queues *queues, const hx_timing *timing) {
   size_t index = 0;
-  while (queues->at[index]->device != device) index++;
+  while (queues->at[index]->device != timing->device ||
+         queues->at[index]->is_second != (timing->kernel == hx_streaming))
+    index++;
   return index + 1;
 }
 
-static void write_kernel(FILE *file, const hx_timing *timing, size_t track, int64_t origin) {
+static void write_event(FILE *file, const hx_timing *timing, size_t track, int64_t origin) {
+  bool is_upload = timing->kernel == hx_streaming;
   fputs(",\n{\"name\": ", file);
-  write_string(file, timing->kernel);
-  fprintf(file, ", \"cat\": \"kernel\", \"ph\": \"X\", \"pid\": 1, \"tid\": %zu", track);
+  if (is_upload)
+    fprintf(file, "\"weight c%u\"", timing->weight);
+  else
+    write_string(file, timing->kernel);
+  fprintf(file, ", \"cat\": \"%s\", \"ph\": \"X\", \"pid\": 1, \"tid\": %zu",
+          is_upload ? "upload" : "kernel", track);
   fprintf(file, ", \"ts\": %.3f, \"dur\": %.3f", (double)(timing->start - origin) / 1e3,
           (double)timing->duration / 1e3);
-  fprintf(file, ", \"args\": {\"device\": \"%s\", \"flops\": %" PRId64 ", \"nodes\": ",
-          timing->device->name, timing->flops);
-  write_string(file, timing->nodes);
+  fprintf(file, ", \"args\": {\"device\": \"%s\", ", timing->device->name);
+  if (is_upload) {
+    fprintf(file, "\"bytes\": %zu", timing->bytes);
+  } else {
+    fprintf(file, "\"flops\": %" PRId64 ", \"nodes\": ", timing->flops);
+    write_string(file, timing->nodes);
+  }
   fputs("}}", file);
 }
 
@@ -51,11 +62,12 @@ static hexir_status record(hx_runner *runner, hx_vector *timings, hexir_error *e
   for (size_t track = 0; track <= queues->count; track++)
     fprintf(file,
             ",\n{\"name\": \"thread_name\", \"ph\": \"M\", \"pid\": 1, \"tid\": %zu, "
-            "\"args\": {\"name\": \"%s\"}}",
-            track, track ? queues->at[track - 1]->device->name : "run");
+            "\"args\": {\"name\": \"%s%s\"}}",
+            track, track ? queues->at[track - 1]->device->name : "run",
+            track && queues->at[track - 1]->is_second ? " uploads" : "");
   const hx_timing *kernels = timings->data;
   for (size_t i = 0; i < timings->size / sizeof *kernels; i++)
-    write_kernel(file, &kernels[i], track_of(queues, kernels[i].device), start);
+    write_event(file, &kernels[i], track_of(queues, &kernels[i]), start);
   fputs("\n]}\n", file);
   return hx_draft_close(file, runner->options->trace_path, error);
 }

@@ -16,11 +16,19 @@ hexir_status hx_reallocate(hexir_context *context, hx_device *device, hx_extent 
 
 static uint32_t larger(uint32_t a, uint32_t b) { return a > b ? a : b; }
 
+static const hx_arena_record *record_of(const hexir_context *context, uint32_t arena) {
+  return &context->file->arenas.at[context->plan->arenas.first + arena];
+}
+
+hx_device *hx_arena_device(const hexir_context *context, uint32_t arena) {
+  return context->module->slots[record_of(context, arena)->slot]->device;
+}
+
 /* Puts memory that is larger than `old` in `*memory`. */
 static hexir_status enlarge(hexir_context *context, uint32_t arena, hx_extent old, hx_extent extent,
                             hx_memory **memory, hexir_error *error) {
-  const hx_arena_record *record = &context->file->arenas.at[context->plan->arenas.first + arena];
-  hx_device *device = context->module->slots[record->slot]->device;
+  const hx_arena_record *record = record_of(context, arena);
+  hx_device *device = hx_arena_device(context, arena);
   if (extent.width > 0) {
     HX_TRY(hx_texture_extent(larger(extent.width, old.width), larger(extent.height, old.height),
                              extent.dtype, &extent, error));

@@ -107,6 +107,24 @@ static hexir_status load_or_refuse(hx_binding *binding, uint32_t kernel, bool ma
   return HEXIR_OK;
 }
 
+static void note_streamed(hx_binding *binding, const hx_weight_record *weight) {
+  if (binding->streamed_end == 0 || weight->offset < binding->streamed_start)
+    binding->streamed_start = weight->offset;
+  if (weight->offset + weight->size > binding->streamed_end)
+    binding->streamed_end = weight->offset + weight->size;
+}
+
+/* A GPU then reads the file's own pages. They can no longer be evicted, so not too many. */
+static void pin_streamed(hx_binding *binding) {
+  size_t bytes = binding->streamed_end - binding->streamed_start;
+  if (!binding->device->driver->pin || bytes == 0 || bytes > hx_usable_memory() / 2) return;
+  const uint8_t *start = binding->file->weight_bytes.at + binding->streamed_start;
+  size_t lead = (uintptr_t)start % hx_system_page();
+  if (binding->device->driver->pin(binding->device, start - lead,
+                                   hx_round_up(lead + bytes, hx_system_page())))
+    binding->pinned = start - lead;
+}
+
 /* Loads the kernels that the slots dispatch, and notes the sizes of the weights that they use. */
 static hexir_status scan_code(hx_binding *binding, const hx_plan_record *plan, uint32_t slots,
                               bool may_refuse, hexir_error *error) {
@@ -120,6 +138,10 @@ static hexir_status scan_code(hx_binding *binding, const hx_plan_record *plan, u
       const hx_weight_record *weight = &file->weights.at[operands[1]];
       binding->weights[operands[1]] = (hx_span){&binding->mapped, weight->offset, weight->size};
     }
+    if (hx_opcode_of(at) != HX_OP_STREAM) continue;
+    const hx_stream_operands *stream = (const hx_stream_operands *)operands;
+    if (slots >> file->arenas.at[plan->arenas.first + stream->arena].slot & 1)
+      note_streamed(binding, &file->weights.at[stream->weight]);
   }
   return HEXIR_OK;
 }
@@ -179,6 +201,7 @@ hexir_status hx_binding_load(hx_binding *binding, const hx_file *file, size_t pl
   if (binding->refused_count > binding->loaded_count)
     return hx_fail(error, HEXIR_UNAVAILABLE, "%s", binding->first_refusal.message);
   if (device == cpu) return HEXIR_OK;
+  pin_streamed(binding);
   hx_queues queues = {.cpu = cpu, .threads = 1};
   hexir_status status = hx_queues_finish(&queues, upload_weights(binding, &queues, error), error);
   hx_queues_close(&queues, status == HEXIR_OK);
@@ -190,6 +213,7 @@ void hx_binding_unload(hx_binding *binding) {
     if (binding->images[i].program) binding->device->driver->unload(binding->images[i].program);
   for (size_t i = 0; binding->uploaded && i < binding->file->weights.count; i++)
     hx_release(binding->uploaded[i]);
+  if (binding->pinned) binding->device->driver->unpin(binding->device, binding->pinned);
   free((void *)binding->uploaded);
   free(binding->weights);
   free(binding->is_refused);

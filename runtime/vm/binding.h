@@ -17,10 +17,12 @@ typedef struct {
   hx_kernel **kernels;
   bool *is_refused; /* Kernels that the CPU runs in the device's place. */
   hx_span *weights;
-  hx_memory **uploaded;               /* The allocation on a GPU that starts with a weight. */
-  hx_memory mapped;                   /* The weights in the file, which the CPU uses in place. */
-  const char *ptx_target;             /* The target of PTX that was taken because no CUBIN fits. */
-  size_t loaded_count, refused_count; /* Of kernels. */
+  hx_memory **uploaded;                /* The allocation on a GPU that starts with a weight. */
+  hx_memory mapped;                    /* The weights in the file, which the CPU uses in place. */
+  size_t streamed_start, streamed_end; /* The part of them that the device streams. */
+  const void *pinned;                  /* The pages of that part, if its driver has pinned them. */
+  const char *ptx_target;              /* The target of PTX that was taken because no CUBIN fits. */
+  size_t loaded_count, refused_count;  /* Of kernels. */
   hexir_error first_refusal;
 } hx_binding;
 

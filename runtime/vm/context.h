@@ -18,6 +18,17 @@ typedef struct {
 /* Lets a tool time or check each kernel. It takes the place of hx_dispatch_start. */
 typedef hexir_status hx_observer(void *user, hexir_context *, const hx_dispatch *, hexir_error *);
 
+/* One STREAM to a GPU. */
+typedef struct {
+  uint32_t word, weight;
+  hx_span to;
+  const void *from;
+} hx_upload;
+
+/* Likewise, in the place of hx_queues_stream. */
+typedef hexir_status hx_upload_observer(void *user, hexir_context *, const hx_upload *,
+                                        hexir_error *);
+
 typedef struct {
   hx_memory borrowed;
   hx_span span;
@@ -59,7 +70,8 @@ struct hexir_context {
   hexir_printer *printer;
   void *printer_user;
   hx_observer *observer;
-  void *observer_user;
+  hx_upload_observer *upload_observer;
+  void *observer_user; /* For both. */
 };
 
 hexir_status hx_interpret(hexir_context *context, hexir_error *error);
@@ -70,6 +82,9 @@ hexir_status hx_dispatch_start(hexir_context *context, const hx_dispatch *dispat
 
 /* Called on a loop's back edge. Throttles the GPUs' queues, and fails if the run is to stop. */
 hexir_status hx_context_next_iteration(hexir_context *context, hexir_error *error);
+
+/* The device behind an arena's slot. */
+hx_device *hx_arena_device(const hexir_context *context, uint32_t arena);
 
 /* Keeps a user's buffer alive until the context is idle. */
 hexir_status hx_context_hold(hexir_context *context, hx_memory *buffer, hexir_error *error);

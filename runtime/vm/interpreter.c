@@ -139,6 +139,35 @@ static hexir_status copy(hexir_context *context, const uint32_t *operands, hexir
   return wait_for_downloads(context, from.memory->device, error);
 }
 
+static hexir_status stream(hexir_context *context, uint32_t word,
+                           const hx_stream_operands *operands, hexir_error *error) {
+  const hx_weight_record *weight = &context->file->weights.at[operands->weight];
+  hx_span in_file = {&context->module->bindings[0].mapped, weight->offset, weight->size};
+  context->buffers[operands->buffer] = in_file;
+  if (weight->size == 0 || hx_is_cpu(hx_arena_device(context, operands->arena))) return HEXIR_OK;
+
+  hx_memory *ring = context->arenas[operands->arena];
+  int64_t offset = context->registers[operands->offset];
+  if (offset < 0 || offset % HX_GPU_ALIGNMENT != 0 || !ring || ring->extent.width ||
+      (size_t)offset + weight->size > ring->extent.bytes)
+    return hx_damaged(error, "a streamed weight does not fit its arena");
+  if (hx_stop_check(&context->stop)) return hx_cancelled(error); /* Staging a model takes long. */
+  hx_upload upload = {
+      word, operands->weight, {ring, (size_t)offset, weight->size}, hx_host_pointer(in_file)};
+  context->buffers[operands->buffer] = upload.to;
+  if (context->upload_observer)
+    return context->upload_observer(context->observer_user, context, &upload, error);
+  return hx_queues_stream(&context->queues, upload.to, upload.from, error);
+}
+
+static hexir_status order_queues(hexir_context *context, hx_opcode opcode, uint32_t slot,
+                                 hexir_error *error) {
+  hx_device *device = context->module->slots[slot]->device;
+  if (hx_is_cpu(device)) return HEXIR_OK;
+  hx_which_queue waiting = opcode == HX_OP_ACQUIRE ? HX_FIRST_QUEUE : HX_SECOND_QUEUE;
+  return hx_queues_order(&context->queues, device, waiting, error);
+}
+
 static hexir_status print(hexir_context *context, const uint32_t *operands, hexir_error *error) {
   hx_span span = context->buffers[operands[0]];
   hexir_tensor tensor = {0};
@@ -300,6 +329,13 @@ hexir_status hx_interpret(hexir_context *context, hexir_error *error) {
         break;
       case HX_OP_SET_LENGTH:
         HX_TRY(set_length(context, operands, error));
+        break;
+      case HX_OP_STREAM:
+        HX_TRY(stream(context, word, (const hx_stream_operands *)operands, error));
+        break;
+      case HX_OP_ACQUIRE:
+      case HX_OP_RELEASE:
+        HX_TRY(order_queues(context, opcode, operands[0], error));
         break;
       case HX_OPCODE_COUNT:
         return hx_damaged(error, "unknown opcode");

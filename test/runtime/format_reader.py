@@ -187,7 +187,7 @@ class Run:
                 size = width * height * 4 * TYPES[t].itemsize
                 self._execute("RESERVE", a, size)
                 self._execute("SLICE", b, a, 0, size)
-            case "WEIGHT", b, c, _:
+            case (("WEIGHT" | "STREAM"), b, c, *_):
                 weight = file.WGHT[c]
                 buffers[b] = np.frombuffer(file.DATA, np.uint8, weight.size, weight.offset).copy()
             case (("INPUT" | "UPLOAD_INPUT"), b, i):
@@ -204,7 +204,7 @@ class Run:
             case "PRINT", b, t, shape:
                 self.printed += _text(buffers[b].view(TYPES[t]).reshape(shape)) + "\n"
             case _:
-                assert name in ("RETURN", "JUMP_IF_ZERO", "WAIT")
+                assert name in ("RETURN", "JUMP_IF_ZERO", "WAIT", "ACQUIRE", "RELEASE")
 
     def _new_state(self, number):
         state = self._file.STAT[number]

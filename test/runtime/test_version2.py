@@ -1,4 +1,4 @@
-"""What format 2 adds: entries, state, kernels in place or with several outputs, and metadata."""
+"""What format 2 adds: entries, state, kernels in place or with several outputs, streaming and metadata."""
 
 import re
 import struct
@@ -65,7 +65,7 @@ def test_the_cpu_runs_a_kernel_in_place_or_with_two_outputs_for_its_gpu(load, cu
     check_journal(runner(module.session()))
 
 
-def test_variants_by_size_and_streamed_weights_need_nothing_new(load, cuda_sim):
+def test_variants_by_size_and_a_copy_of_a_weight_need_nothing_new(load, cuda_sim):
     source = lookup(handmade.streaming_plan())
     module = load(source, device="cuda")
     assert (version_of(source), cuda_sim.counters()["htod_bytes"]) == (1, 0)

@@ -43,8 +43,11 @@ def _read(device):
     return [
         op("RESERVE", 0, TABLE.nbytes),
         op("SLICE", 0, 0, 0, TABLE.nbytes),
-        op("WEIGHT", 1, 0, "cpu"),
-        op("COPY", 0, 1),  # A streamed weight.
+        op("RESERVE", 1, 256 + TABLE.nbytes),
+        op("RELEASE", device),
+        op("STREAM", 1, 0, 1, 256),
+        op("ACQUIRE", device),
+        op("COPY", 0, 1),
         op("GROW", 0, 1024),
         *(op("SLICE", b, 0, at, TABLE.nbytes) for b, at in [(0, 0), (2, 256), (3, 512)]),
         op("STATE", 4, "total", device),
@@ -74,7 +77,7 @@ def journal(*devices, on_gpu=("add", "put", "pair")):
 
     def plans(code):
         return [
-            hxb.Plan([*code(d), op("RETURN")], [hxb.Arena(d)], [hxb.Need(d)], d)
+            hxb.Plan([*code(d), op("RETURN")], [hxb.Arena(d)] * 2, [hxb.Need(d)], d)
             for d in devices or ["cpu"]
         ]
 

@@ -11,10 +11,12 @@ from mlir.dialects import func
 from hexir.dialect import attributes, dims, locations, ops
 from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.kernels import TWIN_OF, call_kernel, declare_kernel
+from hexir.dialect.storage import STREAMED
 from hexir.passes.fusion.bodies import Body, pass_differing_scalars
 from hexir.passes.fusion.grouping import find_groups
 from hexir.passes.fusion.workspaces import add_workspaces
 from hexir.passes.placement.partition import dissolve_regions
+from hexir.passes.streaming import is_streamed
 from hexir.passes.work import flops
 
 
@@ -59,6 +61,8 @@ class _Outliner:
             twin = {} if first == name else {TWIN_OF: ir.StringAttr.get(first)}
             self.define(name, inputs, sizes, nodes, notes | twin)
 
+        if is_streamed(members):  # Only the call says so, since the kernel is the same.
+            notes["weights"] = ir.StringAttr.get(STREAMED)
         origin = locations.merged(list(map(self.origin, members)))
         with ir.InsertionPoint(last.mlir), origin:
             return call_kernel(self.kernels[key], inputs, last.result.type, notes).mlir

@@ -27,6 +27,7 @@ from hexir.passes.rewriting import (
     operands_of,
     splat_of,
 )
+from hexir.passes.streaming import is_streamed
 
 
 def merge_products(program: Program) -> None:
@@ -42,7 +43,8 @@ def merge_products(program: Program) -> None:
             fits = weights.rank == 2 and weights.shape[1] % PANEL == 0
             # Weights with another user would then be stored twice.
             if pays and fits and (form := _form(program, weights, 1)) and len(weights.users) == 1:
-                groups[is_short, node.op, x, node.annotation("storage"), form].append(node)
+                notes = node.annotation("storage"), is_streamed([node])
+                groups[is_short, node.op, x, notes, form].append(node)
         for (always_pays, *_), products in groups.items():
             if len(products) > 1:
                 steps = _common_steps(program, products)

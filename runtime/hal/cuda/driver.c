@@ -10,6 +10,7 @@
 typedef struct {
   hx_queue base;
   hx_cuda_stream stream;
+  CUstream own_stream; /* Only a second queue has one. */
   hx_cuda_staging staging;
   int32_t *fault_flag; /* In host memory that kernels can write: reading it takes no copy. */
   CUdeviceptr fault_flag_address;
@@ -38,6 +39,7 @@ static void close_queue(hx_queue *base) {
       hx_cuda.cuEventSynchronize(queue->stream.last);
       hx_cuda.cuEventDestroy(queue->stream.end);
     }
+    if (queue->own_stream) hx_cuda.cuStreamDestroy(queue->own_stream);
     hx_cuda_staging_release(&queue->staging);
     if (queue->fault_flag) hx_cuda.cuMemFreeHost(queue->fault_flag);
     hx_cuda_leave(HEXIR_OK);
@@ -63,6 +65,25 @@ static hexir_status set_stream(hx_queue *base, hexir_stream stream, hexir_error 
   cuda_queue *queue = queue_of(base);
   HX_TRY(hx_cuda_enter(queue->stream.device, error));
   return hx_cuda_leave(hx_cuda_stream_select(&queue->stream, stream, error));
+}
+
+/* A blocking stream would take turns with the legacy one. */
+static hexir_status detach(hx_queue *base, hexir_error *error) {
+  cuda_queue *queue = queue_of(base);
+  CUstream created = NULL;
+  HX_TRY(hx_cuda_enter(queue->stream.device, error));
+  HX_TRY(hx_cuda_leave(
+      HX_CUDA_CALL(queue->stream.device, error, cuStreamCreate, &created, CU_STREAM_NON_BLOCKING)));
+  queue->stream.handle = queue->own_stream = created;
+  return HEXIR_OK;
+}
+
+static hexir_status follow(hx_queue *base, hx_queue *earlier, hexir_error *error) {
+  hx_cuda_stream *stream = &queue_of(base)->stream;
+  HX_TRY(hx_cuda_stream_begin(stream, error));
+  hexir_status status = HX_CUDA_CALL(stream->device, error, cuStreamWaitEvent, stream->handle,
+                                     queue_of(earlier)->stream.last, 0);
+  return hx_cuda_stream_end(stream, status, error);
 }
 
 static hexir_status upload(hx_queue *base, hx_span to, const void *from, hexir_error *error) {
@@ -191,6 +212,8 @@ const hx_driver hx_cuda_driver = {
     .wrap = hx_cuda_wrap,
     .release = hx_cuda_release,
     .reclaim = reclaim,
+    .pin = hx_cuda_pin,
+    .unpin = hx_cuda_unpin,
     .rank = hx_cuda_rank,
     .load = hx_cuda_load,
     .find = hx_cuda_find,
@@ -198,6 +221,8 @@ const hx_driver hx_cuda_driver = {
     .open_queue = open_queue,
     .set_stream = set_stream,
     .close_queue = close_queue,
+    .detach = detach,
+    .follow = follow,
     .upload = upload,
     .upload_lasting = upload_lasting,
     .download = download,

@@ -97,6 +97,22 @@ void hx_cuda_release(hx_memory *base) {
   free(memory);
 }
 
+/* Some systems cannot pin read-only pages. Portable ones serve a module's other GPUs too. */
+bool hx_cuda_pin(hx_device *base, const void *pages, size_t bytes) {
+  hexir_error ignored;
+  if (hx_cuda_enter(hx_cuda_device_of(base), &ignored) != HEXIR_OK) return false;
+  CUresult result = hx_cuda.cuMemHostRegister(
+      (void *)pages, bytes, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_READ_ONLY);
+  hx_cuda_leave(HEXIR_OK);
+  return result == CUDA_SUCCESS;
+}
+
+void hx_cuda_unpin(hx_device *base, const void *pages) {
+  if (!hx_cuda_enter_to_release(hx_cuda_device_of(base))) return;
+  hx_cuda.cuMemHostUnregister((void *)pages);
+  hx_cuda_leave(HEXIR_OK);
+}
+
 bool hx_cuda_is_pinned(const void *host, size_t bytes) {
   CUpointer_attribute keys[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
                                 CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,

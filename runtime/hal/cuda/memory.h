@@ -27,6 +27,8 @@ hexir_status hx_cuda_allocate(hx_device *base, hx_extent extent, hx_memory **all
 hexir_status hx_cuda_wrap(hx_device *base, uint64_t address, size_t bytes, hx_memory **wrapped,
                           hexir_error *error);
 void hx_cuda_release(hx_memory *base);
+bool hx_cuda_pin(hx_device *base, const void *pages, size_t bytes);
+void hx_cuda_unpin(hx_device *base, const void *pages);
 
 /* Whether the GPU can copy all this host memory by itself. Its context must be current. */
 bool hx_cuda_is_pinned(const void *host, size_t bytes);

@@ -1,4 +1,4 @@
-/* Work in order on a CUDA stream that is not ours: the legacy, per-thread or caller's stream. */
+/* Work in order on a CUDA stream: the legacy, per-thread or caller's, or ours for streaming. */
 #ifndef HX_HAL_CUDA_STREAM_H
 #define HX_HAL_CUDA_STREAM_H
 

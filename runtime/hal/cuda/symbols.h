@@ -23,6 +23,8 @@
   X(cuMemFree, _v2, 3020, (CUdeviceptr)) \
   X(cuMemHostAlloc, , 2020, (void **, size_t, unsigned)) \
   X(cuMemHostGetDevicePointer, _v2, 3020, (CUdeviceptr *, void *, unsigned)) \
+  X(cuMemHostRegister, _v2, 6050, (void *, size_t, unsigned)) \
+  X(cuMemHostUnregister, , 4000, (void *)) \
   X(cuMemFreeHost, , 2000, (void *)) \
   X(cuPointerGetAttribute, , 4000, (void *, CUpointer_attribute, CUdeviceptr)) \
   X(cuPointerGetAttributes, , 7000, (unsigned, CUpointer_attribute *, void **, CUdeviceptr)) \
@@ -41,6 +43,8 @@
   X(cuFuncSetAttribute, , 9000, (CUfunction, CUfunction_attribute, int)) \
   X(cuLaunchKernel, , 4000, (CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, \
                              unsigned, unsigned, CUstream, void **, void **)) \
+  X(cuStreamCreate, , 2000, (CUstream *, unsigned)) \
+  X(cuStreamDestroy, _v2, 4000, (CUstream)) \
   X(cuStreamGetCtx, , 9020, (CUstream, CUcontext *)) \
   X(cuStreamIsCapturing, , 10000, (CUstream, CUstreamCaptureStatus *)) \
   X(cuStreamSynchronize, , 2000, (CUstream)) \
@@ -108,6 +112,7 @@
   X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9) \
   X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11) \
   X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12) \
+  X(CU_STREAM_NON_BLOCKING, 1) \
   X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
   X(CU_STREAM_CAPTURE_STATUS_NONE, 0) \
   X(CU_AD_FORMAT_UNSIGNED_INT8, 1) \
@@ -126,6 +131,8 @@
   X(CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC, 1) \
   X(CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, 1) \
   X(CU_EVENT_DISABLE_TIMING, 2) \
+  X(CU_MEMHOSTREGISTER_PORTABLE, 1) \
+  X(CU_MEMHOSTREGISTER_READ_ONLY, 8) \
   X(CU_MEMHOSTALLOC_DEVICEMAP, 2)
 
 #define HX_CUDA_ARRAY3D_DESCRIPTOR \

@@ -67,6 +67,7 @@ typedef PFN_vkVoidFunction (*PFN_vkGetInstanceProcAddr)(VkInstance instance, con
 #define VK_QUEUE_FAMILY_IGNORED (~0U)
 #define VK_QUEUE_GRAPHICS_BIT 0x1
 #define VK_SAMPLE_COUNT_1_BIT 0x1
+#define VK_SEMAPHORE_TYPE_TIMELINE 1
 #define VK_SHADER_STAGE_COMPUTE_BIT 0x20
 #define VK_STRUCTURE_TYPE_APPLICATION_INFO 0
 #define VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO 12
@@ -99,8 +100,11 @@ typedef PFN_vkVoidFunction (*PFN_vkGetInstanceProcAddr)(VkInstance instance, con
 #define VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO 17
 #define VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO 30
 #define VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO 18
+#define VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO 9
+#define VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO 1000207002
 #define VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO 16
 #define VK_STRUCTURE_TYPE_SUBMIT_INFO 4
+#define VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO 1000207003
 #define VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET 35
 #define VK_SUBGROUP_FEATURE_ARITHMETIC_BIT 0x4
 #define VK_SUBGROUP_FEATURE_BALLOT_BIT 0x8
@@ -402,14 +406,23 @@ typedef struct VkQueue_T *VkQueue;
 typedef VkFlags VkQueueFlags;
 typedef struct { VkQueueFlags queueFlags; uint32_t queueCount; uint32_t timestampValidBits;
   VkExtent3D minImageTransferGranularity; } VkQueueFamilyProperties;
+typedef struct VkSemaphore_T *VkSemaphore;
+typedef VkFlags VkSemaphoreCreateFlags;
+typedef struct { VkStructureType sType; const void* pNext; VkSemaphoreCreateFlags flags; }
+  VkSemaphoreCreateInfo;
+typedef uint32_t VkSemaphoreType;
+typedef struct { VkStructureType sType; const void* pNext; VkSemaphoreType semaphoreType; uint64_t
+  initialValue; } VkSemaphoreTypeCreateInfo;
 typedef VkFlags VkShaderModuleCreateFlags;
 typedef struct { VkStructureType sType; const void* pNext; VkShaderModuleCreateFlags flags; size_t
   codeSize; const uint32_t* pCode; } VkShaderModuleCreateInfo;
-typedef struct VkSemaphore_T *VkSemaphore;
 typedef struct { VkStructureType sType; const void* pNext; uint32_t waitSemaphoreCount; const
   VkSemaphore* pWaitSemaphores; const VkPipelineStageFlags* pWaitDstStageMask; uint32_t
   commandBufferCount; const VkCommandBuffer* pCommandBuffers; uint32_t signalSemaphoreCount; const
   VkSemaphore* pSignalSemaphores; } VkSubmitInfo;
+typedef struct { VkStructureType sType; const void* pNext; uint32_t waitSemaphoreValueCount; const
+  uint64_t* pWaitSemaphoreValues; uint32_t signalSemaphoreValueCount; const uint64_t*
+  pSignalSemaphoreValues; } VkTimelineSemaphoreSubmitInfo;
 typedef struct VkBufferView_T *VkBufferView;
 typedef struct { VkStructureType sType; const void* pNext; VkDescriptorSet dstSet; uint32_t
   dstBinding; uint32_t dstArrayElement; uint32_t descriptorCount; VkDescriptorType descriptorType;
@@ -479,6 +492,8 @@ typedef VkResult (*PFN_vkCreatePipelineCache)(VkDevice device, const VkPipelineC
   pCreateInfo, const VkAllocationCallbacks* pAllocator, VkPipelineCache* pPipelineCache);
 typedef VkResult (*PFN_vkCreatePipelineLayout)(VkDevice device, const VkPipelineLayoutCreateInfo*
   pCreateInfo, const VkAllocationCallbacks* pAllocator, VkPipelineLayout* pPipelineLayout);
+typedef VkResult (*PFN_vkCreateSemaphore)(VkDevice device, const VkSemaphoreCreateInfo* pCreateInfo,
+  const VkAllocationCallbacks* pAllocator, VkSemaphore* pSemaphore);
 typedef VkResult (*PFN_vkCreateShaderModule)(VkDevice device, const VkShaderModuleCreateInfo*
   pCreateInfo, const VkAllocationCallbacks* pAllocator, VkShaderModule* pShaderModule);
 typedef void (*PFN_vkDestroyBuffer)(VkDevice device, VkBuffer buffer, const VkAllocationCallbacks*
@@ -501,6 +516,8 @@ typedef void (*PFN_vkDestroyPipeline)(VkDevice device, VkPipeline pipeline, cons
 typedef void (*PFN_vkDestroyPipelineCache)(VkDevice device, VkPipelineCache pipelineCache, const
   VkAllocationCallbacks* pAllocator);
 typedef void (*PFN_vkDestroyPipelineLayout)(VkDevice device, VkPipelineLayout pipelineLayout, const
+  VkAllocationCallbacks* pAllocator);
+typedef void (*PFN_vkDestroySemaphore)(VkDevice device, VkSemaphore semaphore, const
   VkAllocationCallbacks* pAllocator);
 typedef void (*PFN_vkDestroyShaderModule)(VkDevice device, VkShaderModule shaderModule, const
   VkAllocationCallbacks* pAllocator);

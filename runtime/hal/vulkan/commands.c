@@ -10,6 +10,10 @@ static size_t pool_count(const hx_vulkan_commands *commands) {
   return commands->descriptor_pools.size / sizeof(VkDescriptorPool);
 }
 
+static VkQueue vulkan_queue_of(const hx_vulkan_commands *commands) {
+  return commands->device->queues[commands->is_second];
+}
+
 static hexir_status prepare(hx_vulkan_commands *commands, hexir_error *error) {
   hx_vulkan_device *device = commands->device;
   VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
@@ -37,6 +41,7 @@ hexir_status hx_vulkan_begin(hx_vulkan_commands *commands, VkCommandBufferUsageF
     hx_vulkan.vkResetDescriptorPool(device->handle, *pool_at(commands, commands->pools_in_use - 1),
                                     0);
   commands->descriptors_left = 0;
+  commands->awaited = commands->signalled = (hx_vulkan_point){0};
   VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
                                    .flags = usage};
   HX_TRY(HX_VULKAN_CALL(device, error, vkBeginCommandBuffer, commands->buffer, &info));
@@ -66,14 +71,27 @@ hexir_status hx_vulkan_submit(hx_vulkan_commands *commands, VkCommandBuffer repl
                               hexir_error *error) {
   hx_vulkan_device *device = commands->device;
   VkCommandBuffer buffers[] = {commands->buffer, replayed};
+  uint32_t waits = commands->awaited.semaphore != NULL;
+  uint32_t signals = commands->signalled.semaphore != NULL;
+  VkTimelineSemaphoreSubmitInfo values = {.sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
+                                          .waitSemaphoreValueCount = waits,
+                                          .pWaitSemaphoreValues = &commands->awaited.value,
+                                          .signalSemaphoreValueCount = signals,
+                                          .pSignalSemaphoreValues = &commands->signalled.value};
   VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                       .pNext = waits || signals ? &values : NULL,
+                       .waitSemaphoreCount = waits,
+                       .pWaitSemaphores = &commands->awaited.semaphore,
+                       .pWaitDstStageMask = &(VkPipelineStageFlags){HX_VULKAN_STAGES},
+                       .signalSemaphoreCount = signals,
+                       .pSignalSemaphores = &commands->signalled.semaphore,
                        .commandBufferCount = replayed ? 2 : 1,
                        .pCommandBuffers = buffers};
   HX_TRY(replayed ? end(commands, error) : hx_vulkan_end(commands, error));
   HX_TRY(HX_VULKAN_CALL(device, error, vkResetFences, device->handle, 1, &commands->fence));
   pthread_mutex_lock(&device->mutex);
-  hexir_status status =
-      HX_VULKAN_CALL(device, error, vkQueueSubmit, device->queue, 1, &info, commands->fence);
+  hexir_status status = HX_VULKAN_CALL(device, error, vkQueueSubmit, vulkan_queue_of(commands), 1,
+                                       &info, commands->fence);
   pthread_mutex_unlock(&device->mutex);
   if (status == HEXIR_OK) commands->state = HX_VULKAN_PENDING;
   return status;
@@ -88,7 +106,7 @@ hexir_status hx_vulkan_finish(hx_vulkan_commands *commands, hexir_error *error) 
   if (status == HEXIR_OK) return HEXIR_OK;
   /* The caller is about to reuse or free the commands' memory. */
   pthread_mutex_lock(&device->mutex);
-  if (hx_vulkan.vkQueueWaitIdle(device->queue) != VK_SUCCESS) device->is_lost = true;
+  if (hx_vulkan.vkQueueWaitIdle(vulkan_queue_of(commands)) != VK_SUCCESS) device->is_lost = true;
   pthread_mutex_unlock(&device->mutex);
   return status;
 }

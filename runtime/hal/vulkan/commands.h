@@ -12,9 +12,17 @@ enum {
   HX_VULKAN_WRITES = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT,
 };
 
+/* A value of a timeline semaphore. */
+typedef struct {
+  VkSemaphore semaphore; /* NULL for none. */
+  uint64_t value;
+} hx_vulkan_point;
+
 /* Set `device` and zero the rest. What is created on first use is kept for the next. */
 typedef struct {
   hx_vulkan_device *device;
+  bool is_second;                     /* Which of its queues they go to. */
+  hx_vulkan_point awaited, signalled; /* Set while recording: around the next submission. */
   VkCommandPool pool;
   VkCommandBuffer buffer;
   VkFence fence;

@@ -53,7 +53,11 @@ static hexir_status find_family(hx_vulkan_device *device, hexir_error *error) {
   const VkQueueFlags masks[] = {VK_QUEUE_COMPUTE_BIT | VK_QUEUE_GRAPHICS_BIT, VK_QUEUE_COMPUTE_BIT};
   for (const VkQueueFlags *mask = masks; mask < masks + 2; mask++)
     for (device->family = 0; device->family < count; device->family++)
-      if ((families[device->family].queueFlags & *mask) == VK_QUEUE_COMPUTE_BIT) return HEXIR_OK;
+      if ((families[device->family].queueFlags & *mask) == VK_QUEUE_COMPUTE_BIT) {
+        /* Two queues of one family share buffers with no transfer of ownership. */
+        device->queue_count = families[device->family].queueCount > 1 ? 2 : 1;
+        return HEXIR_OK;
+      }
   return hx_fail(error, HEXIR_UNAVAILABLE, "%s cannot run compute shaders",
                  device->properties.deviceName);
 }
@@ -79,8 +83,8 @@ static hexir_status create(hx_vulkan_device *device, hexir_error *error) {
   HX_TRY(query(device, error));
   VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                    .queueFamilyIndex = device->family,
-                                   .queueCount = 1,
-                                   .pQueuePriorities = &(float){1}};
+                                   .queueCount = device->queue_count,
+                                   .pQueuePriorities = (float[]){1, 1}};
   VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                              .pNext = &device->features.v10,
                              .queueCreateInfoCount = 1,
@@ -90,7 +94,8 @@ static hexir_status create(hx_vulkan_device *device, hexir_error *error) {
   VkDevice handle = NULL;
   HX_TRY(HX_VULKAN_CALL(device, error, vkCreateDevice, device->physical, &info, NULL, &handle));
   device->handle = handle;
-  hx_vulkan.vkGetDeviceQueue(handle, device->family, 0, &device->queue);
+  hx_vulkan.vkGetDeviceQueue(handle, device->family, 0, &device->queues[0]);
+  hx_vulkan.vkGetDeviceQueue(handle, device->family, device->queue_count - 1, &device->queues[1]);
   return hx_vulkan_open_pipeline_cache(device, error);
 }
 

@@ -19,10 +19,10 @@ typedef struct {
   VkPhysicalDeviceMemoryProperties memory;
   VkPipelineCache pipelines;
   _Atomic size_t saved_pipeline_bytes;
-  uint32_t family;
+  uint32_t family, queue_count;
   _Atomic bool is_lost;
   pthread_mutex_t mutex; /* For all below. */
-  VkQueue queue;         /* Every hx_queue submits to it. */
+  VkQueue queues[2];     /* For every first hx_queue, and every second. They may be the same. */
   hx_vulkan_block *blocks;
 } hx_vulkan_device;
 

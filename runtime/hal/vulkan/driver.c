@@ -116,7 +116,8 @@ typedef struct {
   hx_vulkan_device *device;
   hx_vulkan_memory *fault_flag;
   submission submissions[RING_SIZE];
-  size_t current; /* The one that is being filled, or else the oldest. */
+  size_t current;           /* The one that is being filled, or else the oldest. */
+  hx_vulkan_point timeline; /* The last that it signalled, if another queue has followed it. */
 } vulkan_queue;
 
 struct hx_recording {
@@ -154,6 +155,8 @@ static void close_queue(hx_queue *base) {
     if (each->staging) hx_vulkan_release(&each->staging->base);
     hx_page_free(&each->page);
   }
+  if (hx_vulkan_is_alive())
+    hx_vulkan.vkDestroySemaphore(queue->device->handle, queue->timeline.semaphore, NULL);
   hx_vulkan_release(&queue->fault_flag->base);
   free(queue);
 }
@@ -179,6 +182,37 @@ static hexir_status submit(vulkan_queue *queue, VkCommandBuffer replayed, hexir_
   if (status != HEXIR_OK) hx_page_drop_downloads(&filled->page);
   queue->current = (queue->current + 1) % RING_SIZE;
   return status;
+}
+
+static hexir_status detach(hx_queue *base, hexir_error *error) {
+  (void)error;
+  for (size_t i = 0; i < RING_SIZE; i++) queue_of(base)->submissions[i].commands.is_second = true;
+  return HEXIR_OK;
+}
+
+/* Submits all that the queue has, and moves its timeline on once that has ended. */
+static hexir_status signal_end(vulkan_queue *queue, hexir_error *error) {
+  VkSemaphoreTypeCreateInfo type = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO,
+                                    .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE};
+  VkSemaphoreCreateInfo info = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, .pNext = &type};
+  submission *open = NULL;
+  HX_TRY(open_submission(queue, &open, error));
+  if (!queue->timeline.semaphore)
+    HX_TRY(HX_VULKAN_CREATE(queue->device, error, vkCreateSemaphore, &info,
+                            &queue->timeline.semaphore));
+  queue->timeline.value++;
+  open->commands.signalled = queue->timeline;
+  return submit(queue, NULL, error);
+}
+
+/* A submission's wait also holds back all later ones. */
+static hexir_status follow(hx_queue *base, hx_queue *earlier, hexir_error *error) {
+  submission *open = NULL;
+  HX_TRY(signal_end(queue_of(earlier), error));
+  HX_TRY(submit(queue_of(base), NULL, error));
+  HX_TRY(open_submission(queue_of(base), &open, error));
+  open->commands.awaited = queue_of(earlier)->timeline;
+  return HEXIR_OK;
 }
 
 /* Sets aside room in a page for the start of `part`, and cuts `part` down to what fits. */
@@ -208,7 +242,8 @@ static hexir_status upload(hx_queue *base, hx_span to, const void *from, hexir_e
     memcpy(open->page.bytes + slot.offset, (const uint8_t *)from + done, slot.size);
     hx_vulkan_record_copy(open->commands.buffer, part, slot);
   }
-  return HEXIR_OK;
+  /* No kernels follow on a second queue, to take the last page along. */
+  return base->is_second ? submit(queue_of(base), NULL, error) : HEXIR_OK;
 }
 
 static hexir_status download(hx_queue *base, void *to, hx_span from, hexir_error *error) {
@@ -349,6 +384,8 @@ const hx_driver hx_vulkan_driver = {
     .unload = hx_vulkan_unload,
     .open_queue = open_queue,
     .close_queue = close_queue,
+    .detach = detach,
+    .follow = follow,
     .upload = upload,
     .download = download,
     .copy = copy,

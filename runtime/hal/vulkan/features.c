@@ -100,6 +100,7 @@ hexir_status hx_vulkan_query_features(VkPhysicalDevice physical, hx_vulkan_featu
   link_features(features, has_size_control);
   for (const need *each = needs; each < end_of_needs; each++)
     memcpy((char *)features + each->offset, (char *)&all + each->offset, sizeof(uint32_t));
+  features->v12.timelineSemaphore = all.v12.timelineSemaphore; /* Vulkan 1.2 requires it. */
   features->size_control.computeFullSubgroups = all.size_control.computeFullSubgroups;
   features->subgroups.subgroupSize = all.subgroups.subgroupSize;
   features->has_memory_budget = has_memory_budget;

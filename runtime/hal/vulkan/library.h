@@ -29,7 +29,8 @@ enum { HX_VULKAN_MAX_DEVICES = 32, HX_VULKAN_1_2 = 1 << 22 | 2 << 12 };
   X(vkCmdBindPipeline) X(vkCmdBindDescriptorSets) X(vkCmdPushConstants) X(vkCmdDispatch) \
   X(vkCmdPipelineBarrier) X(vkCmdCopyBuffer) X(vkCmdCopyImage) X(vkCmdCopyBufferToImage) \
   X(vkCmdCopyImageToBuffer) \
-  X(vkCreateFence) X(vkResetFences) X(vkWaitForFences) X(vkDestroyFence)
+  X(vkCreateFence) X(vkResetFences) X(vkWaitForFences) X(vkDestroyFence) \
+  X(vkCreateSemaphore) X(vkDestroySemaphore)
 /* clang-format on */
 
 #define HX_VULKAN_FIELD(name) PFN_##name name;

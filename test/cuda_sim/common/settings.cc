@@ -83,6 +83,7 @@ Settings Settings::from_environment() {
   settings.corrupt.text = variable("CORRUPT");
   settings.fault.text = variable("FAULT");
   settings.watchdog = number("WATCHDOG", "1000000000");
+  settings.log_path = variable("LOG");
   return settings;
 }
 

@@ -37,6 +37,7 @@ struct Settings {
   LaunchSelector corrupt;
   LaunchSelector fault;
   uint64_t watchdog = 0;
+  std::string log_path;
 
   static Settings from_environment();
 };

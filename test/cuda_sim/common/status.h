@@ -28,6 +28,7 @@ namespace sim {
   X(kLaunchTimeout, 702, "ERROR_LAUNCH_TIMEOUT", "the launch timed out")                        \
   X(kPeerEnabled, 704, "ERROR_PEER_ACCESS_ALREADY_ENABLED", "peer access is already enabled")   \
   X(kAssert, 710, "ERROR_ASSERT", "a kernel's assertion failed")                                \
+  X(kAlreadyRegistered, 712, "ERROR_HOST_MEMORY_ALREADY_REGISTERED", "registered already")      \
   X(kMisalignedAddress, 716, "ERROR_MISALIGNED_ADDRESS", "misaligned address")                  \
   X(kLaunchFailed, 719, "ERROR_LAUNCH_FAILED", "unspecified launch failure")                    \
   X(kNotSupported, 801, "ERROR_NOT_SUPPORTED", "operation not supported")                       \

@@ -18,7 +18,7 @@ void count_live_bytes(const Device &device, int64_t change) {
 
 uint64_t &unreleased(MemoryUse use) {
   return driver()
-      .counters.unreleased[use == MemoryUse::kPinned ? "pinned_memory" : "device_memory"];
+      .counters.unreleased[use == MemoryUse::kDevice ? "device_memory" : "pinned_memory"];
 }
 
 uint64_t allocate_for_user(uint64_t size, MemoryUse use) {
@@ -148,6 +148,22 @@ SIM_EXPORT Status cuMemHostAlloc(uint64_t *address, size_t size, unsigned) {
 SIM_EXPORT Status cuMemFreeHost(uint64_t address) {
   return api_call(__func__, CallKind::kRelease,
                   [&] { free_for_user(address, MemoryUse::kPinned); });
+}
+
+SIM_EXPORT Status cuMemHostRegister_v2(uint64_t address, size_t size, unsigned) {
+  return api_call(__func__, [&] {
+    Device &device = current_device();
+    require_unsafe_calls_allowed();
+    require(address && size > 0, kInvalidValue, "the range is empty");
+    if (!driver().memory.adopt(address, size)) throw Refusal{kAlreadyRegistered};
+    device.allocations[address] = MemoryUse::kRegistered;
+    ++unreleased(MemoryUse::kRegistered);
+  });
+}
+
+SIM_EXPORT Status cuMemHostUnregister(uint64_t address) {
+  return api_call(__func__, CallKind::kRelease,
+                  [&] { free_for_user(address, MemoryUse::kRegistered); });
 }
 
 SIM_EXPORT Status cuMemHostGetDevicePointer_v2(uint64_t *for_device, uint64_t address, unsigned) {

@@ -116,7 +116,7 @@ struct Array {
   bool allows_surfaces;
 };
 
-enum class MemoryUse { kDevice, kPinned, kInternal };
+enum class MemoryUse { kDevice, kPinned, kRegistered, kInternal };
 
 // A device and its primary context.
 struct Device : DeviceSettings {

@@ -1,6 +1,7 @@
 #include "driver/queue.h"
 
 #include <algorithm>
+#include <fstream>
 
 #include "driver/capture.h"
 #include "driver/driver.h"
@@ -24,6 +25,12 @@ void add_implicit_order(const std::shared_ptr<Stream> &stream, std::vector<Marke
     if (other == stream || !involves_legacy || !stream->blocking || !other->blocking) continue;
     if (!other->pending.empty()) after.push_back(end_of(other));
   }
+}
+
+void log(const char *event, const Stream &stream, const Work &work) {
+  const std::string &path = driver().settings.log_path;
+  if (path.empty() || work.name.empty()) return;
+  std::ofstream(path, std::ios::app) << event << '\t' << stream.id << '\t' << work.name << '\n';
 }
 
 void run(Device &device, const Action &action) {
@@ -57,6 +64,7 @@ void submit(const std::shared_ptr<Stream> &stream, Action action, std::string na
   for (const Marker &earlier : after) follow(*stream, earlier);
   stream->pending.push_back({std::move(after), std::move(action), std::move(name)});
   driver().races.submitted(*stream, stream->pending.back());
+  log("queued", *stream, stream->pending.back());
 }
 
 Marker end_of(const std::shared_ptr<Stream> &stream) {
@@ -76,6 +84,7 @@ void finish_work(const Marker &marker) {
     ++stream.finished;
     if (!work.name.empty()) driver().races.begin(stream);
     run(device_at(stream.device), work.action);
+    log("ran", stream, work);
     if (!work.name.empty()) driver().races.end(stream, work);
   }
 }

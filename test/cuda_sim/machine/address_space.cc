@@ -24,8 +24,19 @@ const Allocation &AddressSpace::allocate(uint64_t size, int device) {
   return allocations_[allocation.address] = allocation;
 }
 
+bool AddressSpace::adopt(uint64_t address, uint64_t size) {
+  auto next = allocations_.lower_bound(address + size);
+  if (next != allocations_.begin()) {
+    const Allocation &before = std::prev(next)->second;
+    if (before.address + before.size > address) return false;
+  }
+  allocations_[address] = {address, size, Allocation::kHost, reinterpret_cast<uint8_t *>(address),
+                           false};
+  return true;
+}
+
 void AddressSpace::release(uint64_t address) {
-  std::free(allocations_.at(address).bytes);
+  if (allocations_.at(address).is_owned) std::free(allocations_.at(address).bytes);
   allocations_.erase(address);
 }
 

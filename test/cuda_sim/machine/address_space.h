@@ -14,6 +14,7 @@ struct Allocation {
   uint64_t size = 0;
   int device = kHost;
   uint8_t *bytes = nullptr;
+  bool is_owned = true;  // Registered memory is its caller's.
 
   bool is_host() const { return device == kHost; }
   bool contains(uint64_t start, uint64_t length) const {
@@ -27,6 +28,8 @@ struct Allocation {
 class AddressSpace {
  public:
   const Allocation &allocate(uint64_t size, int device);
+  // Takes in the caller's pages. False if any is known already.
+  bool adopt(uint64_t address, uint64_t size);
   void release(uint64_t address);
 
   // The allocation that holds the whole range, or null.
