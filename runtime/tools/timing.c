@@ -1,5 +1,6 @@
 #include "tools/timing.h"
 
+#include "base/system.h"
 #include "vm/timing.h"
 
 const char hx_streaming[] = "streamed weights";

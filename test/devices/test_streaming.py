@@ -146,7 +146,7 @@ def test_every_wait_is_needed(cuda_sim):
         x = hexir.DeviceArray.from_numpy(inputs["x0"], "cuda")
         cuda_sim.reset_counters()
         results = [module.run({"x0": x}, keep_on_device=True, wait=False) for _ in range(2)]
-        del results, module
+        results[-1][f"x{LAYERS}"].wait()
         return [text for text in cuda_sim.counters()["violations"] if "in no order" in text]
 
     waits = instructions(whole, Opcode.ACQUIRE, Opcode.RELEASE)
