@@ -40,6 +40,7 @@ STAGES = {
     "placement": "devices, reasons, transfers and memory; JSON if -o ends in .json",
     "report": "the same and more, as one HTML page",
     "header": "an elementwise function as a header for C and CUDA",
+    "costs": "measures this machine and, given INPUT, its schedules; for -costs",
 }
 _DEMO_PLACEMENT = "hexir.linear=cuda"
 
@@ -139,10 +140,14 @@ _EPILOG = "\n".join(
     multiple=True,
     help="The most that a plan may use, as in cuda=2GiB. Each flag adds a plan to the module.",
 )
-@click.option("-costs", metavar="FILE.json", help="Measured device figures for -placement=auto.")
+@click.option("-costs", metavar="FILE.json", help="Device figures and schedules, from -emit=costs.")
 @click.option("-verify", is_flag=True, help="Check each kernel against its meaning in NumPy.")
 @click.option(
-    "-input", "inputs", metavar="NAME=FILE.npy", multiple=True, help="An input for jit or -verify."
+    "-input",
+    "inputs",
+    metavar="NAME=FILE.npy",
+    multiple=True,
+    help="An input for jit, costs or -verify.",
 )
 @click.option("-trace", metavar="FILE.json", help="Times for the report, from hexir-run --trace.")
 @click.version_option(__version__, "-version", message="%(prog)s %(version)s")
@@ -169,6 +174,10 @@ def command(
     flags["cpu"] = flags["cpu"] or ("native" if stage in ("jit", None) else "portable")
     options = Options.parse(**flags)
     sources = _sources(source, entries)
+    if stage == "costs" and None in sources.values():
+        if inputs or verify:
+            raise UsageError("with -emit=costs, -input and -verify need a model")
+        sources = {}
     if None in sources.values() and not flags["placement"]:
         options = replace(options, rules=Options.parse(placement=_DEMO_PLACEMENT).rules)
     files = _pairs(inputs, "-input", "x=x.npy")
@@ -193,8 +202,8 @@ def _check_usage(
         raise UsageError(f"unknown stage '{stage}'{suggest(stage, STAGES) or '; see -help'}")
     if output is not None and (stage is None or not output):
         raise UsageError("-o needs a file name, and -emit to say what goes there")
-    if has_inputs and stage != "jit" and not verify:
-        raise UsageError("-input goes with -emit=jit or -verify")
+    if has_inputs and stage not in ("jit", "costs") and not verify:
+        raise UsageError("-input goes with -emit=jit, -emit=costs or -verify")
     if trace is not None and stage != "report":
         raise UsageError("-trace goes with -emit=report")
 

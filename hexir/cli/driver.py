@@ -24,6 +24,7 @@ from hexir.explain.verify import verify_kernels
 from hexir.frontend import detect
 from hexir.frontend.entries import Reader, read_entries
 from hexir.options import Options
+from hexir.tuning import measure_costs
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,9 @@ def run(request: Request) -> None:
             _compile_and_run(programs, request, inputs)
         elif request.stage == "hxb":
             _write_module(programs, request)
+        elif request.stage == "costs":
+            with unwinding_before_the_end():
+                write_output(measure_costs(programs, request.options, inputs), request.output)
         elif request.stage is not None:
             _write_text(programs, request, request.stage)
 

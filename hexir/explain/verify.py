@@ -6,8 +6,9 @@ not pile up, and the first difference is the culprit's own.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from mlir import ir
@@ -56,20 +57,10 @@ def verify_kernels(
 
 def _verify_plan(placed: Program, label: str, options: Options, inputs: Mapping[str, Array]) -> str:
     pipeline.run_to_fused(placed, options)
-    fused = _variant_for(placed, _choose_sizes(placed, inputs))
-    exposed = _expose_results(fused)
-    lowered = fused.copy()
-    pipeline.lower(lowered, options)
-    built = pipeline.build([pipeline.PlacedPlan([lowered])], replace(options, cpus=("native",)))
-    module = host.load(hxb.to_bytes(built), device=HOST if label == HOST else "auto")
-    session = module.session()
-    session.seed = 0  # The NumPy meaning takes every state to be zeros, the seed's too.
-    results = session.run(inputs)
-    checker = Checker(
-        fused,
-        dict(zip(exposed, results.values(), strict=True)),
-        allows_tf32=options.precision == "tf32",
-    )
+    fused = variant_for(placed, _choose_sizes(placed, inputs))
+    native = replace(options, cpus=("native",))
+    run = _compile_exposed(fused, native, HOST if label == HOST else "auto")
+    checker = Checker(fused, run(inputs), allows_tf32=options.precision == "tf32")
     checker.run(fused.main, typed_inputs(fused, inputs))
     return (
         f"{f'plan {label}: ' if label else ''}{checker.calls} kernel "
@@ -78,7 +69,40 @@ def _verify_plan(placed: Program, label: str, options: Options, inputs: Mapping[
     )
 
 
-def _variant_for(program: Program, sizes: Mapping[str, int]) -> Program:
+def wrong_kernels(
+    fused: Program,
+    options: Options,
+    samples: Iterable[Mapping[str, Array]],
+    kernels: Collection[str],
+) -> set[str]:
+    """Those of `kernels` whose first call differs from NumPy in some sample. Uses up `fused`."""
+    run, wrong = _compile_exposed(fused, options, "auto"), set[str]()
+    for inputs in samples:
+        checker = _SpotChecker(fused, run(inputs), allows_tf32=options.precision == "tf32")
+        checker.unchecked, checker.wrong = set(kernels), wrong
+        checker.run(fused.main, typed_inputs(fused, inputs))
+    return wrong.intersection(kernels)
+
+
+def _compile_exposed(
+    fused: Program, options: Options, device: str
+) -> Callable[[Mapping[str, Array]], dict[Value, Array]]:
+    """A function that runs the program, and gives what each kernel computed."""
+    exposed = _expose_results(fused)
+    lowered = fused.copy()
+    pipeline.lower(lowered, options)
+    with hxb.temporary(pipeline.build([pipeline.PlacedPlan([lowered])], options)) as path:
+        module = host.load(path, device=device)
+
+    def run(inputs: Mapping[str, Array]) -> dict[Value, Array]:
+        session = module.session()
+        session.seed = 0  # The NumPy meaning takes every state to be zeros, the seed's too.
+        return dict(zip(exposed, session.run(inputs).values(), strict=True))
+
+    return run
+
+
+def variant_for(program: Program, sizes: Mapping[str, int]) -> Program:
     """The one that a run with these dimensions takes, by itself."""
     for variant in program.smaller:
         if (each := variant.size_class) and dims.evaluate(
@@ -137,9 +161,11 @@ def typed_inputs(program: Program, inputs: Mapping[str, Array]) -> list[Array]:
     return [np.asarray(inputs[name]).astype(value.dtype) for name, value in pairs]
 
 
-def complete_inputs(program: Program, given: Mapping[str, Array]) -> dict[str, Array]:
+def complete_inputs(
+    program: Program, given: Mapping[str, Array], sizes: Mapping[str, int] | None = None
+) -> dict[str, Array]:
     """Floats are normally distributed. Integers are 0 or 1, since they may be indices."""
-    sizes = _choose_sizes(program, given)
+    sizes = sizes or _choose_sizes(program, given)
     _require_room(program, sizes)
     random = np.random.default_rng(0)
     inputs = {}
@@ -151,15 +177,19 @@ def complete_inputs(program: Program, given: Mapping[str, Array]) -> dict[str, A
     return {**inputs, **given}
 
 
-def _choose_sizes(program: Program, given: Mapping[str, Array]) -> dict[str, int]:
+def given_sizes(program: Program, given: Mapping[str, Array]) -> dict[str, int]:
     ports = dict(zip(program.input_names, program.main.inputs, strict=True))
-    sizes = {
+    return {
         atom.name: actual
         for name in given.keys() & ports.keys()
         for size, actual in zip(ports[name].shape, given[name].shape, strict=False)
         if isinstance(atom := dims.as_atom(size), dims.Symbol)
     }
-    for symbol in (s for value in ports.values() for s in dims.symbols(value.type.size)):
+
+
+def _choose_sizes(program: Program, given: Mapping[str, Array]) -> dict[str, int]:
+    sizes = given_sizes(program, given)
+    for symbol in (s for value in program.main.inputs for s in dims.symbols(value.type.size)):
         low, high = program.bounds.get(symbol.name, (0, _GENERATED_SIZE))
         sizes.setdefault(symbol.name, min(max(_GENERATED_SIZE, low), high))
     return sizes
@@ -178,7 +208,7 @@ def _require_room(program: Program, sizes: Mapping[str, int]) -> None:
     memory = next(device.total_bytes for device in host.devices() if device.name == HOST)
     if needed > memory:
         raise HexirError(
-            f"-verify needs about {format_size(needed)}, and this machine has "
+            f"checking the kernels needs about {format_size(needed)}, and this machine has "
             f"{format_size(memory)}; check the model at smaller sizes"
         )
 
@@ -251,6 +281,33 @@ class Checker(Interpreter):
         if any(isinstance(x.op, ops.Dequantize) and x.op.int8_products for x in self._inside):
             tolerance = max(tolerance, _INT8_PRODUCTS_TOLERANCE)
         return tolerance, _MAY_FLIP if any(map(_can_flip, self._inside)) else 0
+
+
+class _SpotChecker(Checker):
+    """Checks only what calls an `unchecked` kernel, and goes on after a difference."""
+
+    unchecked: set[str]
+    wrong: set[str]
+
+    def compute(self, node: Node, operands: list[Array]) -> list[Array]:
+        return self._spot(node, partial(super().compute, node, operands))
+
+    def control(self, node: Node, operands: list[Array]) -> list[Array]:
+        return self._spot(node, partial(super().control, node, operands))
+
+    def _spot(self, node: Node, check: Callable[[], list[Array]]) -> list[Array]:
+        if not node.results or node.results[0] not in self.compiled:
+            return check()
+        nodes = [node, *(inner for body in node.bodies for inner in body.walk())]
+        called = {x.op.kernel for x in nodes if isinstance(x.op, ops.Dispatch)}
+        if called & self.unchecked:
+            self.unchecked -= called
+            try:
+                check()
+            except HexirError:
+                self.wrong.update(called)
+                self._inside = []
+        return [self.compiled[result] for result in node.results]
 
 
 def _can_flip(node: Node) -> bool:

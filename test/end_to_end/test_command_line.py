@@ -82,7 +82,7 @@ def test_a_flag_takes_one_dash_or_two(flags, hexir_main):
         ("-emit=hxb -memory=cuda=2G", 2, "'2G' is not a size"),
         ("-emit=hxb -dim=n=8..1", 2, "the dimension 'n' needs a size"),
         ("-emit=hxb -dim=n=8", 1, "no input has a dimension 'n'"),
-        ("-emit=hxb -input=x=x.npy", 2, "goes with -emit=jit or -verify"),
+        ("-emit=hxb -input=x=x.npy", 2, "goes with -emit=jit, -emit=costs or"),
         ("-emit=hxb missing.onnx", 1, "cannot read missing.onnx: No such file"),
         ("-emit=hxb .", 1, "cannot read .: it is a directory"),
         ("-emit=mlir -o no/such/folder.mlir", 1, "cannot write no/such/folder.mlir"),
@@ -223,7 +223,7 @@ def test_each_pass_and_each_stage_has_a_lit_test():
     suite = CHECKOUT / "test" / "lit"
     assert set(pipeline.named_passes(Options())) <= {p.stem for p in (suite / "passes").iterdir()}
     assert set(compiler.STAGES) <= {path.stem for path in (suite / "stages").iterdir()}
-    assert {*stages.TEXT_STAGES, "hxb", "jit"} == set(compiler.STAGES)
+    assert {*stages.TEXT_STAGES, "hxb", "jit", "costs"} == set(compiler.STAGES)
 
 
 @pytest.mark.parametrize("command", [compiler.command, opt.command], ids=lambda x: x.name)

@@ -8,14 +8,14 @@ from collections.abc import Mapping
 from functools import partial
 
 import hexir
+from hexir.host.timing import hardware_of, transfer_figures
+from hexir.measurements import HARDWARE, section_of
 
 from conformance.gpu_check.bundle import data, driver, timing
 from conformance.gpu_check.bundle.report import Cells, Report
 from conformance.gpu_check.bundle.workloads import Kernel
 
 MEMORY, LINK = "a copy within the card, read and written", "a copy to the card and back, each way"
-_LEAST, _MOST = 1e-3, 1e9
-"""What `-costs` takes."""
 
 
 def time_copies(report: Report, size: int, seconds: float) -> None:
@@ -39,15 +39,8 @@ def _memory(size: int, seconds: float) -> Cells:
 
 
 def _link(size: int) -> Cells:
-    """By the wall clock, from NumPy's arrays, as a module's inputs and results go."""
-
-    def each_way(count: int, repeats: int) -> float:
-        host = data.random("link", count)
-        array = hexir.DeviceArray.from_numpy(host, "cuda")
-        ways = partial(array.copy_from, host), array.numpy
-        return sum(timing.wall_microseconds(way, repeats) for way in ways) / 2
-
-    return {"GB/s": size / each_way(size // 4, 5) / 1e3, "us": each_way(1, 25)}
+    figures = transfer_figures("cuda", size)
+    return {"GB/s": figures["gb_per_s"], "us": figures["latency_us"]}
 
 
 def write_costs(report: Report, kernels: Mapping[str, Kernel]) -> None:
@@ -68,8 +61,6 @@ def write_costs(report: Report, kernels: Mapping[str, Kernel]) -> None:
         },
         "transfer": {"gb_per_s": rows[LINK].get("GB/s"), "latency_us": rows[LINK].get("us")},
     }
-    measured = {
-        name: {key: round(min(max(x, _LEAST), _MOST), 3) for key, x in figures.items() if x}
-        for name, figures in sections.items()
-    }
+    card = next((hardware_of(x) for x in hexir.devices() if x.name == "cuda:0"), "")
+    measured = {HARDWARE: {"cuda": card}} | {name: section_of(x) for name, x in sections.items()}
     (report.folder / "costs.json").write_text(json.dumps(measured, indent=2) + "\n")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import hexir
+from hexir.host.timing import wall_microseconds
 
 from conformance.gpu_check.bundle import data, peer, reference, timing
 from conformance.gpu_check.bundle.data import Array
@@ -93,14 +94,14 @@ def time_decoder(report: Report, name: str, model: Decoder, gb_per_s: float | No
     def prompt() -> Cells:
         talk.start(talk.prompt)
         check(talk.prompt)
-        time = timing.wall_microseconds(partial(talk.start, talk.prompt), min(talk.tokens, 7))
+        time = wall_microseconds(partial(talk.start, talk.prompt), min(talk.tokens, 7))
         return {"us": time, "tokens/s": talk.prompt / time * 1e6, "error": check(talk.prompt)}
 
     def token(past: int) -> Cells:
         talk.start(past)
         talk.feed(1)
         check(past + 1)
-        time = timing.wall_microseconds(partial(talk.feed, 1), talk.tokens - 1)
+        time = wall_microseconds(partial(talk.feed, 1), talk.tokens - 1)
         cells = {"us": time, "tokens/s": 1e6 / time, "error": check(past + talk.tokens)}
         speed = model.token_bytes(past) / time / 1e3
         return cells | {"GB/s": speed} | ({"of memory's": speed / gb_per_s} if gb_per_s else {})

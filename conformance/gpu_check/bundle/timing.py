@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes as c
 import statistics
-import time
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -131,13 +130,3 @@ def _round(work: Work, untimed: int, timed: int) -> float:
     for event in (begin, end):
         driver.call("cuEventDestroy_v2", event)
     return max(milliseconds.value * 1e3 / timed, 1e-3)
-
-
-def wall_microseconds(run: Callable[[], object], count: int) -> float:
-    """The median, for work that a user waits for."""
-    times = []
-    for _ in range(count):
-        begin = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - begin)
-    return statistics.median(times) * 1e6

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from hexir.dialect import dims, ops
 from hexir.dialect.builder import Builder
-from hexir.dialect.dims import Shape
+from hexir.dialect.dims import Dim, Shape
 from hexir.dialect.graph import Node, Program, Value
 from hexir.dialect.ops.winograd import POINTS, transforms
 from hexir.dialect.types import F32, Array
@@ -28,6 +29,30 @@ def winograd(program: Program) -> None:
         rewrite(program, _convert)
 
 
+def winograd_flops(node: Node, measure: Callable[[Dim], int]) -> int | None:
+    """For placement, which comes first: what the op will cost on the CPU, if it is to be converted."""
+    if (channels := _channels(node)) is None or not isinstance(node.operands[1].op, ops.Weight):
+        return None
+    assert isinstance(node.op, ops.Conv)
+    batch, _, space = node.op.split(node.result.shape)
+    sizes = measure(batch), tuple(map(measure, space)), *channels
+    return (tile := _best_tile(*sizes)) and 2 * _cost(tile, *sizes)
+
+
+def _channels(node: Node) -> tuple[int, int] | None:
+    """The inputs and outputs of a convolution whose form suits the algorithm."""
+    if not isinstance(op := node.op, ops.Conv) or op.strides + op.dilations != (1,) * 4:
+        return None
+    filter = node.operands[1]
+    if op.groups != 1 or op.half or filter.dtype != F32 or not filter.type.is_static:
+        return None
+    outputs, inputs, window = op.split_filter(filter.shape)
+    assert isinstance(inputs, int) and isinstance(outputs, int)
+    return (
+        (inputs, outputs) if window == (3, 3) and inputs % PANEL == outputs % PANEL == 0 else None
+    )
+
+
 def _convert(g: Builder, node: Node) -> Value | None:
     op = node.op
     if (
@@ -37,13 +62,7 @@ def _convert(g: Builder, node: Node) -> Value | None:
     ):
         return None
     image, filter = node.operands
-    if op.strides + op.dilations != (1,) * 4 or op.groups != 1 or filter.dtype != F32 or op.half:
-        return None
-    load = loader_of(g.program, filter) if filter.shape[:2] == (3, 3) else None
-    if load is None:
-        return None
-    channels = filter.type.static_shape[2:]
-    if any(count % PANEL for count in channels):
+    if (channels := _channels(node)) is None or (load := loader_of(g.program, filter)) is None:
         return None
     batch, outputs, space = op.split(node.result.shape)
     tile = _best_tile(batch if isinstance(batch, int) else 1, space, *channels)
@@ -67,13 +86,13 @@ def _transformed(tile: int, weights: Array) -> Array:
 
 def _best_tile(batch: int, space: Shape, inputs: int, outputs: int) -> int | None:
     """A larger tile does less arithmetic, but has more weights and more overhang at the edges."""
+    return min((None, *POINTS), key=lambda tile: _cost(tile, batch, space, inputs, outputs))
+
+
+def _cost(tile: int | None, batch: int, space: Shape, inputs: int, outputs: int) -> int:
     height, width = (size if isinstance(size, int) else _UNKNOWN_SIDE for size in space)
-
-    def cost(tile: int | None) -> int:
-        if tile is None:
-            return 9 * inputs * outputs * (batch * height * width + _WEIGHT_COST)
-        tiles = batch * -(-height // tile) * -(-width // tile)
-        transforming = tiles * (inputs + outputs) * _TRANSFORM_COST
-        return (tile + 2) ** 2 * (inputs * outputs * (tiles + _WEIGHT_COST) + transforming)
-
-    return min((None, *POINTS), key=cost)
+    if tile is None:
+        return 9 * inputs * outputs * (batch * height * width + _WEIGHT_COST)
+    tiles = batch * -(-height // tile) * -(-width // tile)
+    transforming = tiles * (inputs + outputs) * _TRANSFORM_COST
+    return (tile + 2) ** 2 * (inputs * outputs * (tiles + _WEIGHT_COST) + transforming)

@@ -6,8 +6,10 @@ import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from hexir.errors import HexirError
+from hexir.hardware import kind_of
 from hexir.measurements import (
     GREATEST_FIGURE,
     HARDWARE,
@@ -20,6 +22,8 @@ from hexir.measurements import (
 from hexir.options import device_name
 from hexir.spelling import suggest
 
+Arithmetic = Literal["f32", "f64", "int8", "quantized"]
+
 
 @dataclass(frozen=True)
 class Work:
@@ -28,7 +32,9 @@ class Work:
     flops: int = 0
     bytes: int = 0
     launches: int = 0
-    is_f64: bool = False
+    arithmetic: Arithmetic = "f32"
+    winograd_flops: int | None = None
+    """What takes the place of `flops` on a device that gains by Winograd's algorithm."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,13 @@ class DeviceFigures:
     f64_gflops: float
     gb_per_s: float
     launch_us: float
+    quantized_gflops: float | None = None
+    """Of products that round their rows to bytes, for weights in blocks."""
+    int8_gflops: float | None = None
+
+    def rate(self, arithmetic: Arithmetic) -> float:
+        """`gflops` stands in for what is not known."""
+        return getattr(self, f"{arithmetic}_gflops", None) or self.gflops
 
 
 @dataclass(frozen=True)
@@ -65,7 +78,8 @@ class CostModel:
 
     def compute(self, work: Work, device: str) -> float:
         figures = self.figures(device)
-        arithmetic = work.flops / (figures.f64_gflops if work.is_f64 else figures.gflops)
+        flops = (kind_of(device).gains_by_winograd and work.winograd_flops) or work.flops
+        arithmetic = flops / figures.rate(work.arithmetic)
         traffic = work.bytes / figures.gb_per_s
         return work.launches * figures.launch_us + max(arithmetic, traffic) / 1e3
 

@@ -11,11 +11,10 @@ from hexir.dialect.graph import HOST, Block, Node, Program, Value
 from hexir.dialect.kernels import in_memory
 from hexir.dialect.op import Op
 from hexir.dialect.sharing import weight_keys
-from hexir.dialect.types import F64
 from hexir.passes.placement.costs import CostModel, Work
+from hexir.passes.placement.op_work import work_of
 from hexir.passes.placement.place import Mobility
 from hexir.passes.placement.state import followers
-from hexir.passes.work import flops
 
 # Stand-ins for what only a run can tell.
 UNBOUNDED_SIZE = 64
@@ -157,17 +156,7 @@ class _Reader:
                 self.flows[value].readers.add(task)
 
     def work(self, node: Node) -> Work:
-        op, result = node.op, node.result.type
-        written = self.measure(result.nbytes)
-        arithmetic = self.measure(flops(node)) * getattr(op, "cost", 1)
-        if isinstance(op, ops.Reshape | ops.State):
-            return Work()
-        if isinstance(op, ops.Elementwise | ops.Movement | ops.Gather):
-            # These usually join a neighbour's kernel.
-            return Work(arithmetic, written, launches=0, is_f64=result.dtype == F64)
-        sources = (in_memory(x) or [x] for x in node.operands)
-        read = sum(self.measure(x.type.nbytes) for source in sources for x in source)
-        return Work(arithmetic, read + written, launches=1, is_f64=result.dtype == F64)
+        return work_of(node, self.measure)
 
     def measure(self, size: Dim) -> int:
         """With every named size at its upper bound."""
