@@ -152,6 +152,10 @@ class Gpu:
     max_shared_bytes: int = 64 * KIB
     busy_threads: int = 1024
     """How many threads a processor needs to hide the latency of memory."""
+    latency: int = 700
+    """Of a load from memory, in cycles."""
+    bytes_per_cycle: int = 20
+    """A processor's share of the memory's speed."""
 
     @property
     def capability(self) -> int:

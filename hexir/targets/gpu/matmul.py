@@ -20,9 +20,9 @@ from hexir.kernel_lang.scalar import Scalar, constant
 from hexir.targets.gpu import elementwise, gemv, reduction
 from hexir.targets.gpu.mma import Accumulators, Layout, Mma, MmasFor, flat
 from hexir.targets.gpu.quantised import DecodingLoader
-from hexir.targets.gpu.split import Split, possible_parts
-from hexir.targets.gpu.tiles import MatrixOperand, TileLoader
-from hexir.targets.gpu.vectors import common_factor
+from hexir.targets.gpu.split import JOIN_LATENCIES, Split, possible_parts
+from hexir.targets.gpu.tiles import MatrixOperand, SharedTile, TileLoader
+from hexir.targets.gpu.vectors import common_factor, pick
 from hexir.targets.gpu.workgroup import Config, Workgroup
 
 # A block's rows and columns, and the share of an MMA's peak that it reaches: with plain
@@ -40,30 +40,20 @@ TILES = {
 # With so few terms, nothing in a tile would be reused enough to pay for the copy.
 _FEW_TERMS = 4
 _BAND = 8
-# In cycles: a load from global memory, and joining the parts of a split sum.
-_LATENCY, _JOIN = 700, 3000
 # The results that a processor stores, or hands to another, in a cycle.
 _RESULTS_PER_CYCLE = 8
 
 
 def candidates(group: Workgroup, mmas_for: MmasFor) -> list[Config]:
     product = Contraction(group.kernel.structured[group.kernel.root])
+    m, n, k = map(group.estimate, (product.m, product.n, product.k))
     # A tile has no place for the statistics of a norm, and would find them for each element.
-    gemm = (
-        _tilings(group, product, mmas_for) if product.k != 0 and not group.kernel.statistics else []
-    )
-    staged, summed = gemv.candidates(group, product), reduction.candidates(group)
-    plain, (m, n, k) = (
-        elementwise.candidates(group),
-        map(group.estimate, (product.m, product.n, product.k)),
-    )
-    if group.kernel.statistics or (m <= GPU_GEMV_ROWS and min(n, k) >= PANEL):
-        return [
-            *staged,
-            *summed,
-            *gemm,
-            *plain,
-        ]  # Memory bounds it, and tiles would be mostly empty.
+    has_norm = bool(group.kernel.statistics)
+    gemm = _tilings(group, product, mmas_for) if product.k != 0 and not has_norm else []
+    summed, plain = reduction.candidates(group), elementwise.candidates(group)
+    # With few rows, memory bounds the product, and tiles would be mostly empty.
+    if has_norm or (m <= GPU_GEMV_ROWS and min(n, k) >= PANEL):
+        return [*gemv.candidates(group, product), *summed, *gemm, *plain]
     if dims.at_most(product.k, _FEW_TERMS):
         return [*plain, *gemm, *summed]
     return [*summed, *gemm, *plain] if min(m, n) <= GPU_GEMV_ROWS else [*gemm, *summed, *plain]
@@ -103,17 +93,14 @@ def _tilings(group: Workgroup, product: Contraction, mmas_for: MmasFor) -> list[
             yield GemmConfig(mma, tile, warps, depth, mma.stages, band, resident, parts)
 
     def cost(config: GemmConfig) -> tuple[bool, float]:
+        """Whether it may spill, and a guess at its cycles."""
         area, mma, parts = math.prod(config.tile), config.mma, config.parts
-        waves, steps = (
-            math.ceil(tiles(config.tile) * parts / chip.processors),
-            math.ceil(k / parts / config.depth),
-        )
-        step = area * config.depth / (mma.peak * TILES[config.tile][mma.tier])
-        cycles = (
-            steps * max(waves * step, _LATENCY / config.ahead) + waves * area / _RESULTS_PER_CYCLE
-        )
-        may_spill = is_heavy and area > 64 * 64
-        return may_spill, cycles + (parts > 1) * (_JOIN + parts * area / _RESULTS_PER_CYCLE)
+        waves = math.ceil(tiles(config.tile) * parts / chip.processors)
+        arithmetic = waves * area * config.depth / (mma.peak * TILES[config.tile][mma.tier])
+        step, storing = max(arithmetic, chip.latency / config.ahead), area / _RESULTS_PER_CYCLE
+        joining = (parts > 1) * (JOIN_LATENCIES * chip.latency + parts * storing)
+        cycles = math.ceil(k / parts / config.depth) * step + waves * storing + joining
+        return is_heavy and area > 64 * 64, cycles
 
     mmas = mmas_for(*(x.tensor.dtype for x in operands))
     return sorted((x for mma in mmas for tile in TILES for x in configure(mma, tile)), key=cost)
@@ -144,29 +131,22 @@ class GemmConfig:
         (rows, columns), band, dtype = self.tile, self.band, product.op.result.dtype
         down, across = dims.ceildiv(product.m, rows), dims.ceildiv(product.n, columns)
         group.resident_blocks = self.resident_blocks
-        tiles, threads = (
-            (product.batch, down // band, across, band),
-            math.prod(self.warps) * self.mma.warp_size,
-        )
-        split = Split(
-            group, dtype, (dims.product(tiles), self.parts, threads, rows * columns // threads)
-        )
-        with group.grid((split.parts, dims.product(tiles)), threads) as (part, slot):
+        tiles = product.batch, down // band, across, band
+        slots, threads = dims.product(tiles), math.prod(self.warps) * self.mma.warp_size
+        each = rows * columns // threads
+        split = Split(group, dtype, slots, self.parts, holders=threads, count=each)
+        with group.grid((split.parts, slots), threads) as (part, slot):
             batch, band_index, column, row = group.split(slot, tiles)
             corner = (band_index * band + row) * rows, column * columns
             mma = self.mma(group, dtype, self.tile, self.warps)
-            steps = (
-                group.loops.let(dims.ceildiv(dims.ceildiv(product.k, self.depth), split.parts))
-                if split.parts != 1
-                else dims.ceildiv(product.k, self.depth)
-            )
+            steps = dims.ceildiv(dims.ceildiv(product.k, self.depth), split.parts)
             sums = self._main_loop(mma, product, (batch, *corner), part * steps, steps)
             with split.joined(slot, part, flat(sums)) as joined:
                 index = partial(product.result_index, batch)
                 mma.epilogue(mma.grouped(joined), corner, (product.m, product.n), index)
 
     def _loaders(self, mma: Mma, product: Contraction) -> list[TileLoader | DecodingLoader]:
-        def tile(side: int, *layout: bool) -> Any:
+        def tile(side: int, *layout: bool) -> SharedTile:
             return mma.tile(self.tile[side], self.depth, self.stages, Layout(side == 0, *layout))
 
         group, (lhs, rhs) = mma.group, _operands(mma.group, product)
@@ -187,15 +167,10 @@ class GemmConfig:
         def load(step: Dim) -> list[Any]:
             position = first + step
             if self.parts > 1:  # Past its own steps, a block reads nothing.
-                number = loops.number(step, I32)
-                is_own = number < loops.number(steps, I32)
-                position = loops.index(
-                    is_own.select(loops.number(position, I32), loops.number(end, I32))
-                )
-            return [
-                x.load(batch, at, position * self.depth)
-                for x, at in zip(loaders, lines, strict=True)
-            ]
+                own, none = (loops.number(x, I32) for x in (position, end))
+                position = loops.index(pick(loops.less(step, steps), own, none))
+            k = position * self.depth
+            return [x.load(batch, at, k) for x, at in zip(loaders, lines, strict=True)]
 
         def store(loaded: list[Any], stage: Dim) -> list[Callable[[], None]]:
             ends = [loader.store(x, stage) for loader, x in zip(loaders, loaded, strict=True)]
@@ -210,8 +185,8 @@ class GemmConfig:
             ends = store(loaded, loops.index(free, self.stages))
             stage = loops.index(full, self.stages)
             sums = flat(mma.accumulate(lhs, rhs, stage, mma.grouped(sums)))
-            for end in ends:
-                end()
+            for finish in ends:
+                finish()
             return [*((x < self.stages - 1).select(x + 1, 0) for x in (full, free)), *sums]
 
         # All loads come before the first store that waits for one.

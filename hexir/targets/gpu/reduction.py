@@ -82,7 +82,7 @@ class RowReductionConfig:
         width, threads, per_block = self.width, self.threads_per_result, self.results_per_block
 
         blocks = dims.ceildiv(results, per_block)
-        split = Split(group, op.result.dtype, (blocks, self.parts, threads * per_block, 1))
+        split = Split(group, op.result.dtype, blocks, self.parts, holders=threads * per_block)
         with group.grid((split.parts, blocks), threads * per_block) as (part, block):
             position, member = block * per_block + group.thread // threads, group.thread % threads
             index = group.split(group.clamp(position, results), op.result.shape)
@@ -120,7 +120,7 @@ class ColumnReductionConfig:
         width, threads, per_block = self.width, self.threads_per_vector, self.vectors_per_block
 
         blocks = dims.ceildiv(results, per_block * width)
-        split = Split(group, op.result.dtype, (blocks, self.parts, per_block, width))
+        split = Split(group, op.result.dtype, blocks, self.parts, holders=per_block, count=width)
         with group.grid((split.parts, blocks), threads * per_block) as (part, block):
             vector, member = block * per_block + group.thread % per_block, group.thread // per_block
             first = group.clamp(vector, results // width) * width

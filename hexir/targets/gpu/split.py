@@ -6,8 +6,9 @@ adds the parts in their order, so that the bits do not depend on which block tha
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
@@ -19,6 +20,8 @@ from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.vectors import common_factor, pack, unpack
 from hexir.targets.gpu.workgroup import Workgroup
 
+# Joining the parts takes about as long as this many loads, one after another.
+JOIN_LATENCIES = 4
 # How many words a thread asks for at once, while it adds the parts.
 _WORDS_IN_FLIGHT = 96
 
@@ -50,12 +53,15 @@ class Split:
         self,
         group: Workgroup,
         dtype: DType,
-        shape: tuple[Dim, int, int, int],
+        slots: Dim,
+        parts: int,
+        *,
+        holders: int,
+        count: int = 1,
         is_wanted: Dim = 1,
     ) -> None:
-        """`shape` is the slots, the parts, the holders and the count."""
         self.group, self.dtype = group, dtype
-        slots, self._parts, self._holders, self._count = shape
+        self._parts, self._holders, self._count = parts, holders, count
         room = _most_slots(group, self._parts, self._holders * self._count * dtype.itemsize)
         fits = dims.minimum(room // dims.maximum(slots, 1), 1)
         self.parts: Dim = 1 + (self._parts - 1) * dims.minimum(fits, is_wanted)
@@ -105,28 +111,17 @@ class Split:
         holder = group.clamp(group.thread, self._holders)
         group.target.fence()
 
-        def merged(parts: Sequence[Dim], *earlier: list[Scalar]) -> list[Scalar]:
-            vectors = [self._vectors(slot, part, holder) for part in parts]
-            read = [
-                [x for at, _, n in each for x in unpack(memory.read(at, n))] for each in vectors
-            ]
-            total, *rest = *earlier, *read
-            for values in rest:
-                total = merge(total, values)
-            return total
+        def read(part: Dim) -> list[Scalar]:
+            vectors = self._vectors(slot, part, holder)
+            return [x for offset, _, width in vectors for x in unpack(memory.read(offset, width))]
+
+        def step(index: Index, total: list[Scalar]) -> list[Scalar]:
+            return reduce(merge, [read((index[0] + 1) * batch + n) for n in range(batch)], total)
 
         most = max(_WORDS_IN_FLIGHT // self._count, 1)
         batch = min(self._parts, 1 << most.bit_length() - 1)
-
-        def step(index: Index, total: list[Scalar]) -> list[Scalar]:
-            return merged([(index[0] + 1) * batch + n for n in range(batch)], total)
-
-        first = merged(range(batch))
-        return (
-            first
-            if batch == self._parts
-            else group.loops.fold((self._parts // batch - 1,), first, step)
-        )
+        first, rounds = reduce(merge, [read(n) for n in range(batch)]), self._parts // batch - 1
+        return group.loops.fold((rounds,), first, step) if rounds else first
 
     def _vectors(self, slot: Dim, part: Dim, holder: Dim) -> list[tuple[Dim, int, int]]:
         """The offset, the first value and the width of each. Neighbours' vectors are neighbours."""

@@ -94,12 +94,20 @@ class TokenAttentionConfig:
 
     def emit(self, group: Workgroup) -> None:
         heads = Heads(group.elements, self.heads)
-        group.resident_blocks, shape = 1, (*heads.batch_shape, heads.queries)
+        group.resident_blocks = 1
+        shape = (*heads.batch_shape, heads.queries)
         is_long = heads.keys // (_STEPS_ALONE * self.span + 1)
+        slots, dtype = dims.product(shape), heads.dtype
         split = Split(
-            group, heads.dtype, (dims.product(shape), self.parts, self.holders, _HELD + 2), is_long
+            group,
+            dtype,
+            slots,
+            self.parts,
+            holders=self.holders,
+            count=_HELD + 2,
+            is_wanted=is_long,
         )
-        with group.grid((split.parts, dims.product(shape)), self.threads) as (part, slot):
+        with group.grid((split.parts, slots), self.threads) as (part, slot):
             *batch, query = group.split(slot, shape)
             block = _Block(group, heads, self, tuple(batch), query)
             steps = dims.ceildiv(
