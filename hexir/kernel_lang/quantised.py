@@ -8,12 +8,26 @@ from functools import reduce
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.ops.quantised import BLOCK, bit_planes
-from hexir.dialect.types import F32, U32
+from hexir.dialect.types import F32, I32, U32
 from hexir.hardware import PANEL
 from hexir.kernel_lang import contract
 from hexir.kernel_lang.elements import Elements
 from hexir.kernel_lang.function import Kernel, Structured
-from hexir.kernel_lang.scalar import Scalar
+from hexir.kernel_lang.scalar import Scalar, fma
+
+# Adding this rounds a small number to an integer, and leaves it in the lowest bits.
+_ROUNDER, _ROUNDER_BITS = 1.5 * 2**23, 0x4B400000
+# The least peak of a block, 2^-100, whose reciprocal is still finite.
+_LEAST_PEAK_BITS = 27 << 23
+
+
+def rounded_to_bytes(
+    elements: Scalar, greatest: Callable[[Scalar], Scalar]
+) -> tuple[Scalar, Scalar]:
+    """Codes within ±127, as i32, and their scale. `greatest` finds the maximum over the block."""
+    # As integers, so that a NaN is the greatest and reaches the scale.
+    peak = greatest(abs(elements).bitcast(I32)).maximum(_LEAST_PEAK_BITS).bitcast(F32)
+    return fma(elements, 127 / peak, _ROUNDER).bitcast(I32) - _ROUNDER_BITS, peak * (1 / 127)
 
 
 def quantised_matrix(kernel: Kernel) -> Structured | None:

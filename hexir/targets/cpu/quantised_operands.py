@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from mlir.dialects import vector
@@ -14,15 +15,10 @@ from hexir.dialect.ops.quantised import BLOCK, QUAD
 from hexir.dialect.types import F32, I8, I32, U32
 from hexir.hardware import CACHE_LINE, PANEL
 from hexir.kernel_lang import scalar
-from hexir.kernel_lang.quantised import QuantisedWeights
+from hexir.kernel_lang.quantised import QuantisedWeights, rounded_to_bytes
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.cpu.frame import Frame
 from hexir.targets.cpu.lanes import across_lanes, split_lanes
-
-# Adding this rounds a small number to an integer, and leaves it in the lowest bits.
-_ROUNDER, _ROUNDER_BITS = 1.5 * 2**23, 0x4B400000
-# The least peak of a block, 2^-100, whose reciprocal is still finite.
-_LEAST_PEAK_BITS = 27 << 23
 
 
 class StoredWeights(QuantisedWeights):
@@ -176,11 +172,7 @@ class BlockedA:
                 total = across_lanes(Scalar.__add__, run)
                 buffer.store(start + self._sums + group, total.bitcast(I32))
             return
-        # As integers, so that a NaN is the greatest and reaches the scale.
-        peak_bits = across_lanes(Scalar.maximum, abs(elements).bitcast(I32))
-        peak = peak_bits.maximum(_LEAST_PEAK_BITS).bitcast(F32)
-        scale = peak * (1 / 127)
-        codes = scalar.fma(elements, 127 / peak, _ROUNDER).bitcast(I32) - _ROUNDER_BITS
+        codes, scale = rounded_to_bytes(elements, partial(across_lanes, Scalar.maximum))
         words = vector.bitcast(scalar.register_type(I32, BLOCK // QUAD), codes.convert(I8).value)
         buffer.store_vector(start, Scalar(words, I32))
         buffer.store(start + self._scale, scale.bitcast(I32))

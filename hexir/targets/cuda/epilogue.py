@@ -55,13 +55,10 @@ def store_through_shared(
         with loops.vector(n, width, size[1]) as position:
             group.elements.finish(index(m, position), vector)
 
-    turns = (
-        1
-        if rows == height
-        else dims.minimum(dims.ceildiv(size[0] - corner[0], rows), height // rows)
-    )
-    with loops.loop(turns, limit=height // rows) as turn:
-        with loops.when(rows == height or loops.number(mma.top // rows - turn, I32).equals(0)):
+    most = height // rows
+    turns = 1 if most == 1 else dims.minimum(dims.ceildiv(size[0] - corner[0], rows), most)
+    with loops.loop(turns, limit=most) as turn:
+        with loops.when(most == 1 or loops.number(mma.top // rows - turn, I32).equals(0)):
             for row, elements in zip(mma.rows, sums, strict=True):
                 for first in range(0, len(elements), mma.widths[1]):
                     vector = pack(elements[first : first + mma.widths[1]])
@@ -69,8 +66,7 @@ def store_through_shared(
         group.barrier()
         with loops.loop(rounds // unrolled) as step:
             for n in range(unrolled):
-                finish(
-                    corner[0] + turn * rows, (step * unrolled + n) * group.threads + group.thread
-                )
-        if rows < height:
+                number = (step * unrolled + n) * group.threads + group.thread
+                finish(corner[0] + turn * rows, number)
+        if most > 1:
             group.barrier()

@@ -16,7 +16,7 @@ from hexir.hardware import PANEL
 from hexir.kernel_lang import scalar
 from hexir.kernel_lang.function import Contraction
 from hexir.kernel_lang.loops import Condition, Index
-from hexir.kernel_lang.quantised import QuantisedWeights, quantised_matrix
+from hexir.kernel_lang.quantised import QuantisedWeights, quantised_matrix, rounded_to_bytes
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.quantised import QUADS, Codes
@@ -31,10 +31,7 @@ from hexir.targets.gpu.vectors import (
 )
 from hexir.targets.gpu.workgroup import Workgroup
 
-# Adding this rounds a small number to an integer, and leaves it in the lowest bits.
-_ROUNDER = 1.5 * 2**23
-# The least peak of a block, 2^-100, whose reciprocal is still finite.
-_LEAST_PEAK_BITS = 27 << 23
+# The vectors that a thread loads before it stores the first.
 _STAGED_AT_ONCE = 4
 
 
@@ -171,12 +168,12 @@ class Rounded(Quantised):
         self.scales = self.group.shared(F32, units)
 
     def store(self, position: Dim, elements: list[Scalar], inside: Condition) -> None:
-        # As integers, magnitudes compare like floats, and a NaN is the greatest and spreads.
-        magnitudes = (x.bitcast(I32) & 0x7FFFFFFF for x in elements)
-        peak = self.group.all_reduce(reduce(Scalar.maximum, magnitudes), Scalar.maximum, QUADS)
-        scale = peak.maximum(_LEAST_PEAK_BITS).bitcast(F32) * (1 / 127)
-        rounded = unpack(scalar.fma(pack(elements), 1 / scale, _ROUNDER).bitcast(I32) & 0xFF)
-        word = reduce(Scalar.__or__, (x << 8 * n for n, x in enumerate(rounded)))
+        def greatest(lanes: Scalar) -> Scalar:
+            own = reduce(Scalar.maximum, unpack(lanes))
+            return self.group.all_reduce(own, Scalar.maximum, QUADS)
+
+        codes, scale = rounded_to_bytes(pack(elements), greatest)
+        word = reduce(Scalar.__or__, (x << 8 * n for n, x in enumerate(unpack(codes & 0xFF))))
         with self.group.loops.when(inside):
             self.vector.write(position // QUAD, word)
             with self.group.loops.when(self.group.loops.less(position % BLOCK, 1)):

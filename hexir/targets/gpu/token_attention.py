@@ -48,15 +48,10 @@ def candidates(group: Workgroup) -> list[Config]:
         words = sums + threads * (_HELD + count + 1)
         if config.holders > threads or words * heads.dtype.itemsize > chip.max_shared_bytes:
             return []
-        most = min(
-            group.estimate(heads.keys) // config.span,
-            2 * chip.processors * count // rows,
-        )
+        most = min(group.estimate(heads.keys) // config.span, 2 * chip.processors * count // rows)
         nbytes = config.holders * (_HELD + 2) * heads.dtype.itemsize
-        return [
-            replace(config, parts=n)
-            for n in reversed(possible_parts(group, rows // count, nbytes, most))
-        ]
+        splits = possible_parts(group, rows // count, nbytes, most)
+        return [replace(config, parts=parts) for parts in reversed(splits)]
 
     counts = (n for n in range(_MOST_HEADS, 0, -1) if shared % n == 0 and team <= threads)
     return [config for count in counts for config in configure(count)]
@@ -97,31 +92,21 @@ class TokenAttentionConfig:
         group.resident_blocks = 1
         shape = (*heads.batch_shape, heads.queries)
         is_long = heads.keys // (_STEPS_ALONE * self.span + 1)
-        slots, dtype = dims.product(shape), heads.dtype
-        split = Split(
-            group,
-            dtype,
-            slots,
-            self.parts,
-            holders=self.holders,
-            count=_HELD + 2,
-            is_wanted=is_long,
-        )
+        slots, held = dims.product(shape), {"holders": self.holders, "count": _HELD + 2}
+        split = Split(group, heads.dtype, slots, self.parts, is_wanted=is_long, **held)
         with group.grid((split.parts, slots), self.threads) as (part, slot):
             *batch, query = group.split(slot, shape)
             block = _Block(group, heads, self, tuple(batch), query)
-            steps = dims.ceildiv(
-                dims.maximum(heads.keys - part * self.span, 0), split.parts * self.span
-            )
+            remaining = dims.maximum(heads.keys - part * self.span, 0)
+            steps = dims.ceildiv(remaining, split.parts * self.span)
 
             def step(index: Index, carried: list[Scalar]) -> list[Scalar]:
                 first = (index[0] * split.parts + part) * self.span
                 return flattened(block.attend(Running.of(carried, self.heads), first))
 
             def merge(a: list[Scalar], b: list[Scalar]) -> list[Scalar]:
-                return flattened(
-                    [Running.of(a, 1)[0].merged(Running.of(b, 1)[0], block.arithmetic)]
-                )
+                first, second = Running.of(a + b, 2)
+                return flattened([first.merged(second, block.arithmetic)])
 
             zeros = widened(scalar.constant(0, heads.dtype), self.width)
             empty = flattened([Running.empty(heads.dtype, [zeros])] * self.heads)
@@ -134,13 +119,8 @@ class _Block:
     def __init__(
         self, group: Workgroup, heads: Heads, config: TokenAttentionConfig, batch: Index, query: Dim
     ) -> None:
-        self.group, self.heads, self.config, self.batch, self.query = (
-            group,
-            heads,
-            config,
-            batch,
-            query,
-        )
+        self.group, self.heads, self.config = group, heads, config
+        self.batch, self.query = batch, query
         is_rounded = any(tensor.dtype in HALVES for tensor in _cache(heads)) and heads.dtype == F32
         self.arithmetic = group.target.fast_arithmetic if is_rounded else group.target.arithmetic
         self.member = group.thread % config.team
@@ -166,9 +146,8 @@ class _Block:
                 self._logit(score, (*index, x)) for score, x in zip(scores, positions, strict=True)
             )
             logits = [pick(flag, logit, lowest) for flag, logit in zip(inside, found, strict=True)]
-            row, weights = row.raised(
-                reduce(self.arithmetic.larger, logits, row.peak), self.arithmetic, logits
-            )
+            peak = reduce(self.arithmetic.larger, logits, row.peak)
+            row, weights = row.raised(peak, self.arithmetic, logits)
             (total,) = row.sums
             for weight, value in zip(weights, values, strict=True):
                 total = scalar.fma(value, weight, total)
@@ -178,24 +157,21 @@ class _Block:
     def combined(self, rows: list[Running]) -> Running:
         """Merges what the teams found, and gives each holder its results of one head."""
         group, config = self.group, self.config
-        teams = config.threads // config.team
-        peaks = unpack(
-            group.all_reduce(
-                pack([row.peak for row in rows]), self.arithmetic.larger, teams, config.team
-            )
-        )
+
+        def across_teams(values: list[Scalar], combine: Callable[..., Scalar]) -> list[Scalar]:
+            teams = config.threads // config.team
+            return unpack(group.all_reduce(pack(values), combine, teams, config.team))
+
+        peaks = across_teams([row.peak for row in rows], self.arithmetic.larger)
         rows = [row.raised(peak, self.arithmetic)[0] for row, peak in zip(rows, peaks, strict=True)]
-        totals = unpack(
-            group.all_reduce(pack([row.total for row in rows]), Scalar.__add__, teams, config.team)
-        )
+        totals = across_teams([row.total for row in rows], Scalar.__add__)
         holder = group.clamp(group.thread, config.holders)
         sums = group.column_sums([row.sums[0] for row in rows], config.team)(holder * _HELD, _HELD)
         head = group.loops.number(holder * config.heads // config.holders, I32)
         peak, total = peaks[0], totals[0]
         for n in range(1, config.heads):
-            peak, total = (
-                head.equals(n).select(*pair) for pair in ((peaks[n], peak), (totals[n], total))
-            )
+            is_own = head.equals(n)
+            peak, total = is_own.select(peaks[n], peak), is_own.select(totals[n], total)
         return Running(peak, total, unpack(sums))
 
     def finish(self, row: Running) -> None:
