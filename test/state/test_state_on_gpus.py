@@ -82,11 +82,10 @@ def test_a_budget_that_the_state_breaks_is_refused_with_its_size():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kibibytes", "caches"), [(48, 0), (250, 1), (330, 2)])
+@pytest.mark.parametrize(("kibibytes", "caches"), [(48, 0), (120, 1), (200, 2)])
 def test_auto_puts_as_many_caches_on_the_gpu_as_its_budget_holds(
     kibibytes, caches, cuda_sim, tmp_path
 ):
-    """The attention's workspace takes 129 KiB."""
     (costs := tmp_path / "costs.json").write_text('{"cpu": {"gflops": 0.001, "gb_per_s": 0.001}}')
     data = compiled(
         lambda: small_decoder(capacity=1024, longest=2),

@@ -66,4 +66,7 @@ def _words_for(program: Program, body: Body) -> int:
     to_fill_chip = kind.parallel_parts * kind.product_tile**2
     if terms < _LEAST_TERMS or results > to_fill_chip // 2:
         return 0
-    return min(MOST_SPLIT_PARTS * max(results, _LEAST_WORDS), 2 * to_fill_chip)
+    # Parts that outweighed the operands would gain nothing, and would burden a small budget.
+    read = sum(program.estimate(x.type.nbytes) for x in body.inputs) // I32.itemsize
+    words = min(MOST_SPLIT_PARTS * max(results, _LEAST_WORDS), 2 * to_fill_chip, read // 2)
+    return words if words >= 2 * results else 0
