@@ -25,7 +25,10 @@ both = pytest.mark.parametrize("device", ["cuda", "vulkan"], indirect=True)
 
 def negated_sums(g, x):
     g.program.bounds = {"n": (1, 64)}
-    return g(ops.Neg(), g(ops.Scan(), g(ops.Add(), x, g.constant(np.float32([1, 2, 3, 4])))))
+    row = np.float32([1, 2, 3, 4])
+    streamed = g.slice(g.constant(np.tile(2 * row, (512, 1))), 0, 0, x.shape[0])
+    x = g(ops.Sub(), g(ops.Add(), x, streamed), g.constant(row))
+    return g(ops.Neg(), g(ops.Scan(), x))
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +54,7 @@ def live(programs, device, fake_loader, tmp_path):
     """Runs a scenario, and gives what it prints."""
     need(device == "cuda" or fake_loader, "libvulkan-dev is not installed")
     case = Case(negated_sums, [("n", 4)])
-    options = {"placement": f"*={device}", "storage": "*=texture2d"}
+    options = {"placement": f"*={device}", "storage": "*=texture2d", "weights": "*=streamed"}
     (tmp_path / "m.hxb").write_bytes(compile_cases({"y": case}, **options))
 
     def run(scenario, number=0, *, sanitizers=ASAN, validated=True, **variables):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 
@@ -123,9 +124,12 @@ def test_the_gpu_holds_two_matrices_at_a_time_and_reads_them_from_the_file(run_c
 
 
 @pytest.mark.parametrize("fail", ["", "cuMemHostRegister:1:801"], ids=["pinned", "staged"])
-def test_the_next_upload_is_queued_before_a_kernel_is_waited_for(run_chain, tmp_path, fail):
-    """Simulated work runs only once it is waited for. Here the CPU waits for every product."""
-    run_chain(build(chain(), "hexir.linear=cuda"), log=tmp_path / "log", fail=fail)
+@pytest.mark.parametrize("placement", ["*=cuda", "hexir.linear=cuda"])
+def test_the_next_upload_is_queued_before_a_kernel_is_waited_for(
+    run_chain, tmp_path, fail, placement
+):
+    """Simulated work runs only once it is waited for. The kernel is queued first of all."""
+    run_chain(build(chain(), placement), log=tmp_path / "log", fail=fail)
     log = [line.split("\t") for line in (tmp_path / "log").read_text().splitlines()]
     kernels = [(n, x) for n, x in enumerate(log) if x[2].startswith("kernel")]
     queued, ran = ([n for n, x in kernels if x[0] == event] for event in ("queued", "ran"))
@@ -152,6 +156,19 @@ def test_every_wait_is_needed(cuda_sim):
     waits = instructions(whole, Opcode.ACQUIRE, Opcode.RELEASE)
     assert len(waits) == 2 * LAYERS - 1 and not races(None)
     assert [missing for missing in waits if not races(missing)] == []
+
+
+def test_a_branch_waits_for_the_kernels_before_it(cuda_sim):
+    text = """(float[2, 64] x, bool flag) => (y) { p = MatMul(x, a)
+        y = If(flag) <then_branch = one () => (float[2, 64] u) { u = MatMul(p, b) },
+                      else_branch = other () => (float[2, 64] v) { v = Neg(p) }> }"""
+    model, inputs = (
+        parse(text, **matrices("a", "b")),
+        {"x": random_array((2, 64)), "flag": np.array(True)},
+    )
+    module = host.load(hxb.to_bytes(build(model)), device="cuda")
+    assert_close(module.run(inputs), onnx_runtime(model, inputs))
+    assert cuda_sim.counters()["violations"] == []
 
 
 def test_a_warm_call_allocates_nothing(cuda_sim):
@@ -190,6 +207,41 @@ def test_variants_share_one_ring_and_one_copy_of_the_weights(cuda_sim):
     assert [x.peak_bytes for x in module.functions[0].plans[0].arenas].count(2 * MATRIX_BYTES) == 1
     for rows in (1, 9):
         check(module, model, "cuda", runs=1, n=rows)
+
+
+@gpus
+def test_sessions_of_two_entries_stream_side_by_side(device):
+    """The second entry keeps the matrix that both read, so only the first one's other is streamed."""
+    state = "past = Identity(held) [{0}] p = MatMul(x, a) s = Add(p, past) {1} = MatMul(s, {2})"
+    ports = "(float[2, 64] x, float[2, 64] held) => (float[2, 64] y, float[2, 64] s)"
+    weights = matrices("a", "b")
+    entries = {
+        name: parse(f"{ports} {{ {state.format(name, 'y', last)} }}", **weights)
+        for name, last in [("one", "b"), ("two", "a")]
+    }
+    rules = {"placement": f"*={device}", "weights": "*=streamed,name:two=resident"}
+    module = hexir.compile(entries, state="held=s", cpu="native", device=device, **rules)
+
+    def converse(seed):
+        session, held = module.session(), np.zeros((2, 64), np.float32)
+        for turn, name in enumerate(["one", "two", "one", "one"]):
+            x = random_array((2, 64), seed=seed + turn)
+            held = held + x @ weights["a"]
+            expected = held @ weights["b" if name == "one" else "a"]
+            assert_close(session.run({"x": x}, entry=name), {"y": expected})
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(converse, [100, 200, 300]))
+
+
+def test_a_cancelled_run_leaves_both_queues_idle(cuda_sim):
+    module = host.load(hxb.to_bytes(build(loop())), device="cuda")
+    inputs = {"x": random_array((2, 64)), "times": np.array(1 << 40), "flag": np.array(True)}
+    with pytest.raises(TimeoutError):
+        module.run(inputs, timeout=0.05)
+    inputs["times"] = np.array(2)
+    assert_close(module.run(inputs), onnx_runtime(loop(), inputs))
+    assert cuda_sim.counters()["violations"] == []
 
 
 def test_resident_weights_leave_the_module_as_it_is():

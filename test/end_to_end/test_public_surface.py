@@ -57,7 +57,15 @@ def command_line_surface():
     yield from (f"flag {name}" for flag in compiler.command.params[1:] for name in flag.opts)
     yield from (f"chat {name}" for flag in chat.command.params[2:] for name in flag.opts)
     yield from (f"stage {name}" for name in compiler.STAGES)
-    for kind in ("DEVICES", "CPUS", "GPU_CHIPS", "PRECISIONS", "STORAGES", "QUANTIZATIONS", "RESIDENCES"):
+    for kind in (
+        "DEVICES",
+        "CPUS",
+        "GPU_CHIPS",
+        "PRECISIONS",
+        "STORAGES",
+        "QUANTIZATIONS",
+        "RESIDENCES",
+    ):
         yield from (f"{kind.lower()[:-1]} {name}" for name in getattr(options, kind))
 
 

@@ -116,7 +116,7 @@ class Run:
     """One run of a plan, with every slot on the CPU. A buffer is an array of bytes."""
 
     def __init__(self, file, plan, inputs, session=None):
-        """A session is a dict, which starts empty."""
+        """A session is a dict, which starts empty or with a "seed"."""
         self._session, self._changes = {} if session is None else session, {}
         self.results, self.printed, self.executed = {}, "", set()
         self._file = file
@@ -134,7 +134,7 @@ class Run:
             words = iter(code[start + 1 : self._next])
             self._execute(name, *[self._operand(kind, words) for kind in kinds])
             self.executed.add(name)
-        self._session.update(self._changes)
+        self._session.update(self._changes, runs=self._session.get("runs", 0) + 1)
 
     def _dimensions(self):
         sizes = {}
@@ -169,6 +169,9 @@ class Run:
             case "GROW", a, size:
                 old, arenas[a] = arenas[a], _memory(max(size, len(arenas[a])))
                 arenas[a][: len(old)] = old
+            case "STATE", b, v, _ if file.STAT[v].name == "hexir.random":
+                numbers = [self._session.get(key, 0) for key in ("seed", "runs")]
+                buffers[b] = np.array(numbers, np.uint64).view(np.uint8)
             case "STATE", b, v, _:
                 buffers[b] = self._session.setdefault(("state", v), self._new_state(v))
             case "NEXT_STATE", b, v, _:

@@ -43,7 +43,7 @@ class Case:
         )
 
 
-def _eighths(*shape):
+def eighths(*shape):
     """Their sums and products are exact in any order."""
     return ((np.arange(np.prod(shape)) * 37 % 17 - 8) / 8).astype(np.float32).reshape(shape)
 
@@ -54,13 +54,13 @@ def _softmax(x):
 
 
 def _every_opcode():
-    x = _eighths(2, 4)
+    x = eighths(2, 4)
     printed = "-2 8\n2 3\n1.062500 10.625000\n10.000000 20.000000 30.000000 40.000000 50.000000\n"
     return Case("every_opcode", {"x": x, "times": np.array(3)}, {"y": 8 * x}, ("cuda",), printed)
 
 
 def _layer(device, n):
-    x, w, rows = _eighths(n, 40), _eighths(40, 24), np.arange(n) * 3 % 8 - 4
+    x, w, rows = eighths(n, 40), eighths(40, 24), np.arange(n) * 3 % 8 - 4
     table = np.float32([[0, 1, 2], [10, 11, 12], [20, 21, 22], [30, 31, 32]])
     scores = _softmax(np.maximum(x @ w + 0.5, 0)).astype(np.float32)
     inputs, expected = {"x": x, "w": w, "rows": rows}, {"scores": scores, "picked": table[rows]}
@@ -75,12 +75,12 @@ def _control(times, negate):
 
 
 def _plans():
-    inputs = {"large": _eighths(70, 70), "small": _eighths(5, 5)}
+    inputs = {"large": eighths(70, 70), "small": eighths(5, 5)}
     return Case("plans", inputs, {f"{name}_square": x @ x for name, x in inputs.items()}, ("cuda",))
 
 
 def _textures():
-    x = _eighths(5, 8)
+    x = eighths(5, 8)
     y = np.log(_softmax(_softmax(np.abs(x)) ** 2)).astype(np.float32)
     return Case("textures", {"x": x}, {"y": y}, ("cuda", "vulkan"))
 

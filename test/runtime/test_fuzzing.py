@@ -9,9 +9,9 @@ import format_reader
 import handmade
 import numpy as np
 import pytest
+from journal import journal
 from programs import ASAN, link, run_sanitized
 from released import FOLDER
-from version2 import journal
 
 from hexir import hxb
 from hexir.hxb.dtypes import DTYPES

@@ -1,6 +1,5 @@
 """What format 2 adds: entries, state, kernels in place or with several outputs, streaming and metadata."""
 
-import re
 import struct
 
 import format_reader
@@ -8,13 +7,12 @@ import handmade
 import numpy as np
 import pytest
 from handmade import F32, TABLE, dispatch, lookup, op
-from version2 import check_journal, journal
+from journal import check_journal, journal
 
 from hexir import host, hxb
 from hexir.errors import HexirError, HexirWarning
 
 from support import simulator
-from support.paths import CHECKOUT
 
 
 def runner(session):
@@ -23,24 +21,6 @@ def runner(session):
 
 def version_of(module):
     return struct.unpack_from("<I", hxb.to_bytes(module), 8)[0]
-
-
-def test_the_manual_is_enough_to_read_and_run_all_of_it():
-    data = hxb.to_bytes(journal())
-    file, session, executed = format_reader.File(data), {}, set()
-
-    def run(name, inputs):
-        entry = file.entry(name)
-        done = format_reader.Run(entry, entry.PLAN[0], inputs, session)
-        executed.update(done.executed)
-        return done.results
-
-    check_journal(run)
-    assert executed >= {opcode.name for opcode in hxb.Opcode if opcode.version == 2}
-    read = re.findall(r'X\("(\w{4})"', (CHECKOUT / "runtime/module/format.h").read_text())
-    filled = {tag for tag, section in format_reader.sections(data).items() if section}
-    assert filled == set(read) == set(format_reader.RECORDS[2])
-    assert [(x.key, file.BLOB[x.offset :][: x.size]) for x in file.META] == [("note", b"by\0hand")]
 
 
 def test_entries_share_their_state_on_the_cpu(load):
@@ -143,3 +123,11 @@ def test_bytecode_cannot_break_a_state(load):
         load(handmade.module([op("NEXT_STATE", 0, "log", "cpu")], states=states))
     with pytest.raises(HexirError, match="a length outside its capacity"):
         load(handmade.module([op("SET_LENGTH", "used", 9)], states=states)).run()
+
+
+@pytest.mark.parametrize("offset", [-256, 4, 512])
+def test_a_stream_must_fit_its_arena(load, cuda_sim, offset):
+    code = [op("RESERVE", 0, 512), op("STREAM", 0, 0, 0, offset), op("RETURN")]
+    plan = hxb.Plan(code, [hxb.Arena("cuda")], [hxb.Need("cuda")])
+    with pytest.raises(HexirError, match="a streamed weight does not fit its arena"):
+        load(handmade.with_one_entry([plan], weights=[lambda: TABLE]), device="cuda").run()

@@ -138,7 +138,7 @@ static VkResult EnumerateDeviceExtensionProperties(VkPhysicalDevice device, cons
   return result;
 }
 
-/* All families are the real device's first. */
+/* All families and queues are the real device's first. */
 static void GetPhysicalDeviceQueueFamilyProperties(VkPhysicalDevice device, uint32_t *count,
                                                    VkQueueFamilyProperties *out) {
   REAL(vkGetPhysicalDeviceQueueFamilyProperties)(real(device), count, out);
@@ -146,11 +146,13 @@ static void GetPhysicalDeviceQueueFamilyProperties(VkPhysicalDevice device, uint
   *count = 3;
   out[1].queueFlags = VK_QUEUE_TRANSFER_BIT;
   out[2].queueFlags = VK_QUEUE_TRANSFER_BIT | VK_QUEUE_COMPUTE_BIT;
+  out[2].queueCount = 8;
 }
 
 static void GetDeviceQueue(VkDevice device, uint32_t family, uint32_t index, VkQueue *out) {
   note(family == 2 ? "GetDeviceQueue(compute)" : "GetDeviceQueue(other)");
-  REAL(vkGetDeviceQueue)(device, 0, index, out);
+  if (index > 0) note("GetDeviceQueue(second)");
+  REAL(vkGetDeviceQueue)(device, 0, 0, out);
 }
 
 static VkResult CreateDevice(VkPhysicalDevice device, const VkDeviceCreateInfo *info,
@@ -159,6 +161,7 @@ static VkResult CreateDevice(VkPhysicalDevice device, const VkDeviceCreateInfo *
   VkDeviceQueueCreateInfo queue = *info->pQueueCreateInfos;
   VkDeviceCreateInfo possible = *info;
   queue.queueFamilyIndex = 0;
+  queue.queueCount = 1;
   possible.pQueueCreateInfos = &queue;
   if (fakes("budget")) possible.enabledExtensionCount = 0;
   return counted(REAL(vkCreateDevice)(real(device), &possible, allocator, out));
@@ -261,6 +264,7 @@ static VkResult CreateComputePipelines(VkDevice device, VkPipelineCache cache, u
 static VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *info,
                             VkFence fence) {
   if (fails("QueueSubmit")) return failure;
+  if (info->waitSemaphoreCount) note("WaitSemaphore");
   if (finds_device_lost("QueueSubmit")) return VK_ERROR_DEVICE_LOST;
   return REAL(vkQueueSubmit)(queue, count, info, fence);
 }
@@ -291,7 +295,8 @@ static void CmdPipelineBarrier(VkCommandBuffer commands, VkPipelineStageFlags fr
 
 /* clang-format off */
 #define PLAIN_OBJECTS(X) \
-  X(Buffer) X(Image) X(ImageView) X(DescriptorSetLayout) X(PipelineLayout) X(DescriptorPool) X(Fence)
+  X(Buffer) X(Image) X(ImageView) X(DescriptorSetLayout) X(PipelineLayout) X(DescriptorPool) \
+  X(Fence) X(Semaphore)
 #define OTHER_DESTROYERS(X) \
   X(DestroyShaderModule) X(DestroyCommandPool) X(DestroyPipeline) X(DestroyPipelineCache) \
   X(FreeMemory)

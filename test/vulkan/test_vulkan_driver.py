@@ -283,7 +283,16 @@ def test_a_submission_has_one_barrier_for_the_host(checked):
 def test_a_queue_for_compute_alone_is_preferred(faked, negation):
     done = faked("three families", *negation())
     assert negates(done)
-    assert done.calls["GetDeviceQueue(compute)"]
+    assert (done.calls["GetDeviceQueue(compute)"], done.calls["GetDeviceQueue(second)"]) == (2, 1)
+
+
+def test_each_wait_between_the_two_queues_is_a_semaphore(faked, tmp_path):
+    """Lavapipe's one queue would be right without them. Three stages have five waits, of which the
+    first finds the queue idle."""
+    np.save(tmp_path / "x.npy", np.ones((2, 32), np.float32))
+    module = RUNTIME.parent / "test/runtime/version2/streamed_vulkan.hxb"
+    done = faked("three families", module, f"--input=x={tmp_path}/x.npy", "--device=vulkan")
+    assert (done.returncode, done.calls["WaitSemaphore"]) == (0, 4)
 
 
 def test_rounding_to_even_is_ordered_only_where_the_device_takes_that_order(faked, negation):
