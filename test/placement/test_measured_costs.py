@@ -12,7 +12,7 @@ from hexir.options import Options
 from hexir.passes.placement.costs import CostModel, DeviceFigures, load_costs
 from hexir.passes.placement.op_work import work_of
 from hexir.targets.cpu.gemm import GemmConfig
-from hexir.tuning import figures, race, winners
+from hexir.tuning import figures, race, trial
 
 from support.onnx_models import parse, random_array
 
@@ -28,7 +28,7 @@ FIXED, DYNAMIC = (PRODUCT.replace("ROWS", rows) for rows in ("24", "?"))
 def tune(hexir_main, tmp_path, monkeypatch):
     """Gives the schedules and the warnings. `share(build, rows)` is a kernel's time."""
     (tmp_path / "figures.json").write_text('{"cpu": {"gflops": 50}}')
-    monkeypatch.setattr(winners, "_CANDIDATES", 2)
+    monkeypatch.setattr(trial, "_CANDIDATES", 2)
     monkeypatch.setattr(race, "_MOST_ROUNDS", 2)
     real = race.kernel_microseconds
 
@@ -109,6 +109,31 @@ def test_a_wrong_candidate_is_rejected(tune, monkeypatch):
     monkeypatch.setattr(GemmConfig, "emit", skipping_the_work)
     schedules, warnings = tune(FIXED)
     assert not schedules and "schedule of linear_0 differs from NumPy" in warnings
+
+
+def test_a_candidate_that_does_not_compile_is_left_out(tune, monkeypatch):
+    emit, configs = GemmConfig.emit, []
+
+    def failing(config, frame):
+        configs.append(config)
+        if config != configs[0]:
+            raise hexir.HexirError("no registers")
+        emit(config, frame)
+
+    monkeypatch.setattr(GemmConfig, "emit", failing)
+    schedules, warnings = tune(FIXED)
+    assert not schedules and "left out, since it fails: no registers" in warnings
+
+
+@pytest.mark.slow
+def test_each_variant_has_its_own_winner(cuda_sim, tune, hexir_main, tmp_path):
+    flags = ["-placement=*=cuda", "-dim=arg0:0=1..16"]
+    schedules, _ = tune(DYNAMIC, *flags, share=lambda build, rows: 0.5 if build and rows > 4 else 1)
+    assert len(schedules["sm_86"]) == 1
+    tuned, warnings = compiled(hexir_main, tmp_path, *flags, "-costs=costs.json")
+    assert not warnings and tuned != compiled(hexir_main, tmp_path, *flags)[0]
+    for rows in (1, 13):
+        assert_multiplies(tuned, rows, "cuda")
 
 
 def test_records_that_do_not_apply_change_nothing(tune, hexir_main, tmp_path):
