@@ -16,9 +16,10 @@ from hexir.dialect.dims import Dim
 from hexir.dialect.op import Op
 from hexir.errors import HexirError
 
-# Any op may carry these: where it runs and why, how its result and its weights are stored, and the
-# source op that it helps to compute (the bias of a convolution is part of "hexir.conv").
-ANNOTATIONS = frozenset({"device", "reason", "storage", "weights", "part_of"})
+# Any op may carry these: where it runs and why, where it runs for smaller sizes, how its result and
+# its weights are stored, and the source op that it helps to compute (the bias of a convolution is
+# part of "hexir.conv").
+ANNOTATIONS = frozenset({"device", "reason", "by_size", "storage", "weights", "part_of"})
 
 
 class _Coder(NamedTuple):

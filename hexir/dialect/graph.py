@@ -153,8 +153,11 @@ class Node:
             self.mlir.attributes[key] = ir.StringAttr.get(text)
 
     def unplace(self) -> None:
+        self.unannotate("device", "reason", "by_size")
+
+    def unannotate(self, *keys: str) -> None:
         found = self.mlir.attributes
-        for key in ("device", "reason"):
+        for key in keys:
             if key in found:
                 del found[key]
 
@@ -279,6 +282,8 @@ class Program:
     smaller: list[Program] = field(default_factory=list)
     # In such a copy, the runs that it takes, unless an earlier one does.
     size_class: SizeClass | None = None
+    # The ranges of sizes that are placed apart, but for the last. Each will be such a copy.
+    size_classes: Sequence[SizeClass] = ()
 
     @staticmethod
     def create(inputs: Mapping[str, TensorType], *, imported: bool = False) -> Program:

@@ -11,7 +11,10 @@ from hexir import pipeline
 from hexir.dialect import ops
 from hexir.dialect.graph import HOST, Node, Program
 from hexir.dialect.intervals import SizeRanges
+from hexir.explain.calls import Calls, describe_calls
+from hexir.explain.summary import by_size, summary_tables, weights_table
 from hexir.options import QUANTIZATIONS, Options, format_size
+from hexir.passes.placement.place import sites_of
 from hexir.passes.placement.rules import source_op
 from hexir.passes.prepare.quantise import sensitive_readers
 from hexir.plan import DeviceMemory, memory_use
@@ -22,6 +25,8 @@ class PlacedOp(NamedTuple):
     op: str
     device: str
     reason: str
+    devices: tuple[str, ...]
+    """For each range of sizes. `device` and `reason` are those of the last."""
 
 
 class TransferRow(NamedTuple):
@@ -58,6 +63,7 @@ class Placement:
     storage: list[Stored]
     """Empty unless a rule or an attribute speaks of storage."""
     quantised: list[Quantised]
+    calls: Calls
 
 
 def describe(plan: pipeline.PlacedPlan, options: Options) -> list[Placement]:
@@ -68,7 +74,8 @@ def describe(plan: pipeline.PlacedPlan, options: Options) -> list[Placement]:
 
 
 def _describe_entry(program: Program, label: str, options: Options) -> Placement:
-    placed, quantised = _placed_ops(program), _quantised(program, options)
+    calls = describe_calls(program, options)
+    placed, quantised = _placed_ops(program, len(calls.ranges)), _quantised(program, options)
     pipeline.run_to_fused(program, options)
     bounds = SizeRanges(program.bounds)
     transfers = [describe_transfer(node, bounds) for node in program.main.find(ops.Transfer)]
@@ -77,7 +84,7 @@ def _describe_entry(program: Program, label: str, options: Options) -> Placement
         for node in program.main.find(ops.Dispatch, ops.Transfer)
         if (kind := node.annotation("storage"))
     ]
-    return Placement(label, program.entry, placed, transfers, {}, stored, quantised)
+    return Placement(label, program.entry, placed, transfers, {}, stored, quantised, calls)
 
 
 def describe_transfer(node: Node, bounds: SizeRanges) -> TransferRow:
@@ -96,10 +103,15 @@ def as_json(plans: Sequence[Sequence[Placement]]) -> str:
         keys = ("value", "from", "to", "bytes")
         stored = [tensor._asdict() for tensor in placement.storage]
         quantised = [weights._asdict() for weights in placement.quantised]
+        calls = {
+            key: [x._asdict() for x in rows] for key, rows in placement.calls._asdict().items()
+        }
         return {
-            "ops": [op._asdict() for op in placement.ops],
+            "ops": list(map(_op_fields, placement.ops)),
             "transfers": [dict(zip(keys, copy, strict=True)) for copy in placement.transfers],
             "peak_bytes": {device: use.peak_bytes for device, use in placement.memory.items()},
+            **{key: rows for key, rows in calls.items() if rows},
+            **({"ring_bytes": rings} if (rings := _rings(placement)) else {}),
             **({"state_bytes": states} if (states := _states(placement)) else {}),
             **({"storage": stored, "textures": _textures(placement)} if stored else {}),
             **({"quantized": quantised} if quantised else {}),
@@ -115,20 +127,34 @@ def as_json(plans: Sequence[Sequence[Placement]]) -> str:
     return _lines(document, "") + "\n"
 
 
+def _op_fields(op: PlacedOp) -> dict[str, object]:
+    return {k: v for k, v in op._asdict().items() if k != "devices" or len(set(v)) > 1}
+
+
 def as_text(plans: Sequence[Sequence[Placement]]) -> str:
+    """For each plan, what fits on a screen comes first."""
     sections = []
     for plan in plans:
         sections += [f"Plan for {plan[0].label}\n"] if plan[0].label else []
         for placement in plan:
             sections += [f"Entry {placement.entry}\n"] if len(plan) > 1 else []
-            sections += _tables_of_ops(placement)
+            sections += [_table(*table) for table in summary_tables(placement.calls)]
         sections += ["All entries\n"] if len(plan) > 1 else []
         sections += _tables_of_memory(plan[0])
+        for placement in plan:
+            sections += [f"Entry {placement.entry} in detail\n"] if len(plan) > 1 else []
+            sections += _tables_of_ops(placement)
     return "\n".join(sections)
 
 
 def _tables_of_ops(placement: Placement) -> Iterator[str]:
-    yield _table(("name", "op", "device", "reason"), placement.ops)
+    calls = placement.calls
+    if calls.weights:
+        yield _table(*weights_table(calls))
+    if states := [(x.name, x.device, format_size(x.bytes)) for x in calls.states]:
+        yield _table(("state", "device", "size"), states)
+    placed = [(x.name, x.op, by_size(x.devices, calls.ranges), x.reason) for x in placement.ops]
+    yield _table(("name", "op", "device", "reason"), placed)
     if copies := [(*copy[:3], str(copy.size)) for copy in placement.transfers]:
         yield _table(("transfer", "from", "to", "bytes"), copies)
     if bits := [(x.name, str(x.bits), x.reason) for x in placement.quantised]:
@@ -141,12 +167,18 @@ def _tables_of_memory(placement: Placement) -> Iterator[str]:
     if textures := _textures(placement):
         rows = [(device, *map(_bytes, sizes.values())) for device, sizes in textures.items()]
         yield _table(("device", "bytes of all textures", "planned"), rows)
-    heading = ["device", "peak bytes", "weights", "arena", *["state"] * bool(_states(placement))]
+    parts = {"weights": "weight_bytes", "arena": "arena_bytes"}
+    parts |= {"state": "state_bytes"} if _states(placement) else {}
+    parts |= {"ring": "ring_bytes"} if _rings(placement) else {}
     peaks = [
-        (device, *map(_bytes, (use.peak_bytes, use.weight_bytes, use.arena_bytes, use.state_bytes)))
+        (device, _bytes(use.peak_bytes), *(_size(getattr(use, x)) for x in parts.values()))
         for device, use in placement.memory.items()
     ]
-    yield _table(heading, [row[: len(heading)] for row in peaks])
+    yield _table(["device", "peak bytes", *parts], peaks)
+
+
+def _rings(placement: Placement) -> dict[str, int]:
+    return {device: use.ring_bytes for device, use in placement.memory.items() if use.ring_bytes}
 
 
 def _states(placement: Placement) -> dict[str, int]:
@@ -165,22 +197,22 @@ def _names(node: Node) -> list[str]:
     return node.names or [node.op.name.removeprefix("hexir.")]
 
 
-def _placed_ops(program: Program) -> list[PlacedOp]:
+def _placed_ops(program: Program, ranges: int) -> list[PlacedOp]:
     """A row for each source node. Its reshapes are listed only if it is nothing more."""
     rows = [
         (
-            PlacedOp(name, source_op(node), node.device, node.annotation("reason") or ""),
+            PlacedOp(name, source_op(node), node.device, node.annotation("reason") or "", devices),
             isinstance(node.op, ops.Reshape),
         )
         for node in program.main.walk()
-        if node.device
+        if node.device and (devices := tuple(site.device for site in sites_of(node, ranges)))
         for name in _names(node)
     ]
     computing = {row.name for row, is_view in rows if not is_view}
-    unique: dict[tuple[str, ...], PlacedOp] = {}
+    unique: dict[tuple[object, ...], PlacedOp] = {}
     for row, is_view in rows:
         if not (is_view and row.name in computing):
-            unique.setdefault(row[:3], row)
+            unique.setdefault((*row[:3], row.devices), row)
     return list(unique.values())
 
 
@@ -200,6 +232,10 @@ def _bytes(size: int | None) -> str:
     if size is None:
         return "unbounded"
     return str(size) if size < 1024 else f"{size} ({format_size(size)})"
+
+
+def _size(size: int | None) -> str:
+    return "unbounded" if size is None else format_size(size)
 
 
 def _table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -190,7 +190,7 @@ def _share_equal_nodes(block: Block) -> None:
             _share_equal_nodes(body)
         if _is_pure(node):
             operands = node.operands
-            notes = map(node.annotation, ("device", "storage", "weights", "part_of"))
+            notes = map(node.annotation, ("device", "by_size", "storage", "weights", "part_of"))
             twin = first.setdefault((identity(node.op), *operands, *notes), node)
             if twin is not node:
                 if operands:

@@ -1,7 +1,8 @@
 """Variants: copies of a program that are tuned for different sizes, of which a run takes one.
 
 A GPU's tiles are fixed when a kernel is compiled, and those for many rows leave most of the chip
-idle on few. The copies are made once the weights are laid out, so that they all read the same ones.
+idle on few. Under a budget, the best device for an op depends on the size too. The copies are made
+once the weights are laid out, so that they all read the same ones.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from mlir import ir
 
@@ -18,7 +19,10 @@ from hexir.dialect.bounds import SizeClass
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import HOST, Node, Program
 from hexir.dialect.kernels import TWIN_OF, drop_body, kernel_text
+from hexir.dialect.storage import RESIDENT, STREAMED
 from hexir.hardware import GPU_GEMV_ROWS
+from hexir.passes.placement.partition import partition, undo_partition
+from hexir.passes.placement.place import BY_SIZE, Mobility, find_mobilities, sites_of
 from hexir.passes.rewriting import device_of
 from hexir.passes.work import flops
 
@@ -29,25 +33,53 @@ _LONGEST_AXIS = 1 << 12
 
 
 def add_variants(program: Program) -> None:
-    """Only for a program that has products of varying size on a GPU."""
-    if (size := _deciding_size(program)) is None:
-        return
-    least = dims.evaluate(size, spread(program, size, 0).__getitem__)
-    ends = [most for most in _RANGES if least <= most < program.estimate(size)]
-    copies = [program.copy() for _ in ends]
-    for variant, most in zip(copies, ends, strict=True):
-        variant.size_class = SizeClass(size, most, spread(program, size, _RANGES[most]))
+    """Only for a program that has products of varying size on a GPU, or is placed by size."""
+    is_placed_apart = bool(program.size_classes) and any(
+        node.annotation(BY_SIZE) for node in program.main.walk()
+    )
+    on_gpus = [node for node in program.main.find(ops.Product) if device_of(node) != HOST]
+    classes = program.size_classes if is_placed_apart else size_classes(program, on_gpus)
+    copies = [program.copy() for _ in classes]
+    for number, variant in enumerate(copies):
+        variant.size_class = classes[number]
+        if is_placed_apart:
+            _place_again(variant, number)
     program.smaller = copies
 
 
-def _deciding_size(program: Program) -> Dim | None:
+def size_classes(program: Program, products: Sequence[Node] | None = None) -> list[SizeClass]:
+    """The ranges of sizes but the last, for these products or for all."""
+    products = program.main.find(ops.Product) if products is None else products
+    if (size := _deciding_size(program, products)) is None:
+        return []
+    least = dims.evaluate(size, spread(program, size, 0).__getitem__)
+    ends = [most for most in _RANGES if least <= most < program.estimate(size)]
+    return [SizeClass(size, most, spread(program, size, _RANGES[most])) for most in ends]
+
+
+def _place_again(variant: Program, number: int) -> None:
+    """Moves each op to its site in that range. Its layout stays, since any device can run any op."""
+    choices = (sites_of(node) for node in variant.main.walk() if node.annotation(BY_SIZE))
+    if all(sites[number] == sites[-1] for sites in choices):
+        return
+    undo_partition(variant)
+    for node, mobility in find_mobilities(variant).items():
+        if mobility is Mobility.EVERYWHERE:
+            node.unplace()
+        elif node.annotation(BY_SIZE):
+            site = sites_of(node)[number]
+            node.annotate(device=site.device, weights=STREAMED if site.is_streamed else RESIDENT)
+    partition(variant)
+
+
+def _deciding_size(program: Program, products: Sequence[Node]) -> Dim | None:
     """What the products that do most of the work grow with, such as `batch * sequence`."""
     given = set(input_dimensions(program))
     work: Counter[Dim] = Counter()
-    for node in program.main.find(ops.Product):
+    for node in products:
         size = _varying_side(node)
         names = {symbol.name for symbol in dims.symbols(size)}
-        if device_of(node) != HOST and names and names <= given:
+        if names and names <= given:
             work[size // math.gcd(*(n for _, n in dims.terms(size)))] += program.estimate(
                 flops(node)
             )

@@ -1,6 +1,7 @@
 """The real SmolLM2-135M, from the hub to a chat."""
 
 import fcntl
+import gc
 import os
 import pty
 import struct
@@ -145,3 +146,22 @@ def test_a_gpu_gives_the_logits_of_the_cpu(gpu, bound, file, request):
     on_cpu, tokens = hexir.load(file).session(), tokenizer()("The sky is blue").input_ids
     for part in (tokens[:-1], tokens[-1:]):
         assert_close(logits_of(session, part), logits_of(on_cpu, part), bound)
+
+
+def test_within_48_mib_it_generates_what_the_cpu_does(quantised, cuda_sim):
+    """On simulated CUDA. The prompt streams weights, and a token leaves most of those on the CPU."""
+    options = {"placement": "auto", "memory": "cuda=48MiB", "dims": {"context": 256}}
+    gc.collect()  # Earlier tests' modules.
+    cuda_sim.reset_counters()
+    before = cuda_sim.counters()["live_bytes"]
+    module = hexir.compile(f"hf:{SMOLLM2}", quantize="q4_0", cpu="native", **options)
+    session, on_cpu = module.session(), hexir.load(quantised[0]).session()
+    tokens, uploads = tokenizer()("The capital of France is").input_ids, []
+    for _ in range(3):
+        earlier = cuda_sim.counters()["htod_bytes"]
+        found, expected = logits_of(session, tokens), logits_of(on_cpu, tokens)
+        uploads.append(cuda_sim.counters()["htod_bytes"] - earlier)
+        assert expected[found.argmax()] > expected.max() - 0.25  # The same, but for a near tie.
+        tokens = [int(expected.argmax())]
+    assert uploads[0] > 4 * uploads[-1]
+    assert 24 << 20 < cuda_sim.counters()["high_water_bytes"] - before <= 48 << 20

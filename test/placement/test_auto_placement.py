@@ -10,7 +10,7 @@ from hexir.frontend.text import read_program
 from hexir.options import Options
 from hexir.passes.placement.auto import Chooser
 from hexir.passes.placement.costs import CostModel, load_costs
-from hexir.passes.placement.solver import estimate_memory
+from hexir.passes.placement.place import Site
 
 pytestmark = pytest.mark.usefixtures("ir_context")
 
@@ -27,7 +27,7 @@ def small_program(seed, size):
 
 def every_placement(problem, devices):
     choices = [[task.pinned] if task.pinned else devices for task in problem.tasks]
-    return itertools.product(*choices)
+    return [list(map(Site, chosen)) for chosen in itertools.product(*choices)]
 
 
 def devices_of(hexir_main, *arguments, **options):
@@ -38,10 +38,12 @@ def devices_of(hexir_main, *arguments, **options):
 
 def test_the_estimate_is_the_documented_one():
     program = read_program(PRODUCT, "product", {})
-    problem = Chooser([program], [], CostModel(), ["cuda"]).problem
+    (problem,) = Chooser([program], [], CostModel(), ["cuda"]).problems
     # 2 GFLOP at 200 and at 10,000 GFLOP/s; 4 MB each way at 12 GB/s.
-    assert problem.time(["cpu", "cpu"]) == pytest.approx(1 + 10_000)
-    assert problem.time(["cpu", "cuda"]) == pytest.approx(5 + 200 + 2 * (10 + 4000 / 12))
+    assert problem.time([Site("cpu"), Site("cpu")]) == pytest.approx(1 + 10_000)
+    assert problem.time([Site("cpu"), Site("cuda")]) == pytest.approx(
+        5 + 200 + 2 * (10 + 4000 / 12)
+    )
 
 
 @pytest.mark.parametrize(
@@ -59,27 +61,11 @@ def test_auto_is_within_5_percent_of_exhaustive_search(accelerators, size, rules
         chooser = Chooser(
             [program], Options.parse(placement=rules).rules, CostModel(), accelerators
         )
-        problem = chooser.problem
+        (problem,), (fastest,) = chooser.problems, chooser.fastest
         best = min(map(problem.time, every_placement(problem, ["cpu", *accelerators])))
-        assert problem.time(chooser.fastest) <= 1.05 * best
-        mixed += len(set(chooser.fastest[1:])) > 1
+        assert problem.time(fastest) <= 1.05 * best
+        mixed += len(set(fastest[1:])) > 1
     assert mixed >= 3
-
-
-def test_it_is_so_within_an_allowance_too():
-    constrained = 0
-    for seed in range(15):
-        program = small_program(seed, 8)
-        chooser = Chooser([program], [], CostModel(), ["cuda"])
-        problem = chooser.problem
-        allowance = estimate_memory(problem, chooser.fastest, "cuda") * 4 // 5
-        candidates = every_placement(problem, ["cpu", "cuda"])
-        fitting = [d for d in candidates if estimate_memory(problem, d, "cuda") <= allowance]
-        found = chooser.within({"cuda": allowance})
-        assert tuple(found) in fitting
-        assert problem.time(found) <= 1.05 * min(map(problem.time, fitting))
-        constrained += found != chooser.fastest
-    assert constrained >= 3
 
 
 def test_the_demo_stays_on_the_cpu(hexir_main):

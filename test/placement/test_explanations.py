@@ -54,7 +54,9 @@ def test_the_json_has_the_source_nodes_whatever_is_fused(hexir_main, tmp_path):
     onnx.save(helper.make_model(graph), tmp_path / "mlp.onnx")
     flags = ["mlp.onnx", "-emit=placement", "-placement=*=cuda,name:head=cpu", "-o", "plan.json"]
     hexir_main(*flags, "-dim=batch=1..4")
-    assert json.loads((tmp_path / "plan.json").read_text()) == {
+    plan = json.loads((tmp_path / "plan.json").read_text())
+    assert [call["estimated_at"] for call in plan.pop("ranges")] == [{"batch": 4}]
+    assert plan == {
         "ops": [
             {"name": "dense", "op": "hexir.linear", "device": "cuda", "reason": "rule *=cuda"},
             {"name": odd, "op": "hexir.relu", "device": "cuda", "reason": "rule *=cuda"},

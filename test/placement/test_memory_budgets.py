@@ -85,6 +85,7 @@ def test_one_file_has_a_plan_for_a_large_a_small_and_no_gpu(
     weight_bytes = graph.text.count("hexir.constant") * 128 * 128 * 4
     (tmp_path / "eager.json").write_text(json.dumps(EAGER_GPU))
     flags = ["-placement=auto", "-costs=eager.json", "-memory=cuda=160KiB", "-memory=cuda=8MiB"]
+    flags.append("-weights=*=resident")
     hexir_main("-", *flags, "-cpu=native", "-emit=hxb", "-o=m.hxb", input=graph.text)
     assert (
         f"of which weights {weight_bytes / 1024:.1f} KiB" in hexir_run("m.hxb", "--inspect").stdout

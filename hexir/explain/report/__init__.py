@@ -15,6 +15,7 @@ from hexir import pipeline
 from hexir.explain.placement import Placement, describe
 from hexir.explain.report.pictures import draw_graph, draw_memory
 from hexir.explain.report.steps import ReportStep, kernel_texts, list_steps, timed_steps
+from hexir.explain.summary import Table, summary_tables, weights_table
 from hexir.options import Options, format_size
 from hexir.passes.placement.costs import format_time
 
@@ -37,7 +38,7 @@ def write_report(
             }
             for step in steps
         ],
-        "ops": placement.ops,
+        "ops": [op[:4] for op in placement.ops],
         "kernels": kernel_texts(shown, options),
     }
     script = _asset("page.js")
@@ -48,6 +49,7 @@ def write_report(
             f"<div><dt>{escape(k)}<dd>{escape(v)}</div>" for k, v in _facts(placement, steps)
         ),
         memory="".join(draw_memory(device, use) for device, use in placement.memory.items()),
+        tables=_tables(placement),
         graph=draw_graph(steps),
         # With no "<", no name can end the element.
         data=json.dumps(data).replace("<", "\\u003c"),
@@ -66,6 +68,22 @@ def _facts(placement: Placement, steps: Sequence[ReportStep]) -> list[tuple[str,
     sizes = [copy.size for copy in placement.transfers if isinstance(copy.size, int)]
     total = f", {format_size(sum(sizes))}" if len(sizes) == len(placement.transfers) else ""
     return [*facts, ("transfers", f"{len(placement.transfers)}{total}")]
+
+
+def _tables(placement: Placement) -> str:
+    def row(cells: Sequence[str], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells)
+
+    def drawn(table: Table) -> str:
+        return (
+            f"<table>{row(table.heading, 'th')}{''.join(row(x, 'td') for x in table.rows)}</table>"
+        )
+
+    parts = list(map(drawn, summary_tables(placement.calls)))
+    if placement.calls.weights:
+        weights = drawn(weights_table(placement.calls))
+        parts.append(f"<details><summary>Each weight, and why</summary>{weights}</details>")
+    return "".join(parts)
 
 
 def _asset(name: str) -> str:

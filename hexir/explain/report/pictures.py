@@ -41,7 +41,9 @@ def draw_graph(steps: Sequence[ReportStep]) -> str:
 
 def draw_memory(device: str, use: DeviceMemory) -> str:
     """The tensors that are live at each step of the run."""
-    weights = f"weights {format_size(use.weight_bytes)}"
+    others = {"ring": use.ring_bytes, "state": use.state_bytes}
+    lasting = {"weights": use.weight_bytes, **{name: n for name, n in others.items() if n}}
+    weights = ", ".join(f"{name} {format_size(size)}" for name, size in lasting.items())
     if use.peak_bytes is None or use.arena_bytes is None:
         return _figure(device, f"{weights}; the rest needs bounds from -dim", "")
     changes: dict[int, int] = defaultdict(int, {0: 0})

@@ -43,7 +43,7 @@ def merge_products(program: Program) -> None:
             fits = weights.rank == 2 and weights.shape[1] % PANEL == 0
             # Weights with another user would then be stored twice.
             if pays and fits and (form := _form(program, weights, 1)) and len(weights.users) == 1:
-                notes = node.annotation("storage"), is_streamed([node])
+                notes = node.annotation("storage"), node.annotation("by_size"), is_streamed([node])
                 groups[is_short, node.op, x, notes, form].append(node)
         for (always_pays, *_), products in groups.items():
             if len(products) > 1:

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from hexir.dialect.graph import HOST, Program
 from hexir.options import Rule, format_size
 from hexir.passes.placement.costs import CostModel, format_time
-from hexir.passes.placement.place import ATTRIBUTE, Mobility, find_mobilities
-from hexir.passes.placement.problem import HOST_TASK, Problem, describe_programs
+from hexir.passes.placement.place import ATTRIBUTE, Mobility, Site, find_mobilities
+from hexir.passes.placement.problem import HOST_TASK, Problem, describe_program
 from hexir.passes.placement.rules import source_op
 
 _MOST_RULES = 3
@@ -27,7 +27,7 @@ def bounce_warning(program: Program, costs: CostModel, least_saving: float) -> s
     }
     if len(set(pins.values())) < 2:
         return None
-    problem = describe_programs([program], mobilities, pins, costs)
+    problem = describe_program(program, mobilities, pins, costs)
     devices = [task.pinned or HOST for task in problem.tasks]
     detours = _detours(problem, devices)
     if not detours:
@@ -37,7 +37,7 @@ def bounce_warning(program: Program, costs: CostModel, least_saving: float) -> s
         for rules in _remedies(problem, detours)
     }
     best = min(times, key=times.__getitem__)
-    saving = problem.time(devices) - times[best]
+    saving = problem.time(list(map(Site, devices))) - times[best]
     if saving <= least_saving:
         return None
     copied = [
@@ -86,11 +86,11 @@ def _remedies(problem: Problem, detours: dict[int, str]) -> Iterator[tuple[Rule,
     yield (Rule("*", HOST),)
 
 
-def _with_rules(problem: Problem, devices: Sequence[str], rules: Sequence[Rule]) -> list[str]:
+def _with_rules(problem: Problem, devices: Sequence[str], rules: Sequence[Rule]) -> list[Site]:
     moves = {rule.selector: rule.choice for rule in rules}
     return [
-        moves.get(source_op(task.node), moves.get("*", device))
+        Site(moves.get(source_op(task.node), moves.get("*", device)))
         if task.node and task.node.annotation("reason") != ATTRIBUTE
-        else device
+        else Site(device)
         for task, device in zip(problem.tasks, devices, strict=True)
     ]

@@ -9,10 +9,14 @@ from typing import NamedTuple
 from hexir.dialect import ops
 from hexir.dialect.folding import SMALL
 from hexir.dialect.graph import HOST, Node, Program, Value
+from hexir.dialect.storage import STREAMED
 from hexir.dialect.types import FLOATS
 from hexir.options import Rule, device_name
 from hexir.passes.placement.rules import deciding_rule
 from hexir.passes.placement.state import settle_states
+
+# The annotation of an op whose site varies: its sites in the ranges of sizes before the largest.
+BY_SIZE = "by_size"
 
 
 class Mobility(Enum):
@@ -92,9 +96,21 @@ def _is_size_like(node: Node) -> bool:
     return all(k.dtype not in FLOATS and isinstance(k.size, int) and k.size <= SMALL for k in kinds)
 
 
+class Site(NamedTuple):
+    """Where an op runs, and whether its weights are uploaded for each run."""
+
+    device: str
+    is_streamed: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.device} {STREAMED}" if self.is_streamed else self.device
+
+
 class Choice(NamedTuple):
     device: str
     reason: str
+    sites: Sequence[Site] = ()
+    """From the cost model: one for each range of sizes. `device` is that of the last."""
 
 
 DEFAULT = Choice(HOST, "default")
@@ -106,14 +122,36 @@ def place(
 ) -> None:
     """An op that nothing binds takes the choice `suggested` for it, or else the CPU."""
     mobilities = find_mobilities(program)
-    choices = {**(suggested or {}), **binding_choices(mobilities, rules)}
+    suggested, bound = suggested or {}, binding_choices(mobilities, rules)
     for node, mobility in mobilities.items():
+        follows = mobility is Mobility.VIEW and node not in bound
+        wish = suggested.get(node) or (_follow(node) if follows else DEFAULT)
+        choice = bound.get(node, wish)
         if mobility is Mobility.EVERYWHERE:
             node.unplace()
         else:
-            choice = choices.get(node) or (_follow(node) if mobility is Mobility.VIEW else DEFAULT)
             node.annotate(device=choice.device, reason=choice.reason)
+            _annotate_sites(node, wish.sites)  # An op that is bound to a GPU may yet stream.
     settle_states(program)
+
+
+def _annotate_sites(node: Node, sites: Sequence[Site]) -> None:
+    if sites and sites[-1].is_streamed:
+        node.annotate(weights=STREAMED)
+    if len(set(sites)) > 1:
+        node.annotate(by_size=", ".join(map(str, sites[:-1])))
+    else:
+        node.unannotate(BY_SIZE)
+
+
+def sites_of(node: Node, ranges: int = 1) -> list[Site]:
+    """Of a placed op, for each range of sizes."""
+    device = node.device or HOST
+    last = Site(device, device != HOST and node.annotation("weights") == STREAMED)
+    if not (smaller := node.annotation(BY_SIZE)):
+        return [last] * ranges
+    words = (text.split() for text in smaller.split(","))
+    return [*(Site(device, STREAMED in rest) for device, *rest in words), last]
 
 
 def binding_choices(
@@ -143,4 +181,5 @@ def binding_choices(
 
 def _follow(view: Node) -> Choice:
     producer = view.operands[0].producer
-    return Choice((producer and producer.device) or HOST, "follows its operand")
+    sites = [Site(site.device) for site in sites_of(producer)] if producer else [Site(HOST)]
+    return Choice(sites[-1].device, "follows its operand", sites)

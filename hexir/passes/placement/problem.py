@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+import itertools
+from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from hexir.dialect import dims, ops
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import HOST, Block, Node, Program, Value
 from hexir.dialect.kernels import in_memory
 from hexir.dialect.op import Op
-from hexir.dialect.sharing import weight_keys
+from hexir.dialect.storage import MOST_KEPT_BYTES
 from hexir.passes.placement.costs import CostModel, Work
 from hexir.passes.placement.op_work import work_of
-from hexir.passes.placement.place import Mobility
+from hexir.passes.placement.place import Mobility, Site
 from hexir.passes.placement.state import followers
 
 # Stand-ins for what only a run can tell.
@@ -21,6 +23,9 @@ UNBOUNDED_SIZE = 64
 LOOP_TRIPS = 10
 
 HOST_TASK = 0
+
+# For each of several problems, where each of its tasks runs.
+Solution = list[list[Site]]
 
 
 @dataclass
@@ -35,6 +40,27 @@ class Task:
     """The constants that it reads, or the state that it is, with their bytes."""
     is_bounded: bool = True
     """False if one of its sizes depends on data, with no limit."""
+    state: str | None = None
+    """The state that it is, or the growing one that it reads."""
+    streams: bool | None = False
+    """Whether a GPU streams its weights. None leaves that to the solver."""
+
+    @property
+    def is_state(self) -> bool:
+        return self.state in self.weights
+
+    @property
+    def may_stream(self) -> bool:
+        return self.streams is None and self.weight_bytes > MOST_KEPT_BYTES
+
+    @cached_property
+    def weight_bytes(self) -> int:
+        return 0 if self.is_state else sum(self.weights.values())
+
+    def site(self, device: str, streams: bool = False) -> Site:
+        """`streams` is only a wish."""
+        wanted = streams if self.streams is None else self.streams
+        return Site(device, wanted and device != HOST and self.weight_bytes > MOST_KEPT_BYTES)
 
 
 @dataclass
@@ -51,13 +77,36 @@ class Flow:
 
 @dataclass
 class Problem:
+    """One run of one entry, at one set of sizes."""
+
+    entry: str
     tasks: list[Task]
     """In the order in which they run."""
     flows: list[Flow]
     costs: CostModel
+    fused: Set[Value] = frozenset()
+    """The values that a kernel will compute without storing them, if that is known."""
+
+    @cached_property
+    def stages(self) -> list[range]:
+        """Runs of tasks, each from a product with weights on. Those of one input start one run."""
+        starts, last_input = [HOST_TASK], None
+        for index, task in enumerate(self.tasks):
+            if task.weights and task.node and isinstance(task.node.op, ops.Product):
+                starts += [index] if task.node.operands[0] != last_input else []
+                last_input = task.node.operands[0]
+        return list(itertools.starmap(range, itertools.pairwise([*starts, len(self.tasks)])))
 
     def task_time(self, task: Task, device: str) -> float:
         return task.repeats * self.costs.compute(task.work, device)
+
+    def site_time(self, task: Task, site: Site) -> float:
+        """Starting an upload is never hidden."""
+        starting = task.repeats * self.costs.transfer(0) if site.is_streamed else 0
+        return starting + self.task_time(task, site.device)
+
+    def upload_time(self, task: Task) -> float:
+        return task.repeats * (self.costs.transfer(task.weight_bytes) - self.costs.transfer(0))
 
     def copy_time(self, flow: Flow) -> float:
         return flow.repeats * self.costs.transfer(flow.size)
@@ -66,41 +115,66 @@ class Problem:
     def copies(flow: Flow, devices: Sequence[str]) -> int:
         return len({devices[reader] for reader in flow.readers} - {devices[flow.producer]})
 
-    def time(self, devices: Sequence[str]) -> float:
-        """The estimate for one run, given each task's device."""
-        computing = sum(map(self.task_time, self.tasks, devices))
-        return computing + sum(self.copies(f, devices) * self.copy_time(f) for f in self.flows)
+    def time(self, sites: Sequence[Site]) -> float:
+        """The estimate for one run, given each task's site."""
+        devices = [site.device for site in sites]
+        copying = sum(self.copies(flow, devices) * self.copy_time(flow) for flow in self.flows)
+        return sum(map(self.site_time, self.tasks, sites)) + copying + self.waiting_time(sites)
+
+    def waiting_time(self, sites: Sequence[Site]) -> float:
+        """For streamed weights. A stage's are uploaded while their GPU runs the stage before."""
+        tasks, total = self.tasks, 0.0
+        for gpu in sorted({site.device for site in sites if site.is_streamed}):
+            for before, stage in itertools.pairwise([range(0), *self.stages]):
+                upload = sum(self.upload_time(tasks[i]) for i in stage if sites[i] == (gpu, True))
+                busy = sum(self.task_time(tasks[i], gpu) for i in before if sites[i].device == gpu)
+                total += max(upload - busy, 0)
+        return total
+
+    def ideal_time(self) -> float:
+        """If each task ran where it is quickest, and copies were free."""
+        devices = self.costs.devices
+        return sum(min(self.task_time(task, device) for device in devices) for task in self.tasks)
 
 
-def describe_programs(
-    programs: Sequence[Program],
+def describe_program(
+    program: Program,
     mobilities: Mapping[Node, Mobility],
     pins: Mapping[Node, str],
     costs: CostModel,
+    keys: Mapping[Op, Hashable] = {},
+    sizes: Mapping[str, int] = {},
 ) -> Problem:
-    """One run of each. `pins` has the nodes whose device is decided; any other view is no task."""
-    reader = _Reader(mobilities, pins)
-    for program, keys in zip(programs, weight_keys(programs), strict=True):
-        reader.read_program(program, keys)
-    return Problem(reader.tasks, list(reader.flows.values()), costs)
+    """`pins` has the nodes whose device is decided; any other view is no task.
+
+    `keys` are equal for the weights that entries share. `sizes` replace some upper bounds.
+    """
+    reader = _Reader(program, mobilities, pins, keys, sizes)
+    reader.read(program.main, repeats=1)
+    return Problem(program.entry, reader.tasks, list(reader.flows.values()), costs)
 
 
 class _Reader:
-    def __init__(self, mobilities: Mapping[Node, Mobility], pins: Mapping[Node, str]):
-        self.mobilities = mobilities
-        self.pins = pins
-        self.largest: dict[str, int] = {}
-        self.keys: Mapping[Op, Hashable] = {}
+    def __init__(
+        self,
+        program: Program,
+        mobilities: Mapping[Node, Mobility],
+        pins: Mapping[Node, str],
+        keys: Mapping[Op, Hashable],
+        sizes: Mapping[str, int],
+    ):
+        self.mobilities, self.pins, self.keys = mobilities, pins, keys
+        self.largest = {**{name: high for name, (_, high) in program.bounds.items()}, **sizes}
         self.tasks = [Task(None, Work(), pinned=HOST)]
         self.flows: dict[Value, Flow] = {}
         self.with_state: set[Node] = set()
-
-    def read_program(self, program: Program, keys: Mapping[Op, Hashable]) -> None:
-        self.largest = {name: high for name, (_, high) in program.bounds.items()}
-        self.keys = keys
-        states = program.main.find(ops.State)
-        self.with_state = {node for state in states for node in followers(state.result)[0]}
-        self.read(program.main, repeats=1)
+        self.states: dict[Node, str] = {}
+        for node in program.main.find(ops.State):
+            op = node.op
+            assert isinstance(op, ops.State)
+            own, readers = followers(node.result)
+            self.with_state.update(own)
+            self.states |= dict.fromkeys([node, *(readers if op.length else ())], op.key)
 
     def read(self, block: Block, repeats: int) -> None:
         self.produce(HOST_TASK, block.inputs, repeats)
@@ -118,7 +192,9 @@ class _Reader:
 
     def add_task(self, node: Node, repeats: int) -> None:
         operands, index = node.operands, len(self.tasks)
-        task = Task(node, self.work(node), repeats, self.pins.get(node))
+        task = Task(
+            node, self.work(node), repeats, self.pins.get(node), state=self.states.get(node)
+        )
         for value in (part for x in operands if x not in self.flows for part in in_memory(x)):
             while (producer := value.producer) and isinstance(producer.op, ops.Reshape):
                 value = producer.operands[0]

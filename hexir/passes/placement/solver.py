@@ -1,214 +1,261 @@
-"""Finds the placement of least estimated time, as a mixed integer program for HiGHS."""
+"""Finds the placement of least estimated time, as a mixed integer program.
+
+There is a problem for each entry and range of sizes. They are solved together, since they share the
+resident weights and the states.
+"""
 
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from hexir.dialect.graph import HOST, Value
-from hexir.passes.placement.problem import HOST_TASK, Problem
-
-# A sum of variables, each with its factor.
-Terms = list[tuple[int, float]]
+from hexir.dialect.graph import HOST
+from hexir.passes.placement.footprint import RING_STAGES, estimate_memory, lasting, lifetimes
+from hexir.passes.placement.milp import Model, Terms
+from hexir.passes.placement.place import Site
+from hexir.passes.placement.problem import Problem, Solution, Task
 
 _GAP = 0.03
-# Limits on the search, not on its time, so that every machine gets the same answer.
-_MAX_SEARCH_NODES = 50
 _MAX_GROUPS = 200
 _MEBIBYTE = 1 << 20
 
 
-def fastest_devices(problem: Problem, accelerators: Sequence[str]) -> list[str]:
-    """Each task's device, if memory is no object."""
-    options = [(task.pinned,) if task.pinned else (HOST, *accelerators) for task in problem.tasks]
-    return _solve(problem, [[index] for index in range(len(options))], options, {})
+class _Group(NamedTuple):
+    """Tasks that move together, and where to."""
+
+    tasks: Sequence[int]
+    devices: Sequence[str]
+    may_stream: bool = False
 
 
-def devices_within(
-    problem: Problem,
+def fastest_sites(problems: Sequence[Problem], accelerators: Sequence[str]) -> Solution:
+    """If memory is no object."""
+    groups = {
+        problem.entry: [
+            _Group([index], (task.pinned,) if task.pinned else (HOST, *accelerators))
+            for index, task in enumerate(problem.tasks)
+        ]
+        for problem in problems
+    }
+    return _Solver(problems, groups).solve({})
+
+
+def leanest_sites(problems: Sequence[Problem], devices: Sequence[str]) -> Solution:
+    """Only what the rules demand is on a GPU. Its weights are streamed if that takes less room."""
+    candidates = (
+        [[task.site(task.pinned or HOST, streams) for task in each.tasks] for each in problems]
+        for streams in (False, True)
+    )
+    return min(candidates, key=lambda x: sum(estimate_memory(problems, x, d) for d in devices))
+
+
+def sites_within(
+    problems: Sequence[Problem],
     accelerators: Sequence[str],
     allowances: Mapping[str, int],
-    fastest: Sequence[str],
-) -> list[str]:
+    fastest: Solution,
+) -> Solution:
     """The same within allowances of bytes. What is pinned stays so, even if it exceeds them."""
 
-    def options(index: int) -> tuple[str, ...]:
-        task = problem.tasks[index]
-        if task.pinned or fastest[index] == HOST:
-            return (fastest[index],)
+    def options(task: Task, unlimited: Sequence[Site]) -> tuple[str, ...]:
+        if task.pinned or all(site.device == HOST for site in unlimited):
+            return (task.pinned or HOST,)
         return (HOST, *(d for d in accelerators if task.is_bounded or d not in allowances))
 
-    # Memory makes this a knapsack problem, so in a large program neighbours move together.
-    indices = range(len(problem.tasks))
-    free = [index for index in indices if len(options(index)) > 1]
-    size = max(1, len(free) // _MAX_GROUPS)
-    groups = [[index] for index in indices if len(options(index)) == 1]
-    for _, alike in itertools.groupby(free, options):
-        members = list(alike)
-        groups += [members[start : start + size] for start in range(0, len(members), size)]
-    return _solve(problem, groups, [options(group[0]) for group in groups], allowances)
+    groups = {}
+    for entry, problem in {each.entry: each for each in problems}.items():
+        ranges = [sites for x, sites in zip(problems, fastest, strict=True) if x.entry == entry]
+        devices = list(map(options, problem.tasks, zip(*ranges, strict=True)))
+        groups[entry] = _groups(problem, devices, len(ranges))
+    leanest = leanest_sites(problems, list(allowances))
+    reachable = {d: max(n, estimate_memory(problems, leanest, d)) for d, n in allowances.items()}
+    return _without_needless_uploads(problems, _Solver(problems, groups).solve(reachable))
 
 
-def _solve(
-    problem: Problem,
-    groups: Sequence[Sequence[int]],
-    options: Sequence[Sequence[str]],
-    allowances: Mapping[str, int],
-) -> list[str]:
-    model = _Model()
-    runs_on: list[dict[str, int]] = [{} for _ in problem.tasks]
-    for group, devices in zip(groups, options, strict=True):
-        times = (sum(problem.task_time(problem.tasks[i], d) for i in group) for d in devices)
-        choice = {
-            d: model.variable(t, is_integer=True) for d, t in zip(devices, times, strict=True)
-        }
-        model.constrain([(variable, 1) for variable in choice.values()], low=1, high=1)
-        for index in group:
-            runs_on[index] = choice
-    for device in dict.fromkeys(device for devices in options for device in devices):
-        copies = _add_copies(model, problem, runs_on, device)
-        if device in allowances:
-            _limit_memory(model, problem, runs_on, copies, device, allowances[device])
-    values = model.minimise()
-    return [max(choice, key=lambda device: values[choice[device]]) for choice in runs_on]
+def importances(problems: Sequence[Problem]) -> list[float]:
+    """What each problem's time counts for: an entry's ranges weigh alike, however short they are."""
+    counts = Counter(problem.entry for problem in problems)
+    ideals = [problem.ideal_time() for problem in problems]
+    longest = {problem.entry: ideal for problem, ideal in zip(problems, ideals, strict=True)}
+    return [
+        (1 + longest[problem.entry]) / (1 + ideal) / counts[problem.entry]
+        for problem, ideal in zip(problems, ideals, strict=True)
+    ]
 
 
-def estimate_memory(problem: Problem, devices: Sequence[str], device: str) -> int:
-    """The bytes that the solver counts against an allowance: weights, and the most that is live."""
-    weights: dict[Hashable, int] = {}
-    for task, home in zip(problem.tasks, devices, strict=True):
-        weights |= task.weights if home == device else {}
-    changes = np.zeros(len(problem.tasks) + 1, object)
-    for flow, (first, last, is_owner) in zip(problem.flows, _lifetimes(problem), strict=True):
-        is_made_here = devices[flow.producer] == device
-        if is_owner if is_made_here else any(devices[r] == device for r in flow.readers):
-            changes[first] += flow.size
-            changes[last + 1] -= flow.size
-    return sum(weights.values()) + int(changes.cumsum().max())
+def _groups(problem: Problem, devices: Sequence[Sequence[str]], ranges: int) -> list[_Group]:
+    """Memory makes this a knapsack problem, so in a large program neighbours move together."""
+    tasks = problem.tasks
+    runs = [[index] for index in range(len(tasks))]
+    if ranges * sum(len(options) > 1 for options in devices) > 2 * _MAX_GROUPS:
+        # A stage moves as one, but for its part from an attention on, which stays with a cache.
+        parts: dict[Hashable, list[int]] = defaultdict(list)
+        size = max(1, len(problem.stages) // _MAX_GROUPS)
+        for number, stage in enumerate(problem.stages):
+            cache = None
+            for index in stage:
+                if not tasks[index].is_state:
+                    cache = tasks[index].state or cache
+                parts[number // size, tasks[index].state or cache, devices[index]].append(index)
+        runs = list(parts.values())
+    return [_Group(run, devices[run[0]], any(tasks[i].may_stream for i in run)) for run in runs]
 
 
-def _add_copies(
-    model: _Model, problem: Problem, runs_on: list[dict[str, int]], device: str
-) -> dict[int, int]:
-    """For each flow, a variable that is 1 if it is read on the device but not made there."""
-    copies = {}
-    for index, flow in enumerate(problem.flows):
-        made = runs_on[flow.producer]
-        others = (runs_on[reader] for reader in flow.readers if runs_on[reader] is not made)
-        if readers := sorted({choice[device] for choice in others if device in choice}):
-            copy = copies[index] = model.variable(problem.copy_time(flow))
-            for read in readers:
-                here = [(made[device], 1.0)] if device in made else []
-                model.constrain([(copy, 1), *here, (read, -1)], low=0)
-    return copies
+def _without_needless_uploads(problems: Sequence[Problem], solution: Solution) -> Solution:
+    """A search that stops early may stream, for one range, what another keeps on the device."""
+    devices = {site.device for sites in solution for site in sites if site.is_streamed}
+    kept = {device: lasting(problems, solution, device).keys() for device in devices}
+    return [
+        [
+            task.site(
+                site.device, site.is_streamed and not task.weights.keys() <= kept[site.device]
+            )
+            for task, site in zip(problem.tasks, sites, strict=True)
+        ]
+        for problem, sites in zip(problems, solution, strict=True)
+    ]
 
 
-def _limit_memory(
-    model: _Model,
-    problem: Problem,
-    runs_on: list[dict[str, int]],
-    copies: dict[int, int],
-    device: str,
-    allowance: int,
-) -> None:
-    unit = max(allowance, _MEBIBYTE) / 1000
-    held: dict[Hashable, tuple[int, float]] = {}
-    for task, choice in zip(problem.tasks, runs_on, strict=True):
-        for weight, size in task.weights.items() if device in choice else ():
-            if weight not in held:
-                held[weight] = model.variable(), size / unit
-            model.constrain([(held[weight][0], 1), (choice[device], -1)], low=0)
+class _Case:
+    """One problem's part of the model. Its costs are times, multiplied by `importance`."""
 
-    changes: dict[int, Terms] = defaultdict(list)
-    for index, (first, last, is_owner) in enumerate(_lifetimes(problem)):
-        flow = problem.flows[index]
-        for present in (
-            copies.get(index),
-            runs_on[flow.producer].get(device) if is_owner else None,
-        ):
-            if present is not None:
-                changes[first].append((present, flow.size / unit))
-                changes[last + 1].append((present, -flow.size / unit))
-    peak = model.variable(high=np.inf)
-    before: Terms = []
-    for step in sorted(changes):
-        live = model.variable(high=np.inf)
-        model.constrain([(live, -1), *before, *changes[step]], low=0, high=0)
-        model.constrain([(peak, 1), (live, -1)], low=0)
-        before = [(live, 1)]
+    def __init__(
+        self, model: Model, problem: Problem, groups: Sequence[_Group], importance: float
+    ) -> None:
+        self.model, self.problem, self.importance = model, problem, importance
+        self.choices: list[dict[int, Site]] = [{} for _ in problem.tasks]
+        """For each task, the variables of which one is 1, and where each puts it."""
+        for group in groups:
+            self._add_choice(group)
+        devices = dict.fromkeys(device for group in groups for device in group.devices)
+        self.copies = {device: self._add_copies(device) for device in devices}
+        for device in devices:
+            self._add_waits(device)
 
-    pinned = [task.pinned or HOST for task in problem.tasks]
-    least = estimate_memory(problem, pinned, device)
-    model.constrain([(peak, 1), *held.values()], high=max(allowance, least) / unit)
+    def on(self, task: int, device: str, factor: float = 1) -> Terms:
+        return [(x, factor) for x, site in self.choices[task].items() if site.device == device]
+
+    def at(self, task: int, site: Site, factor: float = 1) -> Terms:
+        return [(x, factor) for x, other in self.choices[task].items() if other == site]
+
+    def _add_choice(self, group: _Group) -> None:
+        tasks, variables = self.problem.tasks, []
+        for device in group.devices:
+            for streams in (False, True) if group.may_stream and device != HOST else (False,):
+                sites = {index: tasks[index].site(device, streams) for index in group.tasks}
+                time = sum(self.problem.site_time(tasks[i], site) for i, site in sites.items())
+                variables.append(self.model.variable(self.importance * time, is_integer=True))
+                for index, site in sites.items():
+                    self.choices[index][variables[-1]] = site
+        self.model.constrain([(variable, 1) for variable in variables], low=1, high=1)
+
+    def _add_copies(self, device: str) -> dict[int, int]:
+        """For each flow, a variable that is 1 if it is read on the device but not made there."""
+        copies = {}
+        for index, flow in enumerate(self.problem.flows):
+            made = self.on(flow.producer, device)
+            readers = {tuple(self.on(reader, device)) for reader in flow.readers}
+            if others := sorted(readers - {(), tuple(made)}):
+                copies[index] = self.model.variable(self.importance * self.problem.copy_time(flow))
+                for read in others:
+                    self.model.constrain([(copies[index], 1), *made, *_minus(read)], low=0)
+        return copies
+
+    def _add_waits(self, device: str) -> None:
+        """As in `Problem.waiting_time`."""
+        problem, tasks, streamed = self.problem, self.problem.tasks, Site(device, True)
+        for before, stage in itertools.pairwise([range(0), *problem.stages]):
+            uploads = [
+                x for i in stage for x in self.at(i, streamed, problem.upload_time(tasks[i]))
+            ]
+            if uploads:
+                times = ((i, problem.task_time(tasks[i], device)) for i in before)
+                hidden = [x for i, time in times for x in self.on(i, device, time)]
+                wait = self.model.variable(self.importance, high=np.inf)
+                self.model.constrain([(wait, 1), *hidden, *_minus(uploads)], low=0)
+
+    def working_memory(self, device: str, unit: float) -> Terms:
+        """The most that is live, and the ring, as in `estimate_memory`."""
+        model, problem, copies = self.model, self.problem, self.copies.get(device, {})
+        changes: dict[int, Terms] = defaultdict(list)
+        for index, (first, last, is_stored) in enumerate(lifetimes(problem)):
+            flow = problem.flows[index]
+            present = self.on(flow.producer, device, flow.size / unit) if is_stored else []
+            present += [(copies[index], flow.size / unit)] if index in copies else []
+            changes[first] += present
+            changes[last + 1] += _minus(present)
+        peak, ring = model.variable(high=np.inf), model.variable(high=np.inf)
+        before: Terms = []
+        for step in filter(changes.get, sorted(changes)):
+            live = model.variable(high=np.inf)
+            model.constrain([(live, -1), *before, *changes[step]], low=0, high=0)
+            model.constrain([(peak, 1), (live, -1)], low=0)
+            before = [(live, 1)]
+        for stage in problem.stages:
+            sizes = ((i, RING_STAGES * problem.tasks[i].weight_bytes / unit) for i in stage)
+            if uploads := [x for i, size in sizes for x in self.at(i, Site(device, True), size)]:
+                model.constrain([(ring, 1), *_minus(uploads)], low=0)
+        return [(peak, 1), (ring, 1)]
 
 
-def _lifetimes(problem: Problem) -> list[tuple[int, int, bool]]:
-    """The first and last task during which each flow takes memory, and whether it is no view."""
-    last_read: dict[Value, int] = {}
-    for flow in problem.flows:
-        last_read[flow.owner] = max(last_read.get(flow.owner, 0), flow.producer, *flow.readers)
-    lifetimes, seen = [], set()
-    for flow in problem.flows:
-        last = last_read[flow.owner]
-        from_host = flow.producer == HOST_TASK
-        first = min(flow.readers - {HOST_TASK}, default=last) if from_host else flow.producer
-        lifetimes.append((first, last, flow.owner not in seen))
-        seen.add(flow.owner)
-    return lifetimes
+class _Solver:
+    def __init__(self, problems: Sequence[Problem], groups: Mapping[str, Sequence[_Group]]) -> None:
+        self.model = Model()
+        self.cases = [
+            _Case(self.model, problem, groups[problem.entry], importance)
+            for problem, importance in zip(problems, importances(problems), strict=True)
+        ]
+        if len(problems) > 1:
+            self._keep_states_in_place()
+
+    def solve(self, allowances: Mapping[str, int]) -> Solution:
+        for device, allowance in allowances.items():
+            self._limit_memory(device, allowance)
+        values = self.model.minimise(_GAP / len(self.cases))
+        return [
+            [choice[max(choice, key=values.__getitem__)] for choice in case.choices]
+            for case in self.cases
+        ]
+
+    def _keep_states_in_place(self) -> None:
+        """Whatever is free to move and belongs with one state is on one device."""
+        first: dict[str, tuple[_Case, int]] = {}
+        for case in self.cases:
+            for index, task in enumerate(case.problem.tasks):
+                if task.state and not task.pinned:
+                    other, twin = first.setdefault(task.state, (case, index))
+                    for device in case.copies:
+                        both = [*case.on(index, device), *other.on(twin, device, -1)]
+                        self.model.constrain(both, low=0, high=0)
+
+    def _limit_memory(self, device: str, allowance: int) -> None:
+        model, unit = self.model, max(allowance, _MEBIBYTE) / 1000
+        sizes: dict[Hashable, int] = {}
+        readers: dict[Hashable, set[tuple[tuple[int, float], ...]]] = defaultdict(set)
+        arenas: dict[str, int] = defaultdict(lambda: model.variable(high=np.inf))
+        for case in self.cases:
+            for index, task in enumerate(case.problem.tasks):
+                sizes |= task.weights
+                for weight in task.weights:
+                    readers[weight].add(tuple(case.at(index, Site(device))))
+            working = case.working_memory(device, unit)
+            model.constrain([(arenas[case.problem.entry], 1), *_minus(working)], low=0)
+
+        # One variable holds all the weights that have the same readers.
+        together: Counter[tuple[tuple[tuple[int, float], ...], ...]] = Counter()
+        for weight, found in readers.items():
+            together[tuple(sorted(found - {()}))] += sizes[weight]
+        total: Terms = [(arena, 1) for arena in arenas.values()]
+        for reads, size in together.items():
+            total.append((held := model.variable(), size / unit))
+            for read in reads:
+                model.constrain([(held, 1), *_minus(read)], low=0)
+        model.constrain(total, high=allowance / unit)
 
 
-@dataclass
-class _Model:
-    """Variables are numbered, and are at least 0."""
-
-    columns: list[tuple[float, float, bool]] = field(default_factory=list)
-    rows: list[tuple[dict[int, float], float, float]] = field(default_factory=list)
-
-    def variable(self, cost: float = 0, high: float = 1, *, is_integer: bool = False) -> int:
-        self.columns.append((cost, high, is_integer))
-        return len(self.columns) - 1
-
-    def constrain(self, terms: Terms, low: float = -np.inf, high: float = np.inf) -> None:
-        factors: dict[int, float] = defaultdict(float)
-        for variable, factor in terms:
-            factors[variable] += factor
-        self.rows.append((factors, low, high))
-
-    def minimise(self) -> list[float]:
-        import highspy  # Most compilations never solve anything.
-
-        program = highspy.HighsLp()
-        program.num_col_, program.num_row_ = len(self.columns), len(self.rows)
-        costs, highs, integers = zip(*self.columns, strict=True)
-        program.col_cost_, program.col_upper_ = np.array(costs, float), np.array(highs, float)
-        program.col_lower_ = np.zeros(len(costs))
-        kinds = highspy.HighsVarType
-        program.integrality_ = [kinds.kInteger if flag else kinds.kContinuous for flag in integers]
-        factors, program.row_lower_, program.row_upper_ = map(list, zip(*self.rows, strict=True))
-        matrix = program.a_matrix_
-        matrix.format_ = highspy.MatrixFormat.kRowwise
-        matrix.start_ = np.cumsum([0, *map(len, factors)]).tolist()
-        matrix.index_ = [variable for row in factors for variable in row]
-        matrix.value_ = [factor for row in factors for factor in row.values()]
-
-        solver = highspy.Highs()  # type: ignore[no-untyped-call]
-        solver.setOptionValue("output_flag", False)
-        solver.setOptionValue("threads", 1)
-        solver.setOptionValue("mip_rel_gap", _GAP)
-        solver.setOptionValue("mip_max_nodes", _MAX_SEARCH_NODES)
-        solver.passModel(program)
-        # Between two devices with no limits this is a minimum cut: the relaxation is whole.
-        for is_relaxed in (True, False):
-            solver.setOptionValue("solve_relaxation", is_relaxed)
-            solver.run()
-            solution = solver.getSolution()
-            chosen = np.array(list(itertools.compress(solution.col_value, integers)))
-            if solution.value_valid and np.allclose(chosen, chosen.round()):
-                return list(solution.col_value)
-            solver.clearSolver()
-        # With no solution, the first choice of every task stands: its pin, or the host.
-        return [0.0] * len(costs)
+def _minus(terms: Sequence[tuple[int, float]]) -> Terms:
+    return [(variable, -factor) for variable, factor in terms]

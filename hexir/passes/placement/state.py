@@ -43,6 +43,7 @@ def _move_states(main: Block, homes: Mapping[str, str]) -> None:
         own, _ = followers(state.result)
         keep = keeps.get(op.key, [])
         for node in (state, *own, *keep):
+            node.unplace()
             node.annotate(device=homes[op.key], reason="state stays with its readers")
 
         # A kernel can only take in ops of its own region, which an effect would end.
