@@ -17,6 +17,7 @@ import numpy as np
 from hexir.dialect import ops
 from hexir.dialect.builder import Builder
 from hexir.dialect.graph import HOST, Node, Program, Value
+from hexir.dialect.storage import STREAMED
 from hexir.dialect.types import Array
 from hexir.hardware import PANEL
 from hexir.passes.rewriting import (
@@ -27,7 +28,6 @@ from hexir.passes.rewriting import (
     operands_of,
     splat_of,
 )
-from hexir.passes.streaming import is_streamed
 
 
 def merge_products(program: Program) -> None:
@@ -43,7 +43,8 @@ def merge_products(program: Program) -> None:
             fits = weights.rank == 2 and weights.shape[1] % PANEL == 0
             # Weights with another user would then be stored twice.
             if pays and fits and (form := _form(program, weights, 1)) and len(weights.users) == 1:
-                notes = node.annotation("storage"), node.annotation("by_size"), is_streamed([node])
+                is_streamed = node.annotation("weights") == STREAMED
+                notes = node.annotation("storage"), node.annotation("by_size"), is_streamed
                 groups[is_short, node.op, x, notes, form].append(node)
         for (always_pays, *_), products in groups.items():
             if len(products) > 1:
