@@ -66,8 +66,8 @@ def _half(program: Program, product: Node, precision: str) -> DType | None:
 def _storable(program: Program, block: Block, products: set[Node]) -> list[Node]:
     """The kernels' results that may be rounded.
 
-    A product rounds such a one anyway; or it comes from a product, and only mild ops lie between it
-    and a rounding or an average. One that leaves the block stays as it is.
+    Such a one comes from a product or is rounded by one anyway, and only mild ops lie between it and
+    a rounding or an average, on every path. One that leaves the block stays as it is.
     """
     nodes = [node for node in block.nodes if len(node.results) == 1]
     downstream: set[Node | None] = set(products)
@@ -82,8 +82,10 @@ def _storable(program: Program, block: Block, products: set[Node]) -> list[Node]
         is_rounded = not rounded.isdisjoint(direct)
         if is_rounded and node not in products:
             rounded.add(node)
-        if is_rounded or all(
-            isinstance(x.op, _AVERAGES) or (isinstance(x.op, _MILD) and x in tolerant)
+        if all(
+            x in products
+            or isinstance(x.op, _AVERAGES)
+            or (isinstance(x.op, _MILD) and x in tolerant)
             for x in users
         ):
             tolerant.add(node)

@@ -82,6 +82,14 @@ def test_an_encoder_in_f16_has_no_kernel_that_only_casts(cuda_sim):
     assert names == ["attention", "layer_norm", "layer_norm", "linear", "linear"]
 
 
+def test_what_a_product_rounds_stays_exact_for_an_op_that_would_magnify_that(cuda_sim):
+    text = "(float[16, 32] x) => (y, z) { a = Mul(x, k) y = MatMul(a, w) b = Add(a, k) z = Sin(b) }"
+    model = onnx_models.parse(text, k=np.float32(1024), w=random((32, 32)))
+    inputs = {"x": random((16, 32))}
+    found = hexir.compile(model, precision="f16", **ON_CUDA).run(inputs)
+    assert_close(found["z"], onnx_models.onnx_runtime(model, inputs)["z"], 1e-3)
+
+
 @pytest.mark.models
 @pytest.mark.parametrize(
     ("name", "precision", "most", "bound"),
