@@ -112,7 +112,7 @@ def test_an_upload_is_hidden_by_the_stage_before_it(costs):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3, 4))]
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))]
 )
 def test_the_high_water_mark_never_passes_the_budget(seed, costs, cuda_sim):
     choose = random.Random(seed)

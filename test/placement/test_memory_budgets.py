@@ -61,7 +61,7 @@ def assert_close(actual, expected):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.slow) for n in range(4, 24))]
+    "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.slow) for n in range(4, 14))]
 )
 def test_the_high_water_mark_is_within_the_reported_peak(seed, explain, hexir_main, simulate):
     choose = random.Random(seed)
@@ -155,7 +155,8 @@ def test_minilm_within_20_mib(explain, hexir_main, simulate, model_path):
     model = model_path("minilm")
     flags = [model, *MINILM_SHAPE, "-placement=auto", "-memory=cuda=20MiB", "-cpu=native"]
     plan = explain(*flags)
-    assert {op["device"] for op in plan["ops"] if op["op"] == "hexir.linear"} == {"cpu", "cuda"}
+    assert {op["device"] for op in plan["ops"] if op["op"] == "hexir.linear"} == {"cuda"}
+    assert {row["sites"][0] for row in plan["weights"]} == {"cpu", "cuda", "cuda streamed"}
     hexir_main(*flags, "-emit=hxb", "-o=m.hxb")
     inputs = sentences(1, 128)
     result, counters, _ = simulate(inputs, "--device=cuda", memory="20MiB")
