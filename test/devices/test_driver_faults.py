@@ -3,6 +3,7 @@
 import os
 import subprocess
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -32,14 +33,18 @@ def negated_sums(g, x):
 
 
 @pytest.fixture(scope="module")
-def programs(build_runtime):
+def programs(build_runtime, build_dir, tmp_path_factory):
+    linked = tmp_path_factory.mktemp("programs")
+
     def link(sanitizers):
-        folder = build_runtime(f"-DHEXIR_SANITIZE={sanitizers}")
-        program = folder / "module_life"
+        plain = build_dir / "runtime"
+        folder = build_runtime(f"-DHEXIR_SANITIZE={sanitizers}") if sanitizers else plain
+        program = linked / f"module_life_{sanitizers}"
         wraps = [
             f"-Wl,--wrap={f}" for f in ("malloc", "calloc", "realloc", "aligned_alloc", "free")
         ]
-        flags = [f"-fsanitize={sanitizers}", f"-I{CHECKOUT}/runtime/include", *wraps]
+        flags = [f"-fsanitize={sanitizers}"] if sanitizers else []
+        flags += [f"-I{CHECKOUT}/runtime/include", *wraps]
         objects = folder.glob("CMakeFiles/hexir-core.dir/**/*.o")
         if not program.exists():
             command = ["cc", "-g", "-std=gnu11", HERE / "module_life.c", *objects, *flags]
@@ -54,10 +59,16 @@ def live(programs, device, fake_loader, tmp_path):
     """Runs a scenario, and gives what it prints."""
     need(device == "cuda" or fake_loader, "libvulkan-dev is not installed")
     case = Case(negated_sums, [("n", 4)])
-    options = {"placement": f"*={device}", "storage": "*=texture2d", "weights": "*=streamed"}
-    (tmp_path / "m.hxb").write_bytes(compile_cases({"y": case}, **options))
 
-    def run(scenario, number=0, *, sanitizers=ASAN, validated=True, **variables):
+    @cache
+    def write(weights):
+        options = {"placement": f"*={device}", "storage": "*=texture2d", "weights": f"*={weights}"}
+        (tmp_path / "m.hxb").write_bytes(compile_cases({"y": case}, **options))
+
+    def run(
+        scenario, number=0, *, sanitizers=ASAN, validated=True, weights="streamed", **variables
+    ):
+        write(weights)
         env = simulator.environment() | {"HEXIR_CACHE_DIR": str(tmp_path)}
         if device == "vulkan":
             env |= {"LD_LIBRARY_PATH": str(fake_loader), "FAKE": "quiet"}
@@ -80,18 +91,19 @@ def live(programs, device, fake_loader, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("device", "code", "least"),
+    ("device", "code", "least", "weights"),
     [
-        ("cuda", CUDA_OUT_OF_MEMORY, 100),
-        ("cuda", CUDA_UNKNOWN, 100),
-        ("vulkan", VULKAN_OUT_OF_MEMORY, 100),
-        ("vulkan", VULKAN_LOST, 30),
+        ("cuda", CUDA_OUT_OF_MEMORY, 100, "resident"),
+        ("cuda", CUDA_UNKNOWN, 100, "streamed"),
+        ("vulkan", VULKAN_OUT_OF_MEMORY, 100, "streamed"),
+        ("vulkan", VULKAN_LOST, 30, "resident"),
     ],
     indirect=["device"],
 )
-def test_each_call_may_fail(live, code, least):
+def test_each_call_may_fail(live, code, least, weights):
     """Nothing leaks, every result is right, and a step that failed works when tried again."""
-    outcomes = Counter(line.split()[-1] for line in live("failures", code).splitlines())
+    lines = live("failures", code, weights=weights).splitlines()
+    outcomes = Counter(line.split()[-1] for line in lines)
     print(outcomes)
     assert outcomes["error"] >= least
 
@@ -130,4 +142,5 @@ def test_repetition_grows_no_memory(live, scenario, usual):
 
 @both
 def test_a_forked_child_is_refused_the_gpu_and_runs_on_the_cpu(live):
-    live("forks", 20, validated=False)
+    """Without ASan, whose allocator stays locked in the child if another thread was in it."""
+    live("forks", 20, sanitizers="", validated=False)
