@@ -115,6 +115,7 @@ def _search(
     ):
         solution = chooser.within({d: limit - limit // 32 for d, limit in limits.items()})
     tried: list[Solution] = []
+    ceilings: dict[str, int] = {}
     fitting: list[tuple[float, _Trial]] = []
     while solution not in tried and len(tried) < _MOST_TRIALS:
         tried.append(solution)
@@ -129,7 +130,10 @@ def _search(
         for device in (device for device in limits if math.isfinite(spare[device])):
             margin = limits[device] * 2 ** len(tried) // 256
             corrected = estimate_memory(problems, solution, device) + int(spare[device]) - margin
-            allowances[device] = max(corrected, 0)
+            allowances[device] = max(min(corrected, ceilings.get(device, corrected)), 0)
+            # Or two cards would trade the part that fits on neither.
+            if spare[device] < 0 and solution != chooser.fastest:
+                ceilings[device] = allowances[device]
         solution = chooser.within(allowances)
     if fitting:
         return min(fitting, key=lambda found: found[0])[1]

@@ -111,9 +111,7 @@ def test_an_upload_is_hidden_by_the_stage_before_it(costs):
     assert down.nbytes / 1e3 - 2 * product < exposed < down.nbytes / 1e3 - product + 0.1
 
 
-@pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))]
-)
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
 def test_the_high_water_mark_never_passes_the_budget(seed, costs, cuda_sim):
     choose = random.Random(seed)
     model = RandomDecoder(seed, choose.randint(4, 6), longest := choose.choice([12, 32, 40]))

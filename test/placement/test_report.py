@@ -1,5 +1,6 @@
 """`-emit=report`, in headless Chromium."""
 
+import re
 import shutil
 
 import pytest
@@ -121,3 +122,14 @@ def test_search_finds_a_node_among_1000(open_report):
     expect(page.locator("#nodes")).to_contain_text("v987")
     expect(page.locator(".step.selected")).to_be_in_viewport()
     expect(page.locator(".step:not(.unmatched)")).to_have_count(1)
+
+
+def test_it_shows_each_weights_choice_and_the_estimated_time(open_report):
+    text = random_graph(3, 4, 8, [128], distinct_weights=True).text
+    first = re.search(r".*= hexir.linear.*", text)[0]
+    text = text.replace(first, f'{first} loc("{HOSTILE}")')
+    page = open_report("-", "-placement=*=cuda", "-weights=*=streamed", input=text)
+    expect(page.locator("#placement th")).to_contain_text(["layers", "estimated time"])
+    cells = page.locator("#placement details tr:nth-child(2) td")
+    expect(cells).to_have_text([HOSTILE, "64.0 KiB", "cuda streamed", "rule *=streamed"])
+    expect(page.locator("#memory .cuda")).to_contain_text("ring")

@@ -13,7 +13,7 @@ from hexir.dialect.types import Array
 # A sum of variables, each with its factor.
 Terms = list[tuple[int, float]]
 
-_MANY_CHOICES = 500
+_MANY_CHOICES = 200
 _OPTIONS = {
     "output_flag": False,
     "threads": 1,
