@@ -134,7 +134,7 @@ def _flags() -> set[str]:
     return set(Path("/proc/cpuinfo").read_text().split())
 
 
-TURING, AMPERE, HOPPER = 75, 80, 90
+TURING, AMPERE = 75, 80
 
 
 @dataclass(frozen=True)
@@ -158,11 +158,6 @@ class Gpu:
     """A processor's share of the memory's speed."""
 
     @property
-    def capability(self) -> int:
-        """Of an NVIDIA chip: 86 for sm_86."""
-        return int(self.name.removeprefix("sm_").removesuffix("a"))
-
-    @property
     def tensor_cores(self) -> tuple[str, ...]:
         """The types that they multiply."""
         if self.generation >= AMPERE:
@@ -179,8 +174,6 @@ CUDA_CHIPS = {
         Gpu("sm_87", processors=16),  # Orin
         Gpu("sm_89", processors=58),  # L4
         Gpu("sm_90", processors=132),  # H100
-        # With instructions that no later chip has, so that its code runs on nothing else.
-        Gpu("sm_90a", processors=132, generation=HOPPER, max_shared_bytes=227 * KIB),
         Gpu("sm_100", processors=148),  # B200
         Gpu("sm_120", processors=170),  # RTX 5090
     )

@@ -10,7 +10,6 @@ from typing import Any
 import torch
 
 from hexir.errors import warn
-from hexir.hardware import CUDA_CHIPS, HOPPER
 from hexir.host import Module, load
 from hexir.options import BY_NAME, GPU_CHIPS, Options, Rule, UsageError
 from hexir.spelling import suggest
@@ -56,11 +55,6 @@ def _may_apply(rule: Rule, names: Collection[str]) -> bool:
 def _defaults_on(gpu: torch.device) -> dict[str, str]:
     """Ops go where their tensors are."""
     major, minor = torch.cuda.get_device_capability(gpu)
-    capability = major * 10 + minor
-    usable = [
-        chip.name
-        for chip in CUDA_CHIPS.values()
-        if chip.capability == capability
-        or (chip.capability < capability and chip.generation < HOPPER)
-    ]
-    return {"placement": f"*={gpu}", "gpu_chip": usable[-1] if usable else GPU_CHIPS[0]}
+    usable = [chip for chip in GPU_CHIPS if int(chip[3:]) <= major * 10 + minor]
+    chip = max(usable, key=lambda chip: int(chip[3:]), default=GPU_CHIPS[0])
+    return {"placement": f"*={gpu}", "gpu_chip": chip}

@@ -20,16 +20,12 @@ CHECKS = """
 #define FUNCTION(name, suffix, version, parameters) \\
   _Static_assert(__builtin_types_compatible_p(CUresult(*) parameters, PFN_##name##_v##version), \\
                  #name " has other parameters"); \\
-  _Static_assert(version <= NEWEST, #name " needs a newer driver"); \\
+  _Static_assert(version <= HX_CUDA_OLDEST_DRIVER, #name " needs a newer driver"); \\
   _Static_assert(sizeof STRING(name) == sizeof #name #suffix, #name " has another suffix");
 #define STRING(name) #name
 #define CONSTANT(name, value) _Static_assert(name == value, #name " has another value");
 
-#define NEWEST HX_CUDA_OLDEST_DRIVER
 HX_CUDA_FUNCTIONS(FUNCTION)
-#undef NEWEST
-#define NEWEST CUDA_VERSION
-HX_CUDA_OPTIONAL_FUNCTIONS(FUNCTION)
 HX_CUDA_CONSTANTS(CONSTANT)
 
 #define MEMBER(type, member) \\
@@ -41,7 +37,6 @@ MEMBER(CUDA_MEMCPY3D, srcArray) MEMBER(CUDA_MEMCPY3D, srcPitch) MEMBER(CUDA_MEMC
 MEMBER(CUDA_MEMCPY3D, dstPitch) MEMBER(CUDA_MEMCPY3D, Height) MEMBER(CUDA_MEMCPY3D, Depth)
 MEMBER(CUDA_KERNEL_NODE_PARAMS_v1, blockDimX) MEMBER(CUDA_KERNEL_NODE_PARAMS_v1, sharedMemBytes)
 MEMBER(CUDA_KERNEL_NODE_PARAMS_v1, kernelParams)
-MEMBER(CUgraphEdgeData, from_port) MEMBER(CUgraphEdgeData, type)
 """
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs the CUDA toolkit's headers")

@@ -181,31 +181,6 @@ def test_each_variant_keeps_its_graph_and_only_changed_nodes_are_updated(load):
     assert calls(18, 4, 4, 18) == [0, 0, 2 + 2, 4]
 
 
-def hopper_image(start="griddepcontrol.launch_dependents; griddepcontrol.wait;"):
-    image = gpu_image(target="sm_90a")
-    text = image.data.decode().replace("6.3", "8.0").replace("sm_75", "sm_90a")
-    return replace(image, data=text.replace("\n{\n", f"\n{{ {start}\n").encode())
-
-
-@pytest.mark.parametrize(
-    ("settings", "early"),
-    [({"chip": "sm_90"}, 1), ({"chip": "sm_90", "driver": 12020}, 0), ({"chip": "sm_100"}, 0)],
-)
-def test_kernels_for_sm_90a_start_early_on_that_chip_alone(simulate, settings, early):
-    module = lookup(lookup_plan("cuda"), images=[gpu_image(target="sm_90"), hopper_image()])
-    _, counters = simulate(module, "--benchmark=3", **settings)
-    (image,) = counters["images"]
-    assert image["chip"] == ("sm_90" if settings["chip"] == "sm_90" else "sm_75")
-    assert counters["graph_launches"] > 0
-    assert bool(counters["early_launches"]) == early
-
-
-def test_the_simulator_sees_an_early_kernel_that_does_not_wait(run_tool, files):
-    arguments = files(lookup(lookup_plan("cuda"), images=[hopper_image("")]), **INPUTS)
-    done = run_tool(*arguments, "--benchmark=3", status=1, env=simulator.environment(chip="sm_90"))
-    assert "accessed before griddepcontrol.wait" in done.stderr
-
-
 def test_a_bad_index_is_an_error_and_the_next_call_works(on_gpu):
     bad = {**INPUTS, "i": INPUTS["i"] + 1}
     with pytest.raises(HexirError, match="an index is out of range in a kernel on cuda:0"):

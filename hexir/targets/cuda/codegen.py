@@ -10,7 +10,7 @@ from mlir import ir
 from mlir.dialects import gpu, llvm
 from mlir.passmanager import PassManager
 
-from hexir.hardware import AMPERE, HOPPER, TURING
+from hexir.hardware import AMPERE, TURING
 from hexir.targets.gpu.launch import GpuLaunch
 from hexir.targets.gpu.legalise import legalise
 from hexir.targets.llvm import run_llvm
@@ -37,12 +37,6 @@ class Isa:
 
     chip: int = TURING
     version: int = 63
-    suffix: str = ""
-    """`a` if later chips lack them."""
-
-    @property
-    def target(self) -> str:
-        return f"sm_{self.chip}{self.suffix}"
 
 
 @dataclass(frozen=True)
@@ -51,11 +45,9 @@ class Ptx:
 
     @property
     def isa(self) -> Isa:
-        chip = re.search(r"^\s*\.target\s+sm_(\d+)(a?)", self.text, re.MULTILINE)
+        chip = re.search(r"^\s*\.target\s+sm_(\d+)", self.text, re.MULTILINE)
         version = re.search(r"^\s*\.version\s+(\d+)\.(\d)", self.text, re.MULTILINE)
-        if not (chip and version):
-            return Isa()
-        return Isa(int(chip[1]), int(version[1] + version[2]), chip[2])
+        return Isa(int(chip[1]), int(version[1] + version[2])) if chip and version else Isa()
 
 
 def to_llvm_ir(module: ir.Module, launches: Sequence[GpuLaunch]) -> str:
@@ -79,7 +71,7 @@ def to_llvm_ir(module: ir.Module, launches: Sequence[GpuLaunch]) -> str:
 
 def to_ptx(llvm_ir: str) -> Ptx:
     isa = _oldest_isa(llvm_ir)
-    target = ["-mtriple=nvptx64-nvidia-cuda", f"-mcpu={isa.target}", f"-mattr=+ptx{isa.version}"]
+    target = ["-mtriple=nvptx64-nvidia-cuda", f"-mcpu=sm_{isa.chip}", f"-mattr=+ptx{isa.version}"]
     target.append("-nvptx-short-ptr")
     bitcode = run_llvm("opt", [*target, "-O2", "-vectorize-slp=false"], llvm_ir.encode())
     return Ptx(run_llvm("llc", [*target, "-O3"], bitcode).decode())
@@ -88,9 +80,8 @@ def to_ptx(llvm_ir: str) -> Ptx:
 def link(parts: Sequence[Ptx]) -> Ptx:
     """One file, for the oldest chip that runs every part."""
     needs = [Isa(), *(part.isa for part in parts)]
-    newest = max(needs, key=lambda isa: (isa.chip, isa.suffix))
-    version = max(isa.version for isa in needs)
-    header = f".version {version / 10}\n.target {newest.target}\n.address_size 64\n"
+    chip, version = max(isa.chip for isa in needs), max(isa.version for isa in needs)
+    header = f".version {version / 10}\n.target sm_{chip}\n.address_size 64\n"
     lines = [line for part in parts for line in _HEADER.sub("", part.text).splitlines(True)]
     shared = dict.fromkeys(line for line in lines if line.startswith(_SHARED_DECLARATION))
     return Ptx("".join([header, *shared, *(line for line in lines if line not in shared)]))
@@ -102,8 +93,6 @@ def _intrinsic(operation: ir.Operation) -> ir.Value:
 
 
 def _oldest_isa(llvm_ir: str) -> Isa:
-    if "@llvm.nvvm.griddepcontrol" in llvm_ir:
-        return Isa(HOPPER, 80, "a")
     if "@llvm.nvvm.cp.async" in llvm_ir:  # Every schedule for Ampere's tensor cores has one.
         return Isa(AMPERE, 70)
     return Isa(TURING, 65) if "@llvm.nvvm.mma" in llvm_ir else Isa()

@@ -13,7 +13,7 @@ from hexir.dialect.dims import Shape
 from hexir.dialect.graph import Program
 from hexir.dialect.kernels import SuppliedCode
 from hexir.errors import HexirError
-from hexir.hardware import CUDA_CHIPS, HOPPER
+from hexir.hardware import CUDA_CHIPS
 from hexir.hxb.module import Entry, Image, ImageFormat
 from hexir.kernel_lang.function import Kernel
 from hexir.options import Options
@@ -47,7 +47,7 @@ def ptx(program: Program, options: Options) -> str:
 
 
 def oldest_code(program: Program, options: Options) -> Code:
-    return generate(program, options)[min(options.gpu_chips, key=_age)]
+    return generate(program, options)[min(options.gpu_chips, key=_chip_number)]
 
 
 def compile(program: Program, options: Options) -> Compiled:
@@ -64,9 +64,9 @@ def _compile_generated(program: Program, options: Options) -> tuple[list[Image],
         return [], {}
     assembler = ptxas.find()
     codes = generate(program, options)
-    distinct = {code.ptx.isa.target: code for code in codes.values()}
+    distinct = list({code.ptx.isa.chip: code for code in codes.values()}.items())
     images = [
-        Image(ImageFormat.PTX, n, x.ptx.text.encode(), x.entries) for n, x in distinct.items()
+        Image(ImageFormat.PTX, f"sm_{n}", x.ptx.text.encode(), x.entries) for n, x in distinct
     ]
 
     def assemble(chip: str) -> Image:
@@ -76,14 +76,14 @@ def _compile_generated(program: Program, options: Options) -> tuple[list[Image],
 
     with llvm.workers() as pool:
         cubins = list(pool.map(assemble, options.gpu_chips if assembler else ()))
-    grids, *others = (code.grids for code in distinct.values())
-    for other in others:
-        grids = {name: tuple(map(dims.maximum, grids[name], other[name])) for name in grids}
-    return cubins + images, grids
+    first, last = distinct[0][1].grids, distinct[-1][1].grids
+    return cubins + images, {
+        name: tuple(map(dims.maximum, first[name], last[name])) for name in first
+    }
 
 
 def generate(program: Program, options: Options) -> dict[str, Code]:
-    """The code for each chip. A generation gets its own only if it cannot run that of a later one."""
+    """The code for each chip. Turing gets its own only if it cannot run that of the others."""
     codes: dict[int, Code] = {}
     generations = {chip: CUDA_CHIPS[chip].generation for chip in options.gpu_chips}
     for generation in sorted(set(generations.values()), reverse=True):
@@ -95,14 +95,13 @@ def generate(program: Program, options: Options) -> dict[str, Code]:
 def _target(generation: int, options: Options) -> Nvvm:
     """Tuned for the first chip, within the limits of them all."""
     chips = [CUDA_CHIPS[name] for name in options.gpu_chips]
-    runs_on = [chip for chip in chips if generation < HOPPER or chip.generation == HOPPER]
     chip = replace(
         chips[0],
         generation=generation,
-        max_threads=min(chip.max_threads for chip in runs_on),
-        max_shared_bytes=min(chip.max_shared_bytes for chip in runs_on),
+        max_threads=min(chip.max_threads for chip in chips),
+        max_shared_bytes=min(chip.max_shared_bytes for chip in chips),
     )
-    # A module has one grid for each kernel, which must then serve every generation.
+    # A module has one grid for each kernel, which must then serve both generations.
     is_alone = all(chip.generation == generation for chip in chips)
     return Nvvm(chip, options.precision == "tf32", exact_grid=is_alone)
 
@@ -114,7 +113,7 @@ def _schedule(
     module, target = ir.Module.create(), _target(generation, options)
     with ir.InsertionPoint(module.body):
         declare_shared_memory()
-        return module, [build_launch(x, target, target.mmas_for, program, options) for x in kernels]
+        return module, [build_launch(x, target, target.mma_for, program, options) for x in kernels]
 
 
 def _generate(generation: int, program: Program, options: Options) -> Code:
@@ -130,19 +129,19 @@ def _generate(generation: int, program: Program, options: Options) -> Code:
     return Code(codegen.link([part.result() for part in parts]), entries, grids)
 
 
-def _age(name: str) -> tuple[int, int]:
-    return CUDA_CHIPS[name].capability, CUDA_CHIPS[name].generation
+def _chip_number(chip: str) -> int:
+    return int(chip.removeprefix("sm_"))
 
 
 def _supplied_images(kernel: str, code: SuppliedCode, chips: Sequence[str]) -> list[Image]:
-    target = re.search(r"\.target\s+sm_(\d+)", code.code)
+    target = re.search(r"\.target\s+(sm_\d+)", code.code)
     if target is None:
         raise HexirError(f"the PTX of '{code.symbol}' has no .target")
     entries = (supplied_entry(kernel, code),)
-    images = [Image(ImageFormat.PTX, f"sm_{target[1]}", code.code.encode(), entries)]
+    images = [Image(ImageFormat.PTX, target[1], code.code.encode(), entries)]
     assembler = ptxas.find()
     for chip in chips:
-        if assembler and (capability := CUDA_CHIPS[chip].capability) >= int(target[1]):
+        if assembler and _chip_number(chip) >= _chip_number(target[1]):
             try:
                 cubin = ptxas.assemble(assembler, code.code, chip)
             except HexirError as error:
@@ -150,6 +149,5 @@ def _supplied_images(kernel: str, code: SuppliedCode, chips: Sequence[str]) -> l
                 if "Unsupported .version" in str(error):
                     break
                 raise HexirError(f"the kernel '{code.symbol}': {error}") from None
-            # Never named sm_90a, which would promise that it waits for the kernel before it.
-            images.insert(0, Image(ImageFormat.CUBIN, f"sm_{capability}", cubin, entries))
+            images.insert(0, Image(ImageFormat.CUBIN, chip, cubin, entries))
     return images

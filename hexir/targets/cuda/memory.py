@@ -8,7 +8,7 @@ from mlir.dialects import llvm
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.storage import CHANNELS
-from hexir.dialect.types import I32, I64, U8, U16, DType
+from hexir.dialect.types import I64, U8, U16, DType
 from hexir.kernel_lang import scalar
 from hexir.kernel_lang.loops import Loops
 from hexir.kernel_lang.scalar import Scalar
@@ -63,16 +63,6 @@ class Pointer(GpuMemory):
     def write(self, offset: Dim, vector: Scalar) -> None:
         address, alignment = self.address(offset), (vector.lanes or 1) * self.dtype.itemsize
         llvm.store(vector.value, address, alignment=alignment, volatile_=self.is_volatile)
-
-
-class HopperPointer(Pointer):
-    def prefetch(self, offset: Dim, count: Dim) -> None:
-        """One instruction starts the whole range on its way to L2."""
-        operands = [self.address(offset), self.loops.number(count * self.dtype.itemsize, I32).value]
-        text = (
-            "{ .reg .u64 g; cvta.to.global.u64 g, $0; cp.async.bulk.prefetch.L2.global [g], $1; }"
-        )
-        llvm.inline_asm(None, operands, text, "l,r", has_side_effects=True)
 
 
 class Surface(Texture):

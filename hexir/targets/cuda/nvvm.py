@@ -2,30 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from mlir import ir
-from mlir.dialects import arith, gpu, llvm
+from mlir.dialects import llvm
 
 from hexir.dialect.dims import Dim
 from hexir.dialect.types import BF16, F16, F32, I8, I32, U8, DType
-from hexir.hardware import HOPPER, TURING, Gpu
+from hexir.hardware import TURING, Gpu
 from hexir.kernel_lang import scalar
 from hexir.kernel_lang.loops import Loops
 from hexir.kernel_lang.math import Arithmetic
 from hexir.kernel_lang.scalar import Scalar
-from hexir.targets.cuda import integer_cores, tensor_cores, warpgroups
+from hexir.targets.cuda import integer_cores, tensor_cores
 from hexir.targets.cuda.arithmetic import ExactArithmetic, FastArithmetic, intrinsic
-from hexir.targets.cuda.memory import ACCESS_BYTES, HopperPointer, Pointer, Surface
+from hexir.targets.cuda.memory import ACCESS_BYTES, Pointer, Surface
 from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.mma import Mma
 from hexir.targets.gpu.target import GpuTarget
 
 _SHARED = "hexir_shared"
 _SHARED_SPACE = 3
-# wgmma swizzles by the bits of an address, so a tile must start where the pattern does.
-_SWIZZLE_ALIGNMENT = 1024
 
 
 @dataclass
@@ -51,8 +48,7 @@ class Nvvm(GpuTarget):
     def global_memory(
         self, loops: Loops, argument: ir.Value, dtype: DType, *, read_only: bool
     ) -> GpuMemory:
-        kind = HopperPointer if self.chip.generation == HOPPER else Pointer
-        return kind(loops, dtype, self.widest(dtype), argument, read_only=read_only)
+        return Pointer(loops, dtype, self.widest(dtype), argument, read_only=read_only)
 
     def coherent_memory(self, loops: Loops, argument: ir.Value, dtype: DType) -> GpuMemory:
         return Pointer(loops, dtype, self.widest(dtype), argument, is_volatile=True)
@@ -79,40 +75,20 @@ class Nvvm(GpuTarget):
     def dot_bytes(self, unsigned: Scalar, signed: Scalar, total: Scalar) -> Scalar:
         return intrinsic("llvm.nvvm.idp4a.u.s", I32, unsigned, signed, total)
 
-    def start(self, launch: gpu.LaunchOp, prefetch: Callable[[], None]) -> ir.Value:
-        """On Hopper, the next kernel of a graph starts at once, and then waits for this one."""
-        if self.chip.generation != HOPPER:
-            return super().start(launch, prefetch)
-        llvm.CallIntrinsicOp(None, "llvm.nvvm.griddepcontrol.launch.dependents", [], [], [])
-        prefetch()
-        # In one piece, so that LLVM neither knows the index's range nor uses it any sooner.
-        text = "griddepcontrol.wait; mov.u32 $0, %ctaid.x;"
-        block = llvm.inline_asm(
-            scalar.register_type(I32), [], text, "=r,~{memory}", has_side_effects=True
-        )
-        return arith.index_castui(ir.IndexType.get(), block)
-
-    def has_spare_blocks(self, blocks: Dim) -> bool:
-        # Without a branch after that wait, ptxas could move a read-only load ahead of it.
-        return self.chip.generation == HOPPER or super().has_spare_blocks(blocks)
-
-    def mmas_for(self, lhs: DType, rhs: DType) -> list[type[Mma]]:
+    def mma_for(self, lhs: DType, rhs: DType) -> type[Mma]:
         name = {F16: "f16", BF16: "bf16", F32: "tf32" if self.tf32 else None}.get(lhs)
         is_turing = self.chip.generation == TURING
         if {lhs, rhs} <= {I8, U8}:
-            return [integer_cores.of(lhs, rhs, is_turing=is_turing)]
+            return integer_cores.of(lhs, rhs, is_turing=is_turing)
         if name not in self.chip.tensor_cores:
-            return [Mma]
+            return Mma
         if is_turing:
-            return [tensor_cores.TuringF16]
-        if self.chip.generation == HOPPER and lhs != F32:
-            fastest = warpgroups.F16 if lhs == F16 else warpgroups.Bf16
-            return [fastest, tensor_cores.F16 if lhs == F16 else tensor_cores.Bf16]
-        return [{F16: tensor_cores.F16, BF16: tensor_cores.Bf16, F32: tensor_cores.Tf32}[lhs]]
+            return tensor_cores.TuringF16
+        return {F16: tensor_cores.F16, BF16: tensor_cores.Bf16, F32: tensor_cores.Tf32}[lhs]
 
 
 def declare_shared_memory() -> None:
     """An external array is PTX's dynamic shared memory. LLVM would make MLIR's own one static."""
     empty = ir.Type.parse("!llvm.array<0 x i8>")
     external = ir.Attribute.parse("#llvm.linkage<external>")
-    llvm.GlobalOp(empty, _SHARED, external, alignment=_SWIZZLE_ALIGNMENT, addr_space=_SHARED_SPACE)
+    llvm.GlobalOp(empty, _SHARED, external, alignment=ACCESS_BYTES, addr_space=_SHARED_SPACE)

@@ -27,8 +27,7 @@ LINES = 8
 class SwizzledTile(SharedTile):
     """Laid out like its operand, in slabs whose lines have 128 bytes at most.
 
-    Each line's chunks are permuted, so that the same chunk of eight lines covers all banks. This is
-    also the layout that wgmma reads.
+    Each line's chunks are permuted, so that the same chunk of eight lines covers all banks.
     """
 
     def __init__(

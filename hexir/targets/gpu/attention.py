@@ -18,7 +18,7 @@ from hexir.kernel_lang.loops import Index, delinearize
 from hexir.kernel_lang.memory import held_dtype
 from hexir.kernel_lang.scalar import Scalar
 from hexir.targets.gpu import elementwise, token_attention
-from hexir.targets.gpu.mma import WARP, Accumulators, Layout, Mma, MmasFor, flat
+from hexir.targets.gpu.mma import WARP, Accumulators, Layout, Mma, MmaForTypes, flat
 from hexir.targets.gpu.online_softmax import Running, flattened
 from hexir.targets.gpu.tiles import MatrixOperand, SharedTile, TileLoader
 from hexir.targets.gpu.vectors import common_factor, pack, pick, unpack
@@ -35,12 +35,12 @@ _MOST_SUMS = 128
 _FEW_STEPS = 2
 
 
-def candidates(group: Workgroup, found: Attention, mmas_for: MmasFor) -> list[Config]:
+def candidates(group: Workgroup, found: Attention, mma_for: MmaForTypes) -> list[Config]:
     """The largest tiles that fit come first, unless they would leave processors idle."""
     *batch, queries, columns = map(group.estimate, found.output.result.shape)
     depth, chip = group.estimate(found.scores.reduced[0]), group.target.chip
     dtype = found.scores.inputs[0].dtype
-    mma = mmas_for(dtype, dtype)[-1] if found.output.inputs[1].dtype == dtype else Mma
+    mma = mma_for(dtype, dtype) if found.output.inputs[1].dtype == dtype else Mma
     itemsize = mma.tile_dtype(found.scores.result.dtype).itemsize
     depth, columns = (math.ceil(n / mma.multiple) * mma.multiple for n in (depth, columns))
     rows_per_warp = WARP // Mma.threads_per_row if mma is Mma else mma.multiple

@@ -33,8 +33,6 @@ _THREADS = (128, 256, 512)
 _PANELS = (1, 2, 4, 8)
 # In a part of a split sum.
 _LEAST_TERMS = 1024
-# What all blocks together ask for while the kernel before is still running. L2 must hold it.
-_PREFETCHED_BYTES = 16 << 20
 
 
 def candidates(group: Workgroup, product: Contraction) -> list[Config]:
@@ -65,7 +63,7 @@ def candidates(group: Workgroup, product: Contraction) -> list[Config]:
         return max(waiting, reading) + min(waiting, reading) / 5 + extra
 
     configs = [
-        GemvConfig(kind, panels, threads, weights.unrolled, count, _PREFETCHED_BYTES)
+        GemvConfig(kind, panels, threads, weights.unrolled, count)
         for panels in _PANELS
         if panels == 1 or blocks(panels) >= chip.processors // 2
         for threads in _THREADS
@@ -84,7 +82,6 @@ class GemvConfig:
     unrolled: int
     """How many units of k a thread has on their way at once."""
     parts: int
-    prefetched_bytes: int
 
     def emit(self, group: Workgroup) -> None:
         product = Contraction(group.kernel.structured[group.kernel.root])
@@ -95,11 +92,7 @@ class GemvConfig:
         group.resident_blocks = max(group.target.chip.busy_threads // self.threads, 1)
         share = dims.ceildiv(weights.units, split.parts)
 
-        def prefetch(index: Index) -> None:
-            first = group.split(index[1], shape)[1] * self.panels
-            weights.prefetch(first, self.panels, index[0], split.parts, self.prefetched_bytes)
-
-        with group.grid((split.parts, dims.product(shape)), self.threads, prefetch) as (part, slot):
+        with group.grid((split.parts, dims.product(shape)), self.threads) as (part, slot):
             batch, tile, row = group.split(slot, shape)
             if group.kernel.statistics:
                 width = common_factor(product.k, group.widest(row_source(group)))

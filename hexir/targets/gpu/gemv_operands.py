@@ -7,7 +7,6 @@ import math
 from abc import ABC, abstractmethod
 from functools import reduce
 
-from hexir.dialect import dims
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.ops.quantised import BLOCK, QUAD
@@ -18,14 +17,12 @@ from hexir.kernel_lang.function import Contraction
 from hexir.kernel_lang.loops import Condition, Index
 from hexir.kernel_lang.quantised import QuantisedWeights, quantised_matrix, rounded_to_bytes
 from hexir.kernel_lang.scalar import Scalar
-from hexir.targets.gpu.memory import GpuMemory
 from hexir.targets.gpu.quantised import QUADS, Codes
 from hexir.targets.gpu.vectors import (
     common_factor,
     is_contiguous,
     pack,
     pick,
-    step_along,
     unpack,
     widened,
 )
@@ -48,8 +45,6 @@ class Operands(ABC):
         self.group, self.product = group, product
         self.units, self.columns, self.width = math.ceil(product.k / self.unit), product.n, 1
         self.bytes_each: float = F32.itemsize
-        self.in_panels: list[Value] = []
-        """The tensors that hold one panel after another."""
 
     @abstractmethod
     def add(self, total: Scalar, batch: Dim, column: Dim, unit: Dim, staged: Dim) -> Scalar:
@@ -87,33 +82,14 @@ class Operands(ABC):
         with self.group.loops.when(inside):
             self.vector.write(position, pack(elements))
 
-    def prefetch(self, first: Dim, count: int, part: Dim, parts: Dim, most_bytes: int) -> None:
-        """Of `count` panels, the start of this block's part."""
-        group = self.group
-        total = sum(math.prod(x.type.static_shape) * x.dtype.itemsize for x in self.in_panels)
-        for x in self.in_panels if most_bytes else ():
-            memory, panels = group.elements.inputs[x], math.ceil(self.columns / PANEL)
-            assert isinstance(memory, GpuMemory)
-            lines = math.prod(x.type.static_shape) // (panels * PANEL)
-            wanted = math.ceil(lines * min(most_bytes / total, 1))
-            with group.loops.when(group.loops.less(group.thread, count)):
-                line = group.clamp(first + group.thread, panels) * lines + part * (lines // parts)
-                memory.prefetch(line * PANEL, dims.maximum(wanted // parts, 1) * PANEL)
-
 
 class Dense(Operands):
     def __init__(self, group: Workgroup, product: Contraction) -> None:
         super().__init__(group, product)
-        accesses, variables = _probe(group, product)
+        accesses, _ = _probe(group, product)
         widest = min(group.widest(*(tensor for tensor, _ in accesses)), PANEL // 2)
         self.width = common_factor(self.columns, widest)
         self.bytes_each = sum(tensor.dtype.itemsize for tensor, _ in accesses)
-        size = math.ceil(self.columns / PANEL) * PANEL * self.units
-        self.in_panels = [
-            x
-            for x, offset in accesses
-            if x.type.size == size and step_along(offset, variables[1], variables) == PANEL
-        ]
 
     def add(self, total: Scalar, batch: Dim, column: Dim, unit: Dim, staged: Dim) -> Scalar:
         group, left = self.group, self.vector.read(staged, 1)
@@ -133,7 +109,7 @@ class Quantised(Operands):
         super().__init__(group, product)
         self.weights = QuantisedWeights(group.elements)
         self.columns, self.width = self.weights.panels * PANEL, QUAD
-        self.bytes_each, self.in_panels = self.weights.bits / 8, self.weights.stored
+        self.bytes_each = self.weights.bits / 8
 
     def store(self, position: Dim, elements: list[Scalar], inside: Condition) -> None:
         super().store(position + position // BLOCK * QUAD, elements, inside)

@@ -27,7 +27,7 @@ from hexir.targets.gpu import attention, elementwise, matmul, reduction, rows, s
 from hexir.targets.gpu.index_width import index_bits
 from hexir.targets.gpu.legalise import legalise
 from hexir.targets.gpu.memory import GpuMemory, PartialTexel, Texture
-from hexir.targets.gpu.mma import MmasFor
+from hexir.targets.gpu.mma import MmaForTypes
 from hexir.targets.gpu.target import GpuTarget
 from hexir.targets.gpu.workgroup import Config, Workgroup
 
@@ -51,13 +51,13 @@ class GpuLaunch:
         return Entry(self.kernel, self.kernel, self.shared_bytes, (self.threads, 1, 1))
 
 
-def candidates(group: Workgroup, mmas_for: MmasFor) -> list[Config]:
+def candidates(group: Workgroup, mma_for: MmaForTypes) -> list[Config]:
     """The kernel's legal configurations, with the likeliest winner first."""
     if found := group.kernel.attention:
-        return attention.candidates(group, found, mmas_for)
+        return attention.candidates(group, found, mma_for)
     match group.kernel.role:
         case Role.CONTRACTION:
-            return matmul.candidates(group, mmas_for)
+            return matmul.candidates(group, mma_for)
         case Role.REDUCTION:
             return reduction.candidates(group) + elementwise.candidates(group)
         case Role.ROWS:
@@ -68,7 +68,7 @@ def candidates(group: Workgroup, mmas_for: MmasFor) -> list[Config]:
 
 
 def build_launch(
-    kernel: Kernel, target: GpuTarget, mmas_for: MmasFor, program: Program, options: Options
+    kernel: Kernel, target: GpuTarget, mma_for: MmaForTypes, program: Program, options: Options
 ) -> GpuLaunch:
     """Builds `@<kernel>_launch(inputs..., output, fault flag, sizes...)` at the insertion point."""
     dtypes = [*(stored_dtype(tensor.dtype) for tensor in (*kernel.inputs, kernel.output)), I32]
@@ -118,7 +118,7 @@ def build_launch(
         builtin.UnrealizedConversionCastOp([ir.NoneType.get()], arguments)
         group, config = new_group(), None
         if kernel.output.type.size != 0:
-            configs = _legal_configs(new_group, mmas_for)
+            configs = _legal_configs(new_group, mma_for)
             config = options.choose_config(
                 Candidates(configs, kernel.name, target.chip.name, describe)
             )
@@ -144,12 +144,12 @@ def build_launch(
     )
 
 
-def _legal_configs(new_group: Callable[[], Workgroup], mmas_for: MmasFor) -> list[Config]:
+def _legal_configs(new_group: Callable[[], Workgroup], mma_for: MmaForTypes) -> list[Config]:
     """Works in a draft, so that the code of the chosen one does not depend on the others."""
     draft = scf.ExecuteRegionOp([])
     with ir.InsertionPoint(draft.regions[0].blocks.append()):
         group = new_group()
-        configs = candidates(group, mmas_for)
+        configs = candidates(group, mma_for)
         if isinstance(group.elements.output, Texture):
             # Only emitting shows whether one stores whole texels, which is too slow to do for all.
             first, configs = configs[0], [elementwise.by_texels(group)]

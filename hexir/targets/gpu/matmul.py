@@ -18,23 +18,20 @@ from hexir.kernel_lang.loops import Index
 from hexir.kernel_lang.quantised import QuantisedWeights, quantised_matrix
 from hexir.kernel_lang.scalar import Scalar, constant
 from hexir.targets.gpu import elementwise, gemv, reduction
-from hexir.targets.gpu.mma import Accumulators, Layout, Mma, MmasFor, flat
+from hexir.targets.gpu.mma import WARP, Accumulators, Layout, Mma, MmaForTypes, flat
 from hexir.targets.gpu.quantised import DecodingLoader
 from hexir.targets.gpu.split import JOIN_LATENCIES, Split, possible_parts
 from hexir.targets.gpu.tiles import MatrixOperand, SharedTile, TileLoader
 from hexir.targets.gpu.vectors import common_factor, pick
 from hexir.targets.gpu.workgroup import Config, Workgroup
 
-# A block's rows and columns, and the share of an MMA's peak that it reaches: with plain
-# multiply-adds, on tensor cores, and with wgmma. A smaller tile reuses less. 0 rules it out.
+# A block's rows and columns, and a guess at the share of the peak that it reaches: with plain
+# multiply-adds, and on tensor cores. A smaller tile reuses less.
 TILES = {
-    (128, 256): (0, 0, 0.7),
-    (256, 128): (0, 0, 0.65),
-    (128, 128): (0.7, 0.7, 0.55),
-    (128, 64): (0.63, 0.56, 0.4),
-    (64, 128): (0, 0.56, 0.4),
-    (64, 64): (0.52, 0.4, 0.28),
-    (32, 32): (0.32, 0.2, 0),
+    (128, 128): (0.7, 0.7),
+    (128, 64): (0.63, 0.56),
+    (64, 64): (0.52, 0.4),
+    (32, 32): (0.32, 0.2),
 }
 
 # With so few terms, nothing in a tile would be reused enough to pay for the copy.
@@ -44,12 +41,12 @@ _BAND = 8
 _RESULTS_PER_CYCLE = 8
 
 
-def candidates(group: Workgroup, mmas_for: MmasFor) -> list[Config]:
+def candidates(group: Workgroup, mma_for: MmaForTypes) -> list[Config]:
     product = Contraction(group.kernel.structured[group.kernel.root])
     m, n, k = map(group.estimate, (product.m, product.n, product.k))
     # A tile has no place for the statistics of a norm, and would find them for each element.
     has_norm = bool(group.kernel.statistics)
-    gemm = _tilings(group, product, mmas_for) if product.k != 0 and not has_norm else []
+    gemm = _tilings(group, product, mma_for) if product.k != 0 and not has_norm else []
     summed, plain = reduction.candidates(group), elementwise.candidates(group)
     # With few rows, memory bounds the product, and tiles would be mostly empty.
     if has_norm or (m <= GPU_GEMV_ROWS and min(n, k) >= PANEL):
@@ -59,10 +56,11 @@ def candidates(group: Workgroup, mmas_for: MmasFor) -> list[Config]:
     return [*summed, *gemm, *plain] if min(m, n) <= GPU_GEMV_ROWS else [*gemm, *summed, *plain]
 
 
-def _tilings(group: Workgroup, product: Contraction, mmas_for: MmasFor) -> list[GemmConfig]:
+def _tilings(group: Workgroup, product: Contraction, mma_for: MmaForTypes) -> list[GemmConfig]:
     """The tiles that fit, led by the one with which the busiest processor is done first."""
     operands, dtype, chip = _operands(group, product), product.op.result.dtype, group.target.chip
     batch, m, n, k = map(group.estimate, (product.batch, product.m, product.n, product.k))
+    mma = mma_for(*(x.tensor.dtype for x in operands))
     copied = operands[:1] if quantised_matrix(group.kernel) else operands
     # Wide sums take many registers, and so do operands that are copied an element at a time.
     is_heavy = dtype.itemsize > 4 or any(common_factor(x.contiguous_size, 4) < 4 for x in copied)
@@ -72,29 +70,27 @@ def _tilings(group: Workgroup, product: Contraction, mmas_for: MmasFor) -> list[
     def tiles(tile: tuple[int, int]) -> int:
         return batch * math.ceil(m / tile[0]) * math.ceil(n / tile[1])
 
-    def configure(mma: type[Mma], tile: tuple[int, int]) -> Iterator[GemmConfig]:
+    def configure(tile: tuple[int, int]) -> Iterator[GemmConfig]:
         warps, depth = mma.warps_and_depth(tile, dtype)
         held = mma.tile_dtype(dtype)
         depth = min(depth, max(16, 32 // held.itemsize)) if is_heavy else depth
         padded = sum(tile) + 2 * mma.is_padded * group.target.widest(held)
         shared_bytes = mma.stages * depth * padded * held.itemsize
         if (
-            not TILES[tile][mma.tier]
-            or shared_bytes > chip.max_shared_bytes
-            or math.prod(warps) * mma.warp_size > chip.max_threads
+            shared_bytes > chip.max_shared_bytes
+            or math.prod(warps) * WARP > chip.max_threads
             or any(tile[i] % (warps[i] * mma.multiple) for i in (0, 1))
         ):
             return
         band = common_factor(dims.ceildiv(product.m, tile[0]), _BAND)
-        resident = 1 if mma.in_flight else resident_blocks
         can_split = shared_bytes < chip.max_shared_bytes and tiles(tile) < chip.processors
         most = min(k // (2 * depth), 4 * chip.processors // tiles(tile)) * can_split
         for parts in possible_parts(group, tiles(tile), math.prod(tile) * dtype.itemsize, most):
-            yield GemmConfig(mma, tile, warps, depth, mma.stages, band, resident, parts)
+            yield GemmConfig(mma, tile, warps, depth, mma.stages, band, resident_blocks, parts)
 
     def cost(config: GemmConfig) -> tuple[bool, float]:
         """Whether it may spill, and a guess at its cycles."""
-        area, mma, parts = math.prod(config.tile), config.mma, config.parts
+        area, parts = math.prod(config.tile), config.parts
         waves = math.ceil(tiles(config.tile) * parts / chip.processors)
         arithmetic = waves * area * config.depth / (mma.peak * TILES[config.tile][mma.tier])
         step, storing = max(arithmetic, chip.latency / config.ahead), area / _RESULTS_PER_CYCLE
@@ -102,8 +98,7 @@ def _tilings(group: Workgroup, product: Contraction, mmas_for: MmasFor) -> list[
         cycles = math.ceil(k / parts / config.depth) * step + waves * storing + joining
         return is_heavy and area > 64 * 64, cycles
 
-    mmas = mmas_for(*(x.tensor.dtype for x in operands))
-    return sorted((x for mma in mmas for tile in TILES for x in configure(mma, tile)), key=cost)
+    return sorted((config for tile in TILES for config in configure(tile)), key=cost)
 
 
 @dataclass(frozen=True)
@@ -124,7 +119,7 @@ class GemmConfig:
     @property
     def ahead(self) -> int:
         """How many steps ahead of their use the operands are loaded."""
-        return self.stages - 1 - self.mma.in_flight
+        return self.stages - 1
 
     def emit(self, group: Workgroup) -> None:
         product = Contraction(group.kernel.structured[group.kernel.root])
@@ -132,7 +127,7 @@ class GemmConfig:
         down, across = dims.ceildiv(product.m, rows), dims.ceildiv(product.n, columns)
         group.resident_blocks = self.resident_blocks
         tiles = product.batch, down // band, across, band
-        slots, threads = dims.product(tiles), math.prod(self.warps) * self.mma.warp_size
+        slots, threads = dims.product(tiles), math.prod(self.warps) * WARP
         each = rows * columns // threads
         split = Split(group, dtype, slots, self.parts, holders=threads, count=each)
         with group.grid((split.parts, slots), threads) as (part, slot):
@@ -195,7 +190,7 @@ class GemmConfig:
         initial = [constant(0, I32), constant(self.ahead, I32), *flat(mma.zeros())]
         _, _, *sums = loops.fold((steps,), initial, iterate)
         mma.wait_for_copies(0)
-        return mma.settled(mma.grouped(sums))
+        return mma.grouped(sums)
 
 
 def _operands(group: Workgroup, product: Contraction) -> tuple[MatrixOperand, MatrixOperand]:

@@ -31,9 +31,6 @@ class GpuMemory(ABC):
     @abstractmethod
     def write(self, offset: Dim, value: Scalar) -> None: ...
 
-    def prefetch(self, offset: Dim, count: Dim) -> None:  # noqa: B027
-        """A hint. The range starts and ends at multiples of 16 bytes."""
-
     def load(self, offset: Dim) -> Scalar:
         offsets = self._lane_offsets(offset)
         width = self._contiguous(offsets)

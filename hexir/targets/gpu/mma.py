@@ -35,7 +35,6 @@ class Mma:
     `threads_per_row` columns. A thread has a sum for every pair of its `rows` and `columns`.
     """
 
-    warp_size: ClassVar[int] = WARP
     threads_per_row: ClassVar[int] = 8
     multiple: ClassVar[int] = 8
     """What a warp's rows and columns, and a tile's depth, must be multiples of."""
@@ -43,8 +42,6 @@ class Mma:
     """How many steps along a tile's depth are unrolled."""
     stages: ClassVar[int] = 2
     """How many tiles of each operand are in shared memory at once."""
-    in_flight: ClassVar[int] = 0
-    """How many of those are still being read when `accumulate` returns."""
     takes_registers: ClassVar[bool] = False
     """Whether the left operand of `accumulate` may be the sums of another product."""
     tier: ClassVar[int] = 0
@@ -60,10 +57,10 @@ class Mma:
         """The sums are of `dtype`."""
         self.group, self.dtype, self.shape = group, dtype, shape
         self.warp_shape = shape[0] // warps[0], shape[1] // warps[1]
-        self.thread_in_warp = group.thread % self.warp_size
-        warp = group.split(group.thread // self.warp_size, warps)
+        self.thread_in_warp = group.thread % WARP
+        warp = group.split(group.thread // WARP, warps)
         self.top, self.left = warp[0] * self.warp_shape[0], warp[1] * self.warp_shape[1]
-        down, across = self.warp_size // self.threads_per_row, self.threads_per_row
+        down, across = WARP // self.threads_per_row, self.threads_per_row
         self.widths = self.vector_widths(self.warp_shape[0] // down, self.warp_shape[1] // across)
         self.rows = _interleaved(
             self.top, self.warp_shape[0], self.thread_in_warp // across, down, self.widths[0]
@@ -121,10 +118,6 @@ class Mma:
         unrolled = common_factor(lhs.depth, self.unrolled)
         return self.grouped(self.group.loops.fold((lhs.depth // unrolled,), flat(sums), steps))
 
-    def settled(self, sums: Accumulators) -> Accumulators:
-        """Waits for what is `in_flight`."""
-        return sums
-
     def epilogue(
         self, sums: Accumulators, corner: Index, size: Shape, index: Callable[[Dim, Dim], Index]
     ) -> None:
@@ -144,8 +137,8 @@ class Mma:
         """Waits until no more than the `pending` newest batches are on their way."""
 
 
-MmasFor: TypeAlias = Callable[[DType, DType], Sequence[type[Mma]]]
-"""A target's MMAs for operands of two tensor types, the fastest first."""
+MmaForTypes: TypeAlias = Callable[[DType, DType], type[Mma]]
+"""A target's fastest MMA for operands of two tensor types."""
 
 
 def flat(sums: Accumulators) -> list[Scalar]:

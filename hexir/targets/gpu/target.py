@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
 from mlir import ir
 from mlir.dialects import gpu
@@ -76,10 +75,6 @@ class GpuTarget(ABC):
     def dot_bytes(self, unsigned: Scalar, signed: Scalar, total: Scalar) -> Scalar:
         """Adds the four products of two words' bytes to an i32."""
         raise NotImplementedError
-
-    def start(self, launch: gpu.LaunchOp, prefetch: Callable[[], None]) -> ir.Value:
-        """Gives the `block_index` once earlier kernels have ended. Until then it may `prefetch`."""
-        return self.block_index(launch)
 
     def grid(self, blocks: Dim) -> dims.Shape:
         return blocks, 1, 1

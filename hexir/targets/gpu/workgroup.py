@@ -61,19 +61,12 @@ class Workgroup:
         """Whether its threads combine their values, by shuffles where the chip has them."""
 
     @contextmanager
-    def grid(
-        self, shape: Shape, threads: int, prefetch: Callable[[Index], None] = lambda _: None
-    ) -> Iterator[Index]:
+    def grid(self, shape: Shape, threads: int) -> Iterator[Index]:
         """Sets the launch's size, and gives the block's index in a grid of that `shape`."""
         loops = self.loops
         self.blocks, self.threads = dims.product(shape), threads
         self.thread = loops.variable(self.launch.body.blocks[0].arguments[3], threads)
-
-        def early() -> None:
-            position = loops.variable(self.target.block_index(self.launch))
-            prefetch(self.split(self.clamp(position, self.blocks), shape))
-
-        position = loops.variable(self.target.start(self.launch, early))
+        position = loops.variable(self.target.block_index(self.launch))
         with ExitStack() as stack:
             if self.target.has_spare_blocks(self.blocks):
                 stack.enter_context(loops.when(loops.less(position, self.blocks)))

@@ -117,7 +117,7 @@ def _schedule(kernel: Kernel, program: Program, options: Options, subgroup: int)
     module = ir.Module.create()
     target = Vulkan(module, kernel.role, subgroup)
     with ir.InsertionPoint(module.body):
-        launch = build_launch(kernel, target, lambda *_: [ShaderMma], program, options)
+        launch = build_launch(kernel, target, lambda *_: ShaderMma, program, options)
     (operation,) = (x for x in launch.function.entry_block if isinstance(x, gpu.LaunchOp))
     _drop_parameters(operation, target.interface, len(kernel.sizes))
     add_loop_check(operation, target.interface, len(kernel.inputs) + 1)

@@ -76,25 +76,17 @@ struct hx_recording {
   CUgraphNode nodes[];
 };
 
-/* Each kernel follows the one before it. One that waits by itself may start sooner. */
+/* Each kernel follows the one before it. */
 static hexir_status add_node(hx_recording *graph, size_t index, const hx_launch *launch,
                              hexir_error *error) {
-  static const CUgraphEdgeData programmatic = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
-                                               .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
   call next;
   parameters given;
   spell_out(launch, graph->fault_flag, &next);
   HX_TRY(point_at(graph->device, launch->kernel, &next, &given, error));
   HX_TRY(hx_vector_append(&graph->calls, &next, bytes_used(&next), error));
   CUgraphNode *node = &graph->nodes[index];
-  bool starts_early =
-      index > 0 && launch->kernel->waits_by_itself && hx_cuda.cuGraphAddDependencies;
-  const CUgraphNode *before = index > 0 && !starts_early ? node - 1 : NULL;
-  HX_TRY(HX_CUDA_CALL(graph->device, error, cuGraphAddKernelNode, node, graph->source, before,
-                      before ? 1 : 0, &given.node));
-  if (!starts_early) return HEXIR_OK;
-  return HX_CUDA_CALL(graph->device, error, cuGraphAddDependencies, graph->source, node - 1, node,
-                      &programmatic, 1);
+  return HX_CUDA_CALL(graph->device, error, cuGraphAddKernelNode, node, graph->source,
+                      index > 0 ? node - 1 : NULL, index > 0 ? 1 : 0, &given.node);
 }
 
 /* Node by node. Capturing a stream would make another thread's cudaDeviceSynchronize fail. */

@@ -50,9 +50,6 @@ static hexir_status open_library(void **library, hexir_error *error) {
 static hexir_status bind_functions(void *library, hexir_error *error) {
 #define HX_CUDA_SYMBOL(name, suffix, version, parameters) {#name #suffix, (void *)&hx_cuda.name},
   static const hx_symbol symbols[] = {HX_CUDA_FUNCTIONS(HX_CUDA_SYMBOL)};
-  static const hx_symbol optional[] = {HX_CUDA_OPTIONAL_FUNCTIONS(HX_CUDA_SYMBOL)};
-  for (size_t i = 0; i < sizeof optional / sizeof *optional; i++)
-    hx_library_bind(dlsym, library, &optional[i], 1);
   const char *missing = hx_library_bind(dlsym, library, symbols, sizeof symbols / sizeof *symbols);
   if (!missing) return HEXIR_OK;
   return hx_fail(error, HEXIR_UNAVAILABLE,

@@ -22,7 +22,6 @@ typedef HX_CUDA_ARRAY3D_DESCRIPTOR CUDA_ARRAY3D_DESCRIPTOR;
 typedef HX_CUDA_RESOURCE_DESC CUDA_RESOURCE_DESC;
 typedef HX_CUDA_MEMCPY3D CUDA_MEMCPY3D;
 typedef HX_CUDA_KERNEL_NODE_PARAMS_v1 CUDA_KERNEL_NODE_PARAMS_v1;
-typedef HX_CUgraphEdgeData CUgraphEdgeData;
 
 #define HX_CUDA_ENUMERATOR(name, value) name = (value),
 enum { HX_CUDA_CONSTANTS(HX_CUDA_ENUMERATOR) };
@@ -31,7 +30,6 @@ enum { HX_CUDA_CONSTANTS(HX_CUDA_ENUMERATOR) };
 #define HX_CUDA_FIELD(name, suffix, version, parameters) CUresult(*name) parameters;
 typedef struct {
   HX_CUDA_FUNCTIONS(HX_CUDA_FIELD)
-  HX_CUDA_OPTIONAL_FUNCTIONS(HX_CUDA_FIELD)
 } hx_cuda_functions;
 
 /* Filled by the first hx_cuda_start, and constant from then on. */

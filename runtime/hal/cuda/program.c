@@ -10,29 +10,25 @@ enum { SHARED_BYTES_WITHOUT_OPT_IN = 48 << 10, LAST_CHIP = 999 };
 struct hx_program {
   hx_cuda_device *device;
   CUmodule module;
-  bool kernels_wait;
   hx_kernel *kernels;
 };
 
-/* 86 for "sm_86", and 0 for what is no chip. "sm_90a" is exact: it is for that chip alone. */
-static int chip_number(const char *target, bool *is_exact) {
+/* 86 for "sm_86", and 0 for what is no chip. */
+static int chip_number(const char *target) {
   if (strncmp(target, "sm_", 3) != 0) return 0;
   char *end = NULL;
   long number = strtol(target + 3, &end, 10);
-  *is_exact = strcmp(end, "a") == 0;
-  return (*end == '\0' || *is_exact) && number > 0 && number <= LAST_CHIP ? (int)number : 0;
+  return *end == '\0' && number > 0 && number <= LAST_CHIP ? (int)number : 0;
 }
 
 /* Machine code runs only within its major version. PTX runs on any later chip, but ranks lower
  * since the driver has to compile it. */
 int hx_cuda_rank(hx_device *base, const hx_image *image) {
   const hx_cuda_device *device = hx_cuda_device_of(base);
-  bool is_exact = false;
-  int chip = chip_number(image->target, &is_exact), major = (int)device->major;
-  int own = major * 10 + (int)device->minor, rank = chip + is_exact;
-  if (chip > own || (is_exact && chip != own)) return 0;
-  if (image->format == HX_IMAGE_CUBIN) return chip / 10 == major ? LAST_CHIP + rank : 0;
-  return image->format == HX_IMAGE_PTX ? rank : 0;
+  int chip = chip_number(image->target), major = (int)device->major;
+  if (chip > major * 10 + (int)device->minor) return 0;
+  if (image->format == HX_IMAGE_CUBIN) return chip / 10 == major ? LAST_CHIP + chip : 0;
+  return image->format == HX_IMAGE_PTX ? chip : 0;
 }
 
 /* What to do about an image that the driver refuses; NULL if the image is not the trouble. */
@@ -78,7 +74,6 @@ hexir_status hx_cuda_load(hx_device *base, const hx_image *image, hx_program **l
       program ? load_module(device, image, &program->module, error) : hx_out_of_memory(error);
   if (status == HEXIR_OK) {
     program->device = device;
-    program->kernels_wait = strcmp(image->target, "sm_90a") == 0;
     *loaded = program;
   } else {
     free(program);
@@ -117,7 +112,7 @@ hexir_status hx_cuda_find(hx_program *program, const hx_entry *entry, hx_kernel 
   HX_TRY(hx_cuda_leave(find_function(program, entry, &function, error)));
   hx_kernel *kernel = malloc(sizeof *kernel);
   if (!kernel) return hx_out_of_memory(error);
-  *kernel = (hx_kernel){function, *entry, program->kernels_wait, program->kernels};
+  *kernel = (hx_kernel){function, *entry, program->kernels};
   *found = program->kernels = kernel;
   return HEXIR_OK;
 }

@@ -9,7 +9,6 @@ enum { HX_CUDA_MAX_ARGUMENTS = 4096 / sizeof(uint64_t) };
 struct hx_kernel {
   CUfunction function;
   hx_entry entry;
-  bool waits_by_itself; /* For the kernels before it, with griddepcontrol.wait. */
   hx_kernel *next;
 };
 

@@ -66,11 +66,6 @@
 /* The newest version above. */
 #define HX_CUDA_OLDEST_DRIVER 11040
 
-/* These are NULL in a driver that lacks them. */
-#define HX_CUDA_OPTIONAL_FUNCTIONS(X) \
-  X(cuGraphAddDependencies, _v2, 12030, (CUgraph, const CUgraphNode *, const CUgraphNode *, \
-                                         const CUgraphEdgeData *, size_t))
-
 #define HX_CUDA_CONSTANTS(X) \
   X(CUDA_SUCCESS, 0) \
   X(CUDA_ERROR_OUT_OF_MEMORY, 2) \
@@ -128,8 +123,6 @@
   X(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0) \
   X(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1) \
   X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
-  X(CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC, 1) \
-  X(CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, 1) \
   X(CU_EVENT_DISABLE_TIMING, 2) \
   X(CU_MEMHOSTREGISTER_PORTABLE, 1) \
   X(CU_MEMHOSTREGISTER_READ_ONLY, 8) \
@@ -149,7 +142,6 @@
 #define HX_CUDA_KERNEL_NODE_PARAMS_v1 \
   struct { CUfunction func; unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, \
            sharedMemBytes; void **kernelParams, **extra; }
-#define HX_CUgraphEdgeData struct { unsigned char from_port, to_port, type, reserved[5]; }
 /* clang-format on */
 
 #endif

@@ -11,7 +11,6 @@ namespace sim {
 
 #define SIM_KERNEL_COUNTERS(X) \
   X(launches)                  \
-  X(early_launches)            \
   X(blocks)                    \
   X(instructions)              \
   X(global_sectors_fetched)    \

@@ -105,7 +105,7 @@ void check_healthy(const Device &device);
 Device &current_device();
 
 // Checks the call and copies its arguments.
-KernelAction prepare_launch(const KernelCall &call);
+Action prepare_launch(const KernelCall &call);
 
 uint64_t allocate_on(Device &device, uint64_t size, MemoryUse use);
 void release_allocation(Device &owner, uint64_t address);

@@ -75,8 +75,7 @@ std::vector<uint8_t> pack_arguments(const Kernel &kernel, void **arguments, void
   return bytes;
 }
 
-void run_kernel(Handle handle, const LaunchShape &shape, const std::vector<uint8_t> &arguments,
-                bool starts_early) {
+void run_kernel(Handle handle, const LaunchShape &shape, const std::vector<uint8_t> &arguments) {
   Driver &state = driver();
   require(state.functions.count(handle), kLaunchFailed, "a graph's module has been unloaded");
   const Function &function = state.functions.at(handle);
@@ -84,7 +83,6 @@ void run_kernel(Handle handle, const LaunchShape &shape, const std::vector<uint8
   uint64_t number = ++state.launches_run;
   KernelCounters &counters = state.counters.kernels[kernel.name];
   ++counters.launches;
-  counters.early_launches += starts_early;
   ++state.counters.devices[function.device].launches;
   if (state.settings.fault.matches(kernel.name, number)) throw Refusal{kIllegalAddress};
   Launch launch{kernel,
@@ -94,7 +92,6 @@ void run_kernel(Handle handle, const LaunchShape &shape, const std::vector<uint8
                 state.views,
                 function.device,
                 device_at(function.device).enabled_peers | 1ull << function.device,
-                starts_early,
                 state.settings.corrupt.matches(kernel.name, number),
                 state.settings.watchdog,
                 counters,
@@ -104,7 +101,7 @@ void run_kernel(Handle handle, const LaunchShape &shape, const std::vector<uint8
 
 }  // namespace
 
-KernelAction prepare_launch(const KernelCall &call) {
+Action prepare_launch(const KernelCall &call) {
   const auto &[handle, grid, block, dynamic_shared_bytes, arguments, extra] = call;
   const Function &function = function_for(handle);
   require(function.device == current_device().ordinal, kInvalidHandle,
@@ -112,8 +109,9 @@ KernelAction prepare_launch(const KernelCall &call) {
   LaunchShape shape{
       {grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]}, dynamic_shared_bytes};
   check_shape(function, shape);
-  return [handle = handle, shape, bytes = pack_arguments(function.kernel, arguments, extra)](
-             bool starts_early) { run_kernel(handle, shape, bytes, starts_early); };
+  return [handle = handle, shape, bytes = pack_arguments(function.kernel, arguments, extra)] {
+    run_kernel(handle, shape, bytes);
+  };
 }
 
 SIM_EXPORT Status cuFuncGetAttribute(int *value, Attribute attribute, Handle handle) {
@@ -148,16 +146,16 @@ SIM_EXPORT Status cuLaunchKernel(Handle handle, unsigned grid_x, unsigned grid_y
                                  unsigned dynamic_shared_bytes, Handle stream_handle,
                                  void **arguments, void **extra) {
   return api_call(__func__, [&] {
-    KernelAction launch = prepare_launch({handle,
-                                          {grid_x, grid_y, grid_z},
-                                          {block_x, block_y, block_z},
-                                          dynamic_shared_bytes,
-                                          arguments,
-                                          extra});
+    Action launch = prepare_launch({handle,
+                                    {grid_x, grid_y, grid_z},
+                                    {block_x, block_y, block_z},
+                                    dynamic_shared_bytes,
+                                    arguments,
+                                    extra});
     std::shared_ptr<Stream> stream = stream_for(stream_handle);
     require(stream->device == current_device().ordinal, kInvalidHandle,
             "the stream belongs to another context");
-    submit(stream, [launch] { launch(false); }, "kernel " + function_for(handle).kernel.name);
+    submit(stream, launch, "kernel " + function_for(handle).kernel.name);
   });
 }
 

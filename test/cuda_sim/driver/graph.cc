@@ -1,6 +1,5 @@
 // Graphs of kernels, built node by node.
 #include <algorithm>
-#include <cstring>
 
 #include "driver/driver.h"
 #include "driver/queue.h"
@@ -16,50 +15,13 @@ std::vector<GraphNode> in_running_order(std::map<Handle, GraphNode> waiting) {
     auto ready = std::find_if(waiting.rbegin(), waiting.rend(), [&](const auto &node) {
       return std::none_of(node.second.after.begin(), node.second.after.end(), is_waiting);
     });
-    require(ready != waiting.rend(), kInvalidValue, "the graph has a cycle");
     order.push_back(ready->second);
     waiting.erase(ready->first);
   }
   return order;
 }
 
-// CUgraphEdgeData
-struct Edge {
-  uint8_t from_port, to_port, type, reserved[5];
-};
-
-void add_edge(Graph &graph, Handle from, Handle to, const Edge &edge) {
-  constexpr Edge kOrdinary = {}, kProgrammatic = {1, 0, 1, {}};
-  bool is_programmatic = !std::memcmp(&edge, &kProgrammatic, sizeof edge);
-  require(is_programmatic || !std::memcmp(&edge, &kOrdinary, sizeof edge), kNotSupported,
-          "only ordinary and programmatic edges are simulated");
-  require(graph.nodes.count(from) && graph.nodes.count(to), kInvalidValue,
-          "a dependency is no node of this graph");
-  GraphNode &node = graph.nodes.at(to);
-  require(!std::count(node.after.begin(), node.after.end(), from), kInvalidValue,
-          "the edge exists already");
-  node.after.push_back(from);
-  node.starts_early |= is_programmatic;
-}
-
-Status add_dependencies(Handle graph, const Handle *from, const Handle *to, const Edge *edges,
-                        size_t count) {
-  return api_call("cuGraphAddDependencies", [&] {
-    for (size_t i = 0; i < count; ++i)
-      add_edge(*driver().graphs[graph], from[i], to[i], edges ? edges[i] : Edge{});
-  });
-}
-
 }  // namespace
-
-// dlsym calls this, and so finds nothing in a driver that is older than CUDA 12.3.
-extern "C" decltype(add_dependencies) *find_add_dependencies() {
-  const char *version = std::getenv("HEXIR_SIM_DRIVER");
-  return version && std::atoi(version) < 12030 ? nullptr : add_dependencies;
-}
-
-SIM_EXPORT __attribute__((ifunc("find_add_dependencies"))) Status
-cuGraphAddDependencies_v2(Handle, const Handle *, const Handle *, const Edge *, size_t);
 
 SIM_EXPORT Status cuGraphCreate(Handle *graph, unsigned flags) {
   return api_call(__func__, [&] {
@@ -112,7 +74,7 @@ SIM_EXPORT Status cuGraphLaunch(Handle executable, Handle stream_handle) {
     std::shared_ptr<Stream> stream = stream_for(stream_handle);
     Action replay = [steps = graph.steps] {
       ++driver().counters.graph_launches;
-      for (const GraphNode &step : *steps) step.action(step.starts_early);
+      for (const GraphNode &step : *steps) step.action();
     };
     // An executable graph never overlaps itself.
     submit(stream, replay, "a graph", {graph.last_launch});

@@ -44,8 +44,6 @@ void *entry_point(const std::string &name, int version, uint64_t flags) {
   constexpr uint64_t kPerThreadDefaultStream = 2;
   if (name.rfind("cu", 0) != 0 || flags == kPerThreadDefaultStream) return nullptr;
   if (name == "cuGetProcAddress" && version < 12000) return exported(name);
-  if (name == "cuGraphAddDependencies" && version < 12030)
-    return reinterpret_cast<void *>(not_simulated);
   void *address = exported(name + "_v2");
   if (!address) address = exported(name);
   // CUDA 13 gave these two a context argument.

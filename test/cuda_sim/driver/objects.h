@@ -77,13 +77,10 @@ struct KernelCall {
   void **arguments, **extra;
 };
 
-using KernelAction = std::function<void(bool starts_early)>;
-
 struct GraphNode {
   Handle handle;
   std::vector<Handle> after;
-  KernelAction action;
-  bool starts_early = false;  // An edge into it is programmatic.
+  Action action;
 };
 
 struct Graph {

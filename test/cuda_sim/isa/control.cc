@@ -86,27 +86,13 @@ void decode_call(Decoder &d) {
   d.builder.place_label(after);
 }
 
-void wait_for_earlier_grids(Warp &warp, const Op &, Mask active) {
-  warp.early_lanes &= ~active;
-  warp.block.has_waited = true;
-}
-
-void decode_griddepcontrol(Decoder &d) {
-  d.require_target(90, 78);
-  if (d.take_one({"launch_dependents", "wait"})) d.emit({wait_for_earlier_grids});
-}
-
 }  // namespace
 
 Rules control_rules() {
   return {
-      {"griddepcontrol", decode_griddepcontrol},
-      {"bra", decode_bra},
-      {"brx", decode_brx},
-      {"call", decode_call},
-      {"ret", decode_ret},
-      {"exit", decode_exit},
-      {"trap", [](Decoder &d) { emit_trap(d, kLaunchFailed); }},
+      {"bra", decode_bra},   {"brx", decode_brx},
+      {"call", decode_call}, {"ret", decode_ret},
+      {"exit", decode_exit}, {"trap", [](Decoder &d) { emit_trap(d, kLaunchFailed); }},
   };
 }
 

@@ -86,8 +86,6 @@ void Access::resolve(Space space, Mask lanes) {
     resolve_window("parameter", lanes, parameters.data(), parameters.size(), 0);
   } else {
     if (space == Space::kGlobal) global_lanes_ = lanes;
-    require(!(global_lanes_ & warp_.early_lanes), kLaunchFailed,
-            "global memory is accessed before griddepcontrol.wait");
     resolve_global(lanes);
   }
 }

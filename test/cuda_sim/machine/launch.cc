@@ -34,10 +34,7 @@ void run_warp(Warp &warp, const Dim3 &index) {
 
 void run_block(Block &block, std::vector<Warp> &warps, const Dim3 &index) {
   block.shared.begin_block();
-  for (Warp &warp : warps) {
-    warp.begin_block(index);
-    warp.early_lanes = block.launch.starts_early ? kAllLanes : 0;
-  }
+  for (Warp &warp : warps) warp.begin_block(index);
   for (bool any_live = true; any_live;) {
     any_live = false;
     for (Warp &warp : warps) {
@@ -71,9 +68,6 @@ void run_grid(Launch &launch) {
       for (unsigned x = 0; x < shape.grid[0]; ++x) run_block(block, warps, {x, y, z});
     }
   }
-  // The next kernel waits only for this one, so this one must not end before the last.
-  require(!launch.starts_early || block.has_waited, kLaunchFailed, "kernel ", kernel.name,
-          " follows a programmatic edge, but ends with no griddepcontrol.wait");
 }
 
 }  // namespace sim

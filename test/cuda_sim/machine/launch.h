@@ -24,7 +24,6 @@ struct Launch {
   const ImageViews &views;
   int device;
   uint64_t reachable_devices;  // One bit each: this device and its enabled peers.
-  bool starts_early;  // Over a programmatic edge, while the kernel before it may still run.
   bool corrupt_stores;
   uint64_t watchdog;
   KernelCounters &counters;

@@ -19,7 +19,6 @@ struct Block {
   SharedMemory shared;
   Tally open_tally = {}, closed_tally = {};
   uint64_t steps = 0;
-  bool has_waited = false;  // Some thread of the grid has passed griddepcontrol.wait.
 };
 
 struct AsyncCopy {
@@ -58,7 +57,6 @@ struct Warp {
   std::vector<CacheLine> registers;
   std::vector<uint8_t> local_memory;  // Lane after lane.
   Mask live = 0;
-  Mask early_lanes = 0;     // Those that have yet to pass griddepcontrol.wait.
   std::vector<Path> paths;  // Sorted by pc, one for each.
   const Op *current = nullptr;
   std::vector<AsyncCopy> async_copies;
