@@ -14,6 +14,7 @@ from hexir.dialect import dims, ops
 from hexir.dialect.graph import HOST, Node, Program, Value
 from hexir.dialect.storage import STREAMED
 from hexir.errors import HexirError, in_entry, warn
+from hexir.hardware import WORKSPACE_BYTES
 from hexir.options import Budget, Options, Rule, format_size
 from hexir.passes.fusion.grouping import find_groups
 from hexir.passes.placement.auto import Chooser
@@ -61,7 +62,12 @@ def fit_budget(
                 _override_weights(copy, options.weights, more)
                 place(copy, options.rules, choices)
         settle_states(*copies)
-        return copies, measure(copies)
+        usage = measure(copies)
+        if 0 < _excess(usage, limits) <= WORKSPACE_BYTES:
+            for copy in copies:
+                copy.has_workspaces = False
+            usage = measure(copies)
+        return copies, usage
 
     limits = {device: limit for device, limit in budget.limits if device != HOST}
     if options.auto:
@@ -149,6 +155,10 @@ def _shares(usage: Usage, device: str) -> list[DeviceMemory]:
 def _peak(usage: Usage, device: str) -> float:
     peaks = (memory.peak_bytes for memory in _shares(usage, device))
     return sum(math.inf if peak is None else peak for peak in peaks)
+
+
+def _excess(usage: Usage, limits: Mapping[str, int]) -> float:
+    return max((_peak(usage, device) - limit for device, limit in limits.items()), default=0)
 
 
 def _remedies(

@@ -22,6 +22,8 @@ GPU_GEMV_ROWS = 4
 """Up to this many rows, a GPU computes a product as matrix-vector products, and not in tiles."""
 MOST_SPLIT_PARTS = 32
 """Between how many blocks a GPU kernel may split a sum."""
+WORKSPACE_BYTES = 4097 * KIB
+"""The most memory in which they join the parts, with its counters."""
 WORKSPACE_COUNTERS = 256
 """A GPU kernel's workspace starts with this many i32 zeros, which the kernel leaves as zeros."""
 

@@ -284,6 +284,8 @@ class Program:
     size_class: SizeClass | None = None
     # The ranges of sizes that are placed apart, but for the last. Each will be such a copy.
     size_classes: Sequence[SizeClass] = ()
+    # Off where a budget has no room for the memory in which a GPU's blocks join their sums.
+    has_workspaces: bool = True
 
     @staticmethod
     def create(inputs: Mapping[str, TensorType], *, imported: bool = False) -> Program:

@@ -28,6 +28,8 @@ class Entry:
     scratch_bytes: int = 0
     """Per CPU thread, or the dynamic shared memory of a GPU block."""
     block: tuple[int, int, int] = (1, 1, 1)
+    may_round: bool = False
+    """Whether the kernel's forms may each round its operands to 8 bits in their own way."""
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ _RECORDS = {
     "INPT": "<IIII",
     "RSLT": "<IIII",
     "KERN": "<IIIIII",
-    "ENTR": "<QII3I4x",
+    "ENTR": "<QII3II",
     "IMAG": "<QQII",
     "PLAN": "<III8I",
     "ARNA": "<qI4x",
@@ -114,7 +114,13 @@ class _Encoder:
         entries: dict[str, list[tuple[int, ...]]] = {}
         for index, image in enumerate(self._module.images):
             for entry in image.entries:
-                row = entry.scratch_bytes, index, self._string(entry.symbol), *entry.block
+                row = (
+                    entry.scratch_bytes,
+                    index,
+                    self._string(entry.symbol),
+                    *entry.block,
+                    entry.may_round,
+                )
                 entries.setdefault(entry.kernel, []).append(row)
         for number, kernel in enumerate(self._module.kernels):
             if kernel.name not in entries:

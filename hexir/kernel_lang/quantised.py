@@ -8,7 +8,7 @@ from functools import reduce
 from hexir.dialect.dims import Dim
 from hexir.dialect.graph import Value
 from hexir.dialect.ops.quantised import BLOCK, bit_planes
-from hexir.dialect.types import F32, I32, U32
+from hexir.dialect.types import F32, HALVES, I32, U32
 from hexir.hardware import PANEL
 from hexir.kernel_lang import contract
 from hexir.kernel_lang.elements import Elements
@@ -36,6 +36,14 @@ def quantised_matrix(kernel: Kernel) -> Structured | None:
     if matrix is None or contract.INT8_PRODUCTS not in matrix.operation.attributes:
         return None
     return matrix if matrix.inputs[0] in kernel.inputs else None
+
+
+def may_round(kernel: Kernel) -> bool:
+    """Whether it is a product with quantised weights whose operands a device is free to round."""
+    if kernel.role != contract.Role.CONTRACTION or not (matrix := quantised_matrix(kernel)):
+        return False
+    is_half = kernel.structured[kernel.root].inputs[0].dtype in HALVES
+    return is_half or bool(matrix.operation.attributes[contract.INT8_PRODUCTS].value)
 
 
 class QuantisedWeights:

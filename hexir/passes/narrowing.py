@@ -16,7 +16,7 @@ from hexir.dialect.ops import VIEWS
 from hexir.dialect.types import F32, HALVES_BY_NAME, DType
 from hexir.hardware import kind_of
 from hexir.passes.fusion.grouping import find_groups
-from hexir.passes.rewriting import behind_views, device_of, operands_of
+from hexir.passes.rewriting import behind_views, device_of
 from hexir.passes.work import has_few_rows
 
 # A cast moves ahead of no more views than this.
@@ -133,13 +133,6 @@ def _narrow_operands(program: Program, products: Mapping[Node, DType]) -> None:
 
     for node, half in products.items():
         for position, operand in enumerate(node.operands):
-            if position == 1 and isinstance(op := operand.op, ops.Dequantize):
-                # The CPU's twin must not round the rows again, or it would differ from the GPU.
-                exact, parts = (
-                    dataclasses.replace(op, int8_products=False),
-                    operands_of(operand, ops.Dequantize),
-                )
-                node.set_operand(position, Builder(program, node)(exact, *parts))
-            else:
+            if position == 0 or not isinstance(operand.op, ops.Decode):
                 node.set_operand(position, narrowed(operand, half, node))
         node.set_op(dataclasses.replace(node.op, half=_NAMES[half]))  # type: ignore[call-arg]

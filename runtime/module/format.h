@@ -64,7 +64,7 @@ typedef struct {
   uint32_t image;
   hx_string symbol;
   uint32_t block[3];
-  uint32_t reserved;
+  uint32_t may_round; /* 1 if the kernel's forms may each round its operands in their own way. */
 } hx_entry_record;
 
 typedef struct {

@@ -15,7 +15,9 @@ typedef struct {
 } tester;
 
 /* As a share of the largest output. It leaves room for sums in another order, and for TF32. */
-static double tolerance(hexir_dtype dtype) {
+static double tolerance(const hx_file *file, const hx_kernel_record *kernel, hexir_dtype dtype) {
+  for (uint32_t i = 0; i < kernel->entries.count; i++)
+    if (file->entries.at[kernel->entries.first + i].may_round) return 4e-2;
   if (dtype == HEXIR_F64) return 1e-9;
   if (dtype == HEXIR_F32) return 2e-3;
   return dtype == HEXIR_F16 ? 1e-2 : 4e-2;
@@ -41,10 +43,11 @@ static hexir_status compare(const hx_file *file, const hx_dispatch *dispatch, he
     double magnitude = __builtin_fabs(hx_number_at(dtype, expected, i));
     if (isfinite(magnitude) && magnitude > largest) largest = magnitude;
   }
+  double allowed = tolerance(file, kernel, dtype) * largest;
   size_t wrong = 0;
   size_t first = 0;
   for (size_t i = 0; i < count; i++)
-    if (!agree(dtype, got, expected, i, tolerance(dtype) * largest) && wrong++ == 0) first = i;
+    if (!agree(dtype, got, expected, i, allowed) && wrong++ == 0) first = i;
   if (wrong == 0) return HEXIR_OK;
   return hx_fail(
       error, HEXIR_RUN_ERROR,

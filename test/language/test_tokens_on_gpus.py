@@ -36,9 +36,10 @@ def test_a_warm_token_is_one_graph_of_six_kernels_a_layer(cuda_sim, tmp_path):
 
 
 @pytest.mark.slow
-def test_quantised_kernels_agree_with_their_twins(cuda_sim, hexir_run, tmp_path):
+@pytest.mark.parametrize("device", ["cuda", "vulkan"], indirect=True)
+def test_quantised_kernels_agree_with_their_twins(device, cuda_sim, hexir_run, tmp_path):
     options = {"quantize": "q4_0", "cpu": "native", "dims": {"context": 16}}
-    module = hexir.compile(write_folder(tmp_path), placement="*=cuda", **options)
+    module = hexir.compile(write_folder(tmp_path), placement=f"*={device}", **options)
     module.save(tmp_path / "m.hxb")
     given = tmp_path / "m.hxb", f"--input=input_ids={tmp_path}/ids.npy"
     for length in (1, 9):

@@ -162,3 +162,18 @@ def test_minilm_within_20_mib(explain, hexir_main, simulate, model_path):
     result, counters, _ = simulate(inputs, "--device=cuda", memory="20MiB")
     assert 10 << 20 < counters["high_water_bytes"] <= plan["peak_bytes"]["cuda"] <= 20 << 20
     assert_close(result, onnxruntime.InferenceSession(model).run(None, inputs)[0])
+
+
+LONG_SUM = """func.func @main(%a: tensor<8x1024xf32>, %b: tensor<1024x32xf32>) -> tensor<8x32xf32> {
+  %y = hexir.linear %a, %b : (tensor<8x1024xf32>, tensor<1024x32xf32>) -> tensor<8x32xf32>
+  return %y : tensor<8x32xf32>
+}"""
+
+
+def test_a_workspace_gives_way_to_a_budget(explain):
+    def peak(budget):
+        found = explain("-", "-placement=*=cuda", f"-memory=cuda={budget}", input=LONG_SUM)
+        return found["peak_bytes"]["cuda"]
+
+    tensors = 4 * (8 * 1024 + 1024 * 32 + 8 * 32)
+    assert peak("1MiB") > tensors == peak(tensors)

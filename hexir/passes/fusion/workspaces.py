@@ -16,7 +16,13 @@ from hexir.dialect.graph import Node, Program
 from hexir.dialect.kernels import WORKSPACE
 from hexir.dialect.storage import BUFFER
 from hexir.dialect.types import I32
-from hexir.hardware import GPU_GEMV_ROWS, MOST_SPLIT_PARTS, WORKSPACE_COUNTERS, kind_of
+from hexir.hardware import (
+    GPU_GEMV_ROWS,
+    MOST_SPLIT_PARTS,
+    WORKSPACE_BYTES,
+    WORKSPACE_COUNTERS,
+    kind_of,
+)
 from hexir.passes.fusion.bodies import Body
 from hexir.passes.work import flops
 
@@ -56,7 +62,7 @@ def _in_main(program: Program, node: Node) -> Node:
 def _words_for(program: Program, body: Body) -> int:
     kind = kind_of(body.notes["device"])
     products = [node for node in body.members if isinstance(node.op, ops.Product)]
-    if kind.product_tile is None or not products:
+    if kind.product_tile is None or not (products and program.has_workspaces):
         return 0
     output = products[-1].result
     if len(products) > 1 and program.estimate(output.shape[-2]) > GPU_GEMV_ROWS:
@@ -68,5 +74,6 @@ def _words_for(program: Program, body: Body) -> int:
         return 0
     # Parts that outweighed the operands would gain nothing, and would burden a small budget.
     read = sum(program.estimate(x.type.nbytes) for x in body.inputs) // I32.itemsize
-    words = min(MOST_SPLIT_PARTS * max(results, _LEAST_WORDS), 2 * to_fill_chip, read // 2)
+    words = min(MOST_SPLIT_PARTS * max(results, _LEAST_WORDS), read // 2)
+    words = min(words, WORKSPACE_BYTES // I32.itemsize - WORKSPACE_COUNTERS)
     return words if words >= 2 * results else 0

@@ -11,8 +11,8 @@ from functools import cached_property, partial
 
 from hexir.dialect import dims
 from hexir.dialect.dims import Dim
-from hexir.dialect.graph import HOST, Value
-from hexir.dialect.types import F32, HALVES, I8, I16, I32, U8
+from hexir.dialect.graph import Value
+from hexir.dialect.types import I8, I16, I32, U8
 from hexir.hardware import PANEL
 from hexir.kernel_lang import contract, scalar
 from hexir.kernel_lang.function import Contraction
@@ -46,12 +46,7 @@ class Operands:
         return self._word(lambda k: self.product.lhs(batch, m, k), step)
 
     def b(self, batch: Dim, step: Dim, n: Dim) -> Scalar:
-        word = self._word(lambda k: self.product.rhs(batch, k, n), step)
-        half, wide = (operand.dtype for operand in self.product.op.inputs)
-        if half in HALVES and wide == F32 and self.frame.kernel.device != HOST:
-            arithmetic = self.frame.elements.arithmetic  # A twin rounds as the tensor cores do.
-            return arithmetic.widen(arithmetic.narrow(word, half), half)
-        return word
+        return self._word(lambda k: self.product.rhs(batch, k, n), step)
 
     @cached_property
     def a_view(self) -> View | None:

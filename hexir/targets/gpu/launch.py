@@ -21,6 +21,7 @@ from hexir.kernel_lang.elements import Elements
 from hexir.kernel_lang.function import Kernel
 from hexir.kernel_lang.loops import Loops
 from hexir.kernel_lang.memory import stored_dtype
+from hexir.kernel_lang.quantised import may_round
 from hexir.measurements import Candidates
 from hexir.options import Options
 from hexir.targets.gpu import attention, elementwise, matmul, reduction, rows, sequential
@@ -45,10 +46,12 @@ class GpuLaunch:
     index_bits: int
     config: Config | None = None
     reduces: bool = False
+    may_round: bool = False
 
     @property
     def entry(self) -> Entry:
-        return Entry(self.kernel, self.kernel, self.shared_bytes, (self.threads, 1, 1))
+        block = self.threads, 1, 1
+        return Entry(self.kernel, self.kernel, self.shared_bytes, block, self.may_round)
 
 
 def candidates(group: Workgroup, mma_for: MmaForTypes) -> list[Config]:
@@ -141,6 +144,7 @@ def build_launch(
         bits,
         config,
         group.reduces,
+        may_round(kernel),
     )
 
 
