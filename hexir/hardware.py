@@ -181,5 +181,12 @@ CUDA_CHIPS = {
     )
 }
 
+
+def chip_for(capability: int) -> str:
+    """The newest of `CUDA_CHIPS` that a GPU can run, given 86 for sm_86; or else the oldest."""
+    usable = [name for name in CUDA_CHIPS if int(name.removeprefix("sm_")) <= capability]
+    return usable[-1] if usable else next(iter(CUDA_CHIPS))
+
+
 # One shader serves every device, so this is the least of them: it may have no subgroups.
 VULKAN = Gpu("vulkan", 16, generation=0, subgroup=1, max_threads=256, max_shared_bytes=16 * KIB)

@@ -10,8 +10,9 @@ from typing import Any
 import torch
 
 from hexir.errors import warn
+from hexir.hardware import chip_for
 from hexir.host import Module, load
-from hexir.options import BY_NAME, GPU_CHIPS, Options, Rule, UsageError
+from hexir.options import BY_NAME, Options, Rule, UsageError
 from hexir.spelling import suggest
 
 
@@ -55,6 +56,4 @@ def _may_apply(rule: Rule, names: Collection[str]) -> bool:
 def _defaults_on(gpu: torch.device) -> dict[str, str]:
     """Ops go where their tensors are."""
     major, minor = torch.cuda.get_device_capability(gpu)
-    usable = [chip for chip in GPU_CHIPS if int(chip[3:]) <= major * 10 + minor]
-    chip = max(usable, key=lambda chip: int(chip[3:]), default=GPU_CHIPS[0])
-    return {"placement": f"*={gpu}", "gpu_chip": chip}
+    return {"placement": f"*={gpu}", "gpu_chip": chip_for(major * 10 + minor)}

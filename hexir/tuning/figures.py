@@ -17,7 +17,7 @@ from hexir.dialect.graph import HOST, Program, Value
 from hexir.dialect.types import F32, F64, I8, U8, DType, TensorType
 from hexir.errors import HexirError, warn
 from hexir.frontend.tensorlib.tensor import Tensor
-from hexir.hardware import CUDA_CHIPS
+from hexir.hardware import chip_for
 from hexir.host.timing import hardware_of, transfer_figures, wall_microseconds
 from hexir.measurements import section_of
 from hexir.options import Options
@@ -58,9 +58,7 @@ def measure_figures() -> dict[str, Any]:
 
 def chip_of(device: host.Device) -> str:
     """The `-gpu-chip` that suits a CUDA card best."""
-    capability = int(device.chip.removeprefix("sm_"))
-    older = [name for name, chip in CUDA_CHIPS.items() if chip.capability <= capability]
-    return max(older or ["sm_75"], key=lambda name: CUDA_CHIPS[name].capability)
+    return chip_for(int(device.chip.removeprefix("sm_")))
 
 
 def _devices() -> dict[str, host.Device]:

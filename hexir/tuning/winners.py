@@ -99,5 +99,5 @@ def _warn_of_other_chips(placed: Sequence[Program], chip: str) -> None:
     names = {"cuda:0" if name == "cuda" else name for name in used}
     for device in host.devices():
         is_card = device.available and device.name.startswith("cuda") and device.name in names
-        if is_card and (own := chip_of(device)) != chip.removesuffix("a"):
+        if is_card and (own := chip_of(device)) != chip:
             warn(f"the kernels for {chip} are timed on a card that wants -gpu-chip={own}")

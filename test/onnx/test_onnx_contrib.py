@@ -174,8 +174,8 @@ def test_weights_in_blocks_stay_packed(device, tmp_path):
     results, expected = module.run(inputs), onnx_runtime(model, inputs)
     assert_close({"halves": results.pop("halves")}, {"halves": expected.pop("halves")}, 1e-3)
     assert_close(results, expected)
-    # Any one of the matrices would take 250 kB as floats.
-    assert (tmp_path / "m.hxb").stat().st_size < model.ByteSize() + 150_000
+    # Any one of the matrices would take 250 kB as floats, and CUDA's code takes 180.
+    assert (tmp_path / "m.hxb").stat().st_size < model.ByteSize() + 200_000
 
 
 @pytest.mark.parametrize("level", range(5))
