@@ -28,6 +28,7 @@ def check_tokens(simulator, model, layers, prompt):
     assert counters["launches"] <= 6 * layers + _OUTSIDE_LAYERS
     copied = [counters[f"{way}_bytes"] for way in ("htod", "dtoh", "dtod")]
     assert copied == [np.dtype(np.int64).itemsize, logits.nbytes, 0]
+    return counters
 
 
 @pytest.mark.slow
@@ -49,4 +50,5 @@ def test_quantised_kernels_agree_with_their_twins(device, cuda_sim, hexir_run, t
 
 @pytest.mark.models
 def test_so_it_is_in_smollm2(cuda_sim):
-    check_tokens(cuda_sim, f"hf:{SMOLLM2}", 30, [504, 6376, 314, 4461, 284])
+    counters = check_tokens(cuda_sim, f"hf:{SMOLLM2}", 30, [504, 6376, 314, 4461, 284])
+    assert counters["global_bytes_used"] >= 0.9 * 32 * counters["global_sectors_fetched"]

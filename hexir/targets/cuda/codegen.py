@@ -59,9 +59,9 @@ def to_llvm_ir(module: ir.Module, launches: Sequence[GpuLaunch]) -> str:
     names = set()
     for part, launch in zip(outlined, launches, strict=True):
         PassManager.parse(_TO_NVVM.format(bits=launch.index_bits)).run(part.operation)
-        if launch.resident_blocks:
-            count = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), launch.resident_blocks)
-            ir.SymbolTable(part.operation)[launch.kernel].attributes["nvvm.minctasm"] = count
+        # Even if it is 1. Otherwise ptxas aims at many blocks, and spills or serialises loads for that.
+        count = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), launch.resident_blocks)
+        ir.SymbolTable(part.operation)[launch.kernel].attributes["nvvm.minctasm"] = count
         for view in list(part.regions[0].blocks[0].operations):
             if view.sym_name.value not in names:
                 names.add(view.sym_name.value)

@@ -90,7 +90,6 @@ class AttentionConfig:
         found = group.kernel.attention
         assert found is not None
         *batch_shape, queries, _ = found.output.result.shape
-        group.resident_blocks = 1
         blocks = dims.ceildiv(queries, self.queries)
         with group.grid((blocks, dims.product(batch_shape)), self.warps * WARP) as (block, batch):
             # Under a causal mask the last queries have the most work, so they start first.

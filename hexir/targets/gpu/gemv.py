@@ -88,7 +88,6 @@ class GemvConfig:
         loops, weights, columns = group.loops, self.weights(group, product), self.panels * PANEL
         shape = product.batch, dims.ceildiv(product.n, columns), product.m
         split = Split(group, F32, dims.product(shape), self.parts, holders=columns)
-        # Left to itself, ptxas would save registers by waiting for each load before the next.
         group.resident_blocks = max(group.target.chip.busy_threads // self.threads, 1)
         share = dims.ceildiv(weights.units, split.parts)
 

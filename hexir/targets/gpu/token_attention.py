@@ -89,7 +89,6 @@ class TokenAttentionConfig:
 
     def emit(self, group: Workgroup) -> None:
         heads = Heads(group.elements, self.heads)
-        group.resident_blocks = 1
         shape = (*heads.batch_shape, heads.queries)
         is_long = heads.keys // (_STEPS_ALONE * self.span + 1)
         slots, held = dims.product(shape), {"holders": self.holders, "count": _HELD + 2}

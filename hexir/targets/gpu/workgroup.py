@@ -51,10 +51,8 @@ class Workgroup:
         self.workspace = workspace
         """The argument through which blocks that split a sum can join it."""
         self.shared_bytes = self._shared_end = 0
-        self.resident_blocks = 0
-        """How many blocks a processor should have the registers for.
-
-        With 0, ptxas aims at many, and may spill a little to reach that."""
+        self.resident_blocks = 1
+        """How many blocks a processor should have the registers for."""
         self.estimate = program.estimate
         self._exchanges: dict[tuple[DType, int], int] = {}
         self.reduces = False
