@@ -24,17 +24,29 @@ Schedules: TypeAlias = dict[str, dict[str, dict[str, Any]]]
 """By target and then by digest, a record with the winner's `config`. Its other keys are notes."""
 
 
-@contextmanager
-def reading(path: Path) -> Iterator[dict[str, Any]]:
-    """Gives the sections. An error in the block is blamed on the file."""
-    try:
-        yield as_object(json.loads(path.read_bytes()), "the file")
-    except OSError as error:
-        raise HexirError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise HexirError(f"{path} is not JSON: {error}") from None
-    except HexirError as error:
-        raise HexirError(f"{path}: {error}") from None
+@dataclass(frozen=True)
+class CostsFile:
+    """It is read once, when first needed, since it may be a pipe, or change."""
+
+    path: Path
+
+    @cached_property
+    def contents(self) -> bytes:
+        try:
+            return self.path.read_bytes()
+        except OSError as error:
+            raise HexirError(f"cannot read {self.path}: {error.strerror}") from None
+
+    @contextmanager
+    def reading(self) -> Iterator[dict[str, Any]]:
+        """Gives the sections. An error in the block is blamed on the file."""
+        contents = self.contents
+        try:
+            yield as_object(json.loads(contents), "the file")
+        except (ValueError, RecursionError) as error:
+            raise HexirError(f"{self.path} is not JSON: {error}") from None
+        except HexirError as error:
+            raise HexirError(f"{self.path}: {error}") from None
 
 
 def as_object(value: object, what: str) -> dict[str, Any]:
@@ -91,12 +103,12 @@ class Candidates(list[Any]):
 class Winners:
     """A `choose_config` that takes what a file records, and otherwise the first."""
 
-    path: Path
+    file: CostsFile
     _used_targets: set[str] = field(default_factory=set, compare=False)
 
     @cached_property
     def _schedules(self) -> Schedules:
-        with reading(self.path) as sections:
+        with self.file.reading() as sections:
             return schedules_in(sections)
 
     def __call__(self, candidates: Candidates) -> Any:
@@ -109,6 +121,6 @@ class Winners:
         targets = [target for target, records in self._schedules.items() if records]
         if unused := [target for target in targets if target not in self._used_targets]:
             warn(
-                f"the schedules for {' and '.join(unused)} in {self.path} have no effect: they are "
-                "for another model, other flags or another release; -emit=costs measures new ones"
+                f"the schedules for {' and '.join(unused)} in {self.file.path} have no effect: they "
+                "are for another model, other flags or another release; -emit=costs measures new ones"
             )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from fractions import Fraction
 from numbers import Integral
@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 from hexir import hardware
 from hexir.errors import HexirError
-from hexir.measurements import Candidates, Winners
+from hexir.measurements import Candidates, CostsFile, Winners
 from hexir.spelling import suggest
 
 DEVICES = tuple(hardware.DEVICE_KINDS)
@@ -82,7 +82,7 @@ class Options:
     rules: tuple[Rule, ...] = ()
     auto: bool = False
     """Whether what no rule places is placed by the cost model."""
-    costs: Path | None = None
+    costs: CostsFile | None = None
     budgets: tuple[Budget, ...] = ()
     dims: Mapping[str, Extent] = field(default_factory=dict)
     gpu_chips: tuple[str, ...] = ("sm_86",)
@@ -100,6 +100,11 @@ class Options:
     @property
     def all_rules(self) -> tuple[Rule, ...]:
         return (*self.rules, *self.storage, *self.weights)
+
+    def with_costs(self, path: Path) -> Options:
+        """With the figures and schedules that the file has when they are next needed."""
+        file = CostsFile(path)
+        return replace(self, costs=file, choose_config=Winners(file))
 
     @staticmethod
     def parse(
@@ -128,11 +133,9 @@ class Options:
         context = extents.pop("context", None) if state_rules else None
         if isinstance(context, tuple) or context == 0:
             raise UsageError("the context is one positive number, as in -dim=context=2048")
-        return Options(
+        options = Options(
             rules=tuple(_rule(text, device_name) for text in rules[auto:]),
             auto=auto,
-            costs=Path(costs) if costs else None,
-            choose_config=Winners(Path(costs)) if costs else Options.choose_config,
             budgets=tuple(dict.fromkeys(map(_budget, _items(memory or (), "memory")))),
             dims=extents,
             state=state_rules,
@@ -150,6 +153,7 @@ class Options:
                 for text in _split(weights or (), "weights")
             ),
         )
+        return options.with_costs(Path(costs)) if costs else options
 
 
 def device_name(text: str) -> str:

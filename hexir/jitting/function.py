@@ -13,7 +13,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from hexir.errors import HexirError
+from hexir.errors import HexirError, needing_compiler
 from hexir.files import replacing
 from hexir.frontend.tracing.tape import RECORDING, Tape
 from hexir.frontend.tracing.tracer import Signature, parameters_of, trace_function
@@ -95,7 +95,8 @@ class JitFunction:
 
         With none, the types are those of the latest call or, if there was none, float32.
         """
-        from hexir.jitting import compiler
+        with needing_compiler():
+            from hexir.jitting import compiler
 
         if not (args or kwargs or self._latest):
             parameters = parameters_of(self._function).values()

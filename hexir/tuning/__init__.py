@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from hexir import pipeline
 from hexir.dialect.graph import Program
 from hexir.dialect.types import Array
 from hexir.errors import HexirError
-from hexir.measurements import HARDWARE, SCHEDULES, reading
+from hexir.measurements import HARDWARE, SCHEDULES, CostsFile
 from hexir.options import Options
 from hexir.tuning.figures import describe_hardware, measure_figures
 from hexir.tuning.winners import record_winners
@@ -31,13 +30,13 @@ def measure_costs(
         # The model is placed by the new figures, as it will be when it is compiled with them.
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "costs.json")).write_text(json.dumps(sections))
-            placed = pipeline.make_plans(programs, replace(options, costs=path))[0].programs
+            placed = pipeline.make_plans(programs, options.with_costs(path))[0].programs
         record_winners(sections.setdefault(SCHEDULES, {}), placed, options, inputs)
     return json.dumps(sections, indent=2) + "\n"
 
 
-def _earlier(path: Path, hardware: Mapping[str, str]) -> dict[str, Any]:
-    with reading(path) as sections:
+def _earlier(file: CostsFile, hardware: Mapping[str, str]) -> dict[str, Any]:
+    with file.reading() as sections:
         for device, there in sections.get(HARDWARE, {}).items():
             if (here := hardware.get(device, "absent")) != there:
                 raise HexirError(

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from hexir.measurements import CostsFile
 from hexir.passes.placement.costs import CostModel, load_costs
 
 from conformance.gpu_check.bundle.models import kernel_table
@@ -57,7 +58,7 @@ def test_everything_passes(folder, cuda_sim):
     assert rows["product-f32-32"]["timed"] == "2 of 2"
     assert "| product-f32-32 | passed |" in (folder / "report.md").read_text()
 
-    measured, guessed = load_costs(folder / "costs.json"), CostModel()
+    measured, guessed = load_costs(CostsFile(folder / "costs.json")), CostModel()
     assert measured.figures("cuda").launch_us == round(rows["softmax-f32-1x32"]["us"], 3)
     assert measured.figures("cuda").gflops != guessed.figures("cuda").gflops
     assert measured.link != guessed.link

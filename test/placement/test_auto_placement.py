@@ -7,6 +7,7 @@ import pytest
 from layered_graphs import random_graph
 
 from hexir.frontend.text import read_program
+from hexir.measurements import CostsFile
 from hexir.options import Options
 from hexir.passes.placement.auto import Chooser
 from hexir.passes.placement.costs import CostModel, load_costs
@@ -81,7 +82,7 @@ def test_measured_figures_change_the_choice(hexir_main, tmp_path):
 
 def test_one_card_starts_from_the_figures_of_its_kind(tmp_path):
     (tmp_path / "costs.json").write_text('{"cuda:1": {"launch_us": 2}, "gpu": {"gflops": 7}}')
-    figures = load_costs(tmp_path / "costs.json").figures("cuda:1")
+    figures = load_costs(CostsFile(tmp_path / "costs.json")).figures("cuda:1")
     assert (figures.launch_us, figures.gflops) == (2, 7)
 
 

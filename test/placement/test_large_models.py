@@ -17,6 +17,7 @@ from hexir.frontend.language.checkpoint import EMBEDDING, HEAD, Checkpoint, Conf
 from hexir.frontend.language.llama import build_program
 from hexir.frontend.text import read_program
 from hexir.generation.text_format import TextFormat
+from hexir.measurements import CostsFile
 from hexir.options import Options
 from hexir.passes.placement.auto import Chooser
 from hexir.passes.placement.costs import load_costs
@@ -80,7 +81,7 @@ def test_auto_is_within_5_percent_of_exhaustive_search_over_the_three_choices(co
     for seed in range(10):
         graph = random_graph(seed, 7, 3 + seed, [48, 96], distinct_weights=True)
         program = read_program(graph.text, "graph", {})
-        (sites,) = against_exhaustive_search(program, load_costs(costs), 0.8)
+        (sites,) = against_exhaustive_search(program, load_costs(CostsFile(costs)), 0.8)
         used.update(sites[1:])
     assert used == set(THREE_CHOICES)
 
@@ -89,7 +90,7 @@ def test_it_is_so_for_two_ranges_of_sizes_together(costs):
     differ = 0
     for seed, share in enumerate([0.6, 0.8]):
         model = RandomDecoder(seed, 1, 24, ["products"])
-        few, many = against_exhaustive_search(model.program(), load_costs(costs), share)
+        few, many = against_exhaustive_search(model.program(), load_costs(CostsFile(costs)), share)
         differ += few != many
     assert differ
 

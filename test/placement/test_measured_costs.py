@@ -1,6 +1,7 @@
 """`-emit=costs`, and compiling with what it records. Where the clock would decide, times are made up."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import hexir
 from hexir import pipeline
 from hexir.frontend import onnx as onnx_import
+from hexir.measurements import CostsFile
 from hexir.options import Options
 from hexir.passes.placement.costs import CostModel, DeviceFigures, load_costs
 from hexir.passes.placement.op_work import work_of
@@ -152,7 +154,10 @@ def test_a_file_takes_several_models(tune, tmp_path):
     tune(FIXED)
     (tmp_path / "costs.json").rename(tmp_path / "figures.json")
     (records,) = tune(PRODUCT.replace("ROWS", "12"))[0].values()
-    assert len(records) == 2 and load_costs(tmp_path / "costs.json").figures("cpu").gflops == 50
+    assert (
+        len(records) == 2
+        and load_costs(CostsFile(tmp_path / "costs.json")).figures("cpu").gflops == 50
+    )
 
 
 @pytest.mark.parametrize(
@@ -169,6 +174,16 @@ def test_a_bad_file_is_refused(content, message, hexir_main, tmp_path):
     assert message in hexir_main("-emit=costs", "-costs=bad.json", status=1).stderr
 
 
+@pytest.mark.parametrize("stage", ["hxb", "placement"])
+def test_the_file_may_be_a_pipe(stage, hexir_main):
+    reader, writer = os.pipe()
+    os.write(writer, b'{"cuda": {"launch_us": 0}, "transfer": {"latency_us": 0}}')
+    os.close(writer)
+    flags = f"-emit={stage}", "-cpu=native", "-placement=auto,*=cpu", f"-costs=/dev/fd/{reader}"
+    assert not hexir_main("-", *flags, input=FIXED).stderr
+    os.close(reader)
+
+
 def test_the_sides_of_an_image_are_not_guessed(hexir_main, tmp_path):
     kind = "tensor<1x?x?xf32>"
     model = f"func.func @main(%x: {kind}) -> {kind} {{ return %x : {kind} }}"
@@ -183,7 +198,7 @@ def test_every_device_is_measured(cuda_sim, hexir_main, tmp_path, monkeypatch):
     monkeypatch.setattr(figures, "_COPIED_BYTES", 1 << 16)
     assert "not measured" not in hexir_main("-emit=costs", "-o", "costs.json").stderr
     hardware = json.loads((tmp_path / "costs.json").read_text())["hardware"]
-    measured, guessed = load_costs(tmp_path / "costs.json"), CostModel()
+    measured, guessed = load_costs(CostsFile(tmp_path / "costs.json")), CostModel()
     assert {"cpu", "cuda"} <= hardware.keys() and measured.link != guessed.link
     for name in hardware:
         assert measured.figures(name).int8_gflops

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import hexir
@@ -38,6 +39,30 @@ def test_a_later_process_needs_no_mlir_unless_program_or_options_differ(folder):
     assert output(start(1)) == ["100.0", "False"]
     assert output(start(2)) == ["200.0", "True"]
     assert output(start(1, "portable")) == ["100.0", "True"]
+
+
+def test_with_no_compiler_a_function_says_how_to_install_it():
+    script = """
+import sys, hexir
+sys.modules["mlir"] = None
+function = hexir.jit(lambda x: x + 1)
+for compiling in (function, function.header):
+    try:
+        compiling(1.0)
+    except hexir.HexirError as error:
+        print(error)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.count("; run pip install hexir\n") == 2
+
+
+def test_a_module_is_built_from_the_costs_that_its_key_has(tmp_path):
+    (costs := tmp_path / "costs.json").write_text("{}")
+    function = hexir.jit(lambda x: x + 1, costs=costs)
+    function(np.ones(2))
+    costs.write_text('{"schedules": {"sm_75": {"0": {"config": ""}}}}')
+    with pytest.warns(hexir.HexirWarning, match="the schedules for sm_75"):
+        function(np.ones(3))
 
 
 def test_a_damaged_entry_is_compiled_again(folder):

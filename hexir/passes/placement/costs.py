@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
 from hexir.errors import HexirError
@@ -15,8 +14,8 @@ from hexir.measurements import (
     HARDWARE,
     LEAST_FIGURE,
     SCHEDULES,
+    CostsFile,
     as_object,
-    reading,
     schedules_in,
 )
 from hexir.options import device_name
@@ -87,12 +86,12 @@ class CostModel:
         return self.link.latency_us + size / self.link.gb_per_s / 1e3
 
 
-def load_costs(path: Path | None) -> CostModel:
+def load_costs(file: CostsFile | None) -> CostModel:
     """The default figures, with those of a JSON file in their place."""
     model = CostModel()
-    if path is None:
+    if file is None:
         return model
-    with reading(path) as sections:
+    with file.reading() as sections:
         schedules_in(sections)  # A fault there is found now, and not at the first kernel.
         as_object(sections.pop(HARDWARE, {}), f"'{HARDWARE}'")
         sections.pop(SCHEDULES, None)
