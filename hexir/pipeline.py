@@ -161,6 +161,8 @@ def make_plans(
     _run([warn_of_streamed_tables], *plans[0].programs)
     if options.precision != "f32" and not any(map(_has_tensor_cores, plans)):
         warn(f"the precision {options.precision} has no effect: it is for products placed on CUDA")
+    if options.weights and not options.auto and not any(map(_has_gpu, plans)):
+        warn("-weights has no effect: it is for ops placed on a GPU")
     return plans
 
 
@@ -233,3 +235,8 @@ def _place(program: Program, options: Options) -> None:
 def _has_tensor_cores(each: PlacedPlan) -> bool:
     nodes = (node for program in each.programs for node in program.main.walk())
     return any(kind_of(node.device).has_tensor_cores for node in nodes)
+
+
+def _has_gpu(each: PlacedPlan) -> bool:
+    nodes = (node for program in each.programs for node in program.main.walk())
+    return any(node.device not in (None, HOST) for node in nodes)

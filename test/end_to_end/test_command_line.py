@@ -107,6 +107,7 @@ def test_rules_are_checked_at_every_stage(stage, hexir_main):
     [
         ("-placement=hexir.conv=cuda", "the rule 'hexir.conv=cuda'"),
         ("-precision=f16", "the precision f16"),
+        ("-weights=*=streamed", "-weights"),
         ("-memory=cuda=1GiB", "the budget cuda=1GiB"),
     ],
 )

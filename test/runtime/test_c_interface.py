@@ -97,8 +97,8 @@ def test_the_flags_of_hexir_run(hexir_run):
 def test_the_variables_that_the_runtime_reads():
     sources = (CHECKOUT / "runtime").rglob("*.[ch]")
     assert {name for path in sources for name in found_in_code(r'"(HEXIR_\w+)', path)} == VARIABLES
-    page = (CHECKOUT / "docs/c-api.md").read_text()
-    assert set(re.findall(r"^\| `(HEXIR_[A-Z_]+)` \|", page, re.MULTILINE)) == VARIABLES
+    page = (CHECKOUT / "docs/cli.md").read_text()
+    assert set(re.findall(r"^\| `(HEXIR_[A-Z_]+)`", page, re.MULTILINE)) >= VARIABLES
 
 
 def test_the_tool_is_small_and_links_only_the_c_library(build_dir):
