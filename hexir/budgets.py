@@ -100,12 +100,13 @@ def _fused_values(program: Program) -> Iterator[Value]:
 
 def _override_weights(program: Program, given: Sequence[Rule], more: Sequence[Rule]) -> None:
     """As if `more` had come after the `given` rules of `-weights`."""
-    for node in program.main.walk() if more else ():
+    if not more:
+        return
+    for node in program.main.walk():
         rule = deciding_rule(given, node)
         if rule and node.annotation("weights") == rule.choice:
             node.unannotate("weights")
-    if more:
-        choose_weights(program, [*given, *more])
+    choose_weights(program, [*given, *more])
 
 
 def _search(

@@ -159,9 +159,10 @@ def make_plans(
     if not options.auto:
         _run([warn_of_bounces], *plans[0].programs)
     _run([warn_of_streamed_tables], *plans[0].programs)
-    if options.precision != "f32" and not any(map(_has_tensor_cores, plans)):
+    gpus = _gpus_of(plans)
+    if options.precision != "f32" and not any(kind_of(gpu).has_tensor_cores for gpu in gpus):
         warn(f"the precision {options.precision} has no effect: it is for products placed on CUDA")
-    if options.weights and not options.auto and not any(map(_has_gpu, plans)):
+    if options.weights and not options.auto and not gpus:
         warn("-weights has no effect: it is for ops placed on a GPU")
     return plans
 
@@ -232,11 +233,6 @@ def _place(program: Program, options: Options) -> None:
     place(program, options.rules, suggested)
 
 
-def _has_tensor_cores(each: PlacedPlan) -> bool:
-    nodes = (node for program in each.programs for node in program.main.walk())
-    return any(kind_of(node.device).has_tensor_cores for node in nodes)
-
-
-def _has_gpu(each: PlacedPlan) -> bool:
-    nodes = (node for program in each.programs for node in program.main.walk())
-    return any(node.device not in (None, HOST) for node in nodes)
+def _gpus_of(plans: Sequence[PlacedPlan]) -> set[str]:
+    nodes = (node for each in plans for program in each.programs for node in program.main.walk())
+    return {node.device for node in nodes if node.device and node.device != HOST}
