@@ -159,10 +159,9 @@ def make_plans(
     if not options.auto:
         _run([warn_of_bounces], *plans[0].programs)
     _run([warn_of_streamed_tables], *plans[0].programs)
-    gpus = _gpus_of(plans)
-    if options.precision != "f32" and not any(kind_of(gpu).has_tensor_cores for gpu in gpus):
+    if options.precision != "f32" and not any(kind_of(x).has_tensor_cores for x in _gpus(plans)):
         warn(f"the precision {options.precision} has no effect: it is for products placed on CUDA")
-    if options.weights and not options.auto and not gpus:
+    if options.weights and not options.auto and not _gpus(plans):
         warn("-weights has no effect: it is for ops placed on a GPU")
     return plans
 
@@ -233,6 +232,5 @@ def _place(program: Program, options: Options) -> None:
     place(program, options.rules, suggested)
 
 
-def _gpus_of(plans: Sequence[PlacedPlan]) -> set[str]:
-    nodes = (node for each in plans for program in each.programs for node in program.main.walk())
-    return {node.device for node in nodes if node.device and node.device != HOST}
+def _gpus(plans: Sequence[PlacedPlan]) -> set[str]:
+    return {gpu for each in plans for program in each.programs for gpu in program.gpus}

@@ -348,6 +348,11 @@ class Program:
         return [*self.smaller, self]
 
     @property
+    def gpus(self) -> set[str]:
+        """The devices that its ops are placed on, less the CPU."""
+        return {device for node in self.main.walk() if (device := node.device)} - {HOST}
+
+    @property
     def states(self) -> list[ops.State]:
         found = (node.op for node in self.main.find(ops.State))
         return [op for op in found if isinstance(op, ops.State)]

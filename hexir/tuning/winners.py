@@ -95,8 +95,7 @@ class _Tuner:
 
 
 def _warn_of_other_chips(placed: Sequence[Program], chip: str) -> None:
-    used = {node.device for program in placed for node in program.main.walk()}
-    names = {"cuda:0" if name == "cuda" else name for name in used}
+    names = {"cuda:0" if name == "cuda" else name for program in placed for name in program.gpus}
     for device in host.devices():
         is_card = device.available and device.name.startswith("cuda") and device.name in names
         if is_card and (own := chip_of(device)) != chip:

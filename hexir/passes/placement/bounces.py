@@ -17,7 +17,7 @@ _MOST_RULES = 3
 
 def bounce_warning(program: Program, costs: CostModel, least_saving: float) -> str | None:
     """For a placed program, if a rule would save more than that many microseconds."""
-    if not any(node.device not in (None, HOST) for node in program.main.walk()):
+    if not program.gpus:
         return None
     mobilities = find_mobilities(program)
     pins = {

@@ -11,7 +11,7 @@ from hexir.dialect.graph import HOST, Block, Node, Program, Value
 
 def partition(program: Program) -> None:
     """Needs a placed program. A value is copied to a device at most once."""
-    if any(node.device not in (None, HOST) for node in program.main.walk()):
+    if program.gpus:
         _Transfers(program).add_to(program.main)
     for block in program.main.blocks():
         for run in _runs(block):
